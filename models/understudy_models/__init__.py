@@ -1,0 +1,1 @@
+"""Orders in, rankings and trained models out. Knows no gRPC and no Redis."""

@@ -1,0 +1,30 @@
+"""Files that are private to their owner, and either whole or absent."""
+
+import os
+import tempfile
+from pathlib import Path
+from urllib.parse import quote
+
+
+def file_name(text: str) -> str:
+    """Any text as one harmless path component; `urllib.parse.unquote` reverses it."""
+    return quote(text, safe="").replace(".", "%2E")
+
+
+def private_folder(path: Path) -> Path:
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".draft-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,23 @@
+"""What the order reader hands to training and evaluation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+GUEST = -1
+
+
+@dataclass(frozen=True)
+class Purchases:
+    """One row for each product of each order that was neither cancelled nor returned.
+
+    Rows are in a reproducible order: by time, then order, then product.
+    """
+
+    shopper: NDArray[np.int32]  # index into `pseudonyms`, or GUEST
+    order: NDArray[np.int32]  # dense, from 0
+    product: NDArray[np.int32]  # index into `product_ids`
+    time: NDArray[np.int64]  # seconds since the epoch
+    pseudonyms: NDArray[np.uint64]  # ascending
+    product_ids: list[str]  # ascending; the served ids, where there is a catalogue

@@ -1,0 +1,1 @@
+"""A recommendation service that answers on time and says where the answer came from."""
