@@ -1,0 +1,70 @@
+"""The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.cli import bestsellers, catalog, floor, model
+from understudy.cli.config_file import read_defaults
+from understudy.cli.options import printable
+from understudy_models.errors import UserError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="understudy-recs")
+def understudy() -> None:
+    """Recommendations that arrive on time and say where they came from.
+
+    A setting is a flag (--redis-url), a variable (UNDERSTUDY_REDIS_URL) or a line of the file
+    given by --config (redis_url = "..."), in that order of precedence.
+    """
+
+
+def _register(group: click.Group, command: click.Command, path: list[str]) -> None:
+    group.add_command(command)
+    path = [*path, str(command.name)]
+    if isinstance(command, click.Group):
+        for subcommand in list(command.commands.values()):
+            _register(command, subcommand, path)
+        return
+
+    def load(context: click.Context, _option: click.Parameter, file: Path | None) -> None:
+        if file:
+            context.meta["config"] = file
+            context.default_map = read_defaults(file, understudy, path)
+
+    click.option(
+        "--config",
+        envvar="UNDERSTUDY_CONFIG",
+        type=click.Path(dir_okay=False, path_type=Path),
+        is_eager=True,
+        expose_value=False,
+        callback=load,
+        help="A TOML file of settings.",
+    )(command)
+
+
+for _module in (bestsellers, catalog, floor, model):
+    for _command in _module.COMMANDS:
+        _register(understudy, _command, [])
+
+
+def main(**arguments: Any) -> None:
+    try:
+        sys.exit(understudy.main(standalone_mode=False, **arguments))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        _fail(error.format_message(), error.exit_code)
+    except (UserError, OSError) as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        sys.exit(130)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo("Error: " + "\n".join(map(printable, message.split("\n"))), err=True)
+    sys.exit(status)

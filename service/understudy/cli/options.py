@@ -1,0 +1,55 @@
+"""Settings: each is a flag, else an `UNDERSTUDY_*` variable, else a line of the TOML file."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
+    """For what can be configured once. Use `click.option` for what concerns one run alone."""
+    variable = "UNDERSTUDY_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, **{"show_default": True, **attributes})
+
+
+def group_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _store_name(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    if len(name.encode(errors="replace")) > 64:
+        raise click.BadParameter("a store's name is at most 64 bytes")
+    return name or "default"
+
+
+redis_url = setting(
+    "--redis-url",
+    default="redis://127.0.0.1:6379/0",
+    show_default=False,  # It may hold a password.
+    help="Redis, Sentinel or Cluster.  [default: redis://127.0.0.1:6379/0]",
+)
+store = setting("--store", default="default", callback=_store_name, help="The store's name.")
+user_key = setting(
+    "--user-key",
+    default="",
+    show_default=False,
+    help="Secret that keys the hash of customer ids; the same for every command.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(report: object) -> None:
+    click.echo(json.dumps(report, ensure_ascii=False, default=str))
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelled out, so that it cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

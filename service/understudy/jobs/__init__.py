@@ -1,0 +1,1 @@
+"""The work behind the commands that the data team and operators run."""

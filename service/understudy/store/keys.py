@@ -1,0 +1,37 @@
+"""Every Redis key. The number in the prefix is the version of the stored format."""
+
+from urllib.parse import quote, unquote
+
+# One hash tag, so that whatever is written together lives in one Cluster slot.
+_PREFIX = "{understudy}:1"
+
+# A hash from `head(...)` to the live version's id, and from RECORDS_HEAD to a token that changes
+# with every record. Reading it is all that a poll costs while nothing changes.
+HEADS = f"{_PREFIX}:heads"
+RECORDS_HEAD = "records"
+RECORDS = f"{_PREFIX}:records"
+
+
+def head(kind: str, store: str) -> str:
+    return f"{kind}:{escape(store)}"
+
+
+def parse_head(field: str) -> tuple[str, str]:
+    kind, _, store = field.partition(":")
+    return kind, unquote(store)
+
+
+def version(kind: str, store: str, version_id: str) -> str:
+    return f"{_PREFIX}:version:{head(kind, store)}:{escape(version_id)}"
+
+
+def kept_versions(kind: str, store: str) -> str:
+    return f"{_PREFIX}:kept:{head(kind, store)}"
+
+
+def history(store: str) -> str:
+    return f"{_PREFIX}:history:{escape(store)}"
+
+
+def escape(text: str) -> str:
+    return quote(text, safe="")

@@ -1,0 +1,84 @@
+"""Operators' decisions as timestamped records. The latest wins, and a missing one lifts nothing."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import cast
+
+import msgspec
+from redis import Redis
+from redis.client import Pipeline
+
+from understudy.store import history, keys
+from understudy.store.history import ALL_STORES
+
+BLOCK = "block"  # subject: a product id; value: ON or OFF
+SWITCH = "switch"  # value: ON, or OFF while the model is switched off
+REFRESH = "refresh"  # value: PUBLISHED or REFUSED; note: what the guard saw
+ON, OFF = "on", "off"
+PUBLISHED, REFUSED = "published", "refused"
+
+
+class Record(msgspec.Struct, frozen=True):
+    kind: str
+    store: str  # or ALL_STORES
+    subject: str
+    value: str
+    at: float
+    by: str
+    note: str = ""
+
+    @property
+    def field(self) -> str:
+        return f"{keys.head(self.kind, self.store)}:{keys.escape(self.subject)}"
+
+
+def merge(*sources: Iterable[Record]) -> list[Record]:
+    """The latest record on each matter, oldest first."""
+    ordered = sorted((r for source in sources for r in source), key=lambda r: (r.at, r.field))
+    latest = {(record.kind, record.store, record.subject): record for record in ordered}
+    return sorted(latest.values(), key=lambda r: (r.at, r.field))
+
+
+def in_force(records: Sequence[Record], kind: str, store: str) -> dict[str, Record]:
+    """By subject, from merged records: the later of the store's own and that for all stores."""
+    return {r.subject: r for r in records if r.kind == kind and r.store in (store, ALL_STORES)}
+
+
+def read(redis: Redis) -> list[Record]:
+    found = []
+    for stored in cast(list[bytes], redis.hvals(keys.RECORDS)):
+        with suppress(ValueError):  # One damaged record must not hide the others.
+            found.append(msgspec.json.decode(stored, type=Record))
+    return merge(found)
+
+
+def write(
+    redis: Redis,
+    kind: str,
+    store: str,
+    value: str,
+    subjects: Sequence[str] = ("",),
+    *,
+    note: str = "",
+    action: str | None = None,
+) -> None:
+    """Records one decision; with `action`, it also enters the history under that name."""
+
+    def add(transaction: Pipeline) -> None:
+        # Redis's clock orders the records, so that operators' own clocks need not agree.
+        seconds, microseconds = cast(tuple[int, int], redis.time())
+        latest = max((record.at for record in read(transaction)), default=0.0)
+        at, by = max(seconds + microseconds / 1e6, latest + 1e-3), history.operator()
+        transaction.multi()
+        put(transaction, [Record(kind, store, s, value, at, by, note) for s in subjects])
+        if action:
+            history.note(transaction, store, action, ids=list(filter(None, subjects)), note=note)
+
+    redis.transaction(add, keys.RECORDS)
+
+
+def put(transaction: Pipeline, records: Iterable[Record]) -> None:
+    for record in records:
+        transaction.hset(keys.RECORDS, record.field, msgspec.json.encode(record))
+    transaction.hset(keys.HEADS, keys.RECORDS_HEAD, secrets.token_hex(8))
