@@ -1,0 +1,1 @@
+"""The built-in model: its training, its evaluation, its folder and its scoring."""
