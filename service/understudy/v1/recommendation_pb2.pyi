@@ -1,0 +1,180 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Status(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    STATUS_UNSPECIFIED: _ClassVar[Status]
+    STATUS_COMPLETED: _ClassVar[Status]
+    STATUS_COMPLETED_WITH_FALLBACK: _ClassVar[Status]
+
+class FallbackReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    FALLBACK_REASON_UNSPECIFIED: _ClassVar[FallbackReason]
+    FALLBACK_REASON_TIMEOUT: _ClassVar[FallbackReason]
+    FALLBACK_REASON_MODEL_ERROR: _ClassVar[FallbackReason]
+    FALLBACK_REASON_RATE_LIMITED: _ClassVar[FallbackReason]
+    FALLBACK_REASON_EMPTY_OUTPUT: _ClassVar[FallbackReason]
+    FALLBACK_REASON_INVALID_OUTPUT: _ClassVar[FallbackReason]
+    FALLBACK_REASON_REJECTED: _ClassVar[FallbackReason]
+    FALLBACK_REASON_COLD_START: _ClassVar[FallbackReason]
+    FALLBACK_REASON_CIRCUIT_OPEN: _ClassVar[FallbackReason]
+    FALLBACK_REASON_OVERLOADED: _ClassVar[FallbackReason]
+    FALLBACK_REASON_NO_TIME: _ClassVar[FallbackReason]
+    FALLBACK_REASON_OPTED_OUT: _ClassVar[FallbackReason]
+    FALLBACK_REASON_SWITCHED_OFF: _ClassVar[FallbackReason]
+
+class EventType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    EVENT_TYPE_UNSPECIFIED: _ClassVar[EventType]
+    EVENT_TYPE_VIEW: _ClassVar[EventType]
+    EVENT_TYPE_CART_ADD: _ClassVar[EventType]
+    EVENT_TYPE_PURCHASE: _ClassVar[EventType]
+    EVENT_TYPE_CLICK: _ClassVar[EventType]
+STATUS_UNSPECIFIED: Status
+STATUS_COMPLETED: Status
+STATUS_COMPLETED_WITH_FALLBACK: Status
+FALLBACK_REASON_UNSPECIFIED: FallbackReason
+FALLBACK_REASON_TIMEOUT: FallbackReason
+FALLBACK_REASON_MODEL_ERROR: FallbackReason
+FALLBACK_REASON_RATE_LIMITED: FallbackReason
+FALLBACK_REASON_EMPTY_OUTPUT: FallbackReason
+FALLBACK_REASON_INVALID_OUTPUT: FallbackReason
+FALLBACK_REASON_REJECTED: FallbackReason
+FALLBACK_REASON_COLD_START: FallbackReason
+FALLBACK_REASON_CIRCUIT_OPEN: FallbackReason
+FALLBACK_REASON_OVERLOADED: FallbackReason
+FALLBACK_REASON_NO_TIME: FallbackReason
+FALLBACK_REASON_OPTED_OUT: FallbackReason
+FALLBACK_REASON_SWITCHED_OFF: FallbackReason
+EVENT_TYPE_UNSPECIFIED: EventType
+EVENT_TYPE_VIEW: EventType
+EVENT_TYPE_CART_ADD: EventType
+EVENT_TYPE_PURCHASE: EventType
+EVENT_TYPE_CLICK: EventType
+
+class RecommendRequest(_message.Message):
+    __slots__ = ("user_id", "product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "locale", "store", "opt_out")
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    LOCALE_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    user_id: str
+    product_ids: _containers.RepeatedScalarFieldContainer[str]
+    count: int
+    min_count: int
+    placement: str
+    category: str
+    exclude_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    locale: str
+    store: str
+    opt_out: bool
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+
+class RecommendResponse(_message.Message):
+    __slots__ = ("items", "title", "source", "status", "fallback_reason", "request_id", "list_as_of", "stale")
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    FALLBACK_REASON_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    LIST_AS_OF_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[Item]
+    title: str
+    source: str
+    status: Status
+    fallback_reason: FallbackReason
+    request_id: str
+    list_as_of: _timestamp_pb2.Timestamp
+    stale: bool
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., title: _Optional[str] = ..., source: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., fallback_reason: _Optional[_Union[FallbackReason, str]] = ..., request_id: _Optional[str] = ..., list_as_of: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., stale: _Optional[bool] = ...) -> None: ...
+
+class Item(_message.Message):
+    __slots__ = ("product_id", "score")
+    PRODUCT_ID_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    product_id: str
+    score: float
+    def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+
+class BatchRecommendRequest(_message.Message):
+    __slots__ = ("user_id", "widgets", "locale", "store", "opt_out")
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    WIDGETS_FIELD_NUMBER: _ClassVar[int]
+    LOCALE_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    user_id: str
+    widgets: _containers.RepeatedCompositeFieldContainer[Widget]
+    locale: str
+    store: str
+    opt_out: bool
+    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+
+class Widget(_message.Message):
+    __slots__ = ("product_ids", "count", "min_count", "placement", "category", "exclude_product_ids")
+    PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    PLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    product_ids: _containers.RepeatedScalarFieldContainer[str]
+    count: int
+    min_count: int
+    placement: str
+    category: str
+    exclude_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class BatchRecommendResponse(_message.Message):
+    __slots__ = ("widgets",)
+    WIDGETS_FIELD_NUMBER: _ClassVar[int]
+    widgets: _containers.RepeatedCompositeFieldContainer[RecommendResponse]
+    def __init__(self, widgets: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
+
+class RecordEventsRequest(_message.Message):
+    __slots__ = ("user_id", "events", "store", "opt_out")
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    user_id: str
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    store: str
+    opt_out: bool
+    def __init__(self, user_id: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("type", "product_id", "request_id", "event_id")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    PRODUCT_ID_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    EVENT_ID_FIELD_NUMBER: _ClassVar[int]
+    type: EventType
+    product_id: str
+    request_id: str
+    event_id: str
+    def __init__(self, type: _Optional[_Union[EventType, str]] = ..., product_id: _Optional[str] = ..., request_id: _Optional[str] = ..., event_id: _Optional[str] = ...) -> None: ...
+
+class RecordEventsResponse(_message.Message):
+    __slots__ = ("recorded",)
+    RECORDED_FIELD_NUMBER: _ClassVar[int]
+    recorded: int
+    def __init__(self, recorded: _Optional[int] = ...) -> None: ...
