@@ -1,7 +1,8 @@
 """A Redis client from a URL, for a single server, Sentinel or Cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from redis.connection import parse_url
 from redis.exceptions import RedisClusterException, RedisError
 from redis.retry import Retry
 
+from understudy.urls import without_secrets
 from understudy_models.errors import UserError
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
@@ -56,9 +58,12 @@ def connected(url: str) -> Iterator[Redis]:
         raise UserError(f"Redis at {without_secrets(url)} failed: {error}") from None
 
 
-def without_secrets(url: str) -> str:
-    scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+def on_first_use(url: str, timeout: float) -> Callable[[], Redis]:
+    """For servers, which must start even when a Cluster cannot be reached."""
+    client = cache(lambda: connect(url, timeout))
+    if "+cluster:" not in url:
+        client()  # Refuses a malformed URL now.
+    return client
 
 
 def _through_sentinels(url: str, scheme: str, limits: dict[str, Any]) -> Redis:
@@ -69,15 +74,12 @@ def _through_sentinels(url: str, scheme: str, limits: dict[str, Any]) -> Redis:
         raise ValueError("no service name")
     options: dict[str, Any] = parse_url(f"{scheme}://{login}{at}/{database}?{parts.query}")  # type: ignore[no-untyped-call]
     options |= limits | {"ssl": bool(options.pop("connection_class", None))}
-    sentinel_options = {
-        name: value for name, value in options.items() if name not in ("db", "username", "password")
-    } | {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-    for name in ("sentinel_username", "sentinel_password"):
-        sentinel_options.pop(name, None)
+    own_login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    sentinel_options = options | own_login | {"db": 0}
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
-    sentinels = Sentinel(  # type: ignore[no-untyped-call]
-        [(address.hostname, address.port or 26379) for address in addresses],
+    sentinels = Sentinel(
+        [(address.hostname or "", address.port or 26379) for address in addresses],
         sentinel_kwargs=sentinel_options,
         **options,
     )
-    return cast(Redis, sentinels.master_for(service))  # type: ignore[no-untyped-call]
+    return cast(Redis, sentinels.master_for(service))

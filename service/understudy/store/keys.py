@@ -10,6 +10,10 @@ _PREFIX = "{understudy}:1"
 HEADS = f"{_PREFIX}:heads"
 RECORDS_HEAD = "records"
 RECORDS = f"{_PREFIX}:records"
+USER_KEY = f"{_PREFIX}:user-key"  # The fingerprint of the key behind the stored pseudonyms.
+PURCHASES = f"{_PREFIX}:events:purchases"
+VIEWS = f"{_PREFIX}:events:views"
+SEEN_EVENTS = f"{_PREFIX}:events:seen"
 
 
 def head(kind: str, store: str) -> str:
@@ -31,6 +35,10 @@ def kept_versions(kind: str, store: str) -> str:
 
 def history(store: str) -> str:
     return f"{_PREFIX}:history:{escape(store)}"
+
+
+def tally(store: str, since: float, period: int | str) -> str:
+    return f"{_PREFIX}:tally:{escape(store)}:{since}:{period}"
 
 
 def escape(text: str) -> str:

@@ -1,5 +1,6 @@
 """Operators' decisions as timestamped records. The latest wins, and a missing one lifts nothing."""
 
+import math
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,6 +16,9 @@ from understudy.store.history import ALL_STORES
 BLOCK = "block"  # subject: a product id; value: ON or OFF
 SWITCH = "switch"  # value: ON, or OFF while the model is switched off
 REFRESH = "refresh"  # value: PUBLISHED or REFUSED; note: what the guard saw
+FORGET = "forget"  # subject: a shopper's pseudonym; value: ON
+ROLLOUT = "rollout"  # value: the stage and, for a canary, its percentage
+ROLLOUT_CLAIM = "rollout_claim"  # value: a candidate's name; note: `at` of the ROLLOUT record
 ON, OFF = "on", "off"
 PUBLISHED, REFUSED = "published", "refused"
 
@@ -45,6 +49,14 @@ def in_force(records: Sequence[Record], kind: str, store: str) -> dict[str, Reco
     return {r.subject: r for r in records if r.kind == kind and r.store in (store, ALL_STORES)}
 
 
+def blocked_ids(records: Sequence[Record], store: str) -> set[str]:
+    return {r.subject for r in in_force(records, BLOCK, store).values() if r.value == ON}
+
+
+def forgotten(records: Sequence[Record], store: str) -> frozenset[int]:
+    return frozenset(map(int, in_force(records, FORGET, store)))
+
+
 def read(redis: Redis) -> list[Record]:
     found = []
     for stored in cast(list[bytes], redis.hvals(keys.RECORDS)):
@@ -62,13 +74,20 @@ def write(
     *,
     note: str = "",
     action: str | None = None,
+    unless_after: float = math.inf,
 ) -> None:
-    """Records one decision; with `action`, it also enters the history under that name."""
+    """Records one decision; with `action`, it also enters the history under that name.
+
+    Does nothing if a record of this kind for this store is later than `unless_after`.
+    """
 
     def add(transaction: Pipeline) -> None:
         # Redis's clock orders the records, so that operators' own clocks need not agree.
-        seconds, microseconds = cast(tuple[int, int], redis.time())
-        latest = max((record.at for record in read(transaction)), default=0.0)
+        seconds, microseconds = redis.time()
+        existing = read(transaction)
+        if any(r.at > unless_after for r in in_force(existing, kind, store).values()):
+            return
+        latest = existing[-1].at if existing else 0.0
         at, by = max(seconds + microseconds / 1e6, latest + 1e-3), history.operator()
         transaction.multi()
         put(transaction, [Record(kind, store, s, value, at, by, note) for s in subjects])

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
-from understudy.store.records import BLOCK, OFF, ON, SWITCH, Record, in_force
+from understudy.store.records import OFF, SWITCH, Record, blocked_ids, forgotten, in_force
+from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 
 
@@ -17,6 +18,8 @@ class Shop:
     assortment: Assortment | None = None
     blocked: frozenset[str] = frozenset()  # served ids
     switched_off: bool = False
+    forgotten: frozenset[int] = frozenset()  # pseudonyms
+    rollout: Rollout = field(default_factory=Rollout)
 
     def allows(self, product_id: str, category: str = EVERY_CATEGORY) -> bool:
         return product_id not in self.blocked and (
@@ -37,6 +40,9 @@ class ConfiguredFloor:
     switched_off: bool = False
 
 
+NO_CONFIGURED_FLOOR = ConfiguredFloor()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     shops: Mapping[str, Shop] = field(default_factory=lambda: {ALL_STORES: Shop()})
@@ -51,12 +57,12 @@ def build_shop(
     lists: Lists | None,
     assortment: Assortment | None,
     records: Sequence[Record],
-    configured: ConfiguredFloor = ConfiguredFloor(),  # noqa: B008, RUF100
+    configured: ConfiguredFloor = NO_CONFIGURED_FLOOR,
 ) -> Shop:
-    blocks = in_force(records, BLOCK, store).values()
-    blocked = configured.blocked | {block.subject for block in blocks if block.value == ON}
+    blocked = configured.blocked | blocked_ids(records, store)
     if assortment:
         blocked |= {assortment.served_id(product_id) for product_id in blocked}
     switch = in_force(records, SWITCH, store).get("")
     switched_off = configured.switched_off or (switch is not None and switch.value == OFF)
-    return Shop(lists, assortment, blocked, switched_off)
+    rollout = rollout_of(records, store)
+    return Shop(lists, assortment, blocked, switched_off, forgotten(records, store), rollout)

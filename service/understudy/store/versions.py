@@ -129,7 +129,7 @@ def publish(redis: Redis, versions: Sequence[Version], action: str = "publish") 
 def roll_back(redis: Redis, kind: str, store: str, to: str | None = None) -> Version:
     """Makes `to` live, or else the version that was live before the live one."""
 
-    def switch(transaction: Pipeline) -> Version:
+    def switch(transaction: Pipeline) -> Any:
         wanted = to
         if wanted is None and (current := live(transaction, kind, store)):
             wanted = current.manifest.previous

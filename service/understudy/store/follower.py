@@ -1,0 +1,133 @@
+"""Keeps a snapshot in step with Redis, off the request path. Nothing bad replaces a good copy."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from redis import Redis
+
+from understudy.store import keys, records, versions
+from understudy.store.connection import REDIS_ERRORS
+from understudy.store.history import ALL_STORES
+from understudy.store.lists import Lists
+from understudy.store.snapshot import NO_CONFIGURED_FLOOR, ConfiguredFloor, Snapshot, build_shop
+from understudy.store.state_folder import StateFolder
+from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
+from understudy_models.assortment import Assortment
+from understudy_models.errors import UserError
+
+POLL_SECONDS = 0.25
+_RETRY_CORRUPT_SECONDS = 5
+# Keys of `Follower.problems`.
+REDIS, RELEASE, STATE_FOLDER, CONFIG = PROBLEMS = ("redis", "release", "state_folder", "config")
+
+
+@dataclass(frozen=True)
+class _Held:
+    version: Version
+    content: Any  # Lists or Assortment
+
+
+class Follower:
+    def __init__(
+        self,
+        redis: Callable[[], Redis],
+        folder: StateFolder | None,
+        configured: Callable[[], ConfiguredFloor] = lambda: NO_CONFIGURED_FLOOR,
+        now: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._redis, self._folder, self._read_configured, self._now = redis, folder, configured, now
+        self._configured = configured()
+        self._records_token: bytes | None = None
+        self._corrupt: dict[str, tuple[float, str]] = {}  # by version id: when found, and what
+        self._records, saved, damaged = folder.load() if folder else ([], [], [])
+        self._held = {(v.manifest.kind, v.manifest.store): _decode(v) for v in saved}
+        self.problems = {STATE_FOLDER: "; ".join(damaged)} if damaged else {}
+        self.snapshot = self._build()
+
+    def poll(self) -> None:
+        problems = {}
+        try:
+            self._configured = self._read_configured()
+        except UserError as error:
+            problems[CONFIG] = str(error)
+        try:
+            self._take_changes(self._redis())
+        except REDIS_ERRORS as error:
+            self._records_token = None
+            problems[REDIS] = str(error)
+        if self._corrupt:
+            problems[RELEASE] = "; ".join(what for _, what in self._corrupt.values())
+        # Saved before it is served, so that a restart never forgets a block that was in force.
+        if self._folder:
+            try:
+                self._merge(self._folder.records_from_others())
+                self._folder.save(self._records, (held.version for held in self._held.values()))
+            except OSError as error:
+                problems[STATE_FOLDER] = str(error)
+        if self._built_from != self._inputs():
+            self.snapshot = self._build()
+        self.problems = problems
+
+    def _take_changes(self, redis: Redis) -> None:
+        stored = cast(dict[bytes, bytes], redis.hgetall(keys.HEADS))
+        token = stored.pop(keys.RECORDS_HEAD.encode(), b"")
+        if token != self._records_token:
+            self._merge(records.read(redis))
+            self._records_token = token
+        heads = {
+            keys.parse_head(field.decode(errors="replace")): version_id.decode(errors="replace")
+            for field, version_id in stored.items()
+        }
+        self._corrupt = {
+            version_id: (found, what)
+            for version_id, (found, what) in self._corrupt.items()
+            if version_id in heads.values() and self._now() - found < _RETRY_CORRUPT_SECONDS
+        }
+        held_ids = self._held_ids()
+        for (kind, store), version_id in sorted(heads.items()):  # CATALOG sorts before LISTS.
+            # Lists hold products that are out of stock, so they wait for their catalogue.
+            unfiltered = (CATALOG, store) in heads and (CATALOG, store) not in self._held
+            wanted = kind == CATALOG or (kind == LISTS and not unfiltered)
+            if wanted and version_id not in (held_ids.get((kind, store)), *self._corrupt):
+                try:
+                    self._held[kind, store] = _decode(
+                        versions.fetch(redis, kind, store, version_id)
+                    )
+                except Corrupt as error:
+                    self._corrupt[version_id] = (self._now(), f"store {store!r}: {error}")
+
+    def _merge(self, more: list[records.Record]) -> None:
+        if more:
+            self._records = records.merge(self._records, more)
+
+    def _held_ids(self) -> dict[tuple[str, str], str]:
+        return {place: held.version.manifest.id for place, held in self._held.items()}
+
+    def _inputs(self) -> object:
+        return self._configured, self._records, self._held_ids()
+
+    def _build(self) -> Snapshot:
+        self._built_from: object = self._inputs()
+        content = {place: held.content for place, held in self._held.items()}
+        stores = {ALL_STORES, *(s for _, s in content), *(r.store for r in self._records)}
+        shops = {
+            store: build_shop(
+                store,
+                content.get((LISTS, store)),
+                content.get((CATALOG, store)),
+                self._records,
+                self._configured,
+            )
+            for store in stores
+        }
+        return Snapshot(shops, self._records)
+
+
+def _decode(version: Version) -> _Held:
+    decode = Lists.decode if version.manifest.kind == LISTS else Assortment.decode
+    try:
+        return _Held(version, decode(version.part(SERVED)))
+    except (ValueError, KeyError, TypeError) as error:
+        raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None

@@ -1,0 +1,83 @@
+"""A server's last good copy on disk, so that it can start while Redis is down."""
+
+import gzip
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from understudy.store.records import Record
+from understudy.store.versions import SERVED, Corrupt, Version
+from understudy_models.files import file_name, write_whole
+
+
+class StateFolder:
+    """Several processes may share one: each write is atomic, and records are merged."""
+
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "copy-v1"  # The number is the version of the format.
+        self._records = self._folder / "records.json.gz"
+        self._checked: dict[Path, tuple[object, object]] = {}
+
+    def load(self) -> tuple[list[Record], list[Version], list[str]]:
+        """Records, versions and problems. Lists never come without the floor that filters them."""
+        stores = sorted({path.parent for path in self._folder.glob("*/*.zip")})
+        try:
+            records = self._read_records() if stores or self._records.exists() else []
+        except Corrupt as error:
+            return [], [], [str(error)]
+        versions, problems = [], []
+        for store in stores:
+            try:
+                found = [Version.unpack(path.read_bytes()) for path in store.glob("*.zip")]
+                for version in found:
+                    version.part(SERVED)
+                versions += found
+            except (Corrupt, OSError) as error:
+                problems.append(f"{store}: {error}")
+        return records, versions, problems
+
+    def records_from_others(self) -> list[Record]:
+        """What another process has written since this one last looked."""
+        if self._checked.get(self._records, (None, None))[1] == _signature(self._records):
+            return []
+        try:
+            return self._read_records()
+        except Corrupt:
+            return []
+
+    def save(self, records: list[Record], versions: Iterable[Version]) -> None:
+        """Cheap when nothing changed; mends whatever was damaged or could not be written before."""
+        if not self._holds(self._records, records):
+            self._write(
+                self._records, records, gzip.compress(msgspec.json.encode(records), mtime=0)
+            )
+        for version in sorted(versions, key=lambda version: version.manifest.kind):
+            manifest = version.manifest
+            path = self._folder / file_name(manifest.store) / f"{manifest.kind}.zip"
+            if not self._holds(path, manifest.id):
+                self._write(path, manifest.id, version.archive)
+
+    def _holds(self, path: Path, identity: object) -> bool:
+        return self._checked.get(path) == (identity, _signature(path))
+
+    def _write(self, path: Path, identity: object, content: bytes) -> None:
+        if not path.is_file() or path.read_bytes() != content:
+            write_whole(path, content)
+        self._checked[path] = (identity, _signature(path))
+
+    def _read_records(self) -> list[Record]:
+        try:
+            content = gzip.decompress(self._records.read_bytes())
+            return msgspec.json.decode(content, type=list[Record])
+        except (OSError, EOFError, ValueError, zlib.error) as error:
+            raise Corrupt(f"{self._records} is damaged: {error}") from None
+
+
+def _signature(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
