@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from understudy.cli import bestsellers, catalog, floor, model
+from understudy.cli import bestsellers, catalog, floor, model, recommend, rollout, serve
 from understudy.cli.config_file import read_defaults
 from understudy.cli.options import printable
 from understudy_models.errors import UserError
@@ -46,7 +46,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
     )(command)
 
 
-for _module in (bestsellers, catalog, floor, model):
+model.model.add_command(serve.serve_model)
+for _module in (bestsellers, catalog, floor, model, recommend, rollout, serve):
     for _command in _module.COMMANDS:
         _register(understudy, _command, [])
 

@@ -18,11 +18,13 @@ def read_defaults(path: Path, root: click.Group, commands: list[str]) -> dict[st
         raise UserError(f"--config {path}: {error}") from None
     _check_names(table, root, f"--config {path}")
     command: click.Command = root
-    values = _normalized(table)
+    values: dict[str, Any] = {}
     for name in commands:
         assert isinstance(command, click.Group)
-        command = command.commands[name]
-        values |= _normalized(values.pop(name, {}))
+        sections = {k: v for k, v in table.items() if k in command.commands and isinstance(v, dict)}
+        values |= _normalized({k: v for k, v in table.items() if k not in sections})
+        command, table = command.commands[name], sections.get(name, {})
+    values |= _normalized(table)
     return {name: values[key] for key, name in _settings(command) if key in values}
 
 

@@ -1,0 +1,172 @@
+"""`understudy serve` and `understudy model serve`."""
+
+import hashlib
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.cli import options
+from understudy.cli.listening import FILE, Number, listener_options, run_server
+from understudy.cli.options import setting
+from understudy.urls import without_secrets
+from understudy_models.errors import UserError
+from understudy_models.files import private_folder
+
+
+class _Table(click.ParamType[Any]):
+    """A TOML value in the file; JSON in a flag or a variable."""
+
+    name = "json"
+
+    def __init__(self, shape: Any) -> None:
+        self._shape = shape
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        import msgspec
+
+        try:
+            parsed = msgspec.json.decode(value) if isinstance(value, str) else value
+            return msgspec.convert(parsed, self._shape)
+        except msgspec.DecodeError as error:
+            self.fail(str(error), param, ctx)
+
+
+@click.command()
+@listener_options(port=50051, metrics_port=9464)
+@options.redis_url
+@setting(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keeps the last good copy.  [default: one per Redis URL in ~/.local/state/understudy]",
+)
+@options.user_key
+@setting(
+    "--model-url",
+    default="grpc://127.0.0.1:50052",
+    show_default=False,
+    help="grpc://, grpcs://, http:// or https://.  [default: grpc://127.0.0.1:50052]",
+)
+@setting("--model-name", default="", help="The `source` of its answers.  [default: its own name]")
+@setting("--model-timeout-ms", type=Number(1, 60_000), default=50, help="The longest wait for it.")
+@setting("--model-token", default="", show_default=False, help="A bearer token to send it.")
+@setting("--model-ca", type=FILE, help="The CA that signed the models' certificates.")
+@setting("--model-cert", type=FILE, help="A client certificate to show the models.")
+@setting("--model-key", type=FILE, help="Its key.")
+@setting("--candidate-url", show_default=False, help="A second model, for `understudy rollout`.")
+@setting("--candidate-name", default="candidate", help="The `source` of its answers.")
+@setting("--candidate-token", default="", show_default=False, help="A bearer token to send it.")
+@setting("--reserve-ms", type=Number(0), default=10, help="Kept from the deadline for answering.")
+@setting(
+    "--max-waiting",
+    type=click.IntRange(1, 4096),
+    default=96,
+    help="Requests per worker that may wait for a model; more are `overloaded`.",
+)
+@setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes.")
+@setting("--stale-after-days", type=Number(0), default=8, help="The age limit of a list.")
+@setting("--ready-timeout", type=Number(0, 600), default=3, help="Seconds to wait for a list.")
+@setting("--default-locale", default="en", help="For requests whose locale has no titles.")
+@setting(
+    "--titles",
+    type=_Table(dict[str, dict[str, str]]),
+    default="{}",
+    help='By locale: {"fr": {"for_you": "Pour vous"}}.',
+)
+@setting(
+    "--curated",
+    type=_Table(list[str] | dict[str, list[str]]),
+    default="[]",
+    help='The last fallback: ["A", "B"] for the default store, or {"STORE": ["A", "B"]}.',
+)
+@setting("--blocked", multiple=True, help="A product to serve in no store; repeatable.")
+@setting("--switched-off", is_flag=True, help="Ask no model, in any store.")
+@click.pass_context
+def serve(context: click.Context, /, **given: Any) -> None:
+    """Run the gateway."""
+    run_server("understudy.gateway.worker:running", given, partial(_gateway_settings, context))
+
+
+@click.command("serve")
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@listener_options(port=50052, metrics_port=None)
+@setting("--redis-url", show_default=False, help="Follow the catalogue, blocks and events here.")
+@options.user_key
+def serve_model(**given: Any) -> None:
+    """Serve the live models in DIR, taking up new versions as they appear."""
+    # One thread per worker: scoring is too small for BLAS to gain by more.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    run_server("understudy.model_server.worker:running", given, _model_settings)
+
+
+def _model_settings(folder: Path, redis_url: str | None, user_key: str) -> object:
+    return folder, redis_url, user_key
+
+
+def _gateway_settings(
+    context: click.Context,
+    blocked: tuple[str, ...],
+    switched_off: bool,
+    curated: list[str] | dict[str, list[str]],
+    state_dir: Path | None,
+    **rest: Any,
+) -> object:
+    from understudy.gateway.settings import Settings
+
+    def fixed(name: str) -> bool:
+        return context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT_MAP
+
+    state_dir = state_dir or _default_state_dir(rest["redis_url"])
+    try:
+        private_folder(state_dir)
+    except OSError as error:
+        raise UserError(f"--state-dir {state_dir}: {error.strerror}") from None
+    if not os.access(state_dir, os.W_OK | os.X_OK):
+        raise UserError(f"--state-dir {state_dir} is not writable")
+    settings = Settings(
+        state_dir=state_dir,
+        curated=curated if isinstance(curated, dict) else {"default": curated},
+        read_floor=partial(
+            _read_floor,
+            context.meta.get("config"),
+            frozenset(blocked if fixed("blocked") else ()),
+            switched_off and fixed("switched_off"),
+        ),
+        **rest,
+    )
+    settings.check()
+    return settings
+
+
+def _read_floor(
+    config: Path | None, blocked: frozenset[str], switched_off: bool
+) -> tuple[frozenset[str], bool]:
+    """What flags and variables fixed at start-up, plus what the file says now."""
+    if config is None:
+        return blocked, switched_off
+    import msgspec
+
+    from understudy.cli import understudy
+    from understudy.cli.config_file import read_defaults
+
+    values = read_defaults(config, understudy, ["serve"])
+    try:
+        listed = msgspec.convert(values.get("blocked", []), list[str | int])
+        off = msgspec.convert(values.get("switched_off", False), bool)
+    except msgspec.ValidationError as error:
+        raise UserError(f"--config {config}: blocked or switched_off: {error}") from None
+    return blocked.union(map(str, listed)), switched_off or off
+
+
+def _default_state_dir(redis_url: str) -> Path:
+    """Per Redis, so that a gateway never starts from the lists of another deployment."""
+    home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
+    name = hashlib.sha256(without_secrets(redis_url).encode()).hexdigest()[:12]
+    return Path(home, "understudy", name)
+
+
+COMMANDS: list[click.Command] = [serve]

@@ -1,0 +1,63 @@
+"""Stops asking a model that keeps failing, and finds out when it is back."""
+
+from collections import deque
+from collections.abc import Callable
+from enum import IntEnum
+from threading import Lock
+
+WINDOW = 20  # The latest calls, of which half must have failed.
+FEWEST_FAILURES = 5
+
+
+class State(IntEnum):
+    CLOSED = 0
+    HALF_OPEN = 1
+    OPEN = 2
+
+
+class Breaker:
+    """While open it lets one probe through per cool-down, however long the outage has lasted.
+
+    A probe that is never reported is simply followed by the next, so half open cannot last.
+    """
+
+    def __init__(self, now: Callable[[], float], cool_down: float) -> None:
+        self._now, self._cool_down = now, cool_down
+        self._lock = Lock()
+        self._failures: deque[bool] = deque(maxlen=WINDOW)
+        self._next_probe: float | None = None  # None while closed
+        self._probing = False
+        self._generation = 0
+
+    @property
+    def state(self) -> State:
+        next_probe = self._next_probe
+        if next_probe is None:
+            return State.CLOSED
+        return State.HALF_OPEN if self._probing and self._now() < next_probe else State.OPEN
+
+    def admit(self) -> int | None:
+        """A permit to hand to `report`, or None if the model is not to be called."""
+        with self._lock:
+            if self._next_probe is not None:
+                if self._now() < self._next_probe:
+                    return None
+                self._enter(State.HALF_OPEN)
+            return self._generation
+
+    def report(self, permit: int, failed: bool) -> None:
+        with self._lock:
+            if permit != self._generation:
+                return  # The call began before the last change of state, so it is old news.
+            if self._probing:
+                self._enter(State.OPEN if failed else State.CLOSED)
+                return
+            self._failures.append(failed)
+            if failed and sum(self._failures) >= max(FEWEST_FAILURES, len(self._failures) / 2):
+                self._enter(State.OPEN)
+
+    def _enter(self, state: State) -> None:
+        self._generation += 1
+        self._failures.clear()
+        self._probing = state is State.HALF_OPEN
+        self._next_probe = None if state is State.CLOSED else self._now() + self._cool_down

@@ -1,0 +1,79 @@
+"""A model that speaks ModelService."""
+
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from understudy.channels import Credentials, open_channel
+from understudy.gateway.batcher import Headers, ModelFailure
+from understudy.gateway.review import MAX_REPLY_BYTES, as_reply
+from understudy.gateway.vocabulary import Prediction, Query, Reason, Reply
+from understudy.v1.model_pb2 import PredictRequest, PredictResponse
+
+_REASONS = {
+    grpc.StatusCode.DEADLINE_EXCEEDED: Reason.TIMEOUT,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: Reason.RATE_LIMITED,
+}
+
+
+class GrpcModel:
+    def __init__(self, url: str, name: str, credentials: Credentials) -> None:
+        self._name, self._metadata = name, credentials.metadata
+        self._channel = open_channel(
+            grpc,
+            urlsplit(url).netloc,
+            credentials,
+            [("grpc.max_receive_message_length", MAX_REPLY_BYTES), ("grpc.enable_retries", 0)],
+        )
+        self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
+        self._channel.subscribe(_ignore, try_to_connect=True)  # Spares the first shopper the wait.
+        self._channel.unsubscribe(_ignore)
+
+    def predict(
+        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
+    ) -> list[Reply]:
+        request = PredictRequest()
+        for query in queries:
+            request.queries.add(
+                user_id=query.user_id,
+                product_ids=query.product_ids,
+                placement=query.placement,
+                store=query.store,
+                category=query.category,
+                count=query.count,
+                exclude_product_ids=query.exclude_product_ids,
+            )
+        try:
+            body = self._predict(request.SerializeToString(), timeout, self._metadata + headers)
+            predictions = PredictResponse.FromString(body).predictions
+        except grpc.RpcError as error:
+            raise _failure(error.code(), (error.details() or "").lower()) from None
+        except DecodeError:
+            raise ModelFailure(Reason.INVALID_OUTPUT, "not a PredictResponse") from None
+        return [
+            as_reply(
+                Prediction(
+                    self._name or p.source or "model",
+                    p.product_ids[:],
+                    p.scores[:],
+                    p.from_products,
+                ),
+                p.cold_start,
+            )
+            for p in predictions
+        ]
+
+
+def _failure(code: grpc.StatusCode, details: str) -> ModelFailure:
+    """The model's own text is left out of it: that could quote a shopper's id."""
+    if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "received message larger" in details:
+        return ModelFailure(Reason.INVALID_OUTPUT, "the reply is too large")
+    if code is grpc.StatusCode.UNAVAILABLE and "failed to connect" in details:
+        return ModelFailure(Reason.MODEL_ERROR, "cannot connect", never_connected=True)
+    return ModelFailure(_REASONS.get(code, Reason.MODEL_ERROR), f"gRPC {code.name}")
+
+
+def _ignore(_state: grpc.ChannelConnectivity) -> None:
+    """A channel connects ahead of its first call only for a subscriber."""

@@ -1,0 +1,104 @@
+"""A model that takes `instances` and returns `predictions`, as KServe and TensorFlow Serving do."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import Sequence
+from threading import Thread
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from understudy.channels import Credentials
+from understudy.gateway.batcher import Headers, ModelFailure
+from understudy.gateway.review import MAX_REPLY_BYTES, as_reply
+from understudy.gateway.vocabulary import Prediction, Query, Reason, Reply
+
+
+class _Prediction(msgspec.Struct):
+    product_ids: list[str]
+    scores: list[float] | None = None
+    cold_start: bool = False
+
+
+class HttpModel:
+    """Runs on an event loop, since only there does a timeout cover a reply that trickles in."""
+
+    def __init__(self, url: str, name: str, credentials: Credentials) -> None:
+        self._url, self._name = url, name or "model"
+        self._loop = asyncio.new_event_loop()
+        Thread(target=self._loop.run_forever, daemon=True).start()
+        self._session = asyncio.run_coroutine_threadsafe(_open(credentials), self._loop).result()
+
+    def predict(
+        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
+    ) -> list[Reply]:
+        body = msgspec.json.encode({"instances": [_instance(query) for query in queries]})
+        post = self._post(body, timeout, headers)
+        reply = asyncio.run_coroutine_threadsafe(post, self._loop).result()
+        try:
+            # The standard parser reads NaN, so that it spoils one prediction and not the batch.
+            predictions = msgspec.convert(json.loads(reply)["predictions"], list[Any])
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise ModelFailure(Reason.INVALID_OUTPUT, "not JSON with `predictions`") from None
+        return [self._reply(prediction) for prediction in predictions]
+
+    def _reply(self, prediction: object) -> Reply:
+        try:
+            read = msgspec.convert(prediction, _Prediction)
+            checked = Prediction(self._name, read.product_ids, read.scores or ())
+            return as_reply(checked, read.cold_start)
+        except (ValueError, OverflowError):  # ValueError includes ids that are not Unicode.
+            return Reason.INVALID_OUTPUT
+
+    async def _post(self, body: bytes, timeout: float, headers: Headers) -> bytearray:
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                self._session.post(
+                    self._url, data=body, headers=headers, allow_redirects=False
+                ) as response,
+            ):
+                if response.status != 200:
+                    reason = Reason.RATE_LIMITED if response.status == 429 else Reason.MODEL_ERROR
+                    raise ModelFailure(reason, f"HTTP {response.status}")
+                reply = bytearray()
+                async for chunk in response.content.iter_any():
+                    reply += chunk
+                    if len(reply) > MAX_REPLY_BYTES:
+                        raise ModelFailure(Reason.INVALID_OUTPUT, "the reply is too large")
+                return reply
+        except TimeoutError:
+            raise ModelFailure(Reason.TIMEOUT, "no reply in time") from None
+        except aiohttp.ClientError as error:
+            raise ModelFailure(
+                Reason.MODEL_ERROR,
+                type(error).__name__,  # Its text can hold the URL, and so a secret.
+                never_connected=isinstance(error, aiohttp.ClientConnectorError),
+            ) from None
+
+
+async def _open(credentials: Credentials) -> aiohttp.ClientSession:
+    tls = ssl.create_default_context(cafile=credentials.ca) if credentials.tls else None
+    if tls and credentials.cert:
+        tls.load_cert_chain(credentials.cert, credentials.key)
+    # Idle connections are dropped before common servers drop them (gunicorn does after 2 s).
+    connector = aiohttp.TCPConnector(ssl=tls or True, keepalive_timeout=1, ttl_dns_cache=1)
+    return aiohttp.ClientSession(
+        connector=connector,
+        headers=[("content-type", "application/json"), *credentials.metadata],
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def _instance(query: Query) -> dict[str, object]:
+    return {
+        "user_id": query.user_id,
+        "product_ids": query.product_ids,
+        "placement": query.placement,
+        "store": query.store,
+        "category": query.category,
+        # This contract has no exclusions, so it asks for enough to fill the widget without them.
+        "count": query.count + len(query.product_ids) + len(query.exclude_product_ids),
+    }

@@ -1,0 +1,81 @@
+"""The gateway's Prometheus series. Every label value is ours, or a store that was published."""
+
+from itertools import product
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from understudy.gateway.vocabulary import FALLBACK_SOURCES, PLACEMENTS, ROLES, Reason, Verdict
+from understudy.store.follower import PROBLEMS
+from understudy.store.shopper_events import TYPES
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
+_COHORT = ("placement", "shopper", "model", "outcome")
+PERSONAL, COLD_START, UNHEALTHY, NOT_ASKED = "personal", "cold_start", "unhealthy", "not_asked"
+COHORTS = [
+    (placement, shopper, *result)
+    for placement, shopper in product(PLACEMENTS, ("guest", "signed_in"))
+    for result in [*product(ROLES, (PERSONAL, COLD_START, UNHEALTHY)), ("none", NOT_ASKED)]
+]
+
+
+def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[str, ...], Counter]:
+    """Every combination of labels, at 0 from the start so that its first increase is seen."""
+    counter = Counter(f"understudy_{name}", about, labels)
+    return {values: counter.labels(*values) for values in product(*labels.values())}
+
+
+def _by_cohort(name: str, about: str) -> dict[tuple[str, ...], Counter]:
+    counter = Counter(f"understudy_{name}", about, _COHORT)
+    return {cohort: counter.labels(*cohort) for cohort in COHORTS}
+
+
+def _worst(name: str, about: str, *labels: str) -> Gauge:
+    return Gauge(f"understudy_{name}", about, labels, multiprocess_mode="livemax")
+
+
+requests = _counters(
+    "requests", "Widgets answered.", source=("model", "candidate", *FALLBACK_SOURCES)
+)
+fallbacks = _counters(
+    "fallbacks",
+    "Widgets answered without the model.",
+    reason=tuple(Reason),
+    source=FALLBACK_SOURCES,
+)
+verdicts = _counters("review_verdicts", "Predictions reviewed.", verdict=tuple(Verdict))
+widgets = _by_cohort("widgets", "Widgets answered, by who asked and how the model fared.")
+clicked_widgets = _by_cohort("clicked_widgets", "Widgets that were clicked at least once.")
+copies = _counters(
+    "copied_widgets",
+    "Copies given to the model that the shopper did not see, during a rollout.",
+    model=ROLES,
+    outcome=(PERSONAL, COLD_START, UNHEALTHY),
+)
+events = _counters("events", "Shoppers' events recorded, retries aside.", type=TYPES)
+errors = _counters(
+    "errors",
+    "Calls that were not answered normally.",
+    cause=("invalid_argument", "caller_gone", "events_not_stored", "internal"),
+)
+dropped_lines = Counter("understudy_log_lines_dropped", "Log lines lost to a blocked pipe.")
+
+request_seconds = Histogram(
+    "understudy_request_duration_seconds", "Time in the handler, per call.", buckets=_SECONDS
+)
+model_seconds = Histogram(
+    "understudy_model_call_duration_seconds", "Time per batch.", ["model"], buckets=_SECONDS
+)
+
+breaker_state = _worst("breaker_state", "0 closed, 1 half open, 2 open.", "model")
+redis_up = Gauge("understudy_redis_up", "Whether Redis answers.", multiprocess_mode="livemin")
+problem = _worst("problem", "1 while the gateway cannot use this.", "what")
+for _what in PROBLEMS:
+    problem.labels(_what)
+lists_held = Gauge("understudy_lists_held", "Stores with a list.", multiprocess_mode="livemin")
+list_age = _worst("list_age_seconds", "Time since the list's week ended.", "store")
+list_stale = _worst("list_stale", "1 if the list is past the age limit.", "store")
+refresh_refused = _worst("refresh_refused", "1 if the latest refresh was refused.", "store")
+switched_off = _worst("switched_off", "1 while the model is switched off.", "store")
+blocked_products = _worst("blocked_products", "Ids that are blocked.", "store")
+rollout_stage = _worst("rollout_stage", "0 off, 1 shadow, 2 canary, 3 live.", "store")
+rolled_back = _worst("rollout_rolled_back", "1 after an automatic rollback.", "store")

@@ -1,0 +1,58 @@
+"""What a model sent, checked: first that it is well formed, then what of it may be shown."""
+
+from collections.abc import Container, Sequence
+from math import isfinite
+
+from understudy.gateway.vocabulary import (
+    MAX_ID_BYTES,
+    Prediction,
+    Reason,
+    Reply,
+    Verdict,
+    Widget,
+    may_name_a_model,
+)
+from understudy.store.snapshot import Shop
+
+MAX_PRODUCTS = 10_000
+MAX_REPLY_BYTES = 8 * 2**20
+
+
+def as_reply(prediction: Prediction, cold_start: bool) -> Reply:
+    product_ids, scores = prediction.product_ids, prediction.scores
+    if cold_start:
+        return Reason.COLD_START
+    if (
+        len(product_ids) > MAX_PRODUCTS
+        or len(scores) not in (0, len(product_ids))
+        or not all(map(isfinite, scores))
+        or not all(product_ids)
+        or any_too_long(product_ids)
+        or not may_name_a_model(prediction.source)
+    ):
+        return Reason.INVALID_OUTPUT
+    return prediction if product_ids else Reason.EMPTY_OUTPUT
+
+
+def any_too_long(ids: Sequence[str]) -> bool:
+    # Ids are usually so short that all of them together are within the limit for one.
+    return len("".join(ids).encode()) > MAX_ID_BYTES and (
+        max(map(len, map(str.encode, ids))) > MAX_ID_BYTES
+    )
+
+
+def review(
+    prediction: Prediction, widget: Widget, shop: Shop, unwanted: Container[str]
+) -> tuple[Verdict, list[str], list[float]]:
+    """The products to show and their scores; none if they are rejected."""
+    kept: dict[str, int] = {}
+    position = 0
+    for position, product_id in enumerate(shop.served_ids(prediction.product_ids)):
+        if product_id not in unwanted and shop.allows(product_id, widget.category):
+            kept.setdefault(product_id, position)
+            if len(kept) == widget.count:
+                break
+    if len(kept) < widget.min_count:
+        return Verdict.REJECTED, [], []
+    scores = [prediction.scores[i] for i in kept.values()] if prediction.scores else []
+    return Verdict.OK if len(kept) > position else Verdict.REVISED, list(kept), scores

@@ -1,0 +1,99 @@
+"""Blocking products, forgetting shoppers, and refilling a wiped Redis."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+from redis import Redis
+from redis.client import Pipeline
+
+from understudy.store import history, keys, records, shopper_events, versions
+from understudy.store.follower import Follower
+from understudy.store.history import ALL_STORES
+from understudy.store.snapshot import Shop
+from understudy.store.state_folder import StateFolder
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+
+_GATEWAYS_FOLLOW_WITHIN = 1.0
+
+
+def set_blocked(
+    redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
+) -> list[str]:
+    """Makes the change, then returns whatever the operator should know about it."""
+    was_blocked = records.blocked_ids(records.read(redis), store)
+    value, action = (records.ON, "block") if blocked else (records.OFF, "unblock")
+    records.write(redis, records.BLOCK, store, value, product_ids, note=note, action=action)
+    follower = Follower(lambda: redis, None)
+    follower.poll()
+    everywhere = follower.snapshot.shops
+    shops = everywhere if store == ALL_STORES else {store: follower.snapshot.shop(store)}
+    remarks = []
+    for product_id in product_ids:
+        if not blocked and store != ALL_STORES and product_id not in was_blocked:
+            remarks.append(f"{product_id!r} was not blocked.")
+        if blocked and not any(_knows(shop, product_id) for shop in shops.values()):
+            remarks.append(
+                f"{product_id!r} matches nothing in the live lists or catalogue. It is blocked all "
+                "the same; check its spelling, and --store."
+            )
+        for name, shop in shops.items():
+            entry = shop.served_ids([product_id])[0]
+            if blocked and entry != product_id:
+                remarks.append(f"{product_id!r} is served as {entry!r} in {name}: that is blocked.")
+            elif not blocked and entry in shop.blocked:
+                remarks.append(f"{entry!r} stays blocked in {name}, under another of its ids.")
+        if blocked and store != ALL_STORES:
+            remarks += [
+                f"{product_id!r} is still served in store {name!r}; --all-stores blocks it there."
+                for name, shop in everywhere.items()
+                if _knows(shop, product_id) and shop.allows(shop.served_ids([product_id])[0])
+            ]
+    return remarks
+
+
+def forget(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> int:
+    """Returns how many events were removed."""
+    shopper_events.agree_on_key(redis, pseudonyms)
+    shopper = pseudonyms(user_id)
+    records.write(redis, records.FORGET, store, records.ON, [str(shopper)])
+    history.note(redis, store, "forget")
+    time.sleep(_GATEWAYS_FOLLOW_WITHIN)  # Until then, one could still store an event of theirs.
+    return shopper_events.remove(redis, store, shopper)
+
+
+def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
+    """Adds what Redis lacks and overwrites nothing newer. Returns what was done, and problems."""
+    saved_records, saved_versions, problems = StateFolder(state_dir).load()
+    if not (saved_records or saved_versions):
+        raise UserError("; ".join(problems) or f"{state_dir} holds no gateway's copy")
+
+    def merge(transaction: Pipeline) -> None:
+        merged = records.merge(records.read(transaction), saved_records)
+        transaction.multi()
+        records.put(transaction, merged)
+
+    redis.transaction(merge, keys.RECORDS)
+    done = [f"Merged {len(saved_records)} blocks, switches and other records."]
+    for version in sorted(saved_versions, key=lambda version: version.manifest.kind):
+        kind, store = version.manifest.kind, version.manifest.store
+        live_id = versions.live_id(redis, kind, store)
+        with suppress(versions.Corrupt):
+            if live := versions.live(redis, kind, store):
+                live.part(versions.SERVED)
+                done.append(f"Kept the {kind} that Redis has for store {store!r}.")
+                continue
+        replacing = versions.Version(replace(version.manifest, previous=live_id), version.archive)
+        versions.publish(redis, [replacing], "restore")
+        done.append(f"Restored the {kind} of store {store!r}: {version.manifest.id}.")
+    return done, problems
+
+
+def _knows(shop: Shop, product_id: str) -> bool:
+    catalog = shop.assortment
+    if catalog and (product_id in catalog.on_sale or product_id in catalog.served_as):
+        return True
+    return bool(shop.lists and any(product_id in ids for ids in shop.lists.bestsellers.values()))

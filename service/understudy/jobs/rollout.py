@@ -1,0 +1,36 @@
+"""A store's rollout, with the two models side by side."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from redis import Redis
+
+from understudy.gateway.comparison import faults_and_total
+from understudy.gateway.vocabulary import ROLES
+from understudy.store import records, rollouts
+
+
+def describe(redis: Redis, store: str) -> dict[str, Any]:
+    """At stage `off`, the figures are those of the stage before it."""
+    rollout = rollouts.rollout_of(records.read(redis), store)
+    counted = rollout.claimed or rollout.stage == records.OFF
+    tally = rollouts.read_tally(redis, store, rollout.candidate_since if counted else rollout.since)
+    since = datetime.fromtimestamp(rollout.since, UTC).isoformat(timespec="seconds")
+    report: dict[str, Any] = {
+        "store": store,
+        "stage": rollout.stage,
+        "percent": rollout.percent,
+        "since": since if rollout.since else None,
+        "by": rollout.by or None,
+        "reason": rollout.note or None,
+        "candidate_name": rollout.candidate if counted else None,
+    }
+    for role in ROLES:
+        faults, total = faults_and_total(tally, role)
+        outcomes = {outcome: count for (side, outcome), count in tally.items() if side == role}
+        report[role] = {
+            "widgets": sum(outcomes.values()),
+            "outcomes": outcomes,
+            "unhealthy_rate": faults / total if total else None,
+        }
+    return report

@@ -1,0 +1,1 @@
+"""The built-in model in its own process, behind ModelService."""

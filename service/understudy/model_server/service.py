@@ -1,0 +1,87 @@
+"""ModelService: queries in, the live models' predictions out."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import grpc
+
+from understudy.gateway.review import MAX_PRODUCTS
+from understudy.gateway.vocabulary import PLACEMENTS, RELATED
+from understudy.model_server.live_models import Live, LiveModels
+from understudy.model_server.recent import Recent
+from understudy.serving.event_log import EventLog
+from understudy.v1 import model_pb2 as pb
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender.scoring import Query
+
+MAX_QUERIES = 128
+
+
+@dataclass(frozen=True)
+class Service:
+    models: LiveModels
+    pseudonyms: Pseudonyms
+    views: Recent
+    purchases: Recent
+    log: EventLog
+
+    def Predict(
+        self, request: pb.PredictRequest, context: grpc.ServicerContext
+    ) -> pb.PredictResponse:
+        queries = request.queries[:]
+        if len(queries) > MAX_QUERIES or not all(
+            query.placement in PLACEMENTS and 0 < query.count <= MAX_PRODUCTS for query in queries
+        ):
+            context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT,
+                f"queries: at most {MAX_QUERIES}, each with a known placement and a count of "
+                f"1 to {MAX_PRODUCTS}",
+            )
+        if not self.models.by_store:
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, "no model has been loaded")
+        if context.time_remaining() <= 0:
+            context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "too late")
+        try:
+            return self._predict(queries)
+        except Exception as error:
+            self.log.emit_bug(error)
+            context.abort(grpc.StatusCode.INTERNAL, "scoring failed")
+
+    def _predict(self, queries: list[pb.Query]) -> pb.PredictResponse:
+        response = pb.PredictResponse()
+        by_store = defaultdict(list)
+        for query in queries:
+            by_store[query.store].append((query, response.predictions.add()))
+        for store, pairs in by_store.items():
+            live = self.models.by_store.get(store)
+            if live is None:
+                # A store without a model is a cold start; one whose model is broken is not healthy.
+                for _, prediction in pairs:
+                    prediction.cold_start = store not in self.models.problems
+                continue
+            results = live.model.recommend([self._query(store, live, query) for query, _ in pairs])
+            for (_, prediction), result in zip(pairs, results, strict=True):
+                prediction.product_ids.extend(result.product_ids)
+                prediction.scores.extend(result.scores)
+                prediction.source, prediction.cold_start = live.model.name, result.cold_start
+                prediction.from_products = result.placement == RELATED
+        return response
+
+    def _query(self, store: str, live: Live, query: pb.Query) -> Query:
+        shopper = self.pseudonyms(query.user_id) if query.user_id else None
+        if shopper in live.shop.forgotten:
+            shopper = None
+        viewed, bought = (
+            () if shopper is None else live.shop.served_ids(recent.of(store, shopper))
+            for recent in (self.views, self.purchases)
+        )
+        return Query(
+            shopper,
+            query.placement,
+            query.product_ids[:],
+            query.count,
+            query.exclude_product_ids[:],
+            live.masks.allowed(query.category),
+            viewed,
+            bought,
+        )

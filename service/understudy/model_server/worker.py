@@ -1,0 +1,97 @@
+"""Puts one model server process together."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from prometheus_client import Gauge
+
+from understudy.model_server.live_models import LiveModels
+from understudy.model_server.recent import Recent
+from understudy.model_server.service import Service
+from understudy.serving.event_log import EventLog
+from understudy.serving.grpc_server import GrpcServer
+from understudy.serving.listener import Listener
+from understudy.serving.threads import Pool, every
+from understudy.store import keys
+from understudy.store.connection import REDIS_ERRORS, on_first_use
+from understudy.store.follower import POLL_SECONDS, Follower
+from understudy.store.shopper_events import user_key_problems
+from understudy.store.snapshot import Snapshot
+from understudy.v1.model_pb2_grpc import add_ModelServiceServicer_to_server
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+
+_SERVICE = "understudy.v1.ModelService"
+_MAX_REQUEST_BYTES = 64 * 2**20  # A full batch of the largest requests that the gateway accepts.
+_REDIS_TIMEOUT = 0.5
+
+_trained_at = Gauge(
+    "understudy_model_trained_timestamp_seconds",
+    "When the model that is being served was trained.",
+    ["store"],
+    multiprocess_mode="livemin",
+)
+_load_failures = Gauge(
+    "understudy_model_load_failures",
+    "Stores whose live version cannot be loaded.",
+    multiprocess_mode="livemax",
+)
+
+
+@contextmanager
+def running(
+    listener: Listener, settings: tuple[Path, str | None, str], log: EventLog
+) -> Iterator[None]:
+    root, redis_url, user_key = settings
+    pseudonyms = Pseudonyms(user_key)
+    views, purchases = Recent(keys.VIEWS, 20), Recent(keys.PURCHASES, 500)
+    follower = _follow(redis_url, pseudonyms, [purchases, views], log) if redis_url else None
+    nothing_known = Snapshot()
+    models = LiveModels(root, lambda: follower.snapshot if follower else nothing_known, pseudonyms)
+    models.poll()
+    if models.problems and not models.by_store:
+        raise UserError(next(iter(models.problems.values())))
+
+    server = GrpcServer(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES)
+    service = Service(models, pseudonyms, views, purchases, log)
+    add_ModelServiceServicer_to_server(service, server.server)  # type: ignore[no-untyped-call]
+    announced: dict[str, str] = {}
+
+    def refresh() -> None:
+        models.poll()
+        log.track("models", {f"model of {store}": why for store, why in models.problems.items()})
+        _load_failures.set(len(models.problems))
+        for store, live in models.by_store.items():
+            _trained_at.labels(store).set(live.model.trained_at)
+            if announced.get(store) != live.model.name:
+                announced[store] = live.model.name
+                log.emit("model_loaded", store=store, source=live.model.name)
+        server.set_ready(bool(models.by_store))
+
+    every(POLL_SECONDS, refresh, log).wait()
+    with ExitStack() as stack:
+        if listener.otlp_endpoint:
+            from understudy.serving.tracing import exporting
+
+            stack.enter_context(exporting(listener.otlp_endpoint, "understudy-model"))
+        stack.enter_context(server)
+        yield
+
+
+def _follow(url: str, pseudonyms: Pseudonyms, streams: list[Recent], log: EventLog) -> Follower:
+    redis = on_first_use(url, _REDIS_TIMEOUT)
+    follower = Follower(redis, None)
+
+    def poll() -> None:
+        follower.poll()
+        log.track("store", follower.problems)
+        for recent in streams:
+            with suppress(*REDIS_ERRORS):  # The follower has reported it.
+                recent.catch_up(redis())
+            recent.expire(time.time())
+
+    every(5, lambda: log.track("user_key", user_key_problems(redis, pseudonyms)), log)
+    every(POLL_SECONDS, poll, log).wait(5)
+    return follower
