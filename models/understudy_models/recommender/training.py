@@ -1,29 +1,178 @@
-"""Purchases in, a model out."""
+"""Purchases in, a model out.
+
+Training rehearses: it goes back to the start of each of the last few fortnights, builds a model
+from what was known then, and sees what was bought next. The settings, the blends and the
+comparison with the bestsellers all come from those rehearsals.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
 
-from understudy_models.purchases import GUEST, Purchases
-from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.tables import Tables
+from understudy_models.errors import UserError
+from understudy_models.purchases import Purchases
+from understudy_models.recommender import baselines, blend, features, holdout, repeats, tuning
+from understudy_models.recommender.history import History, select, trading_age, without
+from understudy_models.recommender.holdout import Case, Estimate, Values
+from understudy_models.recommender.neighbours import Affinity
+from understudy_models.recommender.scoring import FOR_YOU, RELATED, Model
+from understudy_models.recommender.tables import TRAITS, Indices, Tables
+from understudy_models.recommender.tuning import Settings
+
+_REHEARSALS = 4
+_CART_REHEARSALS = 2  # Carts are plentiful.
+_WINDOW_DAYS = 14
+_WINDOW_ROWS = 3000  # A quiet shop gets longer windows, to have this many in each.
+_CASES = 3000
+_LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in training.
 
 
-def train(purchases: Purchases) -> Model:
-    p, n = purchases, len(purchases.product_ids)
-    known = p.shopper != GUEST
-    ones = np.ones(len(p.time), np.float32)
-    own = sparse.csr_array(
-        (ones[known], (p.shopper[known], p.product[known])), (len(p.pseudonyms), n)
+class Check(NamedTuple):
+    """NDCG@10 of `for_you` in the rehearsals, each with a blend fitted on the others."""
+
+    cases: int
+    model: float
+    bestsellers: float
+    difference: Estimate
+
+    @property
+    def clearly_worse(self) -> bool:
+        return self.cases >= 30 and self.difference.high < 0 and self.model < 0.9 * self.bestsellers
+
+
+class Trained(NamedTuple):
+    model: Model
+    settings: dict[str, Settings]
+    check: Check | None  # None where too few shoppers came back.
+
+
+@dataclass
+class _Lessons:
+    for_you: list[list[blend.Example]] = field(default_factory=list)
+    related: list[list[blend.Example]] = field(default_factory=list)
+    buy_again: list[repeats.Examples] = field(default_factory=list)
+    bestsellers: list[Values] = field(default_factory=list)  # Their marks on `for_you`'s cases.
+
+
+def train(
+    purchases: Purchases,
+    forgotten: Collection[int] = (),
+    progress: Callable[[str], None] = lambda _: None,
+) -> Trained:
+    """The same purchases give the same model. `forgotten` holds pseudonyms to leave out."""
+    purchases = without(purchases, forgotten)
+    if not len(purchases.time):
+        raise UserError("there are no purchases to learn from")
+    # One thread, because sums that are split between threads differ from machine to machine.
+    with threadpool_limits(1):
+        settings, lessons = _rehearse(purchases, progress)
+        progress("Fitting on all orders")
+        return Trained(
+            _final_model(History(purchases), settings, lessons), settings, _check(lessons)
+        )
+
+
+def _windows(purchases: Purchases) -> list[slice]:
+    """The rows of each rehearsal's future, latest first."""
+    age = trading_age(purchases.time)
+    days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (_REHEARSALS + 2))
+    cuts = [int(np.count_nonzero(age >= days * i)) for i in range(_REHEARSALS + 1)]
+    return [slice(start, end) for end, start in pairwise(cuts) if 0 < start < end]
+
+
+def _rehearse(
+    purchases: Purchases, progress: Callable[[str], None]
+) -> tuple[dict[str, Settings], _Lessons]:
+    settings, lessons = {FOR_YOU: Settings(), RELATED: Settings()}, _Lessons()
+    windows = _windows(purchases)
+    for i, window in enumerate(windows):
+        history, future = History(select(purchases, slice(window.start))), select(purchases, window)
+        cases = holdout.shopper_cases(FOR_YOU, history.purchases, future, _CASES)
+        carts: list[Case] = []
+        for half in (False, True) if i < _CART_REHEARSALS else ():
+            carts += holdout.cart_cases(future, _CASES // 2, half=half)
+        if i == 0:
+            progress("Choosing settings on the latest weeks")
+            settings[FOR_YOU] = tuning.choose(history, cases)
+            settings[RELATED] = tuning.choose(history, carts)
+        progress(f"Rehearsing on held-out weeks, {i + 1} of {len(windows)}")
+        shoppers = np.array([case.shopper for case in cases], np.intp)
+        model = Model(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
+        lessons.for_you.append(blend.examples(model, history, cases))
+        lessons.related.append(blend.examples(model, history, carts))
+        habits = repeats.Habits(history, model.tables.product_vectors[:, TRAITS])
+        lessons.buy_again.append(habits.examples(future))
+        answered = [example.case for example in lessons.for_you[-1]]
+        lessons.bestsellers.append(holdout.ndcg(answered, baselines.bestsellers(history, answered)))
+    return settings, lessons
+
+
+def _tables(
+    history: History, shoppers: Indices, settings: dict[str, Settings], with_related: bool = True
+) -> Tables:
+    """All that can be counted from the past alone. What has to be learned has its default."""
+    half_life, ridge = settings[FOR_YOU]
+    evidence = tuning.evidence(FOR_YOU, history, half_life)
+    vectors, momentum = features.product_vectors(history, evidence), features.momentum(history)
+    profiles = normalize(features.interests(history, half_life))[shoppers]
+    related = personal = Affinity(evidence, ridge)
+    if with_related:
+        half_life, ridge = settings[RELATED]
+        related = Affinity(tuning.evidence(RELATED, history, half_life), ridge)
+    long = history.breadth[shoppers] > _LONG_HISTORY
+    summary_products, summary_strengths = personal.summaries(profiles[long], momentum)
+    return Tables(
+        pseudonyms=history.purchases.pseudonyms[shoppers],
+        shopper_vectors=features.shopper_vectors(history, shoppers, profiles, vectors),
+        starts=profiles.indptr,
+        bought=profiles.indices,
+        bought_weights=profiles.data,
+        again=profiles.data,
+        summary_row=np.where(long, long.cumsum() - 1, -1),
+        summary_products=summary_products,
+        summary_strengths=summary_strengths,
+        product_vectors=vectors,
+        momentum=momentum,
+        for_you_neighbours=personal.neighbours,
+        for_you_strengths=personal.strengths,
+        for_you_blend=blend.by_column(blend.DEFAULT),
+        related_neighbours=related.neighbours,
+        related_strengths=related.strengths,
+        related_blend=blend.by_column(blend.DEFAULT),
     )
-    orders = sparse.csr_array((ones, (p.order, p.product)))
-    together = (orders.T @ orders).tocsr()
-    neighbours, strengths = np.zeros((n, 100), np.int32), np.zeros((n, 100), np.float32)
-    for i in range(together.shape[0]):
-        row = slice(*together.indptr[i : i + 2])
-        top = np.argsort(-together.data[row])[:100]
-        neighbours[i, : len(top)] = together.indices[row][top]
-        strengths[i, : len(top)] = together.data[row][top] / together.data[row].max(initial=1)
-    return Model(
-        Tables(p.pseudonyms, own.indptr, own.indices, own.data, neighbours, strengths),
-        p.product_ids,
+
+
+def _final_model(history: History, settings: dict[str, Settings], lessons: _Lessons) -> Model:
+    shoppers = np.flatnonzero(history.breadth[: len(history.purchases.pseudonyms)])
+    tables = _tables(history, shoppers, settings)
+    pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
+    habits = repeats.Habits(history, tables.product_vectors[:, TRAITS])
+    again = habits.scores(pairs, lessons.buy_again)
+    order = np.lexsort((-again, history.pair_buyer[pairs]))
+    learned = tables._replace(
+        bought=tables.bought[order],
+        bought_weights=tables.bought_weights[order],
+        again=again[order],
+        for_you_blend=blend.by_column(blend.fit(lessons.for_you)),
+        related_blend=blend.by_column(blend.fit(lessons.related)),
+    )
+    return Model(learned, history.product_ids)
+
+
+def _check(lessons: _Lessons) -> Check | None:
+    marks = []
+    for held_out in lessons.for_you:
+        weights = blend.fit([window for window in lessons.for_you if window is not held_out])
+        marks.append(
+            holdout.ndcg([e.case for e in held_out], [e.ranking(weights) for e in held_out])
+        )
+    model, bestsellers = np.concatenate([[], *marks]), np.concatenate([[], *lessons.bestsellers])
+    difference = holdout.estimate([model - bestsellers])
+    return difference and Check(
+        len(model), float(model.mean()), float(bestsellers.mean()), difference
     )

@@ -1,0 +1,93 @@
+"""The model beside the baselines, on weeks that none of them has seen."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from understudy_models.errors import UserError
+from understudy_models.purchases import Purchases
+from understudy_models.recommender import baselines, holdout
+from understudy_models.recommender.baselines import Rankings
+from understudy_models.recommender.history import DAY, History, between
+from understudy_models.recommender.holdout import Case, Estimate, Values
+from understudy_models.recommender.training import train
+
+MODEL = "model"
+HORIZON_DAYS = 14
+# Given the past and each task's cases: for each task, the rankings of each method.
+Contender = Callable[[Purchases, dict[str, list[Case]]], dict[str, dict[str, Rankings]]]
+
+
+class Score(NamedTuple):
+    task: str
+    method: str
+    cases: int
+    ndcg: Estimate
+    behind_model: Estimate  # Case by case, and so much tighter than the two intervals suggest.
+    coverage: float  # The share of the products sold so far that were in anyone's top 10.
+
+
+def trained_model(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, dict[str, Rankings]]:
+    """A cold start counts as an empty list."""
+    model, number = train(past).model, {name: i for i, name in enumerate(past.product_ids)}
+
+    def rankings(cases: list[Case]) -> Rankings:
+        results = model.recommend([case.query(past) for case in cases])
+        return [[number[name] for name in result.product_ids] for result in results]
+
+    return {task: {MODEL: rankings(cases)} for task, cases in tasks.items()}
+
+
+def simple_methods(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, dict[str, Rankings]]:
+    history = History(past)
+    return {task: baselines.every_baseline(history, cases) for task, cases in tasks.items()}
+
+
+def evaluate(
+    purchases: Purchases,
+    cuts: Sequence[int],
+    days: float = HORIZON_DAYS,
+    most_cases: int = 5000,
+    contenders: Sequence[Contender] = (trained_model, simple_methods),
+    progress: Callable[[int], None] = lambda _: None,
+) -> list[Score]:
+    """Trains on all before each cut, and marks what was bought in the `days` after it."""
+    marks: dict[str, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
+    coverage: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for cut in cuts:
+        past, future = between(purchases, end=cut), between(purchases, cut, cut + days * DAY)
+        tasks = {k: v for k, v in holdout.tasks(past, future, most_cases).items() if len(v) > 1}
+        if not tasks or not len(past.time):
+            continue
+        progress(cut)
+        sold = len(set(past.product.tolist()))
+        for contender in contenders:
+            for task, methods in contender(past, tasks).items():
+                for method, rankings in methods.items():
+                    marks[task][method].append(holdout.ndcg(tasks[task], rankings))
+                    coverage[task, method].append(len(set().union(*rankings)) / sold)
+    scores = []
+    for task, by_method in marks.items():
+        for method, values in by_method.items():
+            gaps = [ours - theirs for ours, theirs in zip(by_method[MODEL], values, strict=True)]
+            ndcg, behind = holdout.estimate(values), holdout.estimate(gaps)
+            assert ndcg and behind
+            covered = sum(coverage[task, method]) / len(values)
+            scores.append(Score(task, method, sum(map(len, values)), ndcg, behind, covered))
+    if not scores:
+        raise UserError(
+            "there is too little to evaluate on: it takes orders before a cut and, after it, two "
+            "returning shoppers or two orders of several products"
+        )
+    return scores
+
+
+def latest_cuts(purchases: Purchases, count: int) -> tuple[list[int], int]:
+    """Cuts that divide the latest weeks into windows, and the days in each.
+
+    Windows are shorter and fewer where they would take up more than half of the history.
+    """
+    days_of_sale = sorted(set((purchases.time // DAY).tolist()))
+    days = max(1, min(HORIZON_DAYS, len(days_of_sale) // (2 * count)))
+    end = days_of_sale[-1] + 1
+    return [(end - days * i) * DAY for i in range(count, 0, -1)], days

@@ -1,0 +1,100 @@
+"""The purchases before some moment, arranged for learning."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from understudy_models.purchases import GUEST, Purchases
+from understudy_models.recommender.tables import Floats
+
+DAY = 86_400
+Matrix = Any  # scipy's `csr_array`, which has no type information.
+
+
+def select(purchases: Purchases, rows: slice | NDArray[np.bool_]) -> Purchases:
+    columns = ("shopper", "order", "product", "time")
+    return replace(purchases, **{name: getattr(purchases, name)[rows] for name in columns})
+
+
+def between(purchases: Purchases, start: float = -np.inf, end: float = np.inf) -> Purchases:
+    return select(purchases, slice(*purchases.time.searchsorted([start, end])))
+
+
+def without(purchases: Purchases, pseudonyms: Collection[int]) -> Purchases:
+    shoppers = np.flatnonzero(np.isin(purchases.pseudonyms, np.fromiter(pseudonyms, np.uint64)))
+    return select(purchases, ~np.isin(purchases.shopper, shoppers)) if len(shoppers) else purchases
+
+
+def trading_age(time: NDArray[np.int64]) -> Floats:
+    """How many days of trade came after each row.
+
+    A day with few sales counts for less and one with none for nothing, so that a holiday, a gap in
+    the export or one mistyped date does not make everything before it look old.
+    """
+    _, sales = np.unique((time[-1] - time) // DAY, return_counts=True)
+    worth = np.minimum(1, 2 * sales / np.median(sales))
+    return np.repeat(worth.cumsum() - worth, sales)[::-1].astype(np.float32)
+
+
+def fading(age: Floats, half_life: float) -> Floats:
+    # The floor keeps old purchases as evidence, and keeps slow subnormal numbers out.
+    return np.asarray(np.exp2(-np.minimum(age / half_life, 12)), np.float32)
+
+
+class History:
+    """Numbers products from the most in demand, and takes each guest's order for one buyer.
+
+    A pair is a buyer and a product that they bought. Pairs are sorted by buyer.
+    """
+
+    def __init__(self, purchases: Purchases) -> None:
+        self.purchases = purchases
+        self.age = trading_age(purchases.time)
+        demand = np.bincount(
+            purchases.product,
+            fading(self.age, 3) + fading(self.age, 60) / 8,
+            len(purchases.product_ids),
+        )
+        # Our number for a product -> its number in `purchases`; and back, with -1 for unsold ones.
+        self.sold = np.argsort(-demand, kind="stable")[: np.count_nonzero(demand)]
+        self.number = np.full(len(demand), -1, np.int32)
+        self.number[self.sold] = np.arange(len(self.sold))
+        self.product_ids = [purchases.product_ids[i] for i in self.sold.tolist()]
+        self.products = len(self.sold)
+        self.product = self.number[purchases.product]
+        self.buyer = np.where(
+            purchases.shopper == GUEST,
+            len(purchases.pseudonyms) + purchases.order,
+            purchases.shopper,
+        )
+        self.buyers = max(len(purchases.pseudonyms), int(self.buyer.max()) + 1)
+
+        keys = self.buyer.astype(np.int64) * self.products + self.product
+        self._rows_by_pair = keys.argsort(kind="stable")
+        self._pair_starts = np.flatnonzero(np.diff(keys[self._rows_by_pair], prepend=-1))
+        self.times_bought = np.diff(self._pair_starts, append=len(keys))
+        self.first_row = self._rows_by_pair[self._pair_starts]
+        self.last_row = self._rows_by_pair[self._pair_starts + self.times_bought - 1]
+        self.pair_buyer, self.pair_product = self.buyer[self.last_row], self.product[self.last_row]
+        self.breadth = np.bincount(self.pair_buyer, minlength=self.buyers)
+
+    def sum_by_pair(self, row_values: Floats) -> Floats:
+        return np.add.reduceat(row_values[self._rows_by_pair], self._pair_starts)
+
+    def sum_by_product(self, pair_values: Floats | None = None) -> NDArray[Any]:
+        return np.bincount(self.pair_product, pair_values, self.products)
+
+    def by_buyer(self, pair_values: NDArray[Any]) -> Matrix:
+        starts = np.concatenate(([0], self.breadth.cumsum())).astype(np.int32)
+        content = (pair_values.astype(np.float32), self.pair_product, starts)
+        return sparse.csr_array(content, (self.buyers, self.products))
+
+    def by_order(self, row_values: Floats) -> Matrix:
+        order = self.purchases.order
+        return sparse.csr_array(
+            (row_values, (order, self.product)), (order.max() + 1, self.products)
+        )

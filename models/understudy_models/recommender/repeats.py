@@ -1,0 +1,95 @@
+"""How likely a shopper is to want again, now, each product that they have bought."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from understudy_models.purchases import Purchases
+from understudy_models.recommender.history import History, fading
+from understudy_models.recommender.tables import Floats, Indices
+
+_FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
+_MOST_PAIRS = 150_000
+_CHUNK = 1_000_000
+Examples = tuple[Floats, NDArray[np.bool_], NDArray[np.floating]]
+
+
+class Habits:
+    def __init__(self, history: History, traits: Floats) -> None:
+        self._history, self._traits = history, traits
+        self._counts = [history.sum_by_pair(fading(history.age, days)) for days in (120, 30)]
+        # Each order's place among its buyer's orders, counted back from the latest.
+        _, first_rows, order = np.unique(
+            history.purchases.order, return_index=True, return_inverse=True
+        )
+        buyer = history.buyer[first_rows]
+        self._orders = np.bincount(buyer, minlength=history.buyers)
+        later = np.empty(len(buyer), np.float32)
+        later[np.lexsort((first_rows, buyer))] = np.arange(len(buyer))
+        self._orders_since = (self._orders.cumsum()[buyer] - 1 - later)[order].astype(np.float32)
+        self._streak = history.sum_by_pair(fading(self._orders_since, 3))
+        self._absence = np.full(history.buyers, np.inf, np.float32)
+        np.minimum.at(self._absence, buyer, history.age[first_rows])
+        # Of the later orders of a product's buyers, the share that held it again.
+        chances = history.sum_by_product(self._orders_since[history.first_row])
+        again = history.sum_by_product(history.times_bought.astype(np.float32) - 1)
+        usual = (again.sum() + 1) / (chances.sum() + 1)
+        self._loyalty = (again + 1) / (chances * usual + 1)
+
+    def examples(self, future: Purchases) -> Examples:
+        """Returning shoppers' pairs, whether each was repeated, and how much it counts."""
+        history = self._history
+        came_back = np.unique(future.shopper[future.shopper >= 0])
+        came_back = np.random.default_rng(0).permutation(came_back)
+        came_back = came_back[history.breadth[came_back].cumsum() <= _MOST_PAIRS]
+        pairs = np.flatnonzero(np.isin(history.pair_buyer, came_back))
+        buyer, products = history.pair_buyer[pairs].astype(np.int64), len(future.product_ids)
+        later = future.shopper.astype(np.int64) * products + future.product
+        repeated = np.isin(buyer * products + history.sold[history.pair_product[pairs]], later)
+        return self._features(pairs), repeated, history.breadth[buyer] ** -0.5
+
+    def scores(self, pairs: Indices, windows: Sequence[Examples]) -> Floats:
+        outcomes = np.bincount(np.concatenate([[0, 1], *(w[1] for w in windows)]))
+        if outcomes.min() < _FEWEST_REPEATS:
+            product = self._history.pair_product[pairs]
+            return np.asarray(self._counts[0][pairs] * np.exp(self._traits[product, 2] / 10))
+        features, repeated, importance = map(np.concatenate, zip(*windows, strict=True))
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.08,
+            max_iter=100,
+            max_leaf_nodes=16,
+            min_samples_leaf=100,
+            max_features=0.5,
+            max_bins=63,
+            early_stopping=False,
+            random_state=0,
+        ).fit(features, repeated, importance / importance.mean())
+        chunks = np.array_split(pairs, len(pairs) // _CHUNK + 1)
+        chances = [trees.predict_proba(self._features(chunk))[:, 1] for chunk in chunks]
+        return np.concatenate(chances, dtype=np.float32)
+
+    def _features(self, pairs: Indices) -> Floats:
+        history = self._history
+        buyer, product = history.pair_buyer[pairs], history.pair_product[pairs]
+        first, last = history.first_row[pairs], history.last_row[pairs]
+        times, traits = history.times_bought[pairs], self._traits[product]
+        gap = (history.age[first] - history.age[last] + 1) / np.maximum(times - 1, 0.001)
+        columns = (
+            *(counts[pairs] for counts in self._counts),
+            self._streak[pairs],
+            times / self._orders[buyer],
+            times / (self._orders_since[first] + 1),
+            self._orders_since[last],
+            history.age[last],
+            history.age[last] / gap,
+            self._orders[buyer],
+            history.breadth[buyer],
+            self._absence[buyer],
+            self._loyalty[product],
+            traits[:, 1] - traits[:, 2],
+            traits[:, 2] - traits[:, 3],
+            traits[:, :3],
+        )
+        return np.column_stack([np.asarray(column, np.float32) for column in columns])

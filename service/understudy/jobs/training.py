@@ -1,0 +1,62 @@
+"""`model train`: read the orders, train, and make the new version live unless it is worse."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from understudy.store import records, shopper_events
+from understudy.store.connection import connected
+from understudy.store.history import operator
+from understudy_models.errors import UserError
+from understudy_models.exports.purchases import Reading
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender import folder
+from understudy_models.recommender.scoring import Model
+from understudy_models.recommender.training import train
+
+
+def forgotten_shoppers(redis_url: str, store: str, pseudonyms: Pseudonyms) -> frozenset[int]:
+    """Raises if Redis does not answer, since training would then use what must not be used."""
+    with connected(redis_url) as redis:
+        shopper_events.agree_on_key(redis, pseudonyms)
+        return records.forgotten(records.read(redis), store)
+
+
+def train_version(
+    reading: Reading,
+    root: Path,
+    store: str,
+    pseudonyms: Pseudonyms,
+    forgotten: frozenset[int],
+    progress: Callable[[str], None],
+    *,
+    approve: bool,
+) -> dict[str, Any]:
+    """Returns the report that `--json` prints."""
+    trained = train(reading.purchases, forgotten, progress)
+    tables, product_ids, check = trained.model.tables, trained.model.product_ids, trained.check
+    if not len(tables.pseudonyms) and not tables.related_strengths.any():
+        raise UserError(
+            "there is nothing to learn from: no order has a customer or more than one product; "
+            "if the file has those columns, name them with --column"
+        )
+    about = {
+        "last_order": datetime.fromtimestamp(reading.purchases.time[-1], UTC).isoformat(),
+        "shoppers": len(tables.pseudonyms),
+        "products": len(product_ids),
+        "settings": {name: chosen._asdict() for name, chosen in trained.settings.items()},
+        "held_out": check
+        and {
+            "shoppers": check.cases,
+            "model": check.model,
+            "bestsellers": check.bestsellers,
+            "difference": check.difference._asdict(),
+            "clearly_worse": check.clearly_worse,
+        },
+    }
+    model = Model(tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment)
+    live = approve or not (check and check.clearly_worse)
+    manifest = folder.save(root, store, model, about, operator(), make_live=live)
+    return {"store": store, "version": manifest.name, "live": live, **about}
