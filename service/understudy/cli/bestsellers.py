@@ -1,3 +1,176 @@
+"""`understudy bestsellers`: publish the week's lists, look at them, and go back."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from understudy.cli import options
+from understudy.cli.inputs import approve, dry_run, order_inputs, print_account, say
+from understudy_models.errors import UserError
+from understudy_models.exports.inputs import Inputs
+
+if TYPE_CHECKING:
+    from understudy.jobs.refresh import Outcome
+    from understudy.store.history import Entry
+
+_SHOWN = 10
+_VERBS = ("enter", "leave", "move within")
+
+
+@click.group()
+def bestsellers() -> None:
+    """Rank the week's sales and publish the lists."""
+
+
+@bestsellers.command()
+@order_inputs
+@click.option(
+    "--as-of",
+    default="now",
+    metavar="WHEN",
+    help="The week's end: now, a date (its 00:00), a time, or latest (after the last order).",
+)
+@options.setting("--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb")
+@options.setting("--spark-master", default="local[*]", help="For --engine spark.")
+@options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
+def refresh(engine: str, spark_master: str, redis_url: str, as_json: bool, **request: Any) -> None:
+    """Rank the 7 days before --as-of, from files or folders of ORDERS, and publish."""
+    import msgspec
+
+    from understudy.jobs import refresh as job
+    from understudy.store.connection import connected
+    from understudy_models.exports.engine import duck_engine
+    from understudy_models.exports.spark import spark_engine
+
+    inputs: Inputs = request["inputs"]
+    opened = spark_engine(spark_master, inputs.zone.key) if engine == "spark" else duck_engine()
+    with connected(redis_url) as redis, opened as sql:
+        outcome = job.refresh(redis, sql, job.Request(**request))
+    print_account(outcome.account)
+    if as_json:
+        options.print_json(msgspec.to_builtins(outcome) | {"published": bool(outcome.version)})
+    elif outcome.product_ids or outcome.version:
+        say(_outcome_in_words(outcome, dry_run=request["dry_run"]))
+    if outcome.refusal:
+        raise UserError(outcome.refusal)
+
+
+@bestsellers.command()
+@click.option("--category", default="", help="That category's list.")
+@click.option("--count", type=click.IntRange(1), help="How many.  [default: 10; all with --json]")
+@options.group_of(options.redis_url, options.store, options.as_json)
+def show(category: str, count: int | None, redis_url: str, store: str, as_json: bool) -> None:
+    """Print the live list as it is served: without what is blocked or not on sale."""
+    from understudy.jobs import releases
+    from understudy.store import versions
+    from understudy.store.connection import connected
+
+    with connected(redis_url) as redis:
+        version = versions.live(redis, versions.LISTS, store)
+        if not version or not (lists := releases.lists_of(version)):
+            raise UserError(f"store {store!r} has no lists: run `understudy bestsellers refresh`")
+        assortment = releases.live_assortment(redis, store)
+        product_ids = releases.served(redis, store, lists, assortment, category)
+    manifest = version.manifest
+    report = {
+        "version": manifest.id,
+        "as_of": manifest.about.get("as_of") or _utc(lists.as_of),
+        "input": manifest.about.get("input"),
+        "product_ids": product_ids[:count],
+        "categories": sorted(filter(None, lists.bestsellers)),
+    }
+    if as_json:
+        options.print_json(report)
+        return
+    say(["Version {version}: the week before {as_of}, from {input}".format_map(report)])
+    say(_ranks(product_ids, count or _SHOWN))
+
+
+@bestsellers.command()
+@options.group_of(options.redis_url, options.store, options.as_json)
+def history(redis_url: str, store: str, as_json: bool) -> None:
+    """Print who changed what in the store, newest first."""
+    import msgspec
+
+    from understudy.store import versions
+    from understudy.store.connection import connected
+    from understudy.store.history import entries
+
+    with connected(redis_url) as redis:
+        found = entries(redis, store)
+        live = {kind: versions.live_id(redis, kind, store) for kind in versions.VERSIONS_KEPT}
+        kept = {kind: versions.kept_ids(redis, kind, store) for kind in versions.VERSIONS_KEPT}
+    if as_json:
+        dated = [msgspec.to_builtins(entry) | {"at": _utc(entry.at)} for entry in found]
+        options.print_json({"live": live, "kept": kept, "entries": dated})
+    else:
+        say([_entry_in_words(entry, live) for entry in found] or ["Nothing has happened yet."])
+
+
+def rollback_command(kind: str, description: str) -> click.Command:
+    @click.command(help=description)
+    @click.argument("version", required=False)
+    @options.group_of(options.redis_url, options.store, options.as_json)
+    def rollback(version: str | None, redis_url: str, store: str, as_json: bool) -> None:
+        from understudy.store.connection import connected
+        from understudy.store.versions import roll_back
+
+        with connected(redis_url) as redis:
+            manifest = roll_back(redis, kind, store, version).manifest
+        if as_json:
+            options.print_json({"version": manifest.id, **manifest.about})
+        else:
+            say([f"Live again: {kind} {manifest.id}, from {manifest.about.get('input')}"])
+
+    return rollback
+
+
+def _outcome_in_words(outcome: "Outcome", *, dry_run: bool) -> Iterator[str]:
+    categories = f", {outcome.categories:,} categories" if outcome.categories else ""
+    yield f"The week before {outcome.as_of}: {outcome.orders:,} orders{categories}"
+    yield from _ranks(outcome.product_ids, _SHOWN)
+    if dry_run:
+        for verb, moves in zip(_VERBS, vars(outcome.changes).values(), strict=True):
+            listed = [f"{m['product_id']} ({m['from'] or '-'} > {m['to'] or '-'})" for m in moves]
+            yield f"Would {verb} the first 20: {', '.join(listed) or 'none'}"
+        yield "Dry run: nothing was changed."
+    elif outcome.version:
+        yield from (f"Approved although {finding}" for finding in outcome.findings)
+        yield f"Published version {outcome.version}"
+
+
+def _ranks(product_ids: list[str], count: int) -> Iterator[str]:
+    yield from (f"{rank:>4}  {product}" for rank, product in enumerate(product_ids[:count], 1))
+    if len(product_ids) > count:
+        yield f"      and {len(product_ids) - count:,} more"
+
+
+def _entry_in_words(entry: "Entry", live: dict[str, str | None]) -> str:
+    details, about = entry.details, entry.details.get("about", {})
+    words = [
+        _utc(entry.at),
+        entry.by,
+        entry.action,
+        details.get("kind"),
+        details.get("version"),
+        "(live)" if details.get("version", "") in live.values() else "",
+        about.get("input") and f"from {about['input']}",
+        about.get("as_of") and f"as of {about['as_of']}",
+        about.get("approved") and f"approved although {'; '.join(about['approved'])}",
+        " ".join(details.get("ids", [])),
+        "" if entry.store else "(all stores)",
+        details.get("note"),
+    ]
+    return "  ".join(str(word) for word in words if word)
+
+
+def _utc(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+
+
+bestsellers.add_command(
+    rollback_command("lists", "Make the previous lists, or VERSION, live. Stock stays as it is.")
+)
+COMMANDS: list[click.Command] = [bestsellers]

@@ -1,0 +1,192 @@
+"""The full product table: how a file changes it, and what servers are told of it."""
+
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.exports.account import Source
+
+# Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
+LIST_DEPTH = 3000
+
+
+class Item(msgspec.Struct, array_like=True, gc=False):
+    """A product or a variant. What is empty or None was not stated."""
+
+    id: str
+    parent: str = ""
+    aliases: list[str] = []
+    served: str = ""  # Its cell in the served column.
+    categories: list[str] = []
+    in_stock: bool | None = None
+    published: bool | None = None
+    added_at: int | None = None
+    updated_at: float | None = None  # When a partial file last named it.
+
+    def updated(self, newer: "Item") -> Self:
+        stated = msgspec.structs.asdict(newer).items()
+        return replace(self, **{k: v for k, v in stated if k != "id" and v not in (None, "", [])})
+
+    def combined(self, other: "Item") -> Self:
+        """A second row of one file: another category, or another warehouse."""
+        return replace(
+            self.updated(other),
+            categories=[*self.categories, *other.categories],
+            in_stock=self.in_stock or (self.in_stock if other.in_stock is None else other.in_stock),
+        )
+
+
+@dataclass(frozen=True)
+class CatalogFile:
+    items: dict[str, Item]
+    source: Source
+    serve_column: str
+    modified_at: float
+
+
+class Catalog(msgspec.Struct, frozen=True):
+    items: dict[str, Item]
+    serve_column: str
+    served_ids: str  # Where they come from, in words.
+    updated_at: float = 0  # When `catalog update` last replaced all of it.
+
+    @classmethod
+    def of(cls, file: CatalogFile) -> Self:
+        columns = file.source.columns
+        roles = ["served"] if "served" in columns else ["parent_id", "product_id"]
+        origin = ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
+        return cls(file.items, file.serve_column, origin)
+
+    def refreshed(self, file: CatalogFile) -> Self:
+        """Replaced by the file, except for what updates have said since the file was written."""
+        if self.updated_at > file.modified_at and self.serve_column == file.serve_column:
+            return self
+        items = dict(file.items)
+        for live in self.items.values():
+            if (live.updated_at or 0) > file.modified_at:
+                stock = Item("", in_stock=live.in_stock, published=live.published)
+                stock.updated_at = live.updated_at
+                items[live.id] = items.get(live.id, live).updated(stock)
+        return replace(self.of(file), items=items)
+
+    def patched(self, file: CatalogFile, now: float) -> Self:
+        """A row may name a product by any of its ids. Naming a parent speaks for its variants."""
+        items, owners, families = dict(self.items), self._owners(), self._families()
+        served_as = self.assortment().served_as
+        roots = {served_as.get(root, root): root for root in families}
+        named = []
+        for new in file.items.values():
+            known = next((owners[i] for i in (new.id, *new.aliases) if i in owners), None)
+            named.append((known or roots.get(new.id, new.id), replace(new, updated_at=now)))
+        for product_id, new in named:
+            for variant in families.get(product_id, ()):
+                stock = Item("", in_stock=new.in_stock, updated_at=now)
+                items[variant.id] = items[variant.id].updated(stock)
+        for product_id, new in named:
+            items[product_id] = items.get(product_id, Item(product_id)).updated(new)
+        return replace(self, items=items)
+
+    def assortment(self) -> Assortment:
+        on_sale: dict[str, set[str]] = {}
+        served_as: dict[str, str] = {}
+        added: dict[str, int] = {}
+        for root, family in self._families().items():
+            head = self.items.get(root) or Item(root)
+            variants = [item for item in family if item is not head] or [head]
+            served = head.served or next((item.served for item in family if item.served), root)
+            served_as |= {root: served} | {item.id: served for item in family}
+            if head.published is not False and any(_can_be_bought(v, head) for v in variants):
+                on_sale.setdefault(served, set()).update(*(item.categories for item in family))
+            if moments := [item.added_at for item in family if item.added_at is not None]:
+                added[served] = head.added_at or min(moments)
+        aliases = {alias: served_as[owner] for alias, owner in self._owners().items()}
+        # A served id stands for itself, whatever else it may be.
+        served_as = aliases | served_as | {served: served for served in served_as.values()}
+        keys: dict[frozenset[str], str] = {}
+        offered = {i: keys.setdefault(frozenset(p), str(len(keys))) for i, p in on_sale.items()}
+        now = time.time()
+        arrived = (i for i in offered if added.get(i, now) < now)
+        assortment = Assortment(
+            offered,
+            {key: _with_ancestors(paths) for paths, key in keys.items()},
+            # What is not on sale keeps its own entry, so that it is still known as a product.
+            {i: served for i, served in served_as.items() if i != served or i not in offered},
+            {},
+        )
+        newest = sorted(arrived, key=lambda served: (-added[served], served))
+        assortment.new_arrivals.update(_by_category(newest, assortment, {}))
+        return assortment
+
+    def lists(self, ranking: Iterable[str], assortment: Assortment) -> dict[str, list[str]]:
+        """The ranking for each category. What is not on sale keeps its place, for its return."""
+        paths: dict[str, set[str]] = defaultdict(set)
+        for item in self.items.values():
+            if (served := assortment.served_id(item.id)) not in assortment.on_sale:
+                paths[served].update(item.categories)
+        return _by_category(ranking, assortment, paths)
+
+    def encode(self) -> bytes:
+        return zlib.compress(msgspec.msgpack.encode(self), level=1)
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        return msgspec.msgpack.decode(zlib.decompress(content), type=cls)
+
+    def _owners(self) -> dict[str, str]:
+        """Each id and alias of an item -> its id."""
+        aliases = {alias: item.id for item in self.items.values() for alias in item.aliases}
+        parents = {item.parent for item in self.items.values()}
+        return {a: i for a, i in aliases.items() if a not in parents} | {i: i for i in self.items}
+
+    def _families(self) -> dict[str, list[Item]]:
+        """Items by the id of their topmost parent, which need not have a row of its own."""
+        aliases = {alias: item.id for item in self.items.values() for alias in item.aliases}
+        families = defaultdict(list)
+        for item in self.items.values():
+            chain = [item.id]
+            while (above := self.items.get(chain[-1])) and (parent := above.parent):
+                if parent.startswith("id:") and parent not in self.items:  # WooCommerce's way.
+                    parent = aliases.get(parent[3:], parent[3:])
+                if parent in chain:  # A loop has no top: its members agree on one.
+                    chain.append(min(chain[chain.index(parent) :]))
+                    break
+                chain.append(parent)
+            families[chain[-1]].append(item)
+        return families
+
+
+def _can_be_bought(variant: Item, head: Item) -> bool:
+    in_stock = head.in_stock if variant.in_stock is None else variant.in_stock
+    return in_stock is not False and variant.published is not False
+
+
+def _with_ancestors(paths: Iterable[str]) -> list[str]:
+    steps = (accumulate(path.split(" > "), "{} > {}".format) for path in paths)
+    return sorted({category for step in steps for category in step} - {EVERY_CATEGORY})
+
+
+def _by_category(
+    ranking: Iterable[str], assortment: Assortment, paths_off_sale: dict[str, set[str]]
+) -> dict[str, list[str]]:
+    lists: dict[str, list[str]] = defaultdict(list)
+    depths: dict[str, int] = defaultdict(int)
+    for product_id in ranking:
+        key = assortment.on_sale.get(product_id)
+        categories = (
+            _with_ancestors(paths_off_sale[product_id])
+            if key is None
+            else assortment.category_sets[key]
+        )
+        for category in (EVERY_CATEGORY, *categories):
+            if depths[category] < LIST_DEPTH:
+                lists[category].append(product_id)
+                depths[category] += key is not None
+    return dict(lists)

@@ -1,0 +1,1 @@
+"""Reads the files that shops export: orders, catalogues and customer maps."""

@@ -1,0 +1,38 @@
+"""What became of every line of a run's input. It holds no customer's id."""
+
+import msgspec
+
+
+class Source(msgspec.Struct):
+    """Files that were read in the same way."""
+
+    files: list[str]
+    format: str
+    columns: dict[str, str]  # role -> header
+
+
+class Unreadable(msgspec.Struct):
+    file: str
+    line: int
+    reason: str
+
+
+class Account(msgspec.Struct):
+    sources: list[Source] = []
+    lines: int = 0  # The sum of the next seven.
+    counted: int = 0
+    cancelled: int = 0  # Returns, and the sales that they undo, included.
+    outside_window: int = 0
+    not_products: int = 0  # Postage, fees, and whatever else the catalogue does not hold.
+    repeated: int = 0  # Also in another file.
+    blank: int = 0
+    unreadable: int = 0
+    unreadable_lines: list[Unreadable] = []  # The first few.
+    statuses_counted: dict[str, int] = {}
+    statuses_cancelled: dict[str, int] = {}
+    not_product_examples: list[str] = []
+    served_ids: str = ""  # Where they come from, if there is a catalogue.
+    customers_mapped: float | None = None  # The share of customers' lines, if there is a map.
+
+    def unreadable_in_words(self) -> list[str]:
+        return [f"{bad.file} line {bad.line}: {bad.reason}" for bad in self.unreadable_lines]

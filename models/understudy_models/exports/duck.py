@@ -1,0 +1,82 @@
+"""DuckDB, held to a memory limit and kept off the network."""
+
+import csv
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from understudy_models.errors import UserError
+
+_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def file_pattern(path: Path) -> str:
+    return text(glob.escape(str(path.absolute())))
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
+@contextmanager
+def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """A connection, and the private folder into which it spills."""
+    with (
+        tempfile.TemporaryDirectory(prefix="understudy-") as scratch,
+        duckdb.connect(config=_OFFLINE | {"temp_directory": f"{scratch}/spill"}) as connection,
+    ):
+        connection.execute(
+            """SET memory_limit = '1GB'; SET TimeZone = 'UTC'; SET enable_progress_bar = false;
+            SET threads = least(current_setting('threads'), 4);
+            SET preserve_insertion_order = false; SET max_expression_depth = 100000"""
+        )
+        yield connection, Path(scratch)
+
+
+def csv_source(
+    path: Path, width: int, *, delimiter: str = ",", skip: int = 0, header: bool = False
+) -> str:
+    """Text columns c0, c1 and so on. Nothing is sniffed, and a malformed line is an error."""
+    columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
+    return f"""read_csv({file_pattern(path)}, columns = {{{columns}}}, auto_detect = false,
+        header = {header}, skip = {skip}, delim = {text(delimiter)}, quote = '"', escape = '"',
+        compression = '{"gzip" if is_gzip(path) else "none"}', hive_partitioning = false)"""
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]], width: int) -> str:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(range(width))
+        writer.writerows(rows)
+    return csv_source(path, width, header=True)
+
+
+def parquet_source(path: Path) -> str:
+    return f"read_parquet({file_pattern(path)}, hive_partitioning = false)"
+
+
+def parquet_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    with connect() as (connection, _):
+        try:
+            connection.execute("SET preserve_insertion_order = true")
+            yield 0, connection.sql(f"FROM {parquet_source(path)}").columns
+            connection.execute(
+                f"SELECT coalesce(COLUMNS(*)::VARCHAR, '') FROM {parquet_source(path)}"
+            )
+            for number, row in enumerate(iter(connection.fetchone, None), 1):
+                yield number, list(row)
+        except duckdb.Error:
+            raise UserError(f"{path} is cut short or damaged: is it still being written?") from None

@@ -1,0 +1,70 @@
+"""Which column plays which role, from the table in `formats.toml`."""
+
+import tomllib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from understudy_models.errors import UserError
+
+_KNOWN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+WORDS: dict[str, list[str]] = _KNOWN["words"]
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    known_by: Sequence[str] = ()
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    first_row_only: Sequence[str] = ()  # Roles left blank on an order's or a product's later rows.
+    not_products: str = ""  # A regular expression.
+    category_separator: str = ""  # A regular expression.
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: Format
+    header: Sequence[str]
+    positions: dict[str, int]  # by role
+    lacking: list[str]  # What was needed and not found, in words.
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {role: self.header[position].strip() for role, position in self.positions.items()}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One kind of file, and the headers that the user chose for its roles."""
+
+    kind: str
+    essential: tuple[str, ...]
+    hint: str
+    chosen: Mapping[str, str] = field(default_factory=dict)
+
+    def check_roles(self, flag: str) -> None:
+        roles = _KNOWN[self.kind][-1]["columns"]
+        if unknown := [role for role in self.chosen if role not in roles]:
+            raise UserError(f"{flag} {unknown[0]}=…: the roles are {', '.join(roles)}")
+
+    def match(self, header: Sequence[str]) -> Layout:
+        present = {header_key(name): at for at, name in reversed(list(enumerate(header)))}
+        present.pop("", None)
+        formats = [Format(**entry) for entry in _KNOWN[self.kind]]
+        known = next(f for f in formats if all(header_key(n) in present for n in f.known_by))
+        positions, lacking = {}, []
+        for role, plain in {**dict.fromkeys(self.chosen, ()), **formats[-1].columns}.items():
+            chosen = self.chosen.get(role)
+            names = [*known.columns.get(role, ()), *plain] if chosen is None else [chosen]
+            found = [present[key] for key in map(header_key, names) if key in present]
+            if found:
+                positions[role] = header.index(chosen) if chosen in header and chosen else found[0]
+            elif chosen or role in self.essential:
+                lacking.append(f"named {chosen!r}" if chosen else f"for {role}")
+        return Layout(known, header, positions, lacking)
+
+
+def header_key(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))

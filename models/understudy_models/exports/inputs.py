@@ -1,0 +1,56 @@
+"""Which files a run reads, and how."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from understudy_models.errors import UserError
+
+DAY = 86_400
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    orders: tuple[Path, ...] = ()
+    catalog: Path | None = None
+    customer_map: Path | None = None
+    timezone: str = "UTC"
+    columns: Mapping[str, str] = field(default_factory=dict)  # role -> header
+    catalog_columns: Mapping[str, str] = field(default_factory=dict)
+    serve_column: str | None = None
+    date_order: str | None = None
+    encoding: str | None = None
+    max_unreadable: float = 2  # percent of all lines
+    min_match: float = 50  # percent of recent lines that the catalogue or customer map must know
+
+    @property
+    def zone(self) -> ZoneInfo:
+        try:
+            return ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise UserError(
+                f"--timezone {self.timezone!r} is not a zone's name, such as Europe/London"
+            ) from None
+
+    @property
+    def name(self) -> str:
+        more = f" and {len(self.orders) - 3} more" if len(self.orders) > 3 else ""
+        return ", ".join(str(path) for path in self.orders[:3]) + more
+
+    def moment(self, text: str) -> float:
+        """A date means its 00:00, and a time with no offset is the shop's."""
+        try:
+            parsed = datetime.fromisoformat(text)
+            if not 1971 <= parsed.year < 2200:
+                raise ValueError(parsed.year)
+        except ValueError:
+            raise UserError(
+                f"{text!r} is not a date such as 2026-03-16, or a time such as 2026-03-16T09:00"
+            ) from None
+        return parsed.replace(tzinfo=parsed.tzinfo or self.zone).timestamp()
+
+    def iso(self, moment: float) -> str:
+        return datetime.fromtimestamp(moment, self.zone).isoformat(timespec="seconds")

@@ -1,0 +1,170 @@
+"""Any supported file as numbered rows of text."""
+
+import csv
+import gzip
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import charset_normalizer
+
+from understudy_models.errors import UserError
+from understudy_models.exports import duck
+
+Row = tuple[int, list[str]]  # Its line in the file, and its cells: none if it cannot be split.
+
+MAX_ROW_BYTES = 2_000_000
+MAX_WORKBOOK_BYTES = 1_000_000_000
+_HEAD_BYTES = 2 * MAX_ROW_BYTES
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp949", "cp1252"]
+_DELIMITERS = ",\t;|"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    kind: Literal["csv", "jsonl", "parquet", "workbook"]
+    rows: Callable[[], Iterator[Row]]  # Empty lines are left out. Field names come as line 0.
+    name: str = ""
+    delimiter: str = ""
+    encoding: str = "utf_8"
+
+
+def sheets(path: Path, encoding: str | None) -> list[Sheet]:
+    """A workbook's sheets, or else each way in which the file might be split into cells."""
+    with _opened(path) as file:
+        head = file.read(_HEAD_BYTES)
+    if not head.strip():
+        raise UserError(f"{path} is empty")
+    if head.startswith(b"PAR1"):
+        return [Sheet(path, "parquet", partial(duck.parquet_rows, path))]
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return _workbook(path)
+    if len(head) == _HEAD_BYTES:  # Cut between characters, of one byte or two.
+        end = head.rfind(b"\n") + 1 or len(head)
+        head = head[: end + (head[end : end + 1] == b"\0" and end % 2)]
+    encoding = encoding or _encoding(path, head)
+    start = "".join(islice(_lines(path, encoding), 50))
+    if re.match(r'\s*\{\s*"', start):
+        rows = partial(_json_rows, path, encoding)
+        return [Sheet(path, "jsonl", rows, encoding=encoding)]
+    return [
+        Sheet(path, "csv", partial(_csv_rows, path, encoding, delimiter), "", delimiter, encoding)
+        for delimiter in sorted(_DELIMITERS, key=start.count, reverse=True)
+        if delimiter in start or delimiter == ","
+    ]
+
+
+def _encoding(path: Path, head: bytes) -> str:
+    match = charset_normalizer.from_bytes(
+        head, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise UserError(
+            f"{path} is not Parquet, a workbook, or text in UTF-8, UTF-16, CP949 or cp1252; "
+            "for other text pass --encoding"
+        )
+    return match.encoding
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    try:
+        with gzip.open(path) if duck.is_gzip(path) else path.open("rb") as file:
+            yield file
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise UserError(f"{path} is cut short or damaged: is it still being written?") from None
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with _opened(path) as file:
+        text = io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding, newline="")
+        try:
+            for line in iter(partial(text.readline, MAX_ROW_BYTES), ""):
+                if len(line) == MAX_ROW_BYTES:
+                    raise UserError(f"{path} has a line of over {MAX_ROW_BYTES:,} characters")
+                yield line
+        except UnicodeError:
+            raise UserError(
+                f"{path} is not {encoding} throughout: name its encoding with --encoding"
+            ) from None
+
+
+def _csv_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
+    latest = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal latest
+        for latest in _lines(path, encoding):  # noqa: UP028
+            yield latest
+
+    csv.field_size_limit(MAX_ROW_BYTES)
+    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=True)
+    while True:
+        line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            if reader.line_num > line:
+                raise UserError(f"{path}: line {line} opens a quote that is not closed") from None
+            # A quote that is part of the text, as in `"Big" mug`.
+            cells = next(csv.reader([latest], delimiter=delimiter))
+        if cells:
+            yield line, cells
+
+
+def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
+    def objects() -> Iterator[tuple[int, dict[str, object]]]:
+        for number, line in enumerate(_lines(path, encoding), 1):
+            if line.strip():
+                try:
+                    value = json.loads(line, parse_float=str, parse_int=str)
+                except (ValueError, RecursionError):
+                    value = None
+                yield number, value if isinstance(value, dict) else {}
+
+    names = list({name: None for _, fields in islice(objects(), 20_000) for name in fields})
+    yield 0, names
+    for number, fields in objects():
+        yield number, [_text(fields.get(name)) for name in names] if fields else []
+
+
+def _workbook(path: Path) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def rows(name: str) -> Iterator[Row]:
+        if (sheet := content[name]).start:
+            for number, cells in enumerate(sheet.iter_rows(), 1):
+                yield number, [_text(cell) for cell in cells]
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                    raise UserError(f"{path} unpacks to over 1 GB: save it as CSV")
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            content = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except (CalamineError, zipfile.BadZipFile):
+        raise UserError(
+            f"{path} is not a readable workbook: unpack it if it is a zip archive, "
+            "and remove its password if it has one"
+        ) from None
+    return [Sheet(path, "workbook", partial(rows, name), name) for name in content]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)

@@ -1,0 +1,123 @@
+"""Finds the files of an export, and in each the header and the rows under it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import dropwhile, islice
+from pathlib import Path
+
+from understudy_models.errors import UserError
+from understudy_models.exports.formats import Layout, Schema, header_key
+from understudy_models.exports.sheets import Row, Sheet, sheets
+
+_SUFFIXES = re.compile(r".*\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls|ods)(\.gz)?", re.I)
+_TITLE_ROWS = 50
+_SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Table:
+    sheet: Sheet
+    header_line: int
+    layout: Layout
+
+    @property
+    def name(self) -> str:
+        return str(self.sheet.path) + (f" [{self.sheet.name}]" if self.sheet.name else "")
+
+    def rows(self) -> Iterator[Row]:
+        """Each as wide as the header, or with no cells if they cannot be matched to it."""
+        width = len(self.layout.header)
+        for line, cells in dropwhile(lambda row: row[0] <= self.header_line, self.sheet.rows()):
+            if len(cells) == width:
+                yield line, cells
+            elif not cells or "".join(cells[width:]).strip():
+                yield line, []
+            else:
+                yield line, (cells + [""] * width)[:width]
+
+    def sample(self, role: str) -> list[str]:
+        """The role's cells in the first rows."""
+        position = self.layout.positions.get(role)
+        return [] if position is None else [cells[position].strip() for cells in self.first_rows]
+
+    @cached_property
+    def first_rows(self) -> list[list[str]]:
+        header = self.layout.header
+        return [row for _, row in islice(self.rows(), _SAMPLE_ROWS) if row and row != header]
+
+
+def open_tables(paths: Iterable[Path], schema: Schema, encoding: str | None) -> list[Table]:
+    files = {file.resolve(): file for path in paths for file in _files(path)}
+    return [table for file in files.values() for table in _tables(file, schema, encoding)]
+
+
+def _files(path: Path) -> list[Path]:
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(f"{path} " + ("is not a regular file" if path.exists() else "is not there"))
+    found = [
+        file
+        for file in sorted(path.rglob("*"))
+        if _SUFFIXES.fullmatch(file.name)
+        and file.is_file()
+        # Hidden files, Spark's bookkeeping and Excel's locks.
+        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
+    ]
+    if not found:
+        raise UserError(f"{path} holds no CSV, TSV, xlsx, Parquet or JSON Lines file")
+    return found
+
+
+def _tables(path: Path, schema: Schema, encoding: str | None) -> list[Table]:
+    found: list[Table] = []
+    closest: list[Table] = []
+    for sheet in sheets(path, encoding):
+        if table := max(_possible_headers(sheet, schema), key=_fit, default=None):
+            (closest if table.layout.lacking else found).append(table)
+        if found and sheet.kind != "workbook":
+            break
+    if not found:
+        raise UserError(_why_not(path, max(closest, key=_fit, default=None), schema))
+    best = max(found, key=_fit).layout
+    keys = [header_key(name) for name in best.header]
+    for role, name in best.names.items():
+        if keys.count(header_key(name)) > 1 and role not in schema.chosen:
+            raise UserError(f"{path} has two columns named {name!r}: rename the wrong one")
+    # A workbook may continue on further sheets, or hold a summary beside the data.
+    return [table for table in found if table.layout.positions.keys() == best.positions.keys()]
+
+
+def _possible_headers(sheet: Sheet, schema: Schema) -> Iterator[Table]:
+    rows = islice(sheet.rows(), _TITLE_ROWS if sheet.kind in ("csv", "workbook") else 1)
+    for line, cells in rows:
+        layout = schema.match(cells)
+        yield Table(sheet, line, layout)
+        if not layout.lacking and len(layout.positions) > 1:
+            return
+
+
+def _fit(table: Table) -> tuple[bool, int, int]:
+    layout = table.layout
+    return not layout.lacking, len(layout.positions), sum(map(bool, layout.header))
+
+
+def _why_not(path: Path, closest: Table | None, schema: Schema) -> str:
+    if closest is None:
+        return f"{path} is empty"
+    layout = closest.layout
+    # Without a header the closest row is somebody's order, which must not be printed.
+    is_data = any("@" in cell or cell.strip()[:1].isdigit() for cell in layout.header)
+    seen = (
+        "No row looks like a header."
+        if is_data or not (layout.positions or _is_words(layout.header))
+        else f"Its columns: {', '.join(cell[:40] for cell in layout.header[:80])}."
+    )
+    advice = f"{layout.format.advice} " if layout.format.advice else ""
+    return f"{path} has no column {' and none '.join(layout.lacking)}. {advice}{seen} {schema.hint}"
+
+
+def _is_words(cells: Iterable[str]) -> bool:
+    return not any(re.search(r"\d\d", cell) for cell in cells)

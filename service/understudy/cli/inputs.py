@@ -1,0 +1,145 @@
+"""The options of every command that reads exports, and the account that it gives of them."""
+
+import codecs
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from understudy.cli.options import group_of, printable, setting
+from understudy_models.exports.inputs import DATE_ORDERS, Inputs
+
+if TYPE_CHECKING:
+    from understudy_models.exports.account import Account, Source
+
+PATH = click.Path(path_type=Path, readable=False)
+_PERCENT = click.FloatRange(0, 100)
+
+
+class _RoleAndHeader(click.ParamType):  # type: ignore[type-arg]
+    name = "ROLE=HEADER"
+    envvar_list_splitter = ";"  # Headers have spaces.
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, str]:
+        role, equals, header = str(value).partition("=")
+        if not equals:
+            self.fail(f"{value!r} should look like product_id=SKU")
+        return {"user_id": "customer_id"}.get(role.strip(), role.strip()), header.strip()
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+        return name and codecs.lookup(name).name.replace("-", "_")
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not the name of an encoding") from None
+
+
+def _columns(flag: str, name: str, description: str) -> Callable[[Any], Any]:
+    return setting(
+        flag,
+        name,
+        type=_RoleAndHeader(),
+        multiple=True,
+        callback=lambda _context, _option, pairs: dict(pairs),
+        help=description,
+    )
+
+
+def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def gather(**values: Any) -> None:
+        given = {f.name: values.pop(f.name) for f in fields(Inputs) if f.name in values}
+        command(inputs=Inputs(**given), **values)
+
+    return gather
+
+
+catalog_inputs = group_of(
+    _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
+    setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
+    setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
+    setting("--date-order", type=click.Choice(DATE_ORDERS), help="How to read 03/04/26."),
+    setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
+    _as_inputs,
+)
+order_inputs = group_of(
+    click.argument("orders", nargs=-1, required=True, type=PATH),
+    _columns(
+        "--column",
+        "columns",
+        "Which column is product_id, ordered_at, order_id, customer_id, quantity or status.",
+    ),
+    setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
+    setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
+    setting(
+        "--max-unreadable",
+        type=_PERCENT,
+        default=Inputs.max_unreadable,
+        help="Percent of lines that may be unreadable.",
+    ),
+    setting(
+        "--min-match",
+        type=_PERCENT,
+        default=Inputs.min_match,
+        help="Percent of lines that the catalogue and the customer map must know.",
+    ),
+    catalog_inputs,
+)
+dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
+approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
+
+
+def say(lines: Iterable[str], *, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+def source_in_words(source: "Source") -> list[str]:
+    more = f" and {len(source.files) - 1} more" if source.files[1:] else ""
+    roles = {"user_id" if r == "customer_id" else r: name for r, name in source.columns.items()}
+    columns = ", ".join(f"{role} = {name!r}" for role, name in roles.items())
+    return [f"Read {source.files[0]}{more} ({source.format})", f"  {columns}"]
+
+
+def print_account(account: "Account") -> None:
+    """On standard error, so that standard output can be JSON."""
+    lines = []
+    for source in account.sources:
+        lines += source_in_words(source)
+        if "customer_id" not in source.columns:
+            lines.append("  no column became user_id, so every order is a guest's")
+    usual = {
+        "counted": account.counted,
+        "cancelled or returned": account.cancelled,
+        "outside the window": account.outside_window,
+        "unreadable": account.unreadable,
+    }
+    rare = {
+        f"not products ({', '.join(account.not_product_examples)})": account.not_products,
+        "also in another file": account.repeated,
+        "blank": account.blank,
+    }
+    counts = usual | {what: count for what, count in rare.items() if count}
+    lines.append(
+        f"  {account.lines:,} lines: " + ", ".join(f"{n:,} {w}" for w, n in counts.items())
+    )
+    lines += [f"  {line}" for line in account.unreadable_in_words()]
+    for what, statuses in (
+        ("counted", account.statuses_counted),
+        ("cancelled", account.statuses_cancelled),
+    ):
+        if statuses:
+            lines.append(
+                f"  statuses {what}: " + ", ".join(f"{s} ({n:,})" for s, n in statuses.items())
+            )
+    if account.served_ids:
+        lines.append(f"  product ids are served as the catalogue's {account.served_ids}")
+    if account.customers_mapped is not None:
+        lines.append(
+            f"  the customer map covers {account.customers_mapped:.0%} of customers' lines"
+        )
+    say(lines, err=True)

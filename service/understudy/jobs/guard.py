@@ -1,0 +1,70 @@
+"""What keeps a bad input from replacing good lists or a good catalogue. Plain values, no I/O."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from understudy_models.exports.inputs import DAY
+
+COLLAPSE = 1 / 3
+SMALLEST_BASELINE = 5  # Below it, any change is chance.
+LEADERS = 100
+LEADERS_EXPECTED = 1 / 5
+HALF_LIFE = 14 * DAY
+
+
+@dataclass(frozen=True)
+class Week:
+    as_of: float
+    orders: float
+    products: int
+
+
+def usual_orders(new: Week, live: Week | None) -> float:
+    """The next baseline. It sinks slowly, or a stalling feed would pass one day at a time."""
+    if live is None:
+        return new.orders
+    return max(new.orders, _expected_orders(new, live))
+
+
+def week_findings(new: Week, live: Week | None, now: float) -> Iterator[str]:
+    if new.as_of > now + 2 * DAY:
+        yield "the week ends in the future"
+    if live is None:
+        return
+    if new.as_of < live.as_of:
+        yield "the week ends before the live one does"
+    if _collapsed(new.orders, expected := _expected_orders(new, live)):
+        yield f"the week has {new.orders:,.0f} orders, against about {expected:,.0f} lately"
+    if _collapsed(new.products, live.products):
+        yield f"the week has {new.products:,} products, against {live.products:,} in the live one"
+
+
+def strangers(leaders: Sequence[str], known: Collection[str], where: str) -> str | None:
+    """Asks only whether the live leaders appear at all, so a sale may reorder them freely."""
+    found = sum(product_id in known for product_id in leaders[:LEADERS])
+    if found >= LEADERS_EXPECTED * (asked := len(leaders[:LEADERS])):
+        return None
+    return (
+        f"only {found} of the live list's first {asked} products (such as "
+        f"{', '.join(leaders[:3])}) appear in {where}, which suggests the wrong file or store"
+    )
+
+
+def catalog_findings(
+    products: tuple[int, int], on_sale: tuple[int, int], *, unknown_rows: int
+) -> Iterator[str]:
+    """Each pair is (live, new). `unknown_rows` counts a partial file in which nothing is known."""
+    if 2 * products[1] < products[0]:
+        yield f"the catalogue would shrink from {products[0]:,} products to {products[1]:,}"
+    elif not on_sale[1] or (2 * on_sale[1] < on_sale[0] and on_sale[0] - on_sale[1] > 10):
+        yield f"{on_sale[1]:,} products would be on sale, against {on_sale[0]:,} now"
+    if unknown_rows > 10:
+        yield f"none of the file's {unknown_rows:,} products is in the live catalogue"
+
+
+def _expected_orders(new: Week, live: Week) -> float:
+    return float(live.orders * 0.5 ** (max(0, new.as_of - live.as_of) / HALF_LIFE))
+
+
+def _collapsed(new: float, usual: float) -> bool:
+    return usual >= SMALLEST_BASELINE and new < COLLAPSE * usual

@@ -1,0 +1,195 @@
+"""Ranks a week of orders, puts the result to the guard, and publishes it."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from redis import Redis
+
+from understudy.jobs import catalog as catalogs
+from understudy.jobs import guard, releases
+from understudy.store import records, versions
+from understudy.store.connection import REDIS_ERRORS
+from understudy.store.lists import Lists
+from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
+from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.bestsellers import rank, week_before
+from understudy_models.catalog import LIST_DEPTH
+from understudy_models.errors import UserError
+from understudy_models.exports.account import Account
+from understudy_models.exports.catalog import current_catalog
+from understudy_models.exports.engine import Engine
+from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.orders import Orders
+
+COMPARED_PLACES = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    store: str
+    inputs: Inputs
+    as_of: str = "now"
+    dry_run: bool = False
+    approve: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    as_of: str
+    product_ids: list[str]  # As they would be served.
+    orders: int
+    categories: int
+    changes: releases.Changes
+    account: Account
+    findings: list[str]
+    refusal: str | None  # What the guard saw, what is still live and what to do.
+    version: str | None = None  # None if nothing was published.
+
+
+def refresh(
+    redis: Redis, engine: Engine, request: Request, clock: Callable[[], float] = time.time
+) -> Outcome:
+    """Unless it is a dry run, how it ended is recorded for `status` and the gateway's metrics."""
+
+    def record(value: str, note: str = "") -> None:
+        if not request.dry_run:
+            with suppress(*REDIS_ERRORS):  # The outcome itself matters more than its record.
+                records.write(redis, records.REFRESH, request.store, value, note=note[:500])
+
+    try:
+        outcome = _run(redis, engine, request, clock)
+    except versions.Superseded:
+        raise  # The other run's record stands.
+    except (UserError, *REDIS_ERRORS) as error:
+        record(records.REFUSED, str(error).partition("\n")[0])
+        raise
+    record(records.REFUSED if outcome.refusal else records.PUBLISHED, "; ".join(outcome.findings))
+    return outcome
+
+
+def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], float]) -> Outcome:
+    store, inputs = request.store, request.inputs
+    stocked_id, stocked = _live(redis, CATALOG, store, replaceable=bool(inputs.catalog))
+    was_offered = Assortment.decode(stocked.part(SERVED)) if stocked else None
+    live_catalog = catalogs.catalog_of(stocked)
+    catalog = current_catalog(inputs, live_catalog)
+    assortment = catalog.assortment() if catalog and inputs.catalog else was_offered
+
+    orders = Orders(engine, replace(inputs, min_match=0) if request.approve else inputs)
+    as_of = _as_of(request, orders, clock())
+    start = week_before(as_of, inputs.zone)
+    account = orders.read(start, as_of, assortment)
+    ranking = rank(engine)
+    lists = Lists(as_of, {EVERY_CATEGORY: ranking.product_ids[:LIST_DEPTH]})
+    if catalog and assortment:
+        account.served_ids = catalog.served_ids
+        lists = Lists(as_of, catalog.lists(ranking.product_ids, assortment))
+
+    # Only now, so that a long run is judged against what a quicker one published meanwhile.
+    live_id, live = _live(redis, LISTS, store, replaceable=True)
+    live_lists = releases.lists_of(live)
+    week = guard.Week(as_of, ranking.orders, len(ranking.product_ids))
+    live_week = _week(live) if live else None
+    if ranking.product_ids:
+        findings = list(guard.week_findings(week, live_week, clock()))
+        if live_lists:
+            findings += _wrong_file(live_lists, ranking.product_ids, orders, assortment)
+        if assortment and inputs.catalog:
+            findings += catalogs.findings(was_offered, assortment)
+        advice = "" if request.approve else "If the input is right, run again with --approve."
+    else:
+        findings = [f"no sales between {inputs.iso(start)} and {inputs.iso(as_of)}"]
+        advice = _empty_week_advice(orders, inputs, start)
+
+    product_ids = releases.served(redis, store, lists, assortment)
+    before = releases.served(redis, store, live_lists, was_offered)
+    outcome = Outcome(
+        inputs.iso(as_of),
+        product_ids,
+        ranking.orders,
+        len(lists.bestsellers.keys() - {EVERY_CATEGORY}),
+        releases.changes(before, product_ids, COMPARED_PLACES),
+        account,
+        findings,
+        _refusal(findings, live, advice) if findings and advice else None,
+    )
+    if outcome.refusal or request.dry_run:
+        return outcome
+
+    about = {
+        "input": inputs.name,
+        "lines": account.lines,
+        "as_of": outcome.as_of,
+        # `latest` can lie hours ahead, which must not make the next run at `now` look older.
+        "sales_until": min(as_of, clock()),
+        "orders": week.orders,
+        "usual_orders": guard.usual_orders(week, None if findings else live_week),
+        "products": week.products,
+        "approved": findings,
+    }
+    new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
+    if catalog and assortment and (catalog, assortment) != (live_catalog, was_offered):
+        new.append(catalogs.pack(store, stocked_id, catalog, assortment, str(inputs.catalog)))
+    versions.publish(redis, new)
+    return replace(outcome, version=new[0].manifest.id)
+
+
+def _live(
+    redis: Redis, kind: str, store: str, *, replaceable: bool
+) -> tuple[str | None, Version | None]:
+    """A damaged version must not stand in the way of the refresh that would replace it."""
+    version_id = versions.live_id(redis, kind, store)
+    try:
+        version = versions.fetch(redis, kind, store, version_id) if version_id else None
+        if version:
+            version.part(SERVED)
+    except Corrupt:
+        if not replaceable:
+            raise
+        version = None
+    return version_id, version
+
+
+def _as_of(request: Request, orders: Orders, now: float) -> float:
+    if request.as_of == "latest":
+        return orders.latest() or int(now)
+    return int(now if request.as_of == "now" else request.inputs.moment(request.as_of))
+
+
+def _week(live: Version) -> guard.Week | None:
+    about = live.manifest.about
+    if "usual_orders" not in about:  # Not published by a refresh.
+        return None
+    return guard.Week(int(about["sales_until"]), about["usual_orders"], about["products"])
+
+
+def _wrong_file(
+    live: Lists, ranked: list[str], orders: Orders, assortment: Assortment | None
+) -> list[str]:
+    served_id = assortment.served_id if assortment else str
+    leaders = [served_id(i) for i in live.bestsellers.get(EVERY_CATEGORY, [])[: guard.LEADERS]]
+    # The week nearly always settles it; only if not is the whole input read again.
+    if not guard.strangers(leaders, set(ranked), "the week"):
+        return []
+    finding = guard.strangers(leaders, set(map(served_id, orders.products())), "the input")
+    return [finding] if finding else []
+
+
+def _empty_week_advice(orders: Orders, inputs: Inputs, start: float) -> str:
+    latest = orders.latest()
+    if latest is None or latest > start:
+        return "Check the export, --as-of and --timezone. An empty week is never published."
+    return (
+        f"The input's last order is from {inputs.iso(latest - 1)[:10]}: has the feed stalled? "
+        "To publish its last week all the same, marked with its true age, pass --as-of latest."
+    )
+
+
+def _refusal(findings: list[str], live: Version | None, advice: str) -> str:
+    still = "Nothing is live yet."
+    if live:
+        week = live.manifest.about.get("as_of", "an unknown time")
+        still = f"Still live: version {live.manifest.id}, the week before {week}."
+    return f"refused: {'; '.join(findings)}.\n{still}\n{advice}"
