@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
+from understudy.gateway.review import select
 from understudy.gateway.titles import Titles
 from understudy.gateway.vocabulary import (
     BESTSELLER,
@@ -30,9 +30,8 @@ class Fallback:
         self, reason: Reason, page: Page, widget: Widget, shop: Shop, unwanted: Container[str]
     ) -> Answer:
         for answer, title, ranking in self._sources(page.store, widget.category, shop):
-            allowed = (p for p in ranking if p not in unwanted and shop.allows(p, widget.category))
-            answer.product_ids = list(islice(allowed, widget.count))
-            if len(answer.product_ids) >= widget.min_count:
+            if kept := select(ranking, widget, shop, unwanted):
+                answer.product_ids = list(kept)
                 answer.title, answer.reason = self.titles(page.locale)[title], reason
                 return answer
         return Answer(NOTHING, reason=reason)
@@ -52,5 +51,4 @@ class Fallback:
             ranking = shop.assortment.new_arrivals.get(category, ())
             yield Answer(NEW_ARRIVALS), "new_arrivals", ranking
         if shop.assortment or not category:  # Only a catalogue knows a pick's category.
-            picks = shop.served_ids(self.curated.get(store, ()))
-            yield Answer(CURATED), "curated", list(dict.fromkeys(picks))
+            yield Answer(CURATED), "curated", self.curated.get(store, ())

@@ -1,11 +1,12 @@
 """A model that takes `instances` and returns `predictions`, as KServe and TensorFlow Serving do."""
 
 import asyncio
+import atexit
 import json
 import ssl
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from threading import Thread
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
@@ -14,6 +15,8 @@ from understudy.channels import Credentials
 from understudy.gateway.batcher import Headers, ModelFailure
 from understudy.gateway.review import MAX_REPLY_BYTES, as_reply
 from understudy.gateway.vocabulary import Prediction, Query, Reason, Reply
+
+_Result = TypeVar("_Result")
 
 
 class _Prediction(msgspec.Struct):
@@ -29,20 +32,23 @@ class HttpModel:
         self._url, self._name = url, name or "model"
         self._loop = asyncio.new_event_loop()
         Thread(target=self._loop.run_forever, daemon=True).start()
-        self._session = asyncio.run_coroutine_threadsafe(_open(credentials), self._loop).result()
+        self._session = self._run(_open(credentials))
+        atexit.register(lambda: self._run(self._session.close()))
 
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
         body = msgspec.json.encode({"instances": [_instance(query) for query in queries]})
-        post = self._post(body, timeout, headers)
-        reply = asyncio.run_coroutine_threadsafe(post, self._loop).result()
+        reply = self._run(self._post(body, timeout, headers))
         try:
             # The standard parser reads NaN, so that it spoils one prediction and not the batch.
             predictions = msgspec.convert(json.loads(reply)["predictions"], list[Any])
         except (ValueError, KeyError, TypeError, RecursionError):
             raise ModelFailure(Reason.INVALID_OUTPUT, "not JSON with `predictions`") from None
         return [self._reply(prediction) for prediction in predictions]
+
+    def _run(self, work: Coroutine[None, None, _Result]) -> _Result:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def _reply(self, prediction: object) -> Reply:
         try:

@@ -45,14 +45,25 @@ def review(
     prediction: Prediction, widget: Widget, shop: Shop, unwanted: Container[str]
 ) -> tuple[Verdict, list[str], list[float]]:
     """The products to show and their scores; none if they are rejected."""
+    kept = select(prediction.product_ids, widget, shop, unwanted)
+    if not kept:
+        return Verdict.REJECTED, [], []
+    product_ids = list(kept)
+    scores = [prediction.scores[i] for i in kept.values()] if prediction.scores else []
+    untouched = product_ids == prediction.product_ids[: widget.count]
+    return Verdict.OK if untouched else Verdict.REVISED, product_ids, scores
+
+
+def select(
+    ranking: Sequence[str], widget: Widget, shop: Shop, unwanted: Container[str]
+) -> dict[str, int]:
+    """What any source may show, with its places in the ranking; nothing if that is too few."""
     kept: dict[str, int] = {}
-    position = 0
-    for position, product_id in enumerate(shop.served_ids(prediction.product_ids)):
+    served_as = shop.assortment.served_as if shop.assortment else {}
+    for position, any_id in enumerate(ranking):
+        product_id = served_as.get(any_id, any_id)
         if product_id not in unwanted and shop.allows(product_id, widget.category):
             kept.setdefault(product_id, position)
             if len(kept) == widget.count:
                 break
-    if len(kept) < widget.min_count:
-        return Verdict.REJECTED, [], []
-    scores = [prediction.scores[i] for i in kept.values()] if prediction.scores else []
-    return Verdict.OK if len(kept) > position else Verdict.REVISED, list(kept), scores
+    return kept if len(kept) >= widget.min_count else {}

@@ -1,0 +1,182 @@
+from math import inf, isfinite
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.core import BEST, CATALOG, DAY, LISTS, NOW, Replying, decider
+from understudy.gateway.review import as_reply
+from understudy.gateway.titles import BUILT_IN, build_titles
+from understudy.gateway.vocabulary import PLACEMENTS, Page, Prediction, Reason, Widget
+from understudy.store.lists import Lists
+from understudy.store.snapshot import Shop
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+
+
+def answer(reply=Reason.TIMEOUT, shop=None, curated=(), user_id="u", store="default", **widget):
+    page = Page(user_id, [Widget(**widget)], store)
+    return decider(Replying(reply), shop, curated).answer(page, inf)[0]
+
+
+def test_review_keeps_each_score_with_its_product():
+    prediction = Prediction("m", ["P1", "gone", "P1", "shoe-41", "shoe-42", "P2"], range(6))
+    found = answer(prediction, Shop(LISTS, CATALOG))
+    assert (found.product_ids, found.scores) == (["P1", "shoe", "P2"], [0, 3, 5])
+    assert found.verdict == "revised"
+
+
+def test_what_lies_past_the_count_does_not_make_a_list_revised():
+    assert answer(Prediction("m", ["P1", "P2", "P1"]), count=2).verdict == "ok"
+
+
+def test_a_short_list_is_not_padded():
+    assert answer(Prediction("m", ["P1"])).product_ids == ["P1"]
+
+
+def test_viewing_a_variant_excludes_its_entry():
+    found = answer(Prediction("m", ["shoe", "P1"]), Shop(LISTS, CATALOG), product_ids=["shoe-42"])
+    assert found.product_ids == ["P1"]
+
+
+def test_a_guest_is_asked_about_and_titled_as_related():
+    model = Replying(Prediction("m", ["P1"]))
+    (found,) = decider(model).answer(Page("", [Widget(product_ids=["A"])]), inf)
+    assert model.asked[0][0][0].placement == "related"
+    assert found.title == "Often bought together"
+
+
+def test_an_answer_from_the_products_alone_gets_no_personal_title():
+    found = answer(Prediction("m", ["P1"], from_products=True), product_ids=["A"])
+    assert found.title == "Often bought together"
+
+
+@pytest.mark.parametrize(("user_id", "placement"), [("", "buy_again"), ("u", "related")])
+def test_with_nothing_to_go_on_it_is_a_cold_start(user_id, placement):
+    found = answer(Prediction("m", ["P1"]), user_id=user_id, placement=placement)
+    assert (found.reason, found.role) == (Reason.COLD_START, None)
+
+
+def test_no_model_hears_of_a_forgotten_shopper():
+    model, shop = Replying(Reason.TIMEOUT), Shop(LISTS, forgotten=frozenset([Pseudonyms()("u")]))
+    decider(model, shop).answer(Page("u", [Widget(), Widget(product_ids=["A"])]), inf)
+    assert [query.user_id for query in model.asked[0][0]] == [""]
+
+
+@pytest.mark.parametrize(("time_left", "budget"), [(inf, 0.05), (0.03, 0.02)])
+def test_the_budget_leaves_time_to_answer(time_left, budget):
+    model = Replying(Reason.TIMEOUT)
+    decider(model).answer(Page("u", [Widget()]), time_left)
+    assert model.asked[0][1] == pytest.approx(budget)
+
+
+def test_later_ranks_fill_in_for_filtered_ones():
+    shop = Shop(LISTS, CATALOG, blocked=frozenset(["B2"]))
+    assert answer(shop=shop, count=3, exclude=["B3"]).product_ids == ["B1", "B4", "B5"]
+
+
+@pytest.mark.parametrize(
+    ("shop", "widget", "source", "title", "first"),
+    [
+        (Shop(LISTS), {}, "fallback_bestseller", "bestseller", "B0"),
+        (Shop(LISTS), {"category": "toys"}, "fallback_bestseller", "category", "B20"),
+        (Shop(Lists(NOW - 9 * DAY, {"": BEST})), {}, "fallback_bestseller", "stale", "B0"),
+        (Shop(LISTS, CATALOG), {"category": "home"}, "fallback_new_arrivals", "new_arrivals", "N1"),
+        (Shop(None, CATALOG), {"min_count": 3}, "fallback_curated", "curated", "C1"),
+        (Shop(), {}, "fallback_curated", "curated", "C1"),
+    ],
+)
+def test_the_first_source_with_enough_products_answers(shop, widget, source, title, first):
+    found = answer(shop=shop, curated=["C1", "P1", "P2"], **widget)
+    assert (found.source, found.title) == (source, BUILT_IN["en"][title])
+    assert (found.product_ids[0], found.stale) == (first, title == "stale")
+    assert (found.list_as_of is not None) == (source == "fallback_bestseller")
+
+
+@pytest.mark.parametrize("asked", [{"store": "other"}, {"category": "unheard of"}])
+def test_with_no_data_the_widget_is_hidden(asked):
+    found = answer(curated=["C1"], **asked)
+    assert (found.source, found.title, found.product_ids) == ("presentation_fallback", "", ())
+
+
+def test_a_page_makes_one_call_and_asks_for_enough_to_fill_every_widget():
+    model = Replying(Prediction("m", ["B0", "P1", "P2", "P3"]))
+    widgets = [Widget(count=2), Widget("related", count=2), Widget("buy_again", count=2)]
+    answers = decider(model).answer(Page("u", widgets), inf)
+    assert [a.product_ids for a in answers] == [["B0", "P1"], ["B1", "B2"], ["P2", "P3"]]
+    assert [[query.count for query in queries] for queries, _ in model.asked] == [[12, 16]]
+
+
+def test_titles_fall_from_region_to_language_to_default():
+    titles = build_titles({"fr": {"for_you": "Pour vous"}, "fr_CA": {"stale": "Succès"}}, "ko")
+    assert titles("FR-ca")["stale"] == "Succès"
+    assert titles("fr-CA")["for_you"] == "Pour vous"
+    assert titles("fr")["stale"] == titles("")["stale"] == "베스트셀러"
+    assert titles("en-GB") == BUILT_IN["en"]
+
+
+@pytest.mark.parametrize(("titles", "default"), [({"fr": {"typo": "x"}}, "en"), ({}, "fr")])
+def test_titles_that_could_not_be_used_are_refused(titles, default):
+    with pytest.raises(UserError):
+        build_titles(titles, default)
+
+
+products = st.sampled_from([*BEST[:4], "B20", "P1", "P2", "P3", "N1", "C1", "shoe", "shoe-41"])
+product_lists = st.lists(products | st.text(max_size=2), max_size=8)
+widgets = st.integers(1, 12).flatmap(
+    lambda count: st.builds(
+        Widget,
+        st.sampled_from(PLACEMENTS),
+        product_lists,
+        st.just(count),
+        st.integers(1, min(count, 3)),
+        st.sampled_from(["", "", "toys", "home", "{x}"]),
+        product_lists,
+    )
+)
+predictions = st.builds(
+    Prediction,
+    st.sampled_from(["m", "m", "m", "fallback_bestseller", ""]),
+    product_lists,
+    st.just(()) | st.lists(st.floats(), max_size=3),
+    st.booleans(),
+)
+shops = st.builds(
+    Shop,
+    st.sampled_from([LISTS, None]),
+    st.sampled_from([CATALOG, None]),
+    st.frozensets(products, max_size=3),
+    st.sampled_from([False, False, False, True]),
+)
+pages = st.builds(
+    Page,
+    st.sampled_from(["u", "u", ""]),
+    st.lists(widgets, min_size=1, max_size=3),
+    locale=st.text(max_size=3),
+    opt_out=st.sampled_from([False, False, False, True]),
+)
+replies = st.builds(as_reply, predictions, st.just(False)) | st.sampled_from(Reason)
+
+
+@settings(max_examples=400)
+@given(pages, shops, replies, st.sampled_from([0.005, 0.15, inf]))
+def test_the_promises_hold_for_any_request_and_reply(page, shop, reply, time_left):
+    model = Replying(reply)
+    answers = decider(model, shop, ["C1"]).answer(page, time_left)
+
+    assert not (model.asked and (page.opt_out or shop.switched_off))
+    on_page = [product for answer in answers for product in answer.product_ids]
+    assert len(on_page) == len(set(on_page))
+    for widget, found in zip(page.widgets, answers, strict=True):
+        shown = set(found.product_ids)
+        assert not shown & {*shop.blocked, *widget.exclude, *widget.product_ids}
+        assert not shop.assortment or all(CATALOG.offers(p, widget.category) for p in shown)
+        assert bool(shown) == bool(found.title) == (found.source != "presentation_fallback")
+        assert not shown or widget.min_count <= len(shown) <= widget.count
+        if found.reason is None:
+            assert found.source == "m" and shown <= set(shop.served_ids(reply.product_ids))
+            assert all(map(isfinite, found.scores))
+            assert page.user_id or found.title == "Often bought together"
+        else:
+            assert not found.scores and shown <= {*BEST, "N1", "N2", "C1"}
+            assert found.title not in [t[p] for t in BUILT_IN.values() for p in PLACEMENTS]

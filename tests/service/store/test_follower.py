@@ -1,0 +1,159 @@
+import shutil
+
+import pytest
+
+from tests.support.core import CATALOG, Clock
+from tests.support.gateway import publish
+from understudy.jobs import floor
+from understudy.store import keys, records, versions
+from understudy.store.connection import on_first_use
+from understudy.store.follower import Follower
+from understudy.store.state_folder import StateFolder
+
+
+@pytest.fixture
+def redis(redis_server):
+    return redis_server.client
+
+
+@pytest.fixture
+def start(redis_server, tmp_path):
+    def start(clock=None):
+        client = on_first_use(redis_server.url, 5)
+        follower = Follower(client, StateFolder(tmp_path / "state"), now=clock or Clock())
+        follower.poll()
+        return follower
+
+    return start
+
+
+def shop(follower, store="default"):
+    follower.poll()
+    return follower.snapshot.shop(store)
+
+
+def ranking(follower, store="default"):
+    lists = shop(follower, store).lists
+    return lists and lists.bestsellers[""]
+
+
+def block(redis, *ids, store="default", value=records.ON):
+    records.write(redis, records.BLOCK, store, value, ids)
+
+
+def test_stores_are_separate_whatever_their_names(redis, start):
+    names = ["default", "a:b", "{x}", "../up", "家电", "a%3Ab"]
+    for name in names:
+        publish(redis, [name], name)
+    follower = start()
+    assert [ranking(follower, name) for name in names] == [[name] for name in names]
+    assert ranking(follower, "unknown") is None
+
+
+def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, start):
+    publish(redis, ["A"])
+    block(redis, "A")
+    records.write(redis, records.SWITCH, "default", records.OFF)
+    follower = start()
+    redis.flushall()
+    assert ranking(follower) == ["A"]
+    publish(redis, ["B"])
+    block(redis, "B")
+    assert ranking(follower) == ["B"]
+    assert (shop(follower).blocked, shop(follower).switched_off) == ({"A", "B"}, True)
+    block(redis, "A", value=records.OFF)
+    assert shop(follower).blocked == {"B"}
+
+
+def test_it_starts_from_its_copy_while_redis_is_down(redis_server, redis, start):
+    publish(redis, ["A"])
+    publish(redis, CATALOG)
+    block(redis, "shoe-41")
+    start()
+    redis_server.kill()
+    follower = start()
+    assert (ranking(follower), shop(follower).assortment) == (["A"], CATALOG)
+    assert not shop(follower).allows("shoe")
+    assert set(follower.problems) == {"redis"}
+
+
+def test_a_block_for_all_stores_reaches_future_ones_and_the_later_record_wins(redis, start):
+    block(redis, "A", store="")
+    block(redis, "A", store="eu", value=records.OFF)
+    follower = start()
+    assert (shop(follower, "new").blocked, shop(follower, "eu").blocked) == ({"A"}, set())
+
+
+def test_blocks_hold_through_a_rollback(redis, start):
+    publish(redis, ["A"])
+    publish(redis, ["B"])
+    block(redis, "A")
+    follower = start()
+    versions.roll_back(redis, versions.LISTS, "default")
+    assert (ranking(follower), shop(follower).blocked) == (["A"], {"A"})
+
+
+def test_no_damaged_byte_of_a_release_replaces_a_good_copy(redis, start):
+    publish(redis, ["A"])
+    follower = start(clock := Clock())
+    key = keys.version("lists", "default", publish(redis, ["B"]))
+    good = redis.get(key)
+    for position in range(0, len(good), 3):
+        redis.set(key, good[:position] + bytes([good[position] ^ 0x55]) + good[position + 1 :])
+        clock.time += 10
+        assert ranking(follower) in (["A"], ["B"])
+    redis.set(key, good)
+    clock.time += 10
+    assert (ranking(follower), follower.problems) == (["B"], {})
+
+
+def test_lists_are_not_served_without_their_catalogue(redis, start):
+    publish(redis, ["A"])
+    redis.set(keys.version("catalog", "default", publish(redis, CATALOG)), b"damaged")
+    follower = start()
+    assert ranking(follower) is None and "release" in follower.problems
+
+
+@pytest.mark.parametrize("name", ["records.json.gz", "catalog.zip", "lists.zip"])
+def test_a_damaged_copy_is_not_served(redis_server, redis, start, tmp_path, name):
+    publish(redis, ["A"])
+    publish(redis, CATALOG)
+    start()
+    redis_server.kill()
+    next(tmp_path.rglob(name)).write_bytes(b"damaged")
+    assert ranking(start()) is None
+
+
+def test_a_running_follower_mends_its_copy(redis_server, redis, start, tmp_path):
+    publish(redis, ["A"])
+    follower = start()
+    redis_server.kill()
+    shutil.rmtree(tmp_path / "state")
+    follower.poll()
+    assert ranking(start()) == ["A"]
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
+
+
+def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp_path):
+    publish(redis, ["A"])
+    publish(redis, ["old"], "eu")
+    block(redis, "A", "B")
+    start()
+    redis.flushall()
+    publish(redis, ["new"], "eu")
+    block(redis, "B", value=records.OFF)
+    floor.restore(redis, tmp_path / "state")
+    shutil.rmtree(tmp_path / "state")
+    fresh = start()
+    assert (ranking(fresh), ranking(fresh, "eu"), shop(fresh).blocked) == (["A"], ["new"], {"A"})
+
+
+def test_blocking_points_out_what_the_operator_might_miss(redis):
+    publish(redis, CATALOG)
+    publish(redis, ["P1"], "eu")
+    variant, typo, elsewhere = floor.set_blocked(
+        redis, "default", ["shoe-41", "P!", "P1"], True, ""
+    )
+    assert "served as 'shoe'" in variant and "matches nothing" in typo and "'eu'" in elsewhere
+    not_blocked, stays = floor.set_blocked(redis, "default", ["shoe"], False, "")
+    assert "was not blocked" in not_blocked and "stays blocked" in stays
