@@ -1,0 +1,45 @@
+# Each target does all of its own set-up, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
+	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
+
+.PHONY: demo test lint stubs stubs-are-current lock bench redis
+
+demo: .venv/has-base
+	$(BIN)/understudy up $(ORDERS)
+
+test: .venv/has-test redis
+	$(BIN)/pytest
+
+lint: .venv/has-dev stubs-are-current
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/has-bench redis
+	$(BIN)/python -m benchmarks.speed $(ORDERS)
+
+stubs: .venv/has-dev
+	$(call PROTOC,service)
+
+stubs-are-current: .venv/has-dev
+	rm -rf .venv/stubs && mkdir .venv/stubs && $(call PROTOC,.venv/stubs)
+	diff -r -x __init__.py -x __pycache__ .venv/stubs/understudy/v1 service/understudy/v1
+
+lock: .venv/has-base
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt
+
+redis:
+	@scripts/install-redis
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.$(if $(filter base,$*),,[$*])'
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
