@@ -1,3 +1,111 @@
+"""`understudy recommend`: one call, printed for a person."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+from understudy.cli import options
+from understudy.cli.inputs import say
+from understudy.cli.listening import FILE, Number
+from understudy.cli.options import setting
+from understudy_models.errors import UserError
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from understudy.client import Answer
+
+
+@click.command()
+@click.option("--user", "user_id", default="", help="The shopper.  [default: a guest]")
+@click.option("--product", "product_ids", multiple=True, help="Being viewed; repeatable.")
+@click.option(
+    "--exclude", "exclude_product_ids", multiple=True, help="Not to be shown; repeatable."
+)
+@click.option("--placement", default="for_you", help="for_you (default), buy_again or related.")
+@click.option("--count", type=int, default=10, show_default=True, help="How many products.")
+@click.option("--min-count", type=int, default=1, help="The fewest worth showing.")
+@click.option("--category", default="", help="Only products of this category.")
+@click.option("--locale", default="", help="For the title, such as ko-KR.")
+@click.option("--opt-out", is_flag=True, help="The shopper refused personalization.")
+@options.store
+@setting("--host", default="127.0.0.1", help="The gateway's.")
+@setting("--port", type=click.IntRange(1, 65535), default=50051, help="The gateway's.")
+@click.option("--deadline-ms", type=Number(1, 600_000), default=5000, show_default=True)
+@setting("--token", "tokens", multiple=True, help="A bearer token to send.")
+@click.option("--tls", is_flag=True, help="Use TLS; --ca and --cert imply it.")
+@click.option("--ca", type=FILE, help="The CA that signed the gateway's certificate.")
+@click.option("--cert", type=FILE, help="A client certificate.")
+@click.option("--key", type=FILE, help="Its key.")
+@options.as_json
+def recommend(
+    host: str,
+    port: int,
+    deadline_ms: float,
+    tokens: tuple[str, ...],
+    tls: bool,
+    ca: Path | None,
+    cert: Path | None,
+    key: Path | None,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Ask a running gateway for one widget."""
+    import grpc
+    from google.protobuf.json_format import MessageToDict
+
+    from understudy.channels import Credentials, open_channel
+    from understudy.client import Answer
+    from understudy.serving.listener import check_token
+    from understudy.v1.recommendation_pb2 import RecommendRequest
+    from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
+
+    if bool(cert) != bool(key):
+        raise UserError("--cert and --key go together")
+    if token := next(iter(tokens), ""):
+        check_token("--token", token)
+    try:
+        request = RecommendRequest(**fields)
+    except ValueError as error:
+        raise UserError(f"the request cannot be sent: {error}") from None
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    credentials = Credentials(token, tls, ca, cert, key)
+    # Not through Client, which would hide an outage and pass over a gateway that is not ready.
+    with open_channel(grpc, target, credentials) as channel:
+        call = RecommendationServiceStub(channel).Recommend  # type: ignore[no-untyped-call]
+        try:
+            response = call(request, timeout=deadline_ms / 1000, metadata=credentials.metadata)
+        except grpc.RpcError as error:
+            absent = error.code() is grpc.StatusCode.UNAVAILABLE
+            advice = "\nIs `understudy up` or `understudy serve` running there?" if absent else ""
+            raise UserError(f"{target}: {error.code().name}: {error.details()}{advice}") from None
+    if as_json:
+        options.print_json(
+            MessageToDict(
+                response,
+                always_print_fields_with_no_presence=True,
+                preserving_proto_field_name=True,
+            )
+        )
+    else:
+        answer = Answer.of(response)
+        say([*in_words(answer, {}), f"request_id: {answer.request_id}"])
+
+
+def in_words(answer: "Answer", names: "Mapping[str, str]") -> list[str]:
+    facts = [f"source: {answer.source}"]
+    if answer.fallback_reason:
+        facts.append(f"reason: {answer.fallback_reason}")
+    if answer.list_as_of:
+        facts.append(f"week to {answer.list_as_of:%Y-%m-%d %H:%M} UTC{', stale' * answer.stale}")
+    lines = [f"{answer.title or 'Nothing to show'}  ({', '.join(facts)})"]
+    width = max(map(len, answer.product_ids), default=0)
+    for place, product_id in enumerate(answer.product_ids):
+        score = f"  {answer.scores[place]:7.3f}" if answer.scores else ""
+        line = f"{place + 1:4}. {product_id:{width}}{score}  {names.get(product_id, '')}"
+        lines.append(line.rstrip())
+    return lines
+
+
+COMMANDS: list[click.Command] = [recommend]
