@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
@@ -54,6 +55,7 @@ _SHORT_DATES = {
 }
 _NAMED_MONTHS = ["%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y"]
 _CLOCKS = [" %H:%M:%S", "T%H:%M:%S", " %H:%M", "", "T%H:%M:%S.%f", " %H:%M:%S.%f"]
+_CLOCKS += [" %I:%M:%S %p", " %I:%M %p"]
 
 
 def epoch(timestamp: str) -> str:
@@ -70,6 +72,15 @@ class Spelling:
     def local(self, timestamp: str) -> str:
         utc = self.timezone == "UTC"
         return epoch(timestamp if utc else f"timezone({text(self.timezone)}, {timestamp})")
+
+    def roughly(self, cell: str, sample: Sequence[str]) -> str:
+        """Only the sample's spelling, and with no regard to zones: several times quicker."""
+        example = next(filter(None, sample), "")
+        if re.fullmatch("[0-9]{10}", example):
+            return f"try_cast({cell} AS UINTEGER)::BIGINT"
+        if usual := self._usual_format(example):
+            return epoch(f"try_strptime({cell}, '{usual}')")
+        return self.seconds(cell, sample)
 
     def seconds(self, cell: str, sample: Sequence[str]) -> str:
         """Reads any spelling; the sample only picks the one that is tried first, being cheap."""
@@ -96,15 +107,13 @@ class Spelling:
         return f"coalesce(nullif(greatest({quick}, 0), 0), {anything})"
 
     def _usual_format(self, example: str) -> str | None:
-        days = ["%Y-%m-%d", *_SHORT_DATES[self.date_order][1:]]
-        for day, clock, zone, mark in product(days, _CLOCKS, ["", "Z", "%z", " %z"], "-/."):
+        days = ["%Y-%m-%d", *_SHORT_DATES[self.date_order]]
+        marks = [mark for mark in "-/." if mark in example[:5]]
+        for day, clock, zone, mark in product(days, _CLOCKS, ["", "Z", "%z", " %z"], marks):
             candidate = day.replace("-", mark) + clock + zone
-            if mark in example[:5]:
-                try:
-                    datetime.strptime(example, candidate)
-                    return candidate
-                except ValueError:
-                    pass
+            with suppress(ValueError):
+                datetime.strptime(example, candidate)
+                return candidate
         return None
 
 

@@ -29,14 +29,19 @@ class Engine(Protocol):
     def source(self, table: Table) -> str:
         """A relation with the table's cells as c0, c1 and so on, and a boolean `ragged`."""
 
-    def seconds(self, table: Table, column: str, spelling: dates.Spelling) -> str:
-        """An expression that reads the column of times as seconds since the epoch, or NULL."""
+    def seconds(
+        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+    ) -> str:
+        """An expression that reads the column of times as seconds since the epoch, or NULL.
+
+        A rough one may be out by the shop's distance from UTC, and NULL for unusual spellings.
+        """
 
     def numbered(self, query: str) -> str:
         """The query with each row's place in its file, from 1, as `ordinal`."""
 
 
-class Untidy(Exception):
+class Untidy(UserError):
     """A file could not be read where it lies; from now on the engine reads tidied copies."""
 
 
@@ -83,7 +88,9 @@ class DuckEngine:
         names = ", ".join(f"c{position}" for position in range(len(header)))
         return f"(SELECT *, false AS ragged FROM {relation} AS cells({names}))"
 
-    def seconds(self, table: Table, column: str, spelling: dates.Spelling) -> str:
+    def seconds(
+        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+    ) -> str:
         if table.sheet.kind == "parquet":
             at = table.layout.positions["ordered_at"]
             name, kind, *_ = self.rows(f"DESCRIBE FROM {duck.parquet_source(table.sheet.path)}")[at]
@@ -94,8 +101,9 @@ class DuckEngine:
             ):
                 return dates.epoch(f"{column}::TIMESTAMP")
             if kind.startswith(("TIMESTAMP", "DATE")):
-                return spelling.local(f"{column}::TIMESTAMP")
-        return spelling.seconds(f"{column}::VARCHAR", table.sample("ordered_at"))
+                return (dates.epoch if roughly else spelling.local)(f"{column}::TIMESTAMP")
+        read = spelling.roughly if roughly else spelling.seconds
+        return read(f"{column}::VARCHAR", table.sample("ordered_at"))
 
     def numbered(self, query: str) -> str:
         self._run("SET preserve_insertion_order = true")
@@ -124,10 +132,8 @@ class DuckEngine:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            if not self._tidy:
-                self._tidy = True
-                raise Untidy from None
-            raise UserError(
+            failure, self._tidy = (UserError if self._tidy else Untidy), True
+            raise failure(
                 f"an input is damaged, or the temporary disk is full ({type(error).__name__})"
             ) from None
 

@@ -12,7 +12,7 @@ _WRAPPED = re.compile(r"""="(.*)"|'([0-9].*)""")
 def clean_id(cell: str) -> str:
     if not cell.isascii():
         cell = unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
-    cell = cell.strip()
+    cell = cell.rstrip("\0").strip()
     wrapped = cell.startswith(("=", "'")) and _WRAPPED.fullmatch(cell)
     return wrapped[1] or wrapped[2] or "" if wrapped else cell
 

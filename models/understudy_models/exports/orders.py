@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
-from understudy_models.exports import customers, dates, lines, netting
+from understudy_models.exports import customers, dates, lines, netting, verdicts
 from understudy_models.exports.account import Account, Source, Unreadable
 from understudy_models.exports.engine import Engine, Untidy
 from understudy_models.exports.formats import Schema
@@ -37,7 +37,8 @@ class Orders:
         for layout in (table.layout for table in self._tables):
             if layout.positions["product_id"] == layout.positions.get("customer_id"):
                 raise UserError("one column cannot be both product_id and customer_id")
-        self._spelling = dates.Spelling(inputs.zone.key, inputs.date_order or self._date_order())
+        spelling = dates.Spelling(inputs.zone.key, inputs.date_order or self._date_order())
+        self._lines = lines.Lines(engine, self._tables, spelling)
 
     def latest(self) -> float | None:
         """The midnight after the last order, strays aside."""
@@ -66,8 +67,7 @@ class Orders:
         engine = self._engine
 
         def scan() -> None:
-            kept = lines.collapsed(lines.shaped(self._raw(self._tables), start, end))
-            judged = lines.judged(engine, kept, "n")
+            judged = verdicts.judged(engine, self._lines.around(start, end), start, end)
             engine.keep("judged", netting.without_repeats(judged) if self._tables[1:] else judged)
 
         _retried(scan)
@@ -88,18 +88,15 @@ class Orders:
         )
         return account
 
-    def _raw(self, tables: list[Table]) -> str:
-        return lines.raw_lines(self._engine, tables, self._spelling)
-
     def _scan(self, query: Callable[[str], str]) -> list[Any]:
-        return _retried(lambda: self._engine.rows(query(self._raw(self._tables))))
+        return _retried(lambda: self._engine.rows(query(self._lines.all())))
 
     def _date_order(self) -> str | None:
         def all_dates(table: Table) -> list[Any]:
             return self._engine.rows(
                 f"""SELECT
                 regexp_extract(CAST(raw_ordered_at AS STRING), '{dates.NUMERIC_DATE}', 0),
-                count(*) FROM ({lines.table_cells(self._engine, table, 0)}) AS cells
+                count(*) FROM ({lines.cells(self._engine, table)}) AS cells
                 WHERE raw_ordered_at IS NOT NULL GROUP BY 1"""
             )
 
@@ -116,26 +113,26 @@ class Orders:
         return order
 
     def _count(self, start: float, end: float) -> tuple[Account, bool]:
-        verdicts: Counter[str] = Counter()
+        counts: Counter[str] = Counter()
         statuses: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
         has_returns = False
         for verdict, undone, status, item_status, count, least in self._engine.rows(
             """SELECT verdict, undone, status, item_status, sum(n), min(quantity) FROM judged
             GROUP BY verdict, undone, status, item_status"""
         ):
-            verdicts[verdict] += count
+            counts[verdict] += count
             if verdict == "read":
                 has_returns |= (least or 0) < 0
                 if words := " / ".join(map(safe_to_show, filter(None, (status, item_status)))):
                     statuses[bool(undone)][words] += count
         account = Account(
             sources=_sources(self._tables),
-            lines=verdicts.total(),
-            cancelled=verdicts["read"],
-            outside_window=verdicts["outside"],
-            repeated=verdicts["repeated"],
-            blank=verdicts["blank"],
-            unreadable=sum(verdicts[verdict] for verdict in lines.UNREADABLE),
+            lines=counts.total(),
+            cancelled=counts["read"],
+            outside_window=counts["outside"],
+            repeated=counts["repeated"],
+            blank=counts["blank"],
+            unreadable=sum(counts[verdict] for verdict in verdicts.UNREADABLE),
             statuses_counted=_commonest(statuses[False], 20),
             statuses_cancelled=_commonest(statuses[True], 20),
         )
@@ -147,14 +144,18 @@ class Orders:
     def _unreadable(self, start: float, end: float) -> Iterable[Unreadable]:
         """A second pass, since numbering lines would keep the first from running in parallel."""
         for table in self._tables:
-            query = lines.unreadable(self._engine, table, self._spelling, start, end)
+            judged = verdicts.judged(
+                self._engine, self._lines.numbered(table, start, end), start, end
+            )
+            query = f"""SELECT n, verdict FROM ({judged})
+                WHERE verdict IN {tuple(verdicts.UNREADABLE)} ORDER BY n"""
             rows, passed = table.rows(), 0
             for ordinal, verdict in self._engine.rows(f"{query} LIMIT {_EXAMPLES}"):
                 line = ordinal
                 if table.sheet.kind != "parquet":
                     line, _ = next(islice(rows, ordinal - passed - 1, None), (ordinal, None))
                 passed = ordinal
-                yield Unreadable(table.name, line, lines.UNREADABLE[verdict])
+                yield Unreadable(table.name, line, verdicts.UNREADABLE[verdict])
 
     def _check_unreadable(self, account: Account) -> None:
         total, limit = account.lines - account.blank, self._inputs.max_unreadable

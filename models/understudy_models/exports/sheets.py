@@ -65,9 +65,11 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
 
 
 def _encoding(path: Path, head: bytes) -> str:
-    match = charset_normalizer.from_bytes(
-        head, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        head, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    # The library ranks by how much the text looks like prose, which ids do not.
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise UserError(
             f"{path} is not Parquet, a workbook, or text in UTF-8, UTF-16, CP949 or cp1252; "

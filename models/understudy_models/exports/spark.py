@@ -51,7 +51,9 @@ class SparkEngine:
             self._read(table).createOrReplaceTempView(self._views[table.name])
         return self._views[table.name]
 
-    def seconds(self, table: Table, column: str, spelling: dates.Spelling) -> str:
+    def seconds(
+        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+    ) -> str:
         at = table.layout.positions["ordered_at"]
         kind = dict(self._session.table(self.source(table)).dtypes)[f"c{at}"]
         if kind.startswith(("timestamp", "date")):
