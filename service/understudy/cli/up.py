@@ -1,0 +1,41 @@
+"""`understudy up`: everything on one machine."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.cli import options
+from understudy.cli.inputs import order_inputs
+from understudy.cli.listening import PORT, Number
+from understudy.cli.options import setting
+
+
+@click.command()
+@order_inputs
+@setting("--port", type=PORT, default=50051, help="For gRPC; 0 picks a free one.")
+@setting("--metrics-port", type=PORT, default=9464, help="For /metrics.")
+@setting("--preview-port", type=PORT, default=0, help="For the preview page.")
+@setting(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".understudy",
+    help="Keeps Redis's files, the models, the logs and the gateway's last good copy.",
+)
+@setting("--model-timeout-ms", type=Number(1, 4000), default=50, help="The longest wait for it.")
+@options.user_key
+def up(**given: Any) -> None:
+    """Run everything here: Redis, refresh, training, the servers and a preview page.
+
+    Without ORDERS, it makes up a sample shop.
+    """
+    from understudy.up.run import Settings, run
+
+    settings = Settings(**given)
+    if not settings.inputs.orders and (settings.inputs.catalog or settings.inputs.customer_map):
+        raise click.UsageError("--catalog and --customer-map need ORDERS")
+    run(settings)
+
+
+next(parameter for parameter in up.params if parameter.name == "orders").required = False
+COMMANDS: list[click.Command] = [up]

@@ -1,0 +1,39 @@
+"""Redis's protocol from memory, on a unix socket, for a machine with no redis-server."""
+
+import socket
+import sys
+from types import SimpleNamespace
+from typing import Any
+
+from fakeredis import TcpFakeServer
+
+
+class _Server(TcpFakeServer):
+    address_family = socket.AF_UNIX
+
+    def __init__(self, path: Any) -> None:
+        super().__init__(path)
+        self.daemon_threads = True
+        bases: Any = (_WholeReplies, self.RequestHandlerClass)  # Its handler has no public name.
+        self.RequestHandlerClass = type("Handler", bases, {})
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, _ = super().get_request()
+        return connection, ("unix", next(self.client_ids))  # It tells clients apart by address.
+
+
+class _WholeReplies:
+    """fakeredis writes without blocking, which cuts off a reply larger than the socket holds."""
+
+    def setup(self: Any) -> None:
+        def write(reply: bytes) -> None:
+            self.connection.setblocking(True)
+            self.connection.sendall(reply)
+            self.connection.setblocking(False)
+
+        super().setup()  # type: ignore[misc]
+        self.writer.writer = SimpleNamespace(write=write, flush=lambda: None)
+
+
+if __name__ == "__main__":
+    _Server(sys.argv[1]).serve_forever()
