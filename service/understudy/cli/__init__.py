@@ -1,12 +1,24 @@
 """The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from understudy.cli import bestsellers, catalog, floor, model, recommend, rollout, serve
+from understudy.cli import (
+    bestsellers,
+    catalog,
+    floor,
+    model,
+    recommend,
+    report,
+    rollout,
+    serve,
+    status,
+    up,
+)
 from understudy.cli.config_file import read_defaults
 from understudy.cli.options import printable
 from understudy_models.errors import UserError
@@ -47,7 +59,7 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
 
 
 model.model.add_command(serve.serve_model)
-for _module in (bestsellers, catalog, floor, model, recommend, rollout, serve):
+for _module in (bestsellers, catalog, floor, model, recommend, report, rollout, serve, status, up):
     for _command in _module.COMMANDS:
         _register(understudy, _command, [])
 
@@ -59,7 +71,9 @@ def main(**arguments: Any) -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        _fail(error.format_message(), error.exit_code)
+        # A stray argument is not echoed: after `--token A B`, it is a secret.
+        message = re.sub(r"(?s)(unexpected extra arguments?) \(.*", r"\1", error.format_message())
+        _fail(message, error.exit_code)
     except (UserError, OSError) as error:
         _fail(str(error), 1)
     except click.Abort:

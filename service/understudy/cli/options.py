@@ -12,7 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
     """For what can be configured once. Use `click.option` for what concerns one run alone."""
     variable = "UNDERSTUDY_" + flag.removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, *names, envvar=variable, **{"show_default": True, **attributes})
+    # Where there is no default of ours, --help would show the file's value, which may be a secret.
+    attributes.setdefault("show_default", "default" in attributes)
+    return click.option(flag, *names, envvar=variable, **attributes)
 
 
 def group_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:

@@ -24,7 +24,7 @@ def shadow(redis_url: str, store: str) -> None:
 
 
 @rollout.command()
-@click.argument("percent", type=Number(0, 100, min_open=True))
+@click.argument("percent", type=Number(0.01, 100))
 @_place
 def canary(percent: float, redis_url: str, store: str) -> None:
     """Show the candidate's answers to this share of shoppers."""

@@ -1,5 +1,6 @@
 """A model that speaks ModelService."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -70,8 +71,9 @@ def _failure(code: grpc.StatusCode, details: str) -> ModelFailure:
     """The model's own text is left out of it: that could quote a shopper's id."""
     if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "received message larger" in details:
         return ModelFailure(Reason.INVALID_OUTPUT, "the reply is too large")
-    if code is grpc.StatusCode.UNAVAILABLE and "failed to connect" in details:
-        return ModelFailure(Reason.MODEL_ERROR, "cannot connect", never_connected=True)
+    if code is grpc.StatusCode.UNAVAILABLE and re.search("failed to connect|all backends", details):
+        hint = ": its certificate is not trusted" if re.search("certif|verif", details) else ""
+        return ModelFailure(Reason.MODEL_ERROR, f"cannot connect{hint}", never_connected=True)
     return ModelFailure(_REASONS.get(code, Reason.MODEL_ERROR), f"gRPC {code.name}")
 
 

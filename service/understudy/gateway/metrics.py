@@ -5,7 +5,6 @@ from itertools import product
 from prometheus_client import Counter, Gauge, Histogram
 
 from understudy.gateway.vocabulary import FALLBACK_SOURCES, PLACEMENTS, ROLES, Reason, Verdict
-from understudy.store.follower import PROBLEMS
 from understudy.store.shopper_events import TYPES
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
@@ -69,8 +68,6 @@ model_seconds = Histogram(
 breaker_state = _worst("breaker_state", "0 closed, 1 half open, 2 open.", "model")
 redis_up = Gauge("understudy_redis_up", "Whether Redis answers.", multiprocess_mode="livemin")
 problem = _worst("problem", "1 while the gateway cannot use this.", "what")
-for _what in PROBLEMS:
-    problem.labels(_what)
 lists_held = Gauge("understudy_lists_held", "Stores with a list.", multiprocess_mode="livemin")
 list_age = _worst("list_age_seconds", "Time since the list's week ended.", "store")
 list_stale = _worst("list_stale", "1 if the list is past the age limit.", "store")
@@ -79,3 +76,8 @@ switched_off = _worst("switched_off", "1 while the model is switched off.", "sto
 blocked_products = _worst("blocked_products", "Ids that are blocked.", "store")
 rollout_stage = _worst("rollout_stage", "0 off, 1 shadow, 2 canary, 3 live.", "store")
 rolled_back = _worst("rollout_rolled_back", "1 after an automatic rollback.", "store")
+
+# Last, so that a scrape which has it has every counter. `understudy report` finds restarts by it.
+Gauge(
+    "understudy_start_time_seconds", "When the counters began at 0.", multiprocess_mode="min"
+).set_to_current_time()

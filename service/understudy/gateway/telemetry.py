@@ -77,6 +77,10 @@ class Telemetry:
                 "model_call_failed", model=role, reason=failure.reason, detail=str(failure)
             )
 
+    def report_user_key(self, problems: Mapping[str, str]) -> None:
+        self._log.track("user_key", problems)
+        metrics.problem.labels("user_key").set(bool(problems))
+
     def report_state(
         self, follower: Follower, fallback: Fallback, breakers: Mapping[str, Breaker]
     ) -> None:

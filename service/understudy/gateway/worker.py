@@ -78,7 +78,7 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
             rollout = RolloutWatch(settings.candidate_name, decider, redis, log)
             every(1, rollout.judge, log)
         recorder = Recorder(redis, decider.snapshot, pseudonyms)
-        every(5, lambda: log.track("user_key", user_key_problems(redis, pseudonyms)), log)
+        every(5, lambda: telemetry.report_user_key(user_key_problems(redis, pseudonyms)), log)
 
         pool = Pool(settings.max_waiting * len(models) + _SPARE_THREADS)
         server = GrpcServer(listener, _SERVICE, pool, _MAX_REQUEST_BYTES)

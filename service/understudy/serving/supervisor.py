@@ -39,6 +39,8 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="understudy-metrics-")
         )
+        # gRPC's core writes to standard error from its I/O threads, which a blocked pipe would stop.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         metrics_port = _serve_metrics(listener)
         log = stack.enter_context(EventLog())
         workers: list[BaseProcess] = []

@@ -1,6 +1,7 @@
 """Operators' decisions as timestamped records. The latest wins, and a missing one lifts nothing."""
 
 import math
+import re
 import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -31,6 +32,16 @@ class Record(msgspec.Struct, frozen=True):
     at: float
     by: str
     note: str = ""
+
+    def __post_init__(self) -> None:
+        """Damage that is still JSON is refused here, before it can reach a snapshot or the disk."""
+        pattern, text = {
+            FORGET: (r"[0-9]{1,20}", self.subject),
+            ROLLOUT: (r"off|shadow|live|canary [0-9]+(\.[0-9]+)?", self.value),
+            ROLLOUT_CLAIM: (r"[0-9]+\.[0-9]+", self.note),
+        }.get(self.kind, (r"on|off|published|refused", self.value))
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"not a {self.kind} record")
 
     @property
     def field(self) -> str:
