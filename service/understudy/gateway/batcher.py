@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from understudy.gateway.breaker import Breaker
 from understudy.gateway.vocabulary import Query, Reason, Reply
@@ -12,6 +12,8 @@ from understudy.gateway.vocabulary import Query, Reason, Reply
 Headers = tuple[tuple[str, str], ...]
 
 BATCH_SIZE = 64
+LONGEST_QUEUE = 128  # Past this, the server needs the time that asking would take.
+_LINGER_STEP, _LONGEST_LINGER = 0.0005, 0.002
 # A call that has used this share of the timeout no longer holds up the next one.
 _STAGGER = 0.1
 _SENDERS = 12  # Enough that one is free while a timeout's worth of staggered calls hang.
@@ -28,6 +30,16 @@ class Transport(Protocol):
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
         """Returns or raises ModelFailure within `timeout` seconds."""
+
+
+class Load(NamedTuple):
+    """Calls that the server has yet to start on, and those that it has started and not finished."""
+
+    queued: Callable[[], int]
+    in_handlers: Callable[[], int]
+
+
+_IDLE = Load(int, int)
 
 
 class Ticket:
@@ -50,10 +62,11 @@ class Batcher:
         timeout: float,
         max_waiting: int,
         on_call: Callable[[float, ModelFailure | None], None],
+        load: Load = _IDLE,
     ) -> None:
         self.breaker = breaker
         self._transport, self._timeout, self._max_waiting = transport, timeout, max_waiting
-        self._on_call = on_call
+        self._on_call, self._load = on_call, load
         self._queue: SimpleQueue[Ticket] = SimpleQueue()
         self._waiting: set[Ticket] = set()
         self._turn = Lock()
@@ -62,7 +75,8 @@ class Batcher:
             Thread(target=self._send_forever, daemon=True).start()
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        if len(self._waiting) >= self._max_waiting:
+        behind = self._load.queued() + self._working()
+        if len(self._waiting) >= self._max_waiting or behind > LONGEST_QUEUE:
             return [Reason.OVERLOADED] * len(queries)
         permit = self.breaker.admit()
         if permit is None:
@@ -88,12 +102,22 @@ class Batcher:
         tickets = [self._queue.get()]
         if self._queue.qsize() < BATCH_SIZE:
             self._latest_call.wait(self._latest_start + self._timeout * _STAGGER - time.monotonic())
+        self._linger()
         size = len(tickets[0].queries)
         while size < BATCH_SIZE and not self._queue.empty():
             tickets.append(self._queue.get())
             size += len(tickets[-1].queries)
         now = time.monotonic()
         return [ticket for ticket in tickets if ticket.deadline > now]
+
+    def _linger(self) -> None:
+        """Lets calls that the server is working on join the batch. With none, it does not wait."""
+        until = time.monotonic() + _LONGEST_LINGER
+        while self._working() > 0 and self._queue.qsize() < BATCH_SIZE and time.monotonic() < until:
+            time.sleep(_LINGER_STEP)
+
+    def _working(self) -> int:
+        return self._load.in_handlers() - len(self._waiting)
 
     def _send(self, tickets: list[Ticket]) -> None:
         queries = [query for ticket in tickets for query in ticket.queries]

@@ -8,7 +8,7 @@ from functools import partial
 
 from understudy.channels import Credentials
 from understudy.gateway import metrics
-from understudy.gateway.batcher import Batcher, Transport
+from understudy.gateway.batcher import Batcher, Load, Transport
 from understudy.gateway.breaker import Breaker
 from understudy.gateway.decision import Decider, Model
 from understudy.gateway.fallback import Fallback
@@ -19,7 +19,7 @@ from understudy.gateway.service import Service
 from understudy.gateway.settings import Settings
 from understudy.gateway.telemetry import Telemetry
 from understudy.gateway.titles import build_titles
-from understudy.gateway.vocabulary import CANDIDATE, CURRENT
+from understudy.gateway.vocabulary import CANDIDATE, CURRENT, ROLES
 from understudy.serving.event_log import STDOUT, EventLog
 from understudy.serving.grpc_server import GrpcServer
 from understudy.serving.listener import Listener
@@ -29,10 +29,10 @@ from understudy.store.follower import POLL_SECONDS, Follower
 from understudy.store.shopper_events import user_key_problems
 from understudy.store.snapshot import ConfiguredFloor
 from understudy.store.state_folder import StateFolder
-from understudy.v1.recommendation_pb2_grpc import add_RecommendationServiceServicer_to_server
+from understudy.v1.recommendation_pb2 import DESCRIPTOR
 from understudy_models.pseudonyms import Pseudonyms
 
-_SERVICE = "understudy.v1.RecommendationService"
+_SERVICE = DESCRIPTOR.services_by_name["RecommendationService"]
 _MAX_REQUEST_BYTES = 4 * 2**20
 _REDIS_TIMEOUT = 0.5
 _SPARE_THREADS = 64  # For fallbacks, health checks and events while the others wait for a model.
@@ -57,7 +57,10 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-gateway"))
             on_answer = annotate_span
         telemetry = Telemetry(stack.enter_context(EventLog(STDOUT)), log, on_answer)
-        models, breakers = _models(settings, telemetry, traced=bool(listener.otlp_endpoint))
+        pool = Pool(settings.max_waiting * len(ROLES) + _SPARE_THREADS)
+        server = GrpcServer(listener, _SERVICE, pool, _MAX_REQUEST_BYTES)
+        load = Load(queued=server.watch_backlog().length, in_handlers=lambda: pool.unfinished)
+        models, breakers = _models(settings, telemetry, load, traced=bool(listener.otlp_endpoint))
         pseudonyms = Pseudonyms(settings.user_key)
         titles = build_titles(settings.titles, settings.default_locale)
         fallback = Fallback(titles, settings.curated, settings.stale_after_days * 86400, time.time)
@@ -80,10 +83,7 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
         recorder = Recorder(redis, decider.snapshot, pseudonyms)
         every(5, lambda: telemetry.report_user_key(user_key_problems(redis, pseudonyms)), log)
 
-        pool = Pool(settings.max_waiting * len(models) + _SPARE_THREADS)
-        server = GrpcServer(listener, _SERVICE, pool, _MAX_REQUEST_BYTES)
-        service = Service(decider, telemetry, recorder, rollout, log)
-        add_RecommendationServiceServicer_to_server(service, server.server)  # type: ignore[no-untyped-call]
+        server.add(Service(decider, telemetry, recorder, rollout, log))
 
         def report() -> None:
             telemetry.report_state(follower, fallback, breakers)
@@ -97,7 +97,7 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
 
 
 def _models(
-    settings: Settings, telemetry: Telemetry, traced: bool
+    settings: Settings, telemetry: Telemetry, load: Load, traced: bool
 ) -> tuple[dict[str, Model], dict[str, Breaker]]:
     models: dict[str, Model] = {}
     breakers = {}
@@ -118,7 +118,7 @@ def _models(
         breakers[role] = Breaker(time.monotonic, cool_down)
         metrics.model_seconds.labels(role)
         on_call = partial(telemetry.model_called, role)
-        batcher = Batcher(transport, breakers[role], timeout, settings.max_waiting, on_call)
+        batcher = Batcher(transport, breakers[role], timeout, settings.max_waiting, on_call, load)
         models[role] = TracedModel(batcher) if traced else batcher
     return models, breakers
 

@@ -19,11 +19,11 @@ from understudy.store.connection import REDIS_ERRORS, on_first_use
 from understudy.store.follower import POLL_SECONDS, Follower
 from understudy.store.shopper_events import user_key_problems
 from understudy.store.snapshot import Snapshot
-from understudy.v1.model_pb2_grpc import add_ModelServiceServicer_to_server
+from understudy.v1.model_pb2 import DESCRIPTOR
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 
-_SERVICE = "understudy.v1.ModelService"
+_SERVICE = DESCRIPTOR.services_by_name["ModelService"]
 _MAX_REQUEST_BYTES = 64 * 2**20  # A full batch of the largest requests that the gateway accepts.
 _REDIS_TIMEOUT = 0.5
 
@@ -55,8 +55,7 @@ def running(
         raise UserError(next(iter(models.problems.values())))
 
     server = GrpcServer(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES)
-    service = Service(models, pseudonyms, views, purchases, log)
-    add_ModelServiceServicer_to_server(service, server.server)  # type: ignore[no-untyped-call]
+    server.add(Service(models, pseudonyms, views, purchases, log))
     announced: dict[str, str] = {}
 
     def refresh() -> None:

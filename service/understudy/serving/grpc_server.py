@@ -1,17 +1,23 @@
 """A gRPC server with health, reflection, authentication and a graceful end."""
 
 import hmac
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
 
 import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from understudy.channels import Credentials
+from understudy.serving.backlog import Backlog
 from understudy.serving.listener import Listener
-from understudy.serving.supervisor import GRACE_SECONDS
+from understudy.serving.supervisor import GRACE_SECONDS, SCRATCH
 from understudy.serving.threads import Pool
+from understudy_models.errors import UserError
 
 LIVENESS = "liveness"  # A health service name that is SERVING for as long as the worker lives.
 _SERVING = health_pb2.HealthCheckResponse.SERVING
@@ -19,17 +25,17 @@ _NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
 
 
 class GrpcServer:
-    """Add the service to `server`, then enter."""
+    """Add the service's implementation, then enter."""
 
     def __init__(
-        self, listener: Listener, service: str, pool: Pool, max_request_bytes: int
+        self, listener: Listener, service: ServiceDescriptor, pool: Pool, max_request_bytes: int
     ) -> None:
         self._listener, self._service = listener, service
         interceptors: list[Any] = [_TokenCheck(listener.tokens)] if listener.tokens else []
         if listener.otlp_endpoint:
             from understudy.serving.tracing import ServerSpans
 
-            interceptors.append(ServerSpans(service))
+            interceptors.append(ServerSpans(service.full_name))
         options = {
             "grpc.max_receive_message_length": max_request_bytes,
             # A connection sticks to one worker, so ending it now and then evens the load.
@@ -38,16 +44,16 @@ class GrpcServer:
             "grpc.http2.min_ping_interval_without_data_ms": 1000,
             "grpc.enable_channelz": 0,
         }
-        self.server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
-        self._servers = [self.server]
+        self._server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
+        self._servers = [self._server]
         address = listener.address(listener.port)
         if listener.tls_cert and listener.tls_key:
             identity = (listener.tls_key.read_bytes(), listener.tls_cert.read_bytes())
             client_ca = listener.tls_client_ca.read_bytes() if listener.tls_client_ca else None
             tls = grpc.ssl_server_credentials([identity], client_ca, bool(client_ca))
-            self.server.add_secure_port(address, tls)
+            self._server.add_secure_port(address, tls)
         else:
-            self.server.add_insecure_port(address)
+            self._server.add_insecure_port(address)
         if listener.health_port:
             self._servers.append(grpc.server(cast(Any, Pool(4))))
             self._servers[-1].add_insecure_port(listener.address(listener.health_port))
@@ -56,11 +62,35 @@ class GrpcServer:
         self.set_ready(False)
         for server in self._servers:
             health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        names = [service, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(names, self.server)
+        names = [service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
+
+    def watch_backlog(self) -> Backlog:
+        """Call before `add`. The socket is in the supervisor's folder, which only we can enter."""
+        address = f"unix:{os.environ[SCRATCH]}/{os.getpid()}"
+        try:
+            self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise UserError(f"cannot listen on {address}: set TMPDIR to a short path") from None
+        backlog = Backlog(address, Credentials(next(iter(self._listener.tokens), "")))
+        self._server.add_generic_rpc_handlers([backlog])
+        return backlog
+
+    def add(self, implementation: object) -> None:
+        """As a generic handler: its calls then share one queue, and health checks pass it."""
+        handlers = {
+            method.name: grpc.unary_unary_rpc_method_handler(
+                getattr(implementation, method.name),
+                GetMessageClass(method.input_type).FromString,
+                GetMessageClass(method.output_type).SerializeToString,
+            )
+            for method in self._service.methods
+        }
+        service = grpc.method_handlers_generic_handler(self._service.full_name, handlers)
+        self._server.add_generic_rpc_handlers([service])
 
     def set_ready(self, ready: bool) -> None:
-        for name in (health.OVERALL_HEALTH, self._service):
+        for name in (health.OVERALL_HEALTH, self._service.full_name):
             self._health.set(name, _SERVING if ready else _NOT_SERVING)
 
     def __enter__(self) -> Self:

@@ -19,6 +19,7 @@ from understudy.serving.listener import Listener, reserve
 from understudy_models.errors import UserError
 
 GRACE_SECONDS = 5
+SCRATCH = "PROMETHEUS_MULTIPROC_DIR"  # Names a private folder that lasts as long as the server.
 _RESTART_PAUSE = 1.0  # Between replacements, so that a crash loop cannot take the machine.
 
 
@@ -36,10 +37,8 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
         if listener.health_port:
             stack.enter_context(reserve("--health-port", listener.host, listener.health_port))
         # Not in the state folder: a full disk under a memory-mapped file would crash the workers.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="understudy-metrics-")
-        )
-        # gRPC's core writes to standard error from its I/O threads, which a blocked pipe would stop.
+        os.environ[SCRATCH] = stack.enter_context(tempfile.TemporaryDirectory(prefix="understudy-"))
+        # gRPC's core logs from its I/O threads, which a blocked pipe would then stop.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         metrics_port = _serve_metrics(listener)
         log = stack.enter_context(EventLog())
