@@ -1,0 +1,62 @@
+"""On-time answers against offered load, up to and past what the gateway can carry."""
+
+from collections import Counter
+
+from benchmarks.speed.load import drive
+from understudy.v1 import recommendation_pb2 as pb
+
+DEADLINE = 0.15
+SECONDS = 4
+
+
+def overload(bench, chart, shares=(0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5)):
+    messages = [request.SerializeToString() for request in bench.requests()]
+    with bench.ours() as ours:
+        capacity = ours.measure(bench.requests()).per_second
+        points = []
+        for share in shares:
+            offered = capacity * share
+
+            def rate(at, offered=offered):
+                return offered if at < SECONDS else capacity / 4
+
+            run = drive(ours.gateway.port, messages, SECONDS + 2, rate=rate)
+            outcomes = [(due, _outcome(latency, body)) for due, latency, body in run.calls]
+            steady = Counter(outcome for due, outcome in outcomes if 1 <= due < SECONDS)
+            late = steady.pop("late or failed", 0)
+            troubled = [
+                due for due, outcome in outcomes if outcome not in ("personal", "COLD_START")
+            ]
+            recovery = max([SECONDS, *troubled]) - SECONDS
+            points.append(
+                (offered, steady.total() / (SECONDS - 1), steady["personal"] / (SECONDS - 1))
+            )
+            print(
+                "offered {:6.0f}/s  on time {:6.0f}/s  personal {:6.0f}/s".format(*points[-1]),
+                f" late or failed {late:5}  all personal again after {recovery:.2f} s ",
+                dict(steady),
+            )
+    if chart:
+        _plot(points, chart)
+
+
+def _outcome(latency, body):
+    if not body or latency > DEADLINE:
+        return "late or failed"
+    reason = pb.RecommendResponse.FromString(body).fallback_reason
+    return pb.FallbackReason.Name(reason).removeprefix("FALLBACK_REASON_") if reason else "personal"
+
+
+def _plot(points, path):
+    from matplotlib.figure import Figure
+
+    offered, on_time, personal = zip(*points, strict=True)
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, max(offered)], [0, max(offered)], ":", color="gray", label="offered")
+    axes.plot(offered, on_time, "o-", label="answered within 150 ms")
+    axes.plot(offered, personal, "s-", label="of which personal")
+    axes.set(xlabel="Offered requests per second, one core", ylabel="Answers per second")
+    axes.set(xlim=(0, None), ylim=(0, max(on_time) * 1.25))
+    axes.legend(loc="upper left")
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,130 @@
+"""Everything else that users do, each beside the plain request of the same run."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from threading import Timer
+
+import psutil
+
+from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, Stack
+from tests.support.gateway import assortment, publish
+from tests.support.processes import UNDERSTUDY, free_port
+from understudy.store import keys, versions
+from understudy.store.lists import Lists
+from understudy.v1 import recommendation_pb2 as pb
+
+
+def width(bench):
+    for part in (_requests, _http_model, _workers, _start_up, _stores, _large_catalog):
+        part(bench)
+
+
+def _show(title, figures):
+    print(f"{title:<42}{figures}")
+
+
+def _requests(bench):
+    shapes = {
+        "plain": {},
+        "count 100": {"count": 100},
+        "1,000 exclusions": {"exclude_product_ids": bench.products[:1000]},
+        "a category of 1%": {"category": "c7"},
+        "buy_again": {"placement": "buy_again"},
+        "related to a cart of 5": {"placement": "related", "product_ids": bench.products[50:55]},
+    }
+    with bench.ours() as ours:
+        for title, fields in shapes.items():
+            _show(title, ours.measure(bench.requests(**fields)))
+        with ours.frozen():
+            for title, fields in list(shapes.items())[:4]:
+                _show(f"{title}, frozen", ours.measure(bench.requests(**fields), source=FALLBACK))
+
+
+def _http_model(bench):
+    model = bench.script("http_model", "{}", *bench.products[:20])
+    gateway = bench.gateway(f"http://127.0.0.1:{model.port}/")
+    stack = Stack(gateway, model, bench.redis, "model")
+    _show("an HTTP model that does no work", stack.measure(bench.requests()))
+    _show("the same, a lone request", stack.measure(bench.requests(), in_flight=1))
+    gateway.kill()
+    model.kill()
+
+
+def _workers(bench):
+    for workers in (1, 2):
+        gateway = bench.gateway(_no_model(), "--workers", workers, cores=(SERVER_CORE, CLIENT_CORE))
+        time.sleep(1)
+        stack = Stack(gateway, None, bench.redis, FALLBACK)
+        figures = stack.measure(bench.requests(), in_flight=128, links=8)
+        _show(f"{workers} worker(s) on both cores, fallbacks", figures)
+        gateway.kill()
+
+
+def _start_up(bench):
+    def to_first_answer():
+        began = time.perf_counter()
+        gateway = bench.gateway(_no_model())
+        gateway.recommend()
+        took = time.perf_counter() - began
+        gateway.kill()
+        return took
+
+    def help_text():
+        began = time.perf_counter()
+        subprocess.run([*UNDERSTUDY, "--help"], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    for title, timed in {"start to first answer": to_first_answer, "--help": help_text}.items():
+        _show(title, f"{statistics.median(timed() for _ in range(5)):7.2f} s")
+
+
+def _stores(bench):
+    names = [f"s{n}" for n in range(100)]
+    lists = Lists.decode(
+        versions.live(bench.redis.client, "lists", "default").part(versions.SERVED)
+    )
+    models = bench.folder / "many-models"
+    shutil.rmtree(models, ignore_errors=True)
+    for name in names:
+        publish(bench.redis.client, lists, name)
+        shutil.copytree(bench.models / "default", models / name, copy_function=os.link)
+    with bench.ours(models) as ours:
+        requests = [
+            pb.RecommendRequest(user_id=user, store=names[n % 100])
+            for n, user in enumerate(bench.shoppers)
+        ]
+        _show("100 stores", ours.measure(requests))
+
+
+def _large_catalog(bench):
+    redis, gateway = bench.redis.client, bench.gateway(_no_model())
+    stack = Stack(gateway, None, bench.redis, FALLBACK)
+    worker = max(psutil.Process(gateway.process.pid).children(), key=psutil.Process.num_threads)
+    before = worker.memory_info().rss / 1e6
+    products = [f"SKU-{n:08}" for n in range(500_000)]
+    catalog = assortment({p: f"category {n % 500}" for n, p in enumerate(products)})
+    by_category = {f"category {n}": products[n::500][:400] for n in range(500)}
+    lists = Lists(time.time(), {"": products[:2000]} | by_category)
+    for _ in range(2):
+        publish(redis, catalog, "large")
+        publish(redis, lists, "large")
+    gateway.until(lambda answer: answer.items, store="large")
+    requests, steady = [pb.RecommendRequest(store="large")], {"rate": lambda _: 400}
+    _show("500,000 products, fallbacks at 400/s", stack.measure(requests, **steady))
+    _show(
+        "memory per worker", f"{worker.memory_info().rss / 1e6:7.0f} MB ({before:.0f} without them)"
+    )
+    # Switching between kept versions makes the gateway load both anew, and costs this process little.
+    heads = {
+        keys.head(k, "large"): versions.kept_ids(redis, k, "large")[1] for k in ("catalog", "lists")
+    }
+    Timer(0.6, lambda: redis.hset(keys.HEADS, mapping=heads)).start()
+    _show("the same while a release loads", stack.measure(requests, seconds=1.5, **steady))
+    gateway.kill()
+
+
+def _no_model():
+    return f"grpc://127.0.0.1:{free_port()}"
