@@ -20,7 +20,8 @@ from understudy_models.errors import UserError
 POLL_SECONDS = 0.25
 _RETRY_CORRUPT_SECONDS = 5
 # Keys of `Follower.problems`.
-REDIS, RELEASE, STATE_FOLDER, CONFIG = PROBLEMS = ("redis", "release", "state_folder", "config")
+PROBLEMS = ("redis", "redis_emptied", "release", "state_folder", "config")
+REDIS, REDIS_EMPTIED, RELEASE, STATE_FOLDER, CONFIG = PROBLEMS
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Follower:
         self._redis, self._folder, self._read_configured, self._now = redis, folder, configured, now
         self._configured = configured()
         self._records_token: bytes | None = None
+        self._records_lost = False
         self._corrupt: dict[str, tuple[float, str]] = {}  # by version id: when found, and what
         self._records, saved, damaged = folder.load() if folder else ([], [], [])
         self._held = {(v.manifest.kind, v.manifest.store): _decode(v) for v in saved}
@@ -53,7 +55,11 @@ class Follower:
         except UserError as error:
             problems[CONFIG] = str(error)
         try:
-            self._take_changes(self._redis())
+            redis = self._redis()
+            heads = self._read_heads_and_records(redis)
+            self._take_versions(redis, heads)
+            if self._records_lost or self._held.keys() - heads.keys():
+                problems[REDIS_EMPTIED] = "Redis has lost data; `understudy restore` puts it back"
         except REDIS_ERRORS as error:
             self._records_token = None
             problems[REDIS] = str(error)
@@ -70,16 +76,19 @@ class Follower:
             self.snapshot = self._build()
         self.problems = problems
 
-    def _take_changes(self, redis: Redis) -> None:
+    def _read_heads_and_records(self, redis: Redis) -> dict[tuple[str, str], str]:
         stored = cast(dict[bytes, bytes], redis.hgetall(keys.HEADS))
         token = stored.pop(keys.RECORDS_HEAD.encode(), b"")
         if token != self._records_token:
-            self._merge(records.read(redis))
-            self._records_token = token
-        heads = {
+            found = records.read(redis)
+            self._merge(found)
+            self._records_token, self._records_lost = token, found != self._records
+        return {
             keys.parse_head(field.decode(errors="replace")): version_id.decode(errors="replace")
             for field, version_id in stored.items()
         }
+
+    def _take_versions(self, redis: Redis, heads: dict[tuple[str, str], str]) -> None:
         self._corrupt = {
             version_id: (found, what)
             for version_id, (found, what) in self._corrupt.items()
