@@ -16,7 +16,7 @@ class TracedModel:
         self._model = model
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        if trace.get_current_span().is_recording():
+        if trace.get_current_span().get_span_context().is_valid:
             queries[0].trace = context.get_current()
         return self._model.ask(queries, budget)
 
@@ -33,8 +33,10 @@ class TracedTransport:
     ) -> list[Reply]:
         carrier: dict[str, str] = dict(headers)
         links: list[trace.Link] = []
+        callers = [query.trace for query in queries if query.trace]
         with ExitStack() as spans:
-            for caller in (query.trace for query in queries if query.trace):
+            # A choice not to sample travels too, or the model would start a trace of its own.
+            for caller in list(filter(_is_sampled, callers)) or callers[:1]:
                 attributes = {"understudy.batch_size": len(queries)}
                 span = spans.enter_context(
                     tracer.start_as_current_span(
@@ -46,6 +48,10 @@ class TracedTransport:
                     # Without the caller's baggage, which is not the other shoppers' to share.
                     propagate.inject(carrier, trace.set_span_in_context(span, context.Context()))
             return self._transport.predict(queries, timeout, tuple(carrier.items()))
+
+
+def _is_sampled(caller: context.Context) -> bool:
+    return trace.get_current_span(caller).get_span_context().trace_flags.sampled
 
 
 def annotate_span(request_id: str, answer: Answer) -> None:

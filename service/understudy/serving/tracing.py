@@ -1,6 +1,7 @@
 """OpenTelemetry spans for a server's calls. Imported only when an endpoint is configured."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,8 +9,10 @@ import grpc
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
+
+from understudy.serving.event_log import EventLog
 
 tracer = trace.get_tracer("understudy")
 
@@ -18,12 +21,27 @@ tracer = trace.get_tracer("understudy")
 def exporting(endpoint: str, service_name: str) -> Iterator[None]:
     provider = TracerProvider(resource=Resource.create({SERVICE_NAME: service_name}))
     url = endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url, timeout=1)))
-    trace.set_tracer_provider(provider)
-    try:
-        yield
-    finally:
-        provider.shutdown()
+    # Its lines quote the URL, which can hold a secret, and some are written on a request's thread.
+    logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
+    with EventLog() as log:
+        provider.add_span_processor(BatchSpanProcessor(_Exporter(url, log)))
+        trace.set_tracer_provider(provider)
+        try:
+            yield
+        finally:
+            provider.shutdown()
+
+
+class _Exporter(OTLPSpanExporter):
+    def __init__(self, url: str, log: EventLog) -> None:
+        super().__init__(url, timeout=1)
+        self._log = log
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = super().export(spans)
+        problem = {"tracing": "--otlp-endpoint is out of reach, or refuses the spans"}
+        self._log.track("tracing", {} if result is SpanExportResult.SUCCESS else problem)
+        return result
 
 
 class ServerSpans(grpc.ServerInterceptor):
