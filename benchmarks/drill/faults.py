@@ -1,0 +1,222 @@
+"""The faults. Each does its harm, lets traffic meet it, mends it and waits for recovery."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import grpc
+
+from benchmarks.drill import shop
+from benchmarks.drill.model import MOODS, NAME
+from benchmarks.drill.operators import Operator
+from benchmarks.drill.stage import NO_FULL_DISK, DrilledGateway, Stage
+from tests.support.processes import eventually
+from understudy.jobs import floor
+from understudy.store import versions
+from understudy.store.connection import connected
+from understudy.store.lists import Lists
+from understudy.v1.recommendation_pb2 import RecommendRequest
+
+Faults = dict[str, Callable[[], None]]
+
+
+class ModelFaults:
+    def __init__(self, stage: Stage, rng: random.Random) -> None:
+        self.seconds_to_recover: list[float] = []
+        self._stage, self._rng = stage, rng
+
+    def all(self) -> Faults:
+        model, set_mood = self._stage.model, self._stage.mood.write_text
+        pairs = {"killed": (model.kill, model.start), "frozen": (model.freeze, model.thaw)}
+        pairs |= {mood: (partial(set_mood, mood), partial(set_mood, "")) for mood in MOODS}
+        return {f"model {name}": partial(self._spell, *pair) for name, pair in pairs.items()}
+
+    def _spell(self, harm: Callable[[], object], mend: Callable[[], object]) -> None:
+        time.sleep(self._rng.uniform(2, 5))
+        harm()
+        time.sleep(self._rng.uniform(0.3, 4))
+        mend()
+        mended = time.monotonic()
+        # A gateway may be restarting, so one of the two is enough here.
+        eventually(lambda: any(map(_is_personal, self._stage.gateways)))
+        self.seconds_to_recover.append(time.monotonic() - mended)
+
+
+class LogFaults:
+    def __init__(self, stage: Stage, rng: random.Random) -> None:
+        self._stage, self._rng = stage, rng
+
+    def all(self) -> Faults:
+        return {"log pipe blocked": self._block}
+
+    def _block(self) -> None:
+        with self._rng.choice(self._stage.gateways).log_blocked():
+            time.sleep(25)
+        time.sleep(5)
+
+
+class StoreFaults:
+    """Redis, the state folders and the gateways: one fault at a time, since a gateway that has
+    lost both Redis and its own copy has nothing to be honest with."""
+
+    def __init__(self, stage: Stage, operator: Operator, rng: random.Random) -> None:
+        self._redis, self._gateways = stage.redis, stage.gateways
+        self._operator, self._rng = operator, rng
+
+    def sparing_gateways(self) -> Faults:
+        return {
+            "publish and roll back": lambda: self._operator.release_and_roll_back(self._store()),
+            "block, restock and switch off": self._change_the_floor,
+            "Redis frozen": partial(self._stall_redis, [2.5]),
+            "Redis slow": partial(self._stall_redis, [0.3, 0.6, 0.4, 0.7]),
+            "Redis killed, back empty": self._wipe_redis,
+            "Sentinel failover": self._fail_over,
+            "release corrupt": self._corrupt_release,
+            "state file corrupt": self._corrupt_state_while_running,
+        } | self._if_disk_can_fill("disk full", self._fill_disk)
+
+    def all(self) -> Faults:
+        return (
+            self.sparing_gateways()
+            | {
+                "gateways restarted in turn, Redis down": self._restart_both,
+                "gateway killed, release corrupt": partial(self._corrupt_release, restart=True),
+                "gateway restarted, state file corrupt": self._corrupt_state_while_stopped,
+            }
+            | self._if_disk_can_fill(
+                "gateway restarted, disk full, Redis down", partial(self._fill_disk, restart=True)
+            )
+        )
+
+    def _if_disk_can_fill(self, name: str, fault: Callable[[], None]) -> Faults:
+        return {} if self._gateways[0].disk == NO_FULL_DISK else {name: fault}
+
+    def _store(self) -> str:
+        return self._rng.choice(shop.BUSY_STORES)
+
+    def _change_the_floor(self) -> None:
+        store, operator = self._store(), self._operator
+        for change in (
+            operator.flip_switch,
+            operator.block,
+            operator.restock,
+            operator.flip_switch,
+        ):
+            change(store)
+
+    def _stall_redis(self, stalls: list[float]) -> None:
+        for seconds in stalls:
+            with self._redis_frozen():
+                time.sleep(seconds)
+            time.sleep(0.05)
+        self._operator.block(self._store())
+
+    @contextmanager
+    def _redis_frozen(self) -> Iterator[None]:
+        for node in self._redis.nodes:
+            node.freeze()
+        yield
+        for node in self._redis.nodes:
+            node.thaw()
+
+    @contextmanager
+    def _redis_dead(self) -> Iterator[None]:
+        """It comes back empty, takes a new release, and only then is restored."""
+        self._redis.settle()
+        primary, replica = self._redis.primary, self._redis.replica
+        replica.kill()
+        primary.kill()
+        yield
+        primary.start()
+        self._redis.rejoin(replica)
+        self._operator.release(self._store())
+        with connected(self._redis.url) as redis:
+            floor.restore(redis, self._gateways[0].state_dir)
+
+    def _wipe_redis(self) -> None:
+        with self._redis_dead():
+            time.sleep(1)
+
+    def _fail_over(self) -> None:
+        self._redis.rejoin(self._redis.fail_over())
+        self._operator.release(self._store())
+
+    def _corrupt_release(self, restart: bool = False) -> None:
+        store, gateway = self._store(), self._rng.choice(self._gateways)
+        never_served = Lists(time.time(), {"": list(shop.products(store))})
+        self._redis.settle()
+        with connected(self._redis.url) as redis:
+            live = versions.live_id(redis, versions.LISTS, store)
+            parts = {versions.SERVED: never_served.encode()}
+            whole = versions.Version.pack(versions.LISTS, store, live, {}, parts)
+            inside_the_list = whole.archive.index(versions.SERVED.encode()) + 40
+            archive = _flipped(whole.archive, inside_the_list)
+            versions.publish(redis, [versions.Version(whole.manifest, archive)])
+        _wait_for_problem(gateway, "release")
+        if restart:
+            gateway.kill()
+            _bring_back(gateway)
+        self._operator.release(store)
+
+    def _damage_a_state_file(self, gateway: DrilledGateway) -> tuple[Path, bytes]:
+        path = self._rng.choice(
+            sorted(p for p in gateway.state_dir.rglob("*") if p.suffix in (".gz", ".zip"))
+        )
+        whole = path.read_bytes()
+        middle = len(whole) // 2
+        path.write_bytes(self._rng.choice([b"", whole[:middle], _flipped(whole, middle)]))
+        return path, whole
+
+    def _corrupt_state_while_running(self) -> None:
+        path, whole = self._damage_a_state_file(self._rng.choice(self._gateways))
+        eventually(lambda: path.read_bytes() == whole)
+
+    def _corrupt_state_while_stopped(self) -> None:
+        gateway = self._rng.choice(self._gateways)
+        self._redis.settle()
+        gateway.stop()
+        self._damage_a_state_file(gateway)
+        _bring_back(gateway)
+
+    def _fill_disk(self, restart: bool = False) -> None:
+        gateway, store = self._gateways[1], self._store()  # The other's copy restores Redis.
+        with gateway.disk_full():
+            self._operator.block(store)
+            _wait_for_problem(gateway, "state_folder")
+            if restart:
+                with self._redis_dead():
+                    gateway.stop()
+                    _bring_back(gateway)
+            self._operator.release(store)
+        _wait_for_problem(gateway, "state_folder", present=False)
+
+    def _restart_both(self) -> None:
+        with self._redis_dead():
+            for gateway in self._gateways:
+                gateway.stop()
+                _bring_back(gateway)
+
+
+def _bring_back(gateway: DrilledGateway) -> None:
+    """Returns once the storefront uses it again, as a rolling update would."""
+    gateway.start()
+    eventually(lambda: (gateway.metric("understudy_requests_total") or 0) > 200)
+
+
+def _wait_for_problem(gateway: DrilledGateway, what: str, present: bool = True) -> None:
+    eventually(lambda: gateway.metric("understudy_problem", what=what) == present)
+
+
+def _is_personal(gateway: DrilledGateway) -> bool:
+    try:
+        request = RecommendRequest(user_id="regular-0", store=shop.BARE_STORE)
+        return gateway.stub.Recommend(request, timeout=5).source == NAME
+    except grpc.RpcError:
+        return False
+
+
+def _flipped(content: bytes, position: int) -> bytes:
+    return content[:position] + bytes([content[position] ^ 0xFF]) + content[position + 1 :]

@@ -1,0 +1,100 @@
+"""The operator, who changes the shop in Redis and tells the oracle."""
+
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from redis import Redis
+
+from benchmarks.drill import shop
+from benchmarks.drill.oracle import Timeline, is_honest
+from benchmarks.drill.shop import Facts
+from benchmarks.drill.stage import DrilledGateway, Stage
+from tests.support.gateway import assortment, publish
+from tests.support.processes import eventually
+from understudy.client import Answer, Visit, Widget
+from understudy.store import records, versions
+from understudy.store.connection import connected
+from understudy.store.lists import Lists
+
+_HALF = shop.RANKED // 2  # Blocks take one half and stock the other, so that each change shows.
+
+
+class Operator:
+    def __init__(self, stage: Stage, rng: random.Random) -> None:
+        self.timelines: dict[str, Timeline] = defaultdict(Timeline)
+        self.seconds_to_follow: list[float] = []
+        self._stage, self._rng = stage, rng
+
+    def open_shop(self) -> None:
+        self.restock(shop.NEW_STORE)
+        for store in shop.BUSY_STORES:
+            for change in (self.restock, self.release, self.block):
+                change(store)
+
+    def release(self, store: str) -> None:
+        ranking = self._rng.sample(shop.products(store)[: shop.RANKED], shop.RANKED)
+        stale = self._rng.random() < 0.2
+        as_of = int(time.time()) - 30 * 86400 * stale
+        facts = replace(
+            self.timelines[store].latest, ranking=tuple(ranking), as_of=as_of, stale=stale
+        )
+        lists = Lists(as_of, _by_category(ranking))
+        self._change(store, facts, partial(publish, content=lists, store=store))
+
+    def release_and_roll_back(self, store: str) -> None:
+        before = self.timelines[store].latest
+        self.release(store)
+        self._change(store, before, lambda redis: versions.roll_back(redis, versions.LISTS, store))
+
+    def restock(self, store: str) -> None:
+        facts, products = self.timelines[store].latest, shop.products(store)
+        sold_out = self._rng.sample(products[_HALF : shop.RANKED], 8)
+        on_sale = {p: shop.category_of(p) for p in products if p not in sold_out}
+        catalog = assortment(on_sale, new_arrivals=_by_category(products[shop.RANKED :]))
+        facts = replace(facts, on_sale=frozenset(on_sale))
+        self._change(store, facts, partial(publish, content=catalog, store=store))
+
+    def block(self, store: str) -> None:
+        """Blocks one more product or, once there are eight, lifts a block."""
+        facts = self.timelines[store].latest
+        lifting = len(facts.blocked) >= 8
+        choices = facts.blocked if lifting else set(shop.products(store)[:_HALF]) - facts.blocked
+        product, value = self._rng.choice(sorted(choices)), records.OFF if lifting else records.ON
+        self._change(
+            store,
+            replace(facts, blocked=facts.blocked ^ {product}),
+            lambda redis: records.write(redis, records.BLOCK, store, value, [product]),
+        )
+
+    def flip_switch(self, store: str) -> None:
+        facts = self.timelines[store].latest
+        value = records.ON if facts.switched_off else records.OFF
+        self._change(
+            store,
+            replace(facts, switched_off=not facts.switched_off),
+            lambda redis: records.write(redis, records.SWITCH, store, value),
+        )
+
+    def _change(self, store: str, facts: Facts, write: Callable[[Redis], object]) -> None:
+        self._stage.redis.settle()
+        with self.timelines[store].changing_to(facts), connected(self._stage.redis.url) as redis:
+            write(redis)
+            written = time.monotonic()
+            for gateway in self._stage.gateways:
+                eventually(partial(_has_followed, gateway, store, facts))
+            self.seconds_to_follow.append(time.monotonic() - written)
+
+
+def _has_followed(gateway: DrilledGateway, store: str, facts: Facts) -> bool:
+    """This shopper always gets the whole fallback list, with a reason that shows the switch."""
+    visit, widget = Visit(store=store, user_id="unknown-probe"), Widget(count=100)
+    return is_honest(facts, visit, [widget], [Answer.of(gateway.recommend(**visit, **widget))])
+
+
+def _by_category(ranking: Sequence[str]) -> dict[str, list[str]]:
+    lists = {c: [p for p in ranking if shop.category_of(p) == c] for c in shop.CATEGORIES}
+    return lists | {"": list(ranking)}
