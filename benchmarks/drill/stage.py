@@ -40,8 +40,9 @@ class DrilledGateway(Gateway):
         )
         stack.enter_context(self._shipper)
         stack.callback(self._shipper.kill)
-        self.state_dir.mkdir()
-        self.disk = READ_ONLY if os.geteuid() else NO_FULL_DISK
+        self.state_dir.mkdir(0o500)
+        self.disk = NO_FULL_DISK if os.access(self.state_dir, os.W_OK) else READ_ONLY
+        self.state_dir.chmod(0o700)
         mount = ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", self.state_dir]
         if shutil.which("mount") and not subprocess.run(mount, capture_output=True).returncode:
             stack.callback(subprocess.run, ["umount", "--lazy", self.state_dir])

@@ -16,13 +16,14 @@ from tests.support.certificates import Authority
 from tests.support.gateway import PATIENT, Gateway, ModelServer, ids, publish, reason
 from tests.support.models import PERSONAL, HttpModel
 from tests.support.processes import RedisServer, eventually, free_port, understudy
-from tests.support.shop import SHOPPER, trained
+from tests.support.shop import SHOPPER, trained, write_orders
 from tests.support.topologies import Cluster, SentinelGroup
 from understudy import cli
 from understudy.channels import Credentials, open_channel
 from understudy.serving.listener import Listener
 from understudy.store import records
 from understudy.store.connection import connected
+from understudy.store.follower import Follower
 from understudy.v1 import model_pb2, model_pb2_grpc, recommendation_pb2_grpc
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
@@ -30,8 +31,9 @@ from understudy_models.errors import UserError
 SECRET = "hunter2"  # Part of every secret here, so that one search finds any of them.
 OLD, NEW = f"{SECRET}-old", f"{SECRET}-new"
 # The rights that docs/security.md gives.
-READER = "~{understudy}:* +@read +@connection"
+READER = "~{understudy}:* +@read +@connection +cluster|slots"
 WRITER = f"{READER} +@write +@transaction +time -@dangerous"
+USERS = {"reader": READER, "writer": WRITER}
 PURCHASE = pb.RecordEventsRequest(
     user_id=SHOPPER, events=[{"type": pb.EVENT_TYPE_PURCHASE, "product_id": "A"}]
 )
@@ -326,9 +328,9 @@ def guarded_redis(tmp_path, ours):
     """Mutual TLS, and a user for each set of rights. `url_for` takes the user's name."""
     port = free_port()
     tls = flags("tls", port=port, **{"cert-file": ours.cert, "key-file": ours.key})
-    files = f"ssl_ca_certs={ours.ca}&ssl_certfile={ours.cert}&ssl_keyfile={ours.key}"
+    files = ours.redis_query
     with RedisServer(tmp_path, *tls, "--tls-ca-cert-file", ours.ca) as redis:
-        for user, rights in (("reader", READER), ("writer", WRITER)):
+        for user, rights in USERS.items():
             redis.client.execute_command(f"ACL SETUSER {user} on >{SECRET}/@ {rights}")
         redis.url_for = lambda user: f"rediss://{user}:{SECRET}%2F%40@127.0.0.1:{port}/0?{files}"
         yield redis
@@ -371,20 +373,35 @@ def test_a_redis_that_is_not_trusted_or_refuses_is_reported_without_the_password
         assert SECRET not in gateway.log.read_text() + refusal
 
 
-@pytest.mark.parametrize(
-    ("topology", "more"),
-    [(SentinelGroup, ""), (Cluster, "+cluster|slots")],
-    ids=["sentinel", "cluster"],
-)
-def test_the_same_rights_serve_under_sentinel_and_cluster(tmp_path, topology, more):
-    with topology(tmp_path) as deployment:
-        for node in deployment.nodes:
-            node.client.execute_command(f"ACL SETUSER writer on >{SECRET} {WRITER} {more}")
-        with connected(deployment.url.replace("://", f"://writer:{SECRET}@")) as redis:
-            publish(redis, ["A"])
-            records.write(redis, records.BLOCK, "default", records.ON, ["A"])
+@pytest.mark.parametrize("topology", [SentinelGroup, Cluster])
+def test_tls_and_the_same_rights_serve_under_sentinel_and_cluster(tmp_path, ours, topology):
+    with topology(tmp_path, tls=ours) as deployment:
+        urls = {}
+        for user, rights in USERS.items():
+            urls[user] = deployment.url.replace("://", f"://{user}:{SECRET}@")
+            for node in deployment.nodes:
+                node.client.execute_command(f"ACL SETUSER {user} on >{SECRET} {rights}")
+        with connected(urls["writer"]) as writer, connected(urls["reader"]) as reader:
+            publish(writer, ["A"])
+            records.write(writer, records.BLOCK, "default", records.ON, ["A"])
+            follower = Follower(lambda: reader, None)
+            follower.poll()
 
-            assert records.blocked_ids(records.read(redis), "default") == {"A"}
+    shop = follower.snapshot.shop("default")
+    assert (shop.lists.bestsellers, shop.blocked) == ({"": ["A"]}, {"A"})
+
+
+def test_the_writers_rights_are_enough_for_the_operators_commands(tmp_path, guarded_redis):
+    refresh = ["bestsellers", "refresh", str(write_orders(tmp_path / "orders.csv"))]
+    env = {"UNDERSTUDY_REDIS_URL": guarded_redis.url_for("writer")}
+    for command in (
+        *(refresh, refresh, ["bestsellers", "rollback"], ["block", "lamp"], ["switch", "off"]),
+        *(["forget", SHOPPER], ["rollout", "shadow"]),
+    ):
+        done = CliRunner().invoke(cli.understudy, command, env=env, catch_exceptions=False)
+
+        assert done.exit_code == 0
+        assert SECRET not in done.output
 
 
 def test_state_and_model_files_are_private_to_their_owner(locked, models):

@@ -170,9 +170,10 @@ def test_a_gateway_starts_before_redis_and_rides_out_a_failover(topology, tmp_pa
         gateway.until(lambda answer: ids(answer) == ["A", "B"])
 
         deployment.fail_over()
+        survivor = getattr(deployment, "sentinels", deployment.nodes)[0]
 
         assert ids(gateway.recommend()) == ["A", "B"]
-        with connected(deployment.url) as redis:
+        with connected(deployment.url.replace("@", f"@127.0.0.1:{survivor.port},")) as redis:
             publish(redis, ["C", "D"])
             records.write(redis, records.SWITCH, "default", records.OFF)
             gateway.until(lambda answer: ids(answer) == ["C", "D"])

@@ -14,6 +14,7 @@ class Authority:
         authority.cert_pem.write_to_path(self.ca)
         issued.cert_chain_pems[0].write_to_path(self.cert)
         issued.private_key_pem.write_to_path(self.key)
+        self.redis_query = f"ssl_ca_certs={self.ca}&ssl_certfile={self.cert}&ssl_keyfile={self.key}"
 
     def demanding_context(self):
         """For a server that asks its clients for a certificate."""

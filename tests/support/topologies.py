@@ -12,6 +12,24 @@ SERVICE = "shop"
 _QUICK_SYNC = ("--repl-diskless-sync-delay", 0, "--repl-diskless-load", "swapdb")
 
 
+def _node(folder, password, tls, *options):
+    """With `tls`, an Authority, it speaks nothing but mutual TLS."""
+    node = RedisServer(folder, *options, "--requirepass", password)
+    if tls:
+        node.command += ["--port", "0", "--tls-port", str(node.port), "--tls-replication", "yes"]
+        node.command += ["--tls-cert-file", str(tls.cert), "--tls-key-file", str(tls.key)]
+        node.command += ["--tls-ca-cert-file", str(tls.ca), "--tls-cluster", "yes"]
+        node.url = f"rediss://127.0.0.1:{node.port}?{tls.redis_query}"
+    node.client = Redis.from_url(node.url, password=password)
+    return node
+
+
+def _url(topology, password, tls, nodes, path="", options=()):
+    login, hosts = password and f":{password}@", ",".join(f"127.0.0.1:{n.port}" for n in nodes)
+    query = "&".join([*options, tls.redis_query] if tls else options)
+    return f"redis{'s' * bool(tls)}+{topology}://{login}{hosts}{path}?{query}".rstrip("?")
+
+
 def _is_linked(node):
     return node.client.info("replication").get("master_link_status") == "up"
 
@@ -19,31 +37,25 @@ def _is_linked(node):
 class SentinelGroup:
     """A primary, its replica and three Sentinels."""
 
-    def __init__(self, folder, password="", sentinel_password="", down_after_ms=1000):
+    def __init__(self, folder, password="", sentinel_password="", tls=None, down_after_ms=1000):
         self.nodes, self.sentinels = [], []
         for name in ("first", "second"):
             (folder / name).mkdir()
-            login = ("--requirepass", password, "--masterauth", password)
-            node = RedisServer(folder / name, *_QUICK_SYNC, *login)
-            node.client = Redis.from_url(node.url, password=password)
-            self.nodes.append(node)
+            options = (*_QUICK_SYNC, "--masterauth", password)
+            self.nodes.append(_node(folder / name, password, tls, *options))
         for _ in range(3):
-            sentinel = RedisServer(folder)
+            sentinel = _node(folder, sentinel_password, tls)
             config = folder / f"sentinel-{sentinel.port}.conf"
             config.write_text(
-                f'port {sentinel.port}\nbind 127.0.0.1\ndir "{folder}"\n'
-                f'requirepass "{sentinel_password}"\n'
                 f"sentinel monitor {SERVICE} 127.0.0.1 {self.nodes[0].port} 2\n"
                 f'sentinel auth-pass {SERVICE} "{password}"\n'
                 f"sentinel down-after-milliseconds {SERVICE} {down_after_ms}\n"
                 f"sentinel failover-timeout {SERVICE} 3000\n"
             )
-            sentinel.command[1:] = [str(config), "--sentinel"]
-            sentinel.client = Redis.from_url(sentinel.url, password=sentinel_password)
+            sentinel.command[1:1] = [str(config), "--sentinel"]
             self.sentinels.append(sentinel)
-        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
-        self.url = f"redis+sentinel://{f':{password}@' if password else ''}{hosts}/{SERVICE}"
-        self.url += f"?sentinel_password={sentinel_password}" if sentinel_password else ""
+        own_login = [f"sentinel_password={sentinel_password}"] if sentinel_password else []
+        self.url = _url("sentinel", password, tls, self.sentinels, f"/{SERVICE}", own_login)
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -106,19 +118,18 @@ class SentinelGroup:
 class Cluster:
     """Three primaries, and a replica of the one that holds Understudy's keys."""
 
-    def __init__(self, folder, password=""):
+    def __init__(self, folder, password="", tls=None):
         self.nodes = []
         for number in range(4):
             (home := folder / f"node-{number}").mkdir()
             bus_port = free_port()
             options = ["--cluster-enabled", "yes", "--cluster-port", bus_port, *_QUICK_SYNC]
-            options += ["--cluster-node-timeout", 1500, "--requirepass", password]
-            node = RedisServer(home, *options, "--masterauth", password)
-            node.client, node.bus_port = Redis.from_url(node.url, password=password), bus_port
+            options += ["--cluster-node-timeout", 1500, "--masterauth", password]
+            node = _node(home, password, tls, *options)
+            node.bus_port = bus_port
             self.nodes.append(node)
-        self.seed, self.primary, _, self.replica = self.nodes
-        login = f":{password}@" if password else ""
-        self.url = f"redis+cluster://{login}127.0.0.1:{self.seed.port}"
+        _, self.primary, _, self.replica = self.nodes
+        self.url = _url("cluster", password, tls, [self.primary])  # The one that a failover kills.
 
     def __enter__(self):
         ours = key_slot(keys.HEADS.encode())
