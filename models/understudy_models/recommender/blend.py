@@ -15,7 +15,7 @@ from understudy_models.recommender.tables import ERAS, TASTE, TRAITS, WIDTH, Flo
 # The first column of each feature: taste, eras, the seven traits, affinity.
 _STARTS = np.array([TASTE.start, ERAS.start, *range(TRAITS.start, WIDTH + 1)])
 # What a shop with too few returning shoppers to learn from is given.
-DEFAULT = np.array([1.0, 0, 0, 0.1, 0.1, 0, 0, 0, 0, 1.5], np.float32)
+DEFAULT = np.array([1.0, 0, 0, 0.1, 0.1, 0, 0, 0, 0, 1.2], np.float32)
 _DEFAULT_IS_WORTH = 100  # Purchases.
 # Below these, an answer would be the bestsellers under a personal title, and deaf to events.
 _LEAST = np.array([0, *[-np.inf] * 8, 0.25], np.float32)
@@ -36,7 +36,8 @@ class Example(NamedTuple):
 def examples(model: Model, history: History, cases: Sequence[Case]) -> list[Example]:
     made = []
     for case in cases:
-        if found := model.shortlist(case.query(history.purchases)):
+        if candidates := model.candidates(case.query(history.purchases)):
+            found = candidates.shortlist
             terms = model.tables.product_vectors[found.products] * found.vector
             features = np.add.reduceat(np.column_stack((terms, found.affinity)), _STARTS, axis=1)
             products = history.sold[found.products]

@@ -76,7 +76,7 @@ def shopper_vectors(
 
 
 def _taste(evidence: Matrix) -> Floats:
-    weight = (evidence.power(2).sum(0) + 3) ** -0.25
+    weight = (evidence.power(2).sum(0) + 3) ** -0.35
     telling = evidence[np.diff(evidence.indptr) > 1] @ sparse.diags_array(weight.astype(np.float32))
     if not telling.nnz:
         return np.zeros((evidence.shape[1], 0), np.float32)

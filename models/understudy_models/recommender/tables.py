@@ -20,7 +20,7 @@ class Tables(NamedTuple):
 
     pseudonyms: NDArray[np.uint64]  # Ascending.
     shopper_vectors: Floats
-    # Shopper s has bought `bought[starts[s]:starts[s + 1]]`, likeliest to be bought again first.
+    # Shopper s has bought `bought[history(s)]`, likeliest to be bought again first.
     starts: Indices
     bought: Indices
     bought_weights: Floats  # How much each purchase says about the shopper today.
@@ -32,11 +32,17 @@ class Tables(NamedTuple):
 
     product_vectors: Floats
     momentum: Floats  # What a product's affinity is multiplied by to compete for the shortlist.
-    # For each placement: every product's neighbours (padded with a strength of 0), and the blend,
-    # which is a weight for each column of the vectors and a last one for the affinity.
+    # Every product's neighbours, padded with a strength of 0.
     for_you_neighbours: Indices
     for_you_strengths: Floats
-    for_you_blend: Floats
     related_neighbours: Indices
     related_strengths: Floats
-    related_blend: Floats
+    # A blend is a weight for each column of the vectors, and a last one for the affinity.
+    for_you_blend: Floats
+    product_blend: Floats  # For what is related to one product,
+    cart_blend: Floats  # and to several.
+
+    def history(self, shopper: int | None) -> slice:
+        return (
+            slice(0) if shopper is None else slice(self.starts[shopper], self.starts[shopper + 1])
+        )

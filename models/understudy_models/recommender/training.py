@@ -5,7 +5,7 @@ from what was known then, and sees what was bought next. The settings, the blend
 comparison with the bestsellers all come from those rehearsals.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,10 +14,9 @@ import numpy as np
 from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
-from understudy_models.errors import UserError
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import baselines, blend, features, holdout, repeats, tuning
-from understudy_models.recommender.history import History, select, trading_age, without
+from understudy_models.recommender.history import History, select, trading_age
 from understudy_models.recommender.holdout import Case, Estimate, Values
 from understudy_models.recommender.neighbours import Affinity
 from understudy_models.recommender.scoring import FOR_YOU, RELATED, Model
@@ -54,20 +53,17 @@ class Trained(NamedTuple):
 @dataclass
 class _Lessons:
     for_you: list[list[blend.Example]] = field(default_factory=list)
-    related: list[list[blend.Example]] = field(default_factory=list)
+    product: list[list[blend.Example]] = field(default_factory=list)
+    cart: list[list[blend.Example]] = field(default_factory=list)
     buy_again: list[repeats.Examples] = field(default_factory=list)
     bestsellers: list[Values] = field(default_factory=list)  # Their marks on `for_you`'s cases.
 
 
 def train(
     purchases: Purchases,
-    forgotten: Collection[int] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> Trained:
-    """The same purchases give the same model. `forgotten` holds pseudonyms to leave out."""
-    purchases = without(purchases, forgotten)
-    if not len(purchases.time):
-        raise UserError("there are no purchases to learn from")
+    """The same purchases give the same model."""
     # One thread, because sums that are split between threads differ from machine to machine.
     with threadpool_limits(1):
         settings, lessons = _rehearse(purchases, progress)
@@ -95,16 +91,18 @@ def _rehearse(
         cases = holdout.shopper_cases(FOR_YOU, history.purchases, future, _CASES)
         carts: list[Case] = []
         for half in (False, True) if i < _CART_REHEARSALS else ():
-            carts += holdout.cart_cases(future, _CASES // 2, half=half)
+            carts += holdout.cart_cases(future, _CASES, half=half)
         if i == 0:
             progress("Choosing settings on the latest weeks")
             settings[FOR_YOU] = tuning.choose(history, cases)
-            settings[RELATED] = tuning.choose(history, carts)
+            settings[RELATED] = tuning.choose(history, carts[::2])
         progress(f"Rehearsing on held-out weeks, {i + 1} of {len(windows)}")
         shoppers = np.array([case.shopper for case in cases], np.intp)
         model = Model(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
         lessons.for_you.append(blend.examples(model, history, cases))
-        lessons.related.append(blend.examples(model, history, carts))
+        related = blend.examples(model, history, carts)
+        lessons.product.append([example for example in related if len(example.case.given) == 1])
+        lessons.cart.append([example for example in related if len(example.case.given) > 1])
         habits = repeats.Habits(history, model.tables.product_vectors[:, TRAITS])
         lessons.buy_again.append(habits.examples(future))
         answered = [example.case for example in lessons.for_you[-1]]
@@ -117,15 +115,17 @@ def _tables(
 ) -> Tables:
     """All that can be counted from the past alone. What has to be learned has its default."""
     half_life, ridge = settings[FOR_YOU]
-    evidence = tuning.evidence(FOR_YOU, history, half_life)
-    vectors, momentum = features.product_vectors(history, evidence), features.momentum(history)
+    # Which products appeal to the same people changes more slowly than who wants what.
+    vectors = features.product_vectors(history, tuning.evidence(FOR_YOU, history, 4 * half_life))
+    momentum = features.momentum(history)
     profiles = normalize(features.interests(history, half_life))[shoppers]
-    related = personal = Affinity(evidence, ridge)
+    related = personal = Affinity(tuning.evidence(FOR_YOU, history, half_life), ridge)
     if with_related:
         half_life, ridge = settings[RELATED]
         related = Affinity(tuning.evidence(RELATED, history, half_life), ridge)
     long = history.breadth[shoppers] > _LONG_HISTORY
     summary_products, summary_strengths = personal.summaries(profiles[long], momentum)
+    default = blend.by_column(blend.DEFAULT)
     return Tables(
         pseudonyms=history.purchases.pseudonyms[shoppers],
         shopper_vectors=features.shopper_vectors(history, shoppers, profiles, vectors),
@@ -140,10 +140,11 @@ def _tables(
         momentum=momentum,
         for_you_neighbours=personal.neighbours,
         for_you_strengths=personal.strengths,
-        for_you_blend=blend.by_column(blend.DEFAULT),
         related_neighbours=related.neighbours,
         related_strengths=related.strengths,
-        related_blend=blend.by_column(blend.DEFAULT),
+        for_you_blend=default,
+        product_blend=default,
+        cart_blend=default,
     )
 
 
@@ -159,7 +160,8 @@ def _final_model(history: History, settings: dict[str, Settings], lessons: _Less
         bought_weights=tables.bought_weights[order],
         again=again[order],
         for_you_blend=blend.by_column(blend.fit(lessons.for_you)),
-        related_blend=blend.by_column(blend.fit(lessons.related)),
+        product_blend=blend.by_column(blend.fit(lessons.product)),
+        cart_blend=blend.by_column(blend.fit(lessons.cart)),
     )
     return Model(learned, history.product_ids)
 

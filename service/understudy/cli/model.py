@@ -26,7 +26,9 @@ _models = click.argument(
 )
 _until = click.option("--until", metavar="DATE", help="Use only the orders before this.")
 _forgetting = options.group_of(
-    setting("--redis-url", help="Leave out the shoppers who are forgotten in this Redis."),
+    setting(
+        "--redis-url", help="Use this Redis's catalogue, and leave out its forgotten shoppers."
+    ),
     options.store,
     options.user_key,
 )
@@ -60,20 +62,18 @@ def train(
     as_json: bool,
 ) -> None:
     """Train the store's next model on ORDERS, and make it live."""
-    from understudy.jobs.training import forgotten_shoppers, train_version
-    from understudy_models.exports.purchases import read_purchases
+    from understudy.jobs.training import read, train_version
 
     started, pseudonyms = time.monotonic(), Pseudonyms(user_key)
 
     def progress(step: str) -> None:
         say([f"[{time.monotonic() - started:3.0f} s] {step}"], err=True)
 
-    forgotten = forgotten_shoppers(redis_url, store, pseudonyms) if redis_url else frozenset()
     progress(f"Reading {inputs.name}")
-    reading = read_purchases(inputs, pseudonyms, inputs.moment(until) if until else None)
+    reading = read(inputs, until, pseudonyms, redis_url, store)
     print_account(reading.account)
     private_folder(out)  # Fails now, if it is going to, and not after the training.
-    report = train_version(reading, out, store, pseudonyms, forgotten, progress, approve=approve)
+    report = train_version(reading, out, store, pseudonyms, progress, approve=approve)
     if as_json:
         print_json(report | {"account": msgspec.to_builtins(reading.account)})
     else:
@@ -82,7 +82,7 @@ def train(
     if not report["live"]:
         raise UserError(
             f"{report['version']} did clearly worse than the bestsellers on held-out weeks; to "
-            f"use it anyway, run again with --approve, or `model rollback --to {report['version']}`"
+            f"use it anyway, run again with --approve, or `model rollback DIR {report['version']}`"
         )
 
 
@@ -114,17 +114,14 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Compare the model with the bestsellers and simple methods, on held-out weeks of ORDERS."""
-    from understudy.jobs.training import forgotten_shoppers
-    from understudy_models.exports.purchases import read_purchases
+    from understudy.jobs.training import read
     from understudy_models.recommender import evaluation
-    from understudy_models.recommender.history import without
 
     if chart:
         _check_chart(chart)
     pseudonyms = Pseudonyms(user_key)
     moments, days = [int(inputs.moment(cut)) for cut in cuts], evaluation.HORIZON_DAYS
-    forgotten = forgotten_shoppers(redis_url, store, pseudonyms) if redis_url else frozenset()
-    reading = read_purchases(inputs, pseudonyms, inputs.moment(until) if until else None)
+    reading = read(inputs, until, pseudonyms, redis_url, store)
     print_account(reading.account)
     if not moments:
         moments, days = evaluation.latest_cuts(reading.purchases, 3)
@@ -134,12 +131,11 @@ def evaluate(
         used.append(inputs.iso(cut))
         say([f"Training before {used[-1]}, and testing on the {days} days after"], err=True)
 
-    purchases = without(reading.purchases, forgotten)
-    scores = evaluation.evaluate(purchases, moments, days, progress=progress)
+    scores = evaluation.evaluate(reading.purchases, moments, days, progress=progress)
     if as_json:
         print_json({"cuts": used, "days": days, "scores": [_plain(score) for score in scores]})
     else:
-        say(_table(scores))
+        say(score_table(scores))
     if chart:
         from understudy.jobs.evaluation_chart import save_chart
 
@@ -173,15 +169,15 @@ def history(models: Path, store: str, as_json: bool) -> None:
 
 @model.command()
 @_models
-@click.option("--to", metavar="VERSION", help="Any version that `model history` lists as kept.")
+@click.argument("version", required=False)
 @options.store
 @options.as_json
-def rollback(models: Path, to: str | None, store: str, as_json: bool) -> None:
-    """Make the model before the live one live again."""
+def rollback(models: Path, version: str | None, store: str, as_json: bool) -> None:
+    """Make VERSION live, or else the model that was live before this one."""
     from understudy.store.history import operator
     from understudy_models.recommender import folder
 
-    target = folder.roll_back(models, store, operator(), to)
+    target = folder.roll_back(models, store, operator(), version)
     if as_json:
         print_json({"store": store, "version": target.name, "live": True, **target.about})
     else:
@@ -211,7 +207,7 @@ def _plain(score: "Score") -> dict[str, Any]:
     return score._asdict() | estimates
 
 
-def _table(scores: Sequence["Score"]) -> Iterator[str]:
+def score_table(scores: Sequence["Score"]) -> Iterator[str]:
     task = None
     for score in scores:
         ndcg, gap = score.ndcg, score.behind_model

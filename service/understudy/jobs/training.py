@@ -2,26 +2,40 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from understudy.jobs.catalog import live_catalog
 from understudy.store import records, shopper_events
 from understudy.store.connection import connected
 from understudy.store.history import operator
 from understudy_models.errors import UserError
-from understudy_models.exports.purchases import Reading
+from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.purchases import Reading, read_purchases
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
+from understudy_models.recommender.history import without
 from understudy_models.recommender.scoring import Model
 from understudy_models.recommender.training import train
 
 
-def forgotten_shoppers(redis_url: str, store: str, pseudonyms: Pseudonyms) -> frozenset[int]:
-    """Raises if Redis does not answer, since training would then use what must not be used."""
-    with connected(redis_url) as redis:
-        shopper_events.agree_on_key(redis, pseudonyms)
-        return records.forgotten(records.read(redis), store)
+def read(
+    inputs: Inputs, until: str | None, pseudonyms: Pseudonyms, redis_url: str | None, store: str
+) -> Reading:
+    """Raises if the given Redis does not answer, because forgotten shoppers would then be used."""
+    forgotten, catalog = frozenset[int](), None
+    if redis_url:
+        with connected(redis_url) as redis:
+            shopper_events.agree_on_key(redis, pseudonyms)
+            forgotten = records.forgotten(records.read(redis), store)
+            catalog = live_catalog(redis, store)
+    reading = read_purchases(inputs, pseudonyms, inputs.moment(until) if until else None, catalog)
+    purchases = without(reading.purchases, forgotten)
+    if not len(purchases.time):
+        raise UserError(f"every purchase in {inputs.name} is a forgotten shopper's")
+    return replace(reading, purchases=purchases)
 
 
 def train_version(
@@ -29,13 +43,12 @@ def train_version(
     root: Path,
     store: str,
     pseudonyms: Pseudonyms,
-    forgotten: frozenset[int],
     progress: Callable[[str], None],
     *,
     approve: bool,
 ) -> dict[str, Any]:
     """Returns the report that `--json` prints."""
-    trained = train(reading.purchases, forgotten, progress)
+    trained = train(reading.purchases, progress)
     tables, product_ids, check = trained.model.tables, trained.model.product_ids, trained.check
     if not len(tables.pseudonyms) and not tables.related_strengths.any():
         raise UserError(

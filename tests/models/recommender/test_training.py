@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.purchases import AISLES, aisles, planted_orders, purchases_of
+from understudy_models.recommender import neighbours
+from understudy_models.recommender.history import DAY, trading_age, without
+from understudy_models.recommender.holdout import Estimate
+from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.training import Check, train
+
+
+def share_in_own_aisle(model, shoppers):
+    answers = model.recommend([Query(shopper, "for_you", (), 3) for shopper in shoppers])
+    pairs = zip(shoppers, answers, strict=True)
+    return np.mean([aisles(answer.product_ids) == {s % AISLES} for s, answer in pairs])
+
+
+def test_the_same_orders_give_the_same_model(orders, model):
+    again = train(purchases_of(orders)).model
+    assert again.product_ids == model.product_ids
+    assert all(map(np.array_equal, again.tables, model.tables))
+
+
+def test_a_forgotten_shopper_leaves_no_trace(orders):
+    model = train(without(purchases_of(orders), {2**64 - 1, 7, 123456})).model
+    never_seen = train(purchases_of(o for o in orders if o[1] not in (2**64 - 1, 7))).model
+    assert model.product_ids == never_seen.product_ids
+    assert all(map(np.array_equal, model.tables, never_seen.tables))
+
+
+def test_held_out_weeks_show_the_lead_over_bestsellers(trained):
+    assert trained.check.difference.low > 0
+    assert not trained.check.clearly_worse
+
+
+@pytest.mark.parametrize(
+    ("check", "worse"),
+    [
+        (Check(500, 0.05, 0.10, Estimate(-0.05, -0.07, -0.03)), True),
+        (Check(500, 0.05, 0.10, Estimate(-0.05, -0.11, 0.01)), False),
+        (Check(9000, 0.097, 0.10, Estimate(-0.003, -0.005, -0.001)), False),
+        (Check(5, 0.05, 0.10, Estimate(-0.05, -0.07, -0.03)), False),
+    ],
+)
+def test_clearly_worse_takes_a_sure_and_sizeable_gap(check, worse):
+    assert check.clearly_worse == worse
+
+
+@pytest.mark.parametrize(("count", "days"), [(600, 21), (50, 60), (100, 0.01)])
+def test_a_young_or_tiny_shop_gets_a_working_model(count, days):
+    purchases = purchases_of(planted_orders(count, days, shoppers=count // 3))
+    assert share_in_own_aisle(train(purchases).model, purchases.pseudonyms.tolist()) > 0.8
+
+
+def test_products_beyond_the_dense_head_are_learned_and_recommended(orders, monkeypatch):
+    monkeypatch.setattr(neighbours, "HEAD", 50)
+    monkeypatch.setattr(neighbours, "_MOST_PRODUCTS_OF_PAIRS", 100_000)
+    model = train(purchases_of(orders)).model
+    assert share_in_own_aisle(model, range(100)) > 0.9
+    answers = model.recommend([Query(None, "related", [p], 100) for p in model.product_ids])
+    assert {p for a in answers for p in a.product_ids} == set(model.product_ids) - {"8-alone"}
+
+
+def test_a_gap_in_trade_does_not_age_what_came_before():
+    days = np.repeat([0, 1, 2, 400, 401], 10)
+    assert trading_age(days * DAY)[::10].tolist() == [4, 3, 2, 1, 0]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 100),
+            st.none() | st.integers(0, 4),
+            st.lists(st.sampled_from("abcdef"), min_size=1, max_size=4),
+        ),
+        min_size=1,
+        max_size=25,
+    )
+)
+@pytest.mark.filterwarnings("error")
+def test_any_handful_of_orders_trains_to_finite_numbers(orders):
+    model = train(purchases_of(orders)).model
+    assert all(np.isfinite(table).all() for table in model.tables)
+    for _, shopper, products in orders:
+        [answer] = model.recommend([Query(shopper, "buy_again", (), 10)])
+        assert shopper is None or set(products) <= set(answer.product_ids)
