@@ -68,6 +68,7 @@ class Stack:
 
     def start_servers(self, model_timeout_ms: float) -> None:
         self._start_model()
+        self.model.wait_until(lambda: logged(self.model, "server_started"))
         self.gateway = self._children.start(
             "gateway",
             *(*_UNDERSTUDY, "serve", "--redis-url", self.redis_url),
@@ -75,8 +76,7 @@ class Stack:
             *("--model-url", f"grpc://{HOST}:{self.ports.model}"),
             *("--model-timeout-ms", model_timeout_ms, "--state-dir", self.home.state_dir),
         )
-        for server in (self.model, self.gateway):
-            server.wait_until(lambda s=server: logged(s, "server_started"))  # type: ignore[misc]
+        self.gateway.wait_until(lambda: logged(self.gateway, "server_started"))
 
     def freeze_model(self) -> None:
         self.model.signal(signal.SIGSTOP)

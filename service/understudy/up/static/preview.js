@@ -25,7 +25,7 @@ function card(product) {
   const initials = product.name.match(/(?<![\p{L}\p{N}'])\p{L}/gu) ?? [];
   const tile = element("div", "tile", element("b", "", initials.slice(0, 2).join("").toUpperCase()));
   const letters = [...(product.category || product.id)];
-  tile.style.setProperty("--hue", letters.reduce((sum, c) => (sum * 41 + c.codePointAt(0)) % 360, 0));
+  tile.style.setProperty("--hue", letters.reduce((sum, c) => (sum * 177 + c.codePointAt(0)) % 360, 3));
   const facts = [product.category, product.id].filter(Boolean).join(" · ");
   return element("li", "", tile, element("p", "name", product.name), element("small", "", facts));
 }

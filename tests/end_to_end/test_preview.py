@@ -1,0 +1,154 @@
+import json
+import re
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.processes import eventually
+from tests.support.tools import require
+from tests.support.up import Up, write_old_export
+
+MARKUP = "<img src=x onerror=\"document.title='ran'\"> & <b>mug</b> {}"
+REGULAR = "customer-1@shop.example"
+OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
+
+
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("preview")
+    with Up(folder, *write_old_export(folder / "orders.csv", MARKUP.format)) as up:
+        yield up
+
+
+def ask(up, path, body=b"{}", method="POST", **headers):
+    host = urlsplit(up.preview).netloc
+    headers = {"Host": host, "Origin": f"http://{host}"} | headers
+    connection = HTTPConnection(host, timeout=30)
+    connection.request(method, path, body, {k: v for k, v in headers.items() if v is not None})
+    with connection.getresponse() as response:
+        return response.status, response.read(), response.headers
+
+
+def state(up):
+    return json.loads(ask(up, "/state")[1])
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    api = pytest.importorskip("playwright.sync_api")
+    api.expect.set_options(timeout=30_000)
+    return api
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=require("chromium"), args=OFFLINE.split())
+
+
+@pytest.fixture
+def page(browser, up):
+    """Every test also shows that the page raises no error and loads nothing from elsewhere."""
+    page, errors, urls = browser.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("request", lambda request: urls.append(request.url))
+    page.goto(up.preview)
+    page.wait_for_selector("#for_you")
+    yield page
+    page.close()
+    assert not errors
+    assert all(url.startswith(up.preview) for url in urls)
+
+
+def test_a_shopper_and_a_language_can_be_picked(playwright, page):
+    expect, widget = playwright.expect, page.locator("#for_you")
+    expect(widget).to_contain_text("Recommended for you")
+    expect(widget).to_contain_text("reco_model_v1")
+    page.select_option("#shopper", label="A guest")
+    expect(widget).to_contain_text(
+        re.compile("Bestsellers.*fallback_bestseller.*cold_start.*stale")
+    )
+    expect(page.locator("#events")).to_contain_text("fallback_started cold_start")
+    page.select_option("#shopper", label="Another id…")
+    page.fill("#user", REGULAR)
+    page.select_option("#locale", "ko")
+    expect(widget).to_contain_text("당신을 위한 추천")
+    expect(page.locator("#events")).to_contain_text("run_completed reco_model_v1")
+
+
+def test_product_names_are_text(page):
+    assert page.locator(".name").first.text_content().startswith(MARKUP.format(""))
+    assert page.locator("main img, .name b").count() == 0
+    assert page.title() == "Understudy preview"
+
+
+@pytest.mark.parametrize(("button", "result"), [("freeze", "frozen"), ("kill", "stopped")])
+def test_the_buttons_break_and_restore_the_real_model(playwright, page, up, button, result):
+    expect, widget = playwright.expect, page.locator("#for_you")
+    page.click(f"#{button}")
+    expect(page.locator("#model")).to_have_text(result)
+    expect(widget).to_contain_text("fallback_bestseller")
+    expect(page.locator("#rate")).to_have_text("100%")
+    expect(page.locator("#chart .failed").first).to_be_visible()
+    assert up.client.recommend(user_id=REGULAR).source == "fallback_bestseller"
+    assert state(up)["model"] == result  # Nothing has restarted it meanwhile.
+    page.click("#restore")
+    expect(widget).to_contain_text("Recommended for you")
+
+
+def test_the_counts_are_the_gateways_own(up):
+    up.until(lambda answer: not answer.fallback_reason, user_id=REGULAR)
+    readings = [None]
+    eventually(lambda: readings.append(state(up)["counts"]) or readings[-5:] == readings[-1:] * 5)
+    before = readings[-1]
+    for user_id in (REGULAR, REGULAR, "a-stranger"):
+        up.client.recommend(user_id=user_id)
+    after = state(up)["counts"]
+    assert {kind: after[kind] - before[kind] for kind in after} == {
+        "model": 2,
+        "healthy": 1,
+        "failed": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://shop.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Origin": None},
+        {"Host": "localhost.shop.example", "Origin": "http://localhost.shop.example"},
+    ],
+    ids=str,
+)
+def test_no_other_origin_may_command_or_read(up, headers):
+    assert ask(up, "/kill", **headers)[0] == 403
+    assert ask(up, "/shoppers", **headers)[0] == 403
+    assert state(up)["model"] == "running"
+
+
+def test_get_serves_only_the_pages_files_under_its_own_name(up):
+    status, _, headers = ask(up, "/", None, "GET")
+    assert status == 200
+    assert headers["Content-Security-Policy"].startswith("default-src 'none'")
+    assert ask(up, "/", None, "GET", Host="shop.example")[0] == 403
+    assert {ask(up, path, None, "GET")[0] for path in ("/kill", "/../web.py")} == {404}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (b"{", "truncated"),
+        (b'{"user_id": 5}', "user_id"),
+        (b'{"user_id": "%s"}' % (b"u" * 300), "at most 256 bytes"),
+        (b" " * 5000, "at most 4096 bytes"),
+    ],
+    ids=["cut short", "wrong type", "long id", "oversized"],
+)
+def test_a_bad_question_is_told_why(up, body, words):
+    status, reply, _ = ask(up, "/page", body)
+    assert status == 400
+    assert words in json.loads(reply)["error"]

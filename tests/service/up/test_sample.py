@@ -1,0 +1,35 @@
+from collections import Counter
+
+from understudy.up.cast import read_cast
+from understudy.up.sample import write_sample
+from understudy_models.exports.inputs import DAY, Inputs
+from understudy_models.exports.purchases import read_purchases
+from understudy_models.pseudonyms import Pseudonyms
+
+NOW = 1_700_000_000
+
+
+def test_the_sample_is_the_same_every_time_and_ends_now(tmp_path):
+    first = write_sample(tmp_path, NOW).orders[0].read_bytes()
+    inputs = write_sample(tmp_path, NOW)
+    assert inputs.orders[0].read_bytes() == first
+    assert NOW - DAY / 4 < read_purchases(inputs, Pseudonyms()).purchases.time.max() < NOW
+
+
+def test_the_samples_regulars_have_tastes(tmp_path):
+    cast = read_cast(write_sample(tmp_path, NOW), NOW)
+    assert cast.names["COF-101"] == "Ceramic pour-over dripper"
+    tastes = [Counter(map(cast.categories.get, bought)) for bought in cast.shoppers.values()]
+    in_favourites = sum(count for taste in tastes for _, count in taste.most_common(2))
+    assert in_favourites > 0.8 * sum(taste.total() for taste in tastes) > 0
+
+
+def test_names_come_from_the_orders_and_shoppers_as_the_model_knows_them(tmp_path):
+    orders = tmp_path / "orders.csv"
+    orders.write_text(
+        "InvoiceNo,StockCode,Description,Quantity,InvoiceDate,CustomerID\n"
+        "1,23084,,1,2023-11-10 10:00,17850.0\n"
+        "2,23084,RABBIT NIGHT LIGHT ,1,2023-11-11 10:00,\n"
+    )
+    cast = read_cast(Inputs((orders,)), NOW)
+    assert (cast.names, cast.shoppers) == ({"23084": "RABBIT NIGHT LIGHT"}, {"17850": ["23084"]})
