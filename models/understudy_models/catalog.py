@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.errors import UserError
 from understudy_models.exports.account import Source
 
 # Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
@@ -32,8 +33,9 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     updated_at: float | None = None  # When a partial file last named it.
 
     def updated(self, newer: "Item") -> Self:
-        stated = msgspec.structs.asdict(newer).items()
-        return replace(self, **{k: v for k, v in stated if k != "id" and v not in (None, "", [])})
+        stated = {k: v for k, v in msgspec.structs.asdict(newer).items() if v not in (None, "", [])}
+        aliases = list(dict.fromkeys([*self.aliases, *newer.aliases]))
+        return replace(self, **stated | {"id": self.id, "aliases": aliases})
 
     def combined(self, other: "Item") -> Self:
         """A second row of one file: another category, or another warehouse."""
@@ -61,6 +63,11 @@ class Catalog(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, file: CatalogFile) -> Self:
         columns = file.source.columns
+        if file.serve_column and "served" not in columns:
+            raise UserError(
+                f"{file.source.files[0]} has no column {file.serve_column!r}, whose ids the store "
+                "serves: name another with --serve-column"
+            )
         roles = ["served"] if "served" in columns else ["parent_id", "product_id"]
         origin = ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
         return cls(file.items, file.serve_column, origin)
@@ -79,19 +86,21 @@ class Catalog(msgspec.Struct, frozen=True):
 
     def patched(self, file: CatalogFile, now: float) -> Self:
         """A row may name a product by any of its ids. Naming a parent speaks for its variants."""
+        if file.serve_column != self.serve_column:
+            raise UserError("changing --serve-column takes the whole catalogue: pass --full")
         items, owners, families = dict(self.items), self._owners(), self._families()
-        served_as = self.assortment().served_as
-        roots = {served_as.get(root, root): root for root in families}
-        named = []
-        for new in file.items.values():
-            known = next((owners[i] for i in (new.id, *new.aliases) if i in owners), None)
-            named.append((known or roots.get(new.id, new.id), replace(new, updated_at=now)))
+        roots = {_served(root, family): root for root, family in families.items()}
+        named = [
+            (owners.get(new.id) or roots.get(new.id, new.id), replace(new, updated_at=now))
+            for new in file.items.values()
+        ]
         for product_id, new in named:
+            stock = Item("", in_stock=new.in_stock, updated_at=now)
             for variant in families.get(product_id, ()):
-                stock = Item("", in_stock=new.in_stock, updated_at=now)
-                items[variant.id] = items[variant.id].updated(stock)
+                items[variant.id] = items[variant.id].updated(stock if product_id in items else new)
         for product_id, new in named:
-            items[product_id] = items.get(product_id, Item(product_id)).updated(new)
+            if product_id in items or product_id not in families:
+                items[product_id] = items.get(product_id, Item(product_id)).updated(new)
         return replace(self, items=items)
 
     def assortment(self) -> Assortment:
@@ -101,7 +110,7 @@ class Catalog(msgspec.Struct, frozen=True):
         for root, family in self._families().items():
             head = self.items.get(root) or Item(root)
             variants = [item for item in family if item is not head] or [head]
-            served = head.served or next((item.served for item in family if item.served), root)
+            served = _served(root, family)
             served_as |= {root: served} | {item.id: served for item in family}
             if head.published is not False and any(_can_be_bought(v, head) for v in variants):
                 on_sale.setdefault(served, set()).update(*(item.categories for item in family))
@@ -142,13 +151,18 @@ class Catalog(msgspec.Struct, frozen=True):
 
     def _owners(self) -> dict[str, str]:
         """Each id and alias of an item -> its id."""
-        aliases = {alias: item.id for item in self.items.values() for alias in item.aliases}
         parents = {item.parent for item in self.items.values()}
-        return {a: i for a, i in aliases.items() if a not in parents} | {i: i for i in self.items}
+        aliases = {alias: i for alias, i in self._aliases().items() if alias not in parents}
+        return aliases | {product_id: product_id for product_id in self.items}
+
+    def _aliases(self) -> dict[str, str]:
+        """One that two items share, such as a name, stands for neither."""
+        uses = Counter(alias for item in self.items.values() for alias in item.aliases)
+        return {a: item.id for item in self.items.values() for a in item.aliases if uses[a] == 1}
 
     def _families(self) -> dict[str, list[Item]]:
         """Items by the id of their topmost parent, which need not have a row of its own."""
-        aliases = {alias: item.id for item in self.items.values() for alias in item.aliases}
+        aliases = self._aliases()
         families = defaultdict(list)
         for item in self.items.values():
             chain = [item.id]
@@ -161,6 +175,13 @@ class Catalog(msgspec.Struct, frozen=True):
                 chain.append(parent)
             families[chain[-1]].append(item)
         return families
+
+
+def _served(root: str, family: list[Item]) -> str:
+    """The served column's cell on the parent's row, else on the first variant's."""
+    stated = (item for item in family if item.served)
+    first = min(stated, key=lambda item: item.id != root, default=None)
+    return first.served if first else root
 
 
 def _can_be_bought(variant: Item, head: Item) -> bool:

@@ -7,9 +7,8 @@ from functools import lru_cache
 from understudy_models.catalog import Catalog, CatalogFile, Item
 from understudy_models.errors import UserError
 from understudy_models.exports import dates
-from understudy_models.exports.account import Source
 from understudy_models.exports.engine import duck_engine
-from understudy_models.exports.formats import WORDS, Schema
+from understudy_models.exports.formats import WORDS, Format, Schema
 from understudy_models.exports.ids import ROUNDED, clean_id, safe_to_show, went_through_floats
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.tables import Table, open_tables
@@ -39,7 +38,7 @@ def read_catalog(inputs: Inputs, live: Catalog | None = None) -> CatalogFile:
     if not inputs.catalog.is_file():
         raise UserError(f"the catalogue {inputs.catalog} is not a file")
     table, *more = open_tables([inputs.catalog], schema, inputs.encoding)
-    if Schema("orders", ("order_id", "ordered_at"), "").match(table.layout.header).lacking == []:
+    if not Schema("orders", ("order_id", "ordered_at"), "").match(table.layout.header).lacking:
         raise UserError(f"{table.name} holds orders, not a catalogue")
     serve_column = inputs.serve_column or (live.serve_column if live else "")
     serving = Schema(schema.kind, schema.essential, "", {**schema.chosen, "served": serve_column})
@@ -53,7 +52,7 @@ def read_catalog(inputs: Inputs, live: Catalog | None = None) -> CatalogFile:
     for table in tables:
         for line, cells in _products(table):
             try:
-                item = _item(cells, layout.format.category_separator)
+                item = _item(cells, layout.format)
             except ValueError as error:
                 raise UserError(f"{table.name} line {line}: {error}") from None
             items[item.id] = items[item.id].combined(item) if item.id in items else item
@@ -63,7 +62,7 @@ def read_catalog(inputs: Inputs, live: Catalog | None = None) -> CatalogFile:
         raise UserError(f"{table.name} holds no products")
     for product_id, moment in _moments(added, inputs).items():
         items[product_id].added_at = moment
-    source = Source([str(inputs.catalog)], layout.format.name, layout.names)
+    source = tables[0].source([str(inputs.catalog)])
     return CatalogFile(items, source, serve_column, inputs.catalog.stat().st_mtime)
 
 
@@ -89,9 +88,9 @@ def _products(table: Table) -> Iterator[tuple[int, Cells]]:
         yield line, cells
 
 
-def _item(cells: Cells, category_separator: str) -> Item:
+def _item(cells: Cells, known: Format) -> Item:
     parent, other_id = cells.get("parent_id", ""), cells.get("other_id", "")
-    # Where a product has no SKU, Shopify's orders have this name in its place.
+    # Where a product has no SKU, orders have this name in its place.
     options = " / ".join(filter(None, map(cells.get, _OPTIONS)))
     name = clean_id(cells.get("title", ""))
     name += f" - {options}" if name and options not in ("", "Default Title") else ""
@@ -103,16 +102,17 @@ def _item(cells: Cells, category_separator: str) -> Item:
     in_stock = _flag(cells.get("in_stock", ""))
     if cells.get("tracker") == "" or cells.get("oversell", "").lower() in ("continue", "true"):
         in_stock = True
+    by_name = known.ordered_by_name or not cells["product_id"]
     shown = [_flag(cells.get(role, "")) for role in ("published", "visible")]
     return Item(
         id=product_id,
         parent="" if parent in ("0", product_id) else parent,
-        aliases=[alias for alias in (other_id, "" if cells["product_id"] else name) if alias],
+        aliases=sorted({other_id, name if by_name else ""} - {"", product_id}),
         served=cells.get("served", ""),
         categories=[
             path
             for role in ("category", "other_category")
-            for path in _categories(cells.get(role, ""), category_separator)
+            for path in _categories(cells.get(role, ""), known.category_separator)
         ],
         in_stock=in_stock,
         published=None if shown == [None, None] else False not in shown,

@@ -20,6 +20,7 @@ class Format:
     first_row_only: Sequence[str] = ()  # Roles left blank on an order's or a product's later rows.
     not_products: str = ""  # A regular expression.
     category_separator: str = ""  # A regular expression.
+    ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
     advice: str = ""
 
 

@@ -230,6 +230,6 @@ def _commonest(counts: Counter[str], limit: int) -> dict[str, int]:
 def _sources(tables: Iterable[Table]) -> list[Source]:
     sources: dict[str, Source] = {}
     for table in tables:
-        alike = Source([], table.layout.format.name, table.layout.names)
+        alike = table.source([])
         sources.setdefault(repr(alike), alike).files.append(table.name)
     return list(sources.values())

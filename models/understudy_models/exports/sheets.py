@@ -24,7 +24,7 @@ Row = tuple[int, list[str]]  # Its line in the file, and its cells: none if it c
 
 MAX_ROW_BYTES = 2_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
-_HEAD_BYTES = 2 * MAX_ROW_BYTES
+_HEAD_BYTES = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp949", "cp1252"]
 _DELIMITERS = ",\t;|"
 
@@ -66,7 +66,7 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
 
 def _encoding(path: Path, head: bytes) -> str:
     matches = charset_normalizer.from_bytes(
-        head, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+        head, steps=1, chunk_size=len(head), threshold=100, cp_isolation=_ENCODINGS
     )
     # The library ranks by how much the text looks like prose, which ids do not.
     match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
@@ -157,7 +157,10 @@ def _workbook(path: Path) -> list[Sheet]:
                     raise UserError(f"{path} unpacks to over 1 GB: save it as CSV")
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-            content = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            content = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False)
+                for name in book.sheet_names
+            }
     except (CalamineError, zipfile.BadZipFile):
         raise UserError(
             f"{path} is not a readable workbook: unpack it if it is a zip archive, "

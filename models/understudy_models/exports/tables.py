@@ -8,6 +8,7 @@ from itertools import dropwhile, islice
 from pathlib import Path
 
 from understudy_models.errors import UserError
+from understudy_models.exports.account import Source
 from understudy_models.exports.formats import Layout, Schema, header_key
 from understudy_models.exports.sheets import Row, Sheet, sheets
 
@@ -25,6 +26,11 @@ class Table:
     @property
     def name(self) -> str:
         return str(self.sheet.path) + (f" [{self.sheet.name}]" if self.sheet.name else "")
+
+    def source(self, files: list[str]) -> Source:
+        # Text in cp1252 or CP949 is recognized by its looks, so the reader should see the guess.
+        encoding = "" if self.sheet.encoding == "utf_8" else f", {self.sheet.encoding}"
+        return Source(files, self.layout.format.name + encoding, self.layout.names)
 
     def rows(self) -> Iterator[Row]:
         """Each as wide as the header, or with no cells if they cannot be matched to it."""

@@ -59,7 +59,7 @@ def _in_words(done: "Update") -> Iterator[str]:
     ):
         if ids:
             yield f"  {len(ids):,} {what}: {', '.join(ids[:10])}{', …' if ids[10:] else ''}"
-    if done.not_in_file > 0:
+    if done.not_in_file:
         yield f"  {done.not_in_file:,} not in the file and left as they were (--full drops them)"
     yield f"Published version {done.version}" if done.version else "Nothing was changed."
 

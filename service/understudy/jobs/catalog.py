@@ -93,7 +93,7 @@ def update(
         put_on_sale=sorted(after.on_sale.keys() - was_on_sale),
         taken_off_sale=sorted(was_on_sale - after.on_sale.keys()),
         added=sorted(_products(after) - known),
-        not_in_file=len(catalog.items) - len(file.items) if kept else 0,
+        not_in_file=max(0, len(catalog.items) - len(file.items)) if kept else 0,
         findings=found,
     )
 

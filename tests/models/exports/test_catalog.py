@@ -1,0 +1,145 @@
+import pytest
+
+from tests.support.exports import HEADER, PLAIN, bought, week, write
+from understudy_models.catalog import LIST_DEPTH, Catalog
+from understudy_models.errors import UserError
+from understudy_models.exports.catalog import read_catalog
+from understudy_models.exports.inputs import Inputs
+
+SHOPIFY = """\
+Handle,Title,Type,Published,Option1 Value,Variant SKU,Variant Inventory Qty,Variant Inventory Policy,Image Src,Status
+shoe,Shoe,Footwear,TRUE,S,SHOE-S,0,deny,1.jpg,active
+shoe,,,,M,'0042,3,deny,,
+hat,Hat,Hats,TRUE,Default Title,HAT,0,deny,1.jpg,active
+hat,,,,,,,,2.jpg,
+coat,Coat,Coats,TRUE,S,COAT-S,5,deny,,draft
+coat,,,,M,COAT-M,5,deny,,
+card,Gift card,,TRUE,10,,,deny,,active
+vase,Vase,,TRUE,Default Title,VASE,-2,continue,,active
+"""  # noqa: E501
+WOOCOMMERCE = """\
+ID,Type,SKU,Name,Published,Visibility in catalog,In stock?,Categories,Parent
+1,variable,SHOE,Shoe,1,visible,1,"Clothes > Shoes, Sale\\, final",
+2,variation,SHOE-S,Shoe - S,1,visible,0,,SHOE
+3,variation,,Shoe - M,1,visible,1,,id:1
+4,simple,HAT,Hat,-1,visible,1,Clothes,
+5,simple,CAP,Cap,1,hidden,1,Clothes,
+6,simple,,Mug,1,visible,backorder,,
+"""
+GOOGLE = """\
+id\titem_group_id\tproduct_type\tavailability
+a1\ta\tHome>Mugs\tin stock
+b1\tb\tHome\tout_of_stock
+c\t\tHome\tin_stock
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, live=None, **options):
+        (path := tmp_path / "catalog.csv").write_text(text, encoding="utf-8")
+        return read_catalog(Inputs(catalog=path, **options), live)
+
+    return read
+
+
+def test_shopify(read):
+    offered = Catalog.of(read(SHOPIFY)).assortment()
+    assert set(offered.on_sale) == {"shoe", "card", "vase"}
+    assert offered.offers("shoe", "Footwear")
+    names = ["0042", "Shoe - M", "COAT-M", "Gift card - 10"]
+    assert [offered.served_id(name) for name in names] == ["shoe", "shoe", "coat", "card"]
+
+
+def test_woocommerce(read):
+    offered = Catalog.of(read(WOOCOMMERCE)).assortment()
+    assert set(offered.on_sale) == {"SHOE", "6"}
+    assert {offered.served_id(other) for other in ("1", "2", "3", "SHOE-S")} == {"SHOE"}
+    categories = offered.category_sets[offered.on_sale["SHOE"]]
+    assert categories == ["Clothes", "Clothes > Shoes", "Sale, final"]
+
+
+def test_google_merchant(read):
+    offered = Catalog.of(read(GOOGLE)).assortment()
+    assert set(offered.on_sale) == {"a", "c"}
+    assert offered.offers("a", "Home") and offered.offers("a", "Home > Mugs")
+
+
+def test_the_served_column_is_chosen_once(read):
+    live = Catalog.of(read(WOOCOMMERCE, serve_column="ID"))
+    assert live.assortment().served_id("SHOE-S") == live.assortment().served_id("SHOE") == "1"
+    assert set(Catalog.of(read(WOOCOMMERCE, live)).assortment().on_sale) == {"1", "6"}
+    assert set(live.patched(read("sku,stock\nSHOE,0", live), 1).assortment().on_sale) == {"6"}
+    with pytest.raises(UserError, match="--serve-column"):
+        Catalog.of(read("sku\nSHOE", live))
+
+
+@pytest.mark.parametrize(
+    ("updates", "on_sale"),
+    [
+        (["sku,stock\n0042,0\nHAT,4"], {"hat", "card", "vase"}),
+        (["product_id,in_stock\nshoe,no"], {"card", "vase"}),
+        (["product_id,in_stock\nshoe,no", "sku,stock\nSHOE-S,1"], {"shoe", "card", "vase"}),
+        (["Handle,Status\nshoe,draft\ncoat,active"], {"coat", "card", "vase"}),
+        (["Handle,Status\nshoe,draft", SHOPIFY], {"shoe", "card", "vase"}),
+        (["product_id,title\nNEW,New"], {"shoe", "card", "vase", "NEW"}),
+    ],
+)
+def test_partial_files_change_only_what_they_state(read, updates, on_sale):
+    catalog = Catalog.of(read(SHOPIFY))
+    for text in updates:
+        catalog = Catalog.decode(catalog.patched(read(text), now=1).encode())
+    assert set(catalog.assortment().on_sale) == on_sale
+    assert catalog.assortment().served_id("0042") == "shoe"
+
+
+def test_new_arrivals_are_on_sale_dated_and_newest_first(read):
+    text = "product_id,category,in_stock,added_at\nA,x,1,13/01/2026\nB,y,1,02/02/2026\n"
+    text += "C,x,0,03/03/2026\nD,x,1,\nE,x,1,01/01/2199"
+    arrivals = Catalog.of(read(text)).assortment().new_arrivals
+    assert arrivals == {"": ["B", "A"], "x": ["A"], "y": ["B"]}
+
+
+def test_parents_of_parents_and_loops(read):
+    offered = Catalog.of(read("product_id,parent_id\nA,B\nB,C\nX,Y\nY,X")).assortment()
+    assert set(offered.on_sale) == {"C", "X"}
+
+
+def test_lists_are_deep_in_what_is_on_sale_and_keep_the_place_of_what_is_not(read):
+    ranking = [f"P{n}" for n in range(3 * LIST_DEPTH)]
+    rows = "".join(f"{product},{n % 2},c\n" for n, product in enumerate(ranking))
+    catalog = Catalog.of(read("product_id,in_stock,category\n" + rows))
+    assert catalog.lists(ranking, catalog.assortment())["c"] == ranking[: 2 * LIST_DEPTH]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("product_id,in_stock\nA,maybe", "line 2: 'maybe' is neither"),
+        ("product_id,in_stock\nA,1\n,1", "line 3: the product has no id"),
+        ("product_id,added_at\nA,soon", "line 2: 'soon' is not understood"),
+        ("product_id,added_at\nA,03/04/2026", "--date-order"),
+        ("product_id,in_stock\n", "holds no products"),
+        ("product_id,title\nA,x,y", "line 2: its cells do not line up"),
+        (PLAIN.read_text(encoding="utf-8"), "holds orders"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_catalogue_is_refused(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+def test_three_sizes_of_a_shoe_are_one_entry_that_beats_a_hat(tmp_path):
+    rows = [["product_id", "parent_id"], *([f"S{size}", "SHOE"] for size in "123"), ["HAT", ""]]
+    catalog = write(tmp_path / "c.csv", rows)
+    shoes = [[n, f"s{n}", f"S{n % 3 + 1}", 1, "2026-03-13"] for n in range(9)]
+    orders = write(tmp_path / "o.csv", [HEADER, *shoes, *bought({"HAT": 5, "POSTAGE": 10})])
+    ranking, account = week(orders, catalog=catalog)
+    assert (ranking, account.not_product_examples) == (["SHOE", "HAT"], ["POSTAGE"])
+
+
+def test_a_poor_match_is_refused_with_examples_of_both_sides(tmp_path):
+    catalog = write(tmp_path / "c.csv", [["product_id"], ["blue-mug"], ["NA"]])
+    with pytest.raises(UserError, match=r"(?s)only 3 of 25.*00123, MUG-7.*blue-mug"):
+        week(PLAIN, catalog=catalog)

@@ -1,0 +1,142 @@
+"""What counts as a sale, and the account of every line."""
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.exports import HEADER, IN_WEEK, PLAIN, bought, week, write
+from understudy_models.errors import UserError
+from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.purchases import read_purchases
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.purchases import GUEST
+
+LATER = "2026-03-14 12:00:00"
+
+
+@pytest.fixture
+def orders(tmp_path):
+    return lambda rows, header=HEADER: write(tmp_path / "orders.csv", [header, *rows])
+
+
+@pytest.mark.parametrize("customer", ["c{}", "", "0"])
+@pytest.mark.parametrize("credit_note", ["{}", "C{}"])
+def test_a_hundred_sold_and_refunded_lose_to_five_sold(orders, customer, credit_note):
+    rows = [[n, customer.format(n), "A", 1, IN_WEEK] for n in range(100)]
+    rows += [[credit_note.format(n), customer.format(n), "A", -1, LATER] for n in range(100)]
+    assert week(orders(rows + bought({"B": 5})))[0] == ["B"]
+
+
+def test_a_return_undoes_only_its_own_purchase(orders):
+    rows = [[n, "", "A", 1, IN_WEEK] for n in range(3)] + bought({"B": 2})
+    rows += [["big", "", "A", 500, IN_WEEK], ["C1", "", "A", -500, LATER]]
+    rows += [["C2", "bought last month", "A", -80995, LATER]]
+    rows += [["C3", "c0", "B", -1, "2026-03-10"]]  # Before this week's purchase.
+    assert week(orders(rows))[0] == ["A", "B"]
+
+
+def test_a_partial_return_leaves_a_buyer_with_fewer_units(orders):
+    rows = [[1, "c", "A", 5, IN_WEEK], [1, "", "A", -4, LATER], [2, "c", "B", 2, IN_WEEK]]
+    assert week(orders(rows))[0] == ["B", "A"]
+
+
+@pytest.mark.parametrize("spelling", ["-5,000", "(5 000)", "5000-", "\u22125000,0", "-5.000,00"])
+def test_quantities_as_people_spell_them(orders, spelling):
+    rows = [[1, "c", "A", 5000, IN_WEEK], [2, "c", "A", spelling, LATER], *bought({"B": 1})]
+    assert week(orders(rows))[0] == ["B"]
+
+
+def test_identical_rows_are_real_when_only_product_and_time_are_known(orders):
+    rows = [["B", IN_WEEK]] * 3 + [["A", IN_WEEK], ["A", LATER]]
+    assert week(orders(rows, ["sku", "date"]))[0] == ["B", "A"]
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abc"), st.sampled_from("PQR"), st.integers(-3, 3)), min_size=1
+    )
+)
+def test_the_ranking_is_buyers_then_units_then_id(tmp_path_factory, lines):
+    net = {}
+    for customer, product, quantity in lines:
+        net[product, customer] = net.get((product, customer), 0) + quantity
+    kept = {p: [u for (q, _), u in net.items() if q == p and u > 0] for p in "PQR"}
+    rows = [[n, *line, IN_WEEK] for n, line in enumerate(lines)]
+    ranking, account = week(write(tmp_path_factory.mktemp("o") / "o.csv", [HEADER, *rows]))
+    assert ranking == sorted(filter(kept.get, kept), key=lambda p: (-len(kept[p]), -sum(kept[p])))
+    assert account.counted + account.cancelled == account.lines == len(lines)
+
+
+@pytest.mark.parametrize("ragged", [[], [[9, "c", "A", 1, IN_WEEK, "", "extra"]]])
+def test_unreadable_lines_are_numbered_as_in_an_editor(orders, ragged):
+    rows = [[1, "c", "A", 1, IN_WEEK, "two\nlines"], [], [2, "c", "A", 1, "soon", ""]]
+    rows += [[3, "c", "", 1, IN_WEEK, ""], [4, "c", "8.8E+12", 1, IN_WEEK, ""], *ragged]
+    rows += [[*row, ""] for row in bought({"B": 300})]
+    _, account = week(orders(rows, [*HEADER, "note"]))
+    assert [bad.line for bad in account.unreadable_lines] == [5, 6, 7, 8][: 3 + len(ragged)]
+    assert account.lines == account.counted + account.unreadable == 304 + len(ragged)
+
+
+def test_too_many_unreadable_lines_refuse_the_run_and_quote_nobody(orders):
+    path = orders([[1, "x", "A", 1, "ann@example.com"]] * 5 + bought({"B": 95}))
+    with pytest.raises(UserError, match=r"(?s)5 of 100 lines.*line 2: the time") as refusal:
+        week(path)
+    assert "ann" not in str(refusal.value)
+    assert "ann" not in str(msgspec.to_builtins(week(path, max_unreadable=5)[1]))
+
+
+@pytest.mark.parametrize("customer", ["ann@example.com", "ann"])
+def test_a_file_without_a_header_is_not_quoted(orders, customer):
+    with pytest.raises(UserError, match="No row looks like a header") as refusal:
+        week(orders([], ["x", customer, "A", 1, IN_WEEK]))
+    assert "ann" not in str(refusal.value)
+
+
+def purchases(*paths, until=None, **options):
+    return read_purchases(Inputs(paths, **options), Pseudonyms("key"), until).purchases
+
+
+def test_purchases_are_net_ordered_and_pseudonymous(orders):
+    rows = [
+        [2, "17850.0", "B", 1, LATER],
+        [2, "17850.0", "A", 1, LATER],
+        [2, "17850.0", "A", 1, LATER],
+    ]
+    rows += [[1, "", "B", 1, IN_WEEK], [3, "5.0", "C", 1, IN_WEEK], [4, "5.0", "C", -1, LATER]]
+    found = purchases(orders(rows))
+    assert found.product_ids == ["A", "B"]
+    assert found.pseudonyms.tolist() == [Pseudonyms("key")("17850")]
+    table = np.column_stack([found.order, found.shopper, found.product])
+    assert table.tolist() == [[0, GUEST, 1], [1, 0, 0], [1, 0, 1]]
+    assert purchases(orders(rows), until=Inputs().moment(LATER)).product_ids == ["B", "C"]
+
+
+def test_purchases_leave_out_a_stray():
+    assert "FUTURE" not in purchases(PLAIN).product_ids
+
+
+def test_a_customer_map_gives_the_storefronts_ids(orders, tmp_path):
+    path = orders(
+        [[n, who, "A", 1, IN_WEEK] for n, who in enumerate(["Ann@x.io", "b@x.io", "007"])]
+    )
+    rows = [["Customer ID", "Email"], ["007", "ann@X.io"], ["8", "b@x.io"]]
+    known = purchases(path, customer_map=write(tmp_path / "map.csv", rows)).pseudonyms.tolist()
+    assert len(known) == 3  # The unmapped 007 is not taken for Ann.
+    assert {Pseudonyms("key")("007"), Pseudonyms("key")("8")} < set(known)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([["zed", 1]], "only 0 of 25"),
+        ([["zed", 1], ["zed", 2]], "line 3 gives a customer a second"),
+    ],
+)
+def test_a_bad_customer_map_is_refused_without_naming_anyone(tmp_path, rows, message):
+    path = write(tmp_path / "map.csv", [["customer_id", "user_id"], *rows])
+    with pytest.raises(UserError, match=message) as refusal:
+        week(PLAIN, customer_map=path)
+    assert "zed" not in str(refusal.value)

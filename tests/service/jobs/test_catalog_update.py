@@ -1,0 +1,105 @@
+import os
+import time
+
+import pytest
+
+from tests.support.exports import AS_OF
+from tests.support.gateway import Gateway, ids
+from tests.support.processes import free_port
+from understudy_models.errors import UserError
+
+SALES = {"A1": 6, "B": 5, "C": 4, "D": 3, "E": 2, "POST": 9}
+STOCK = "product_id,in_stock"
+
+
+@pytest.fixture
+def catalog(file):
+    rows = ["A1,A,C++,1", "A2,A,,1", "B,,a:b,0", "C,,{x},1", "D,,家电 > TV,1", "E,,C++,1"]
+    path = file("product_id,parent_id,category,in_stock", *rows)
+    os.utime(path, (time.time() - 60,) * 2)
+    return path
+
+
+@pytest.fixture
+def shop(commands, orders, catalog):
+    assert commands.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ACDE")
+    return commands
+
+
+def test_odd_categories_work_like_any_other(shop):
+    expected = {"C++": ["A", "E"], "a:b": [], "{x}": ["C"], "家电": ["D"], "家电 > TV": ["D"]}
+    assert {category: shop.shown("--category", category) for category in expected} == expected
+
+
+def test_a_product_returns_to_its_place_with_its_stock(shop, file):
+    report = shop.update(file(STOCK, "B,1", "C,0"))
+    assert (report["put_on_sale"], report["taken_off_sale"]) == (["B"], ["C"])
+    assert (shop.shown(), shop.shown("--category", "a:b")) == (list("ABDE"), ["B"])
+
+
+def test_an_update_can_be_previewed_and_undone(shop, file):
+    update = file(STOCK, "A,0")
+    assert "1 taken off sale: A" in shop.run("catalog", "update", update, "--dry-run").stdout
+    assert shop.shown() == list("ACDE")
+    shop.update(update)
+    assert shop.shown() == list("CDE")
+    shop.run("catalog", "rollback")
+    assert shop.shown() == list("ACDE")
+
+
+def test_fresher_stock_outlives_refreshes_and_rollbacks(shop, file, orders, catalog):
+    shop.update(file(STOCK, "C,0"))
+    assert shop.refresh(orders(SALES))["product_ids"] == list("ADE")
+    assert shop.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ADE")
+    shop.run("bestsellers", "rollback")
+    assert shop.shown() == list("ADE")
+    os.utime(catalog, (time.time() + 1,) * 2)
+    assert shop.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ACDE")
+
+
+def test_a_full_file_drops_what_it_lacks(shop, file):
+    path = file("product_id", *"ABCD")
+    shop.update(path)
+    assert shop.shown() == list("ACDE")
+    shop.update(path, "--full")
+    assert shop.shown() == list("ABCD")
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "seen"),
+    [
+        (["A,1"], ["--full"], "shrink from 5 products to 1"),
+        ([f"{name},1" for name in "VWXYZ"], ["--full"], "holds only 0 of the live list"),
+        ([f"{name},0" for name in "ABCDE"], [], "0 products would be on sale"),
+        ([f"X{n},1" for n in range(20)], [], "none of the file's 20"),
+    ],
+)
+def test_a_wrong_or_truncated_file_is_refused_until_approved(shop, file, rows, flags, seen):
+    with pytest.raises(UserError, match=seen):
+        shop.update(path := file(STOCK, *rows), *flags)
+    assert shop.shown() == list("ACDE")
+    assert shop.update(path, *flags, "--approve")["published"]
+
+
+def test_a_partial_file_is_not_taken_for_the_first_catalogue(commands, orders, file):
+    commands.refresh(orders(SALES))
+    with pytest.raises(UserError, match="holds only 1 of"):
+        commands.update(file(STOCK, "B,1"))
+
+
+def test_a_refused_refresh_publishes_no_catalogue(shop, orders, file):
+    sold_out = file(STOCK, *(f"{name},{name == 'E'}" for name in "ABCDE"))
+    with pytest.raises(UserError, match="no sales"):
+        shop.refresh(orders(SALES), "--catalog", sold_out, as_of="2026-05-01")
+    assert shop.shown() == list("ACDE")
+
+
+def test_the_gateway_follows_updates_and_blocked_variants(shop, file, tmp_path):
+    no_model = f"grpc://127.0.0.1:{free_port()}"
+    with Gateway(tmp_path, shop.url, no_model) as gateway:
+        gateway.until(lambda answer: ids(answer) == list("ACD"), count=3)
+        shop.update(file("product_id,published", "C,false"))
+        gateway.until(lambda answer: ids(answer) == list("ADE"), count=3)
+        shop.run("block", "A2")
+        answer = gateway.until(lambda answer: ids(answer) == list("DE"), count=3)
+    assert answer.list_as_of.ToJsonString().startswith(AS_OF)
