@@ -1,0 +1,1 @@
+"""`understudy status`: what Redis and the gateways say, and what an operator should make of it."""
