@@ -1,0 +1,1 @@
+"""A package, so that its Prometheus and servers stop when its tests are done."""

@@ -1,0 +1,117 @@
+"""The deployments' own commands, variables, mounts and probes, run as processes on loopback."""
+
+import subprocess
+from contextlib import ExitStack
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tests.support.containers import SECRETS, Host, compose, kubernetes
+from tests.support.gateway import ids, reason
+from tests.support.processes import eventually
+from tests.support.prometheus import ask, ready
+from tests.support.shop import SHOPPER, write_orders
+from tests.support.tools import require
+from understudy.channels import Credentials, open_channel
+from understudy.v1 import recommendation_pb2 as pb
+from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
+
+
+@pytest.fixture
+def exports(tmp_path):
+    (tmp_path / "exports/orders").mkdir(parents=True)
+    write_orders(tmp_path / "exports/orders/orders.csv")
+    return tmp_path / "exports"
+
+
+@pytest.fixture
+def running():
+    with ExitStack() as stack:
+        yield stack
+
+
+def recommend(gateway, token=SECRETS["token"]):
+    credentials = Credentials(token)
+    with open_channel(grpc, f"127.0.0.1:{gateway.port}", credentials) as channel:
+        return RecommendationServiceStub(channel).Recommend(
+            pb.RecommendRequest(user_id=SHOPPER), timeout=30, metadata=credentials.metadata
+        )
+
+
+def execute(container, *command):
+    """As `kubectl exec` would."""
+    return subprocess.run(command, env=container.env, capture_output=True, text=True)
+
+
+def probe(host, container, kind):
+    target = container.spec[kind]["grpc"]
+    with grpc.insecure_channel(f"127.0.0.1:{host.ports[target['port']]}") as channel:
+        request = health_pb2.HealthCheckRequest(service=target.get("service", ""))
+        answer = health_pb2_grpc.HealthStub(channel).Check(request, 30, wait_for_ready=True)
+    return answer.status == answer.SERVING
+
+
+def check_service(gateway, model, redis):
+    eventually(lambda: reason(recommend(gateway)) is None)
+    with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+        recommend(gateway, token="")
+    assert execute(gateway, "understudy", "block", "lamp").returncode == 0
+    model.kill()
+    eventually(lambda: "lamp" not in ids(recommend(gateway)))
+
+    redis.kill()
+    gateway.kill()
+    answer = recommend(gateway.start())
+    assert answer.source == "fallback_bestseller"
+    assert "lamp" not in ids(answer)
+
+    redis.start()  # It has kept the block and the list, or `status` would say that it was emptied.
+    status = ("understudy", "status", "--seconds=0")
+    eventually(lambda: "Nothing is failing." in execute(gateway, *status).stdout)
+
+
+def test_compose(exports, tmp_path, running):
+    require("prometheus")
+    containers = compose(exports)
+    host = Host(containers, tmp_path)
+    gateway = running.enter_context(host.process("gateway", 50051))
+    model = running.enter_context(host.process("model", 50052))
+    redis = running.enter_context(host.process("redis", 6379))
+    prometheus = running.enter_context(host.process("prometheus", 9090))
+    _, *health_check = containers["redis"].spec["healthcheck"]["test"]
+    eventually(
+        lambda: not execute(redis, *(host.local("redis", w) for w in health_check)).returncode
+    )
+    for name, done in (("refresh", "Published version"), ("train", "is live")):
+        job = running.enter_context(host.process(name))
+        eventually(lambda job=job, done=done: done in job.log.read_text(), within=120)
+
+    url = f"http://127.0.0.1:{prometheus.port}"
+    eventually(lambda: ready(url) and len(ask(url, "query", query="up == 1")["result"]) == 2, 60)
+    assert ask(url, "rules")["groups"]
+    check_service(gateway, model, redis)
+
+
+def test_kubernetes(exports, tmp_path, running):
+    containers = kubernetes(exports)
+    host = Host(containers, tmp_path)
+    gateway = running.enter_context(host.process("gateway", 50051))
+    model = running.enter_context(host.process("model", 50052))
+    for name in ("gateway", "model"):
+        assert probe(host, containers[name], "startupProbe")
+        assert probe(host, containers[name], "livenessProbe")
+    # With no Redis, no list and no model, the gateway is ready after its bounded wait.
+    eventually(lambda: probe(host, containers["gateway"], "readinessProbe"))
+    assert not probe(host, containers["model"], "readinessProbe")
+
+    redis = running.enter_context(host.process("redis", 6379))
+    redis_probe = containers["redis"].spec["readinessProbe"]["exec"]["command"]
+    eventually(
+        lambda: not execute(redis, *(host.local("redis", w) for w in redis_probe)).returncode
+    )
+    for job in map(host.process, ("refresh", "train")):
+        done = execute(job, *job.command)
+        assert done.returncode == 0, done.stderr
+    eventually(lambda: probe(host, containers["model"], "readinessProbe"))
+    check_service(gateway, model, redis)
