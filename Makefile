@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 
-.PHONY: demo test lint stubs stubs-are-current lock bench redis
+.PHONY: demo test lint stubs stubs-are-current lock bench drill redis
 
 demo: .venv/has-base
 	$(BIN)/understudy up $(ORDERS)
@@ -20,6 +20,9 @@ lint: .venv/has-dev stubs-are-current
 
 bench: .venv/has-bench redis
 	$(BIN)/python -m benchmarks.speed $(ORDERS)
+
+drill: .venv/has-test redis
+	$(BIN)/python -m benchmarks.drill
 
 stubs: .venv/has-dev
 	$(call PROTOC,service)

@@ -117,7 +117,7 @@ def _large_catalog(bench):
     _show(
         "memory per worker", f"{worker.memory_info().rss / 1e6:7.0f} MB ({before:.0f} without them)"
     )
-    # Switching between kept versions makes the gateway load both anew, and costs this process little.
+    # Switching to kept versions makes the gateway load both anew, at no cost to the client.
     heads = {
         keys.head(k, "large"): versions.kept_ids(redis, k, "large")[1] for k in ("catalog", "lists")
     }

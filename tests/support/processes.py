@@ -1,6 +1,7 @@
 """Real processes on loopback, for tests to start, freeze and kill."""
 
 import os
+import random
 import shutil
 import signal
 import socket
@@ -12,12 +13,15 @@ from contextlib import suppress
 import redis
 
 UNDERSTUDY = [sys.executable, "-m", "understudy"]
+# Below the range that the kernel hands out, and none twice: a port stays free until it is used.
+_PORTS = iter(random.SystemRandom().sample(range(15000, 32000), 17000))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in _PORTS:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def eventually(condition, within=30.0):

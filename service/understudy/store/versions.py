@@ -4,7 +4,6 @@ import io
 import secrets
 import time
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -171,5 +170,5 @@ def _read(archive: bytes, name: str) -> bytes:
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
             return opened.read(name)
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, ValueError, RuntimeError) as error:
+    except Exception as error:  # Each decompressor that damage can select has its own errors.
         raise Corrupt(f"a stored version is damaged: {error}") from None
