@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import time
+from contextlib import suppress
 from typing import Any, cast
 
 import msgspec
@@ -39,9 +40,9 @@ def note(redis: Redis, store: str, action: str, **details: Any) -> None:
 
 
 def entries(redis: Redis, store: str) -> list[Entry]:
-    found = [
-        msgspec.json.decode(entry, type=Entry)
-        for scope in {store, ALL_STORES}
-        for entry in cast(list[bytes], redis.lrange(keys.history(scope), 0, -1))
-    ]
+    found = []
+    for scope in {store, ALL_STORES}:
+        for stored in cast(list[bytes], redis.lrange(keys.history(scope), 0, -1)):
+            with suppress(ValueError):  # One damaged entry must not hide the others.
+                found.append(msgspec.json.decode(stored, type=Entry))
     return sorted(found, key=lambda entry: entry.at, reverse=True)
