@@ -10,15 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from understudy_models.recommender.history import History
 from understudy_models.recommender.holdout import TOP, Case, ideal
 from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.tables import ERAS, TASTE, TRAITS, WIDTH, Floats, Indices
+from understudy_models.recommender.signals import SIGNALS, signals
+from understudy_models.recommender.tables import Floats, Indices
 
-# The first column of each feature: taste, eras, the seven traits, affinity.
-_STARTS = np.array([TASTE.start, ERAS.start, *range(TRAITS.start, WIDTH + 1)])
-# What a shop with too few returning shoppers to learn from is given.
-DEFAULT = np.array([1.0, 0, 0, 0.1, 0.1, 0, 0, 0, 0, 1.2], np.float32)
+DEFAULT = np.array(list(SIGNALS.values()), np.float32)
 _DEFAULT_IS_WORTH = 100  # Purchases.
-# Below these, an answer would be the bestsellers under a personal title, and deaf to events.
-_LEAST = np.array([0, *[-np.inf] * 8, 0.25], np.float32)
+# With less, an answer could be the bestsellers under a personal title, and deaf to events.
+_LEAST_FOR_AFFINITY = 0.25
 
 
 class Example(NamedTuple):
@@ -38,8 +36,7 @@ def examples(model: Model, history: History, cases: Sequence[Case]) -> list[Exam
     for case in cases:
         if candidates := model.candidates(case.query(history.purchases)):
             found = candidates.shortlist
-            terms = model.tables.product_vectors[found.products] * found.vector
-            features = np.add.reduceat(np.column_stack((terms, found.affinity)), _STARTS, axis=1)
+            features = signals(model.tables.product_vectors, found).T
             products = history.sold[found.products]
             hits = np.array([product in case.truth for product in products.tolist()], bool)
             made.append(Example(case, products, features, hits))
@@ -47,7 +44,7 @@ def examples(model: Model, history: History, cases: Sequence[Case]) -> list[Exam
 
 
 def fit(windows: Sequence[Sequence[Example]]) -> Floats:
-    """A weight for each feature."""
+    """A weight for each signal."""
     telling = [[e for e in window if 0 < e.hits.sum() < len(e.hits)] for window in windows]
     parts = [_rows(window) for window in telling if window]
     if not parts:
@@ -58,12 +55,8 @@ def fit(windows: Sequence[Sequence[Example]]) -> Floats:
     regression.fit(features / spread, hits, sample_weight=importance)
     trust = hits.sum() / (hits.sum() + _DEFAULT_IS_WORTH)
     weights = trust * (regression.coef_[0] / spread)[:-1] + (1 - trust) * DEFAULT
-    return np.asarray(np.maximum(weights, _LEAST), np.float32)
-
-
-def by_column(weights: Floats) -> Floats:
-    """The form that scoring uses."""
-    return np.repeat(weights, np.diff(_STARTS, append=WIDTH + 1))
+    weights[-1] = max(weights[-1], _LEAST_FOR_AFFINITY)
+    return np.asarray(weights, np.float32)
 
 
 def _rows(

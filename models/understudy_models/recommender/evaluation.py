@@ -14,6 +14,7 @@ from understudy_models.recommender.training import train
 
 MODEL = "model"
 HORIZON_DAYS = 14
+_FEWEST_CASES = 20  # For each cut. With fewer, an interval would claim too much.
 # Given the past and each task's cases: for each task, the rankings of each method.
 Contender = Callable[[Purchases, dict[str, list[Case]]], dict[str, dict[str, Rankings]]]
 
@@ -56,7 +57,11 @@ def evaluate(
     coverage: dict[tuple[str, str], list[float]] = defaultdict(list)
     for cut in cuts:
         past, future = between(purchases, end=cut), between(purchases, cut, cut + days * DAY)
-        tasks = {k: v for k, v in holdout.tasks(past, future, most_cases).items() if len(v) > 1}
+        tasks = {
+            k: v
+            for k, v in holdout.tasks(past, future, most_cases).items()
+            if len(v) >= _FEWEST_CASES
+        }
         if not tasks or not len(past.time):
             continue
         progress(cut)
@@ -76,8 +81,8 @@ def evaluate(
             scores.append(Score(task, method, sum(map(len, values)), ndcg, behind, covered))
     if not scores:
         raise UserError(
-            "there is too little to evaluate on: it takes orders before a cut and, after it, two "
-            "returning shoppers or two orders of several products"
+            "there is too little to evaluate on: it takes orders before a cut and, after it, "
+            f"{_FEWEST_CASES} returning shoppers or {_FEWEST_CASES} orders of several products"
         )
     return scores
 
@@ -85,7 +90,7 @@ def evaluate(
 def latest_cuts(purchases: Purchases, count: int) -> tuple[list[int], int]:
     """Cuts that divide the latest weeks into windows, and the days in each.
 
-    Windows are shorter and fewer where they would take up more than half of the history.
+    Windows are shorter where they would take up more than half of the history.
     """
     days_of_sale = sorted(set((purchases.time // DAY).tolist()))
     days = max(1, min(HORIZON_DAYS, len(days_of_sale) // (2 * count)))

@@ -40,7 +40,7 @@ def momentum(history: History) -> Floats:
 
 
 def traits(history: History) -> Floats:
-    """Products by traits."""
+    """Products by the traits that `signals.SIGNALS` names."""
     on_sale_for = np.zeros(history.products, np.float32)
     np.maximum.at(on_sale_for, history.product, history.age)
     orders, buyers = np.bincount(history.product), history.sum_by_product()

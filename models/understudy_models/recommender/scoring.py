@@ -7,7 +7,8 @@ import numpy as np
 
 from understudy_models.assortment import Assortment
 from understudy_models.recommender.shortlists import Mask, Shortlist, Shortlists, Wanted
-from understudy_models.recommender.tables import WIDTH, Floats, Indices, Tables
+from understudy_models.recommender.signals import signals
+from understudy_models.recommender.tables import Floats, Indices, Tables
 
 FOR_YOU, BUY_AGAIN, RELATED = "for_you", "buy_again", "related"
 
@@ -82,21 +83,17 @@ class Model:
         if candidates is None:
             return Result(query.placement, [], [], True)
         placement, found, blend, wanted = candidates
-        products, scores = found.products, self._scores(found, blend)
+        vectors = self.tables.product_vectors
+        products, scores = found.products, blend.dot(signals(vectors, found))
         if placement == RELATED and len(products) < query.count:
             rest = wanted._replace(owned=np.concatenate((wanted.owned, products)))
             if more := self._shortlists.related(self._known(query.product_ids), rest, further=True):
-                below = self._scores(more, blend)
+                below = blend.dot(signals(vectors, more))
                 below += scores.min(initial=0) - below.max(initial=0) - 1
                 products = np.concatenate((products, more.products))
                 scores = np.concatenate((scores, below))
         best = scores.argsort()[::-1][: query.count]
         return self._result(placement, products[best], scores[best])
-
-    def _scores(self, found: Shortlist, blend: Floats) -> Floats:
-        vectors = self.tables.product_vectors.take(found.products, 0)
-        scores: Floats = vectors.dot(found.vector * blend[:WIDTH]) + blend[WIDTH] * found.affinity
-        return scores
 
     def _buy_again(self, query: Query) -> Result:
         span = self.tables.history(self._shopper(query))

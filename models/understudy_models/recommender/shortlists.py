@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from understudy_models.recommender.tables import TASTE, TRAITS, WIDTH, Floats, Indices, Tables
 
-_LENGTH = 128
+_LENGTH = 160
 _IN_DEMAND = 48  # So many of the products most in demand compete even with no affinity.
 _TRACE = 1e-20  # The affinity that marks them as candidates.
-_HEAD_START = 0.03  # Added to every affinity in that competition, as a share of the greatest.
+_HEAD_START = 0.05  # Added to every affinity in that competition, as a share of the greatest.
 _EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)  # Latest first; a history has 1.
 _EVENT_PEAK = 0.8  # An event's strongest neighbour, as a share of the history's.
 _CLOSEST = 48

@@ -37,7 +37,7 @@ class Tables(NamedTuple):
     for_you_strengths: Floats
     related_neighbours: Indices
     related_strengths: Floats
-    # A blend is a weight for each column of the vectors, and a last one for the affinity.
+    # A blend is a weight for each of `signals.SIGNALS`.
     for_you_blend: Floats
     product_blend: Floats  # For what is related to one product,
     cart_blend: Floats  # and to several.

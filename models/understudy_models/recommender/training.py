@@ -125,7 +125,6 @@ def _tables(
         related = Affinity(tuning.evidence(RELATED, history, half_life), ridge)
     long = history.breadth[shoppers] > _LONG_HISTORY
     summary_products, summary_strengths = personal.summaries(profiles[long], momentum)
-    default = blend.by_column(blend.DEFAULT)
     return Tables(
         pseudonyms=history.purchases.pseudonyms[shoppers],
         shopper_vectors=features.shopper_vectors(history, shoppers, profiles, vectors),
@@ -142,9 +141,9 @@ def _tables(
         for_you_strengths=personal.strengths,
         related_neighbours=related.neighbours,
         related_strengths=related.strengths,
-        for_you_blend=default,
-        product_blend=default,
-        cart_blend=default,
+        for_you_blend=blend.DEFAULT,
+        product_blend=blend.DEFAULT,
+        cart_blend=blend.DEFAULT,
     )
 
 
@@ -159,9 +158,9 @@ def _final_model(history: History, settings: dict[str, Settings], lessons: _Less
         bought=tables.bought[order],
         bought_weights=tables.bought_weights[order],
         again=again[order],
-        for_you_blend=blend.by_column(blend.fit(lessons.for_you)),
-        product_blend=blend.by_column(blend.fit(lessons.product)),
-        cart_blend=blend.by_column(blend.fit(lessons.cart)),
+        for_you_blend=blend.fit(lessons.for_you),
+        product_blend=blend.fit(lessons.product),
+        cart_blend=blend.fit(lessons.cart),
     )
     return Model(learned, history.product_ids)
 

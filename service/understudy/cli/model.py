@@ -81,8 +81,8 @@ def train(
         say([f"{report['version']} of store {store!r} {state}: {_in_words(report)}"])
     if not report["live"]:
         raise UserError(
-            f"{report['version']} did clearly worse than the bestsellers on held-out weeks; to "
-            f"use it anyway, run again with --approve, or `model rollback DIR {report['version']}`"
+            f"{report['version']} {report['objection']}; to use it anyway, run again with "
+            f"--approve, or run `understudy model rollback DIR {report['version']}`"
         )
 
 
@@ -129,7 +129,7 @@ def evaluate(
 
     def progress(cut: int) -> None:
         used.append(inputs.iso(cut))
-        say([f"Training before {used[-1]}, and testing on the {days} days after"], err=True)
+        say([f"Training before {used[-1]}, and testing on a {days}-day window"], err=True)
 
     scores = evaluation.evaluate(reading.purchases, moments, days, progress=progress)
     if as_json:

@@ -18,7 +18,7 @@ from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 from understudy_models.recommender.history import without
 from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.training import train
+from understudy_models.recommender.training import Trained, train
 
 
 def read(
@@ -66,10 +66,20 @@ def train_version(
             "model": check.model,
             "bestsellers": check.bestsellers,
             "difference": check.difference._asdict(),
-            "clearly_worse": check.clearly_worse,
         },
     }
     model = Model(tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment)
-    live = approve or not (check and check.clearly_worse)
+    objection = _objection(trained, root, store)
+    live = approve or not objection
     manifest = folder.save(root, store, model, about, operator(), make_live=live)
-    return {"store": store, "version": manifest.name, "live": live, **about}
+    return {"store": store, "version": manifest.name, "live": live, "objection": objection, **about}
+
+
+def _objection(trained: Trained, root: Path, store: str) -> str | None:
+    if trained.check and trained.check.clearly_worse:
+        return "did clearly worse than the bestsellers on held-out weeks"
+    live = folder.live_name(root, store)
+    had_shoppers = any(m.about["shoppers"] for m in folder.kept(root, store) if m.name == live)
+    if had_shoppers and not len(trained.model.tables.pseudonyms):
+        return f"knows no shoppers, unlike {live}: the orders seem to lack their customer column"
+    return None

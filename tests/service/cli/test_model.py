@@ -73,6 +73,14 @@ def test_a_model_that_the_bestsellers_beat_needs_approval(orders, models, monkey
     assert report("model", "history", models)["live"] == "reco_model_v3"
 
 
+def test_an_export_that_lost_its_customers_does_not_replace_the_model(orders, models, tmp_path):
+    run("model", "train", orders, "--out", models)
+    guests = write(tmp_path / "guests.csv", [(d, None, p) for d, _, p in planted_orders(100)])
+    with pytest.raises(UserError, match="knows no shoppers"):
+        run("model", "train", guests, "--out", models)
+    assert knows(models, "8")
+
+
 def test_forgotten_shoppers_are_left_out(orders, models, redis_server):
     shared = ["--redis-url", redis_server.url, "--user-key", "secret"]
     run("forget", "7", *shared)

@@ -1,0 +1,37 @@
+"""What a blend weighs to rank a shortlist. Training and scoring share this one definition."""
+
+import numpy as np
+
+from understudy_models.recommender.shortlists import Shortlist
+from understudy_models.recommender.tables import ERAS, TASTE, TRAITS, WIDTH, Floats
+
+# With the weights for a shop that has too few returning shoppers to learn from.
+SIGNALS = {
+    "taste": 1.0,
+    "eras": 0,
+    # The traits, in their order.
+    "buyers, 1 day": 0,
+    "buyers, 3 days": 0.1,
+    "buyers, 30 days": 0.1,
+    "buyers, ever": 0,
+    "first-time buyers, 7 days": 0,
+    "age": 0,
+    "repeat rate": 0,
+    # Past a point, a closer taste adds little, and how well the product sells decides.
+    "suits": 0,
+    "suits, and sells": 0,
+    "affinity": 1.2,
+}
+_BUYERS_EVER = list(SIGNALS).index("buyers, ever")
+_PARTS = np.zeros((len(SIGNALS), WIDTH), np.float32)  # The columns that add up to each signal.
+for _row, _columns in enumerate((TASTE, ERAS, *range(TRAITS.start, TRAITS.stop))):
+    _PARTS[_row, _columns] = 1
+
+
+def signals(product_vectors: Floats, found: Shortlist) -> Floats:
+    """Signals by products."""
+    rows: Floats = (_PARTS * found.vector).dot(product_vectors.take(found.products, 0).T)
+    rows[-3] = suits = np.minimum(np.maximum(rows[0], 0.1), 0.5)
+    rows[-2] = suits * rows[_BUYERS_EVER]
+    rows[-1] = found.affinity
+    return rows
