@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from understudy_models.recommender.history import History, Matrix, fading
@@ -14,6 +15,11 @@ def interests(history: History, half_life: float) -> Matrix:
     """Buyers by products: how much each purchase says about its buyer today."""
     weights = fading(history.age[history.last_row], half_life)
     return history.by_buyer(weights * (1 + np.log(history.times_bought) / 4))
+
+
+def profiles(history: History, half_life: float) -> Matrix:
+    """Their interests, each row of length 1."""
+    return normalize(interests(history, half_life))
 
 
 def baskets(history: History, half_life: float) -> Matrix:

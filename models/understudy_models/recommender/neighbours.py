@@ -34,6 +34,18 @@ def ease(together: Floats, ridge: float) -> Floats:
     return np.ascontiguousarray(weights)
 
 
+def as_matrix(neighbours: Indices, strengths: Floats) -> Matrix:
+    products, width = neighbours.shape
+    content = (
+        strengths.flatten(),
+        neighbours.flatten(),
+        np.arange(products + 1, dtype=np.int32) * width,
+    )
+    matrix = sparse.csr_array(content, (products, products))
+    matrix.eliminate_zeros()
+    return matrix
+
+
 class Affinity:
     """`evidence` has a row for each buyer or order, and a column for each product."""
 
@@ -57,13 +69,10 @@ class Affinity:
         return products, strengths
 
     def _sums(self, profiles: Matrix) -> Iterator[tuple[Indices, Floats]]:
-        head, products = len(self._head), len(self.neighbours)
+        head = len(self._head)
         outside = self.strengths.copy()
         outside[:head] *= self.neighbours[:head] >= head
-        starts = np.arange(products + 1, dtype=np.int32) * NEIGHBOURS
-        content = (outside.ravel(), self.neighbours.flatten(), starts)
-        rest = sparse.csr_array(content, (products, products))
-        rest.eliminate_zeros()
+        rest = as_matrix(self.neighbours, outside)
         for start in range(0, profiles.shape[0], _CHUNK):
             chunk = profiles[start : start + _CHUNK]
             sums = chunk @ rest

@@ -5,20 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.preprocessing import normalize
 
 from understudy_models.purchases import Purchases
-from understudy_models.recommender.history import History, fading
-from understudy_models.recommender.tables import Floats, Indices
+from understudy_models.recommender.history import History, Matrix, fading
+from understudy_models.recommender.neighbours import as_matrix
+from understudy_models.recommender.tables import TASTE, TRAITS, Floats, Indices, Tables
 
 _FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
 _MOST_PAIRS = 150_000
-_CHUNK = 1_000_000
-Examples = tuple[Floats, NDArray[np.bool_], NDArray[np.floating]]
+_CHUNK = 200_000
+Examples = tuple[Floats, NDArray[np.bool_]]
 
 
 class Habits:
-    def __init__(self, history: History, traits: Floats) -> None:
-        self._history, self._traits = history, traits
+    def __init__(self, history: History, profiles: Matrix, tables: Tables) -> None:
+        self._history, self._profiles = history, profiles
+        self._tastes, self._traits = (
+            tables.product_vectors[:, part].copy() for part in (TASTE, TRAITS)
+        )
+        self._neighbours = as_matrix(tables.for_you_neighbours, tables.for_you_strengths)
         self._counts = [history.sum_by_pair(fading(history.age, days)) for days in (120, 30)]
         # Each order's place among its buyer's orders, counted back from the latest.
         _, first_rows, order = np.unique(
@@ -39,7 +45,7 @@ class Habits:
         self._loyalty = (again + 1) / (chances * usual + 1)
 
     def examples(self, future: Purchases) -> Examples:
-        """Returning shoppers' pairs, whether each was repeated, and how much it counts."""
+        """Returning shoppers' pairs, and whether each was repeated."""
         history = self._history
         came_back = np.unique(future.shopper[future.shopper >= 0])
         came_back = np.random.default_rng(0).permutation(came_back)
@@ -48,14 +54,14 @@ class Habits:
         buyer, products = history.pair_buyer[pairs].astype(np.int64), len(future.product_ids)
         later = future.shopper.astype(np.int64) * products + future.product
         repeated = np.isin(buyer * products + history.sold[history.pair_product[pairs]], later)
-        return self._features(pairs), repeated, history.breadth[buyer] ** -0.5
+        return self._features(pairs), repeated
 
     def scores(self, pairs: Indices, windows: Sequence[Examples]) -> Floats:
         outcomes = np.bincount(np.concatenate([[0, 1], *(w[1] for w in windows)]))
         if outcomes.min() < _FEWEST_REPEATS:
             product = self._history.pair_product[pairs]
             return np.asarray(self._counts[0][pairs] * np.exp(self._traits[product, 2] / 10))
-        features, repeated, importance = map(np.concatenate, zip(*windows, strict=True))
+        features, repeated = map(np.concatenate, zip(*windows, strict=True))
         trees = HistGradientBoostingClassifier(
             learning_rate=0.08,
             max_iter=100,
@@ -65,7 +71,7 @@ class Habits:
             max_bins=63,
             early_stopping=False,
             random_state=0,
-        ).fit(features, repeated, importance / importance.mean())
+        ).fit(features, repeated)
         chunks = np.array_split(pairs, len(pairs) // _CHUNK + 1)
         chances = [trees.predict_proba(self._features(chunk))[:, 1] for chunk in chunks]
         return np.concatenate(chances, dtype=np.float32)
@@ -91,5 +97,16 @@ class Habits:
             traits[:, 1] - traits[:, 2],
             traits[:, 2] - traits[:, 3],
             traits[:, :3],
+            *self._fit_with_the_rest(buyer, product),
         )
         return np.column_stack([np.asarray(column, np.float32) for column in columns])
+
+    def _fit_with_the_rest(self, buyer: Indices, product: Indices) -> tuple[Floats, Floats]:
+        """A product that goes with the buyer's others is less likely to have been a one-off."""
+        if not len(buyer):
+            return np.zeros(0, np.float32), np.zeros(0, np.float32)
+        buyers, row = np.unique(buyer, return_inverse=True)
+        profiles = self._profiles[buyers]
+        affinity = (profiles @ self._neighbours) * (profiles > 0)
+        taste = normalize(profiles @ self._tastes)[row]
+        return affinity[row, product], np.einsum("ij,ij->i", taste, self._tastes[product])

@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from understudy_models.purchases import Purchases
@@ -20,7 +19,7 @@ from understudy_models.recommender.history import History, select, trading_age
 from understudy_models.recommender.holdout import Case, Estimate, Values
 from understudy_models.recommender.neighbours import Affinity
 from understudy_models.recommender.scoring import FOR_YOU, RELATED, Model
-from understudy_models.recommender.tables import TRAITS, Indices, Tables
+from understudy_models.recommender.tables import Indices, Tables
 from understudy_models.recommender.tuning import Settings
 
 _REHEARSALS = 4
@@ -103,7 +102,7 @@ def _rehearse(
         related = blend.examples(model, history, carts)
         lessons.product.append([example for example in related if len(example.case.given) == 1])
         lessons.cart.append([example for example in related if len(example.case.given) > 1])
-        habits = repeats.Habits(history, model.tables.product_vectors[:, TRAITS])
+        habits = _habits(history, settings, model.tables)
         lessons.buy_again.append(habits.examples(future))
         answered = [example.case for example in lessons.for_you[-1]]
         lessons.bestsellers.append(holdout.ndcg(answered, baselines.bestsellers(history, answered)))
@@ -118,7 +117,7 @@ def _tables(
     # Which products appeal to the same people changes more slowly than who wants what.
     vectors = features.product_vectors(history, tuning.evidence(FOR_YOU, history, 4 * half_life))
     momentum = features.momentum(history)
-    profiles = normalize(features.interests(history, half_life))[shoppers]
+    profiles = features.profiles(history, half_life)[shoppers]
     related = personal = Affinity(tuning.evidence(FOR_YOU, history, half_life), ridge)
     if with_related:
         half_life, ridge = settings[RELATED]
@@ -147,11 +146,15 @@ def _tables(
     )
 
 
+def _habits(history: History, settings: dict[str, Settings], tables: Tables) -> repeats.Habits:
+    return repeats.Habits(history, features.profiles(history, settings[FOR_YOU].half_life), tables)
+
+
 def _final_model(history: History, settings: dict[str, Settings], lessons: _Lessons) -> Model:
     shoppers = np.flatnonzero(history.breadth[: len(history.purchases.pseudonyms)])
     tables = _tables(history, shoppers, settings)
     pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
-    habits = repeats.Habits(history, tables.product_vectors[:, TRAITS])
+    habits = _habits(history, settings, tables)
     again = habits.scores(pairs, lessons.buy_again)
     order = np.lexsort((-again, history.pair_buyer[pairs]))
     learned = tables._replace(

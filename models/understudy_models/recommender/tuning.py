@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from understudy_models.recommender import features
 from understudy_models.recommender.baselines import best_new, given_matrix
@@ -39,8 +38,8 @@ def choose(history: History, cases: Sequence[Case]) -> Settings:
     @cache
     def marks(settings: Settings) -> Values:
         weights = ease(together(settings.half_life), settings.ridge)
-        given = given_matrix(history, cases, features.interests(history, settings.half_life))
-        scores = normalize(given)[:, : len(weights)] @ weights * momentum[: len(weights)]
+        given = given_matrix(history, cases, features.profiles(history, settings.half_life))
+        scores = given[:, : len(weights)] @ weights * momentum[: len(weights)]
         return ndcg(cases, best_new(history, scores, given))
 
     best = _climb(Settings(), marks, lambda s, step: s._replace(ridge=s.ridge * 4**step))
