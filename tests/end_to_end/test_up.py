@@ -139,6 +139,7 @@ def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
 
     with Up(tmp_path, env=env) as up:
         understudy("block", "OLD-0", "--redis-url", up.redis_url)
+        understudy("forget", SAMPLE_SHOPPER, "--redis-url", up.redis_url)
         assert up.client.record_events([Event(type="view", product_id="COF-101")], user_id="new")
         eventually(lambda: any(r.kind == "block" for r in StateFolder(up.state_dir).load()[0]))
         end(up, signal.SIGKILL)
@@ -148,7 +149,7 @@ def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
         regular = "customer-1@shop.example"
         assert up.until(personal, user_id=regular).title == "Recommended for you"
         assert up.client.record_events([Event(type="view", product_id="OLD-1")], user_id=regular)
-        for user_id in ("new", SAMPLE_SHOPPER):
+        for user_id in ("new", "a-stranger"):
             answer = up.client.recommend(user_id=user_id, count=100)
             assert (answer.title, answer.stale) == ("Bestsellers", True)
             assert all(product.startswith("OLD-") for product in answer.product_ids)
@@ -160,6 +161,8 @@ def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
 
     with Up(tmp_path) as up:
         assert up.until(personal, user_id="new").source == "reco_model_v2"
+        assert SAMPLE_SHOPPER not in up.output
+        assert not personal(up.client.recommend(user_id=SAMPLE_SHOPPER))
     assert theirs.read_text() == "mine"
     assert redis_server.client.keys() == []
 

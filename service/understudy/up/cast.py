@@ -1,7 +1,7 @@
 """The product names and the shoppers that `up` shows. They are held in memory alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from understudy_models.exports.engine import duck_engine
@@ -28,10 +28,15 @@ class Cast:
     shoppers: dict[str, list[str]]  # Regular customers, and what they bought last.
 
 
-def read_cast(inputs: Inputs, as_of: float) -> Cast:
+def read_cast(
+    inputs: Inputs, as_of: float, is_forgotten: Callable[[str], bool] = lambda _: False
+) -> Cast:
+    inputs = replace(inputs, max_unreadable=100, min_match=0)  # The jobs have judged the export.
     with duck_engine() as engine:
         Orders(engine, inputs).read(as_of - 56 * DAY, as_of, None)
-        shoppers = {customer: sorted(bought) for customer, bought in engine.rows(_REGULARS)}
+        shoppers = {
+            c: sorted(bought) for c, bought in engine.rows(_REGULARS) if not is_forgotten(c)
+        }
     if inputs.catalog:
         chosen = {**inputs.catalog_columns, "served": inputs.serve_column or ""}
         paths, schema = [inputs.catalog], Schema("catalog", ("product_id",), "", chosen)

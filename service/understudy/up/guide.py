@@ -4,6 +4,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from understudy.cli.recommend import in_words
@@ -19,16 +20,15 @@ def guide(
     stack: Stack, client: Client, cast: Cast, leader: str, name_shoppers: bool
 ) -> Iterator[str]:
     """`leader` is the bestselling product. Without `name_shoppers`, no customer's id is printed."""
+    ask = partial(_ask, client, time.monotonic() + _PATIENCE_SECONDS)
     shown = [("Viewing " + leader, Request(placement="related", product_ids=[leader]))]
     question = ["--placement", "related", "--product", leader]
-    shopper = next(
-        (s for s in cast.shoppers if not _ask(client, {"user_id": s}).fallback_reason), ""
-    )
+    shopper = next((s for s in cast.shoppers if not ask({"user_id": s}).fallback_reason), "")
     if shopper:
         shown = [(f"For {shopper if name_shoppers else 'a regular'}", Request(user_id=shopper))]
         question = ["--user", shopper] if name_shoppers else question
     for heading, request in [*shown, ("For a stranger", Request(user_id="a-stranger"))]:
-        first, *products = in_words(_ask(client, request), cast.names)
+        first, *products = in_words(ask(request), cast.names)
         yield from ("", f"{heading}: {first}", *products)
 
     def command(*words: object) -> str:
@@ -52,8 +52,7 @@ def signal_command(stack: Stack, name: str) -> str:
     return f"kill -s {name} -- -{stack.model.group}"
 
 
-def _ask(client: Client, request: Request) -> Answer:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _ask(client: Client, deadline: float, request: Request) -> Answer:
     while True:
         answer = client.recommend(**Request(**request) | {"count": 5})
         if answer.fallback_reason not in _PASSING or time.monotonic() > deadline:

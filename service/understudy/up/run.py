@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from understudy.up.sample import write_sample
 from understudy.up.stack import HOST, Ports, Stack
 from understudy.up.web import serving
 from understudy_models.exports.inputs import DAY, Inputs
+from understudy_models.pseudonyms import Pseudonyms
 
 _LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes on macOS.
 
@@ -53,7 +53,9 @@ def run(settings: Settings) -> None:
 
         inputs, published = _prepare(stack, settings.inputs, scratch)
         say(["[4/4] Starting the model server and the gateway"])
-        cast = read_cast(inputs, datetime.fromisoformat(published["as_of"]).timestamp())
+        forgotten, pseudonym = stack.forgotten(), Pseudonyms(settings.user_key)
+        as_of = inputs.moment(published["as_of"])
+        cast = read_cast(inputs, as_of, lambda user_id: pseudonym(user_id) in forgotten)
         children.forget_the_dead()
         reserved.close()
         stack.start_servers(settings.model_timeout_ms)
@@ -104,7 +106,7 @@ def _prepare(stack: Stack, inputs: Inputs, scratch: Path) -> tuple[Inputs, Any]:
         detail("No ORDERS were given, so this is an invented sample shop.")
         inputs = replace(write_sample(scratch, time.time()), timezone=inputs.timezone)
     published = stack.refresh(inputs, as_of, detail)
-    end = datetime.fromisoformat(published["as_of"]).timestamp()
+    end = inputs.moment(published["as_of"])
     if time.time() - end > DAY:
         detail(f"The export ends on {inputs.iso(end - 1)[:10]}, so its last week is used.")
 

@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from understudy.jobs import floor
+from understudy.store import records
 from understudy.store.connection import connected
 from understudy.up.children import STOPPED, Child, Children
 from understudy.up.home import Home
@@ -65,6 +66,10 @@ class Stack:
     def train(self, inputs: Inputs, progress: Callable[[str], None]) -> Any:
         command = ("model", "train", "--out", self.home.models, "--approve")
         return self._job("train", command, inputs, progress)
+
+    def forgotten(self) -> frozenset[int]:
+        with connected(self.redis_url) as redis:
+            return records.forgotten(records.read(redis), "default")
 
     def start_servers(self, model_timeout_ms: float) -> None:
         self._start_model()
