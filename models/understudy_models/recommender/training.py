@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import baselines, blend, features, holdout, repeats, tuning
 from understudy_models.recommender.history import History, select, trading_age
-from understudy_models.recommender.holdout import Case, Estimate, Values
+from understudy_models.recommender.holdout import Estimate, Values
 from understudy_models.recommender.neighbours import Affinity
 from understudy_models.recommender.scoring import FOR_YOU, RELATED, Model
 from understudy_models.recommender.tables import Indices, Tables
@@ -88,18 +88,17 @@ def _rehearse(
     for i, window in enumerate(windows):
         history, future = History(select(purchases, slice(window.start))), select(purchases, window)
         cases = holdout.shopper_cases(FOR_YOU, history.purchases, future, _CASES)
-        carts: list[Case] = []
-        for half in (False, True) if i < _CART_REHEARSALS else ():
-            carts += holdout.cart_cases(future, _CASES, half=half)
+        orders = _CASES if i < _CART_REHEARSALS else 0
+        singles, carts = (holdout.cart_cases(future, orders, half=half) for half in (False, True))
         if i == 0:
             progress("Choosing settings on the latest weeks")
             settings[FOR_YOU] = tuning.choose(history, cases)
-            settings[RELATED] = tuning.choose(history, carts[::2])
+            settings[RELATED] = tuning.choose(history, carts)
         progress(f"Rehearsing on held-out weeks, {i + 1} of {len(windows)}")
         shoppers = np.array([case.shopper for case in cases], np.intp)
         model = Model(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
         lessons.for_you.append(blend.examples(model, history, cases))
-        related = blend.examples(model, history, carts)
+        related = blend.examples(model, history, singles + carts)
         lessons.product.append([example for example in related if len(example.case.given) == 1])
         lessons.cart.append([example for example in related if len(example.case.given) > 1])
         habits = _habits(history, settings, model.tables)
