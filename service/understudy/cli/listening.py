@@ -24,6 +24,11 @@ class Number(click.FloatRange):
         return number if math.isfinite(number) else self.fail("must be finite", param, ctx)
 
 
+stale_after_days = setting(
+    "--stale-after-days", type=Number(0), default=8, help="The age limit of a list."
+)
+
+
 def listener_options(port: int, metrics_port: int | None) -> Callable[[Function], Function]:
     return group_of(
         setting("--host", default="127.0.0.1", help="The address to listen on."),

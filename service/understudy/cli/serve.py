@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from understudy.cli import options
-from understudy.cli.listening import FILE, Number, listener_options, run_server
+from understudy.cli.listening import FILE, Number, listener_options, run_server, stale_after_days
 from understudy.cli.options import setting
 from understudy.urls import without_secrets
 from understudy_models.errors import UserError
@@ -66,7 +66,7 @@ class _Table(click.ParamType[Any]):
     help="Requests per worker that may wait for a model; more are `overloaded`.",
 )
 @setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes.")
-@setting("--stale-after-days", type=Number(0), default=8, help="The age limit of a list.")
+@stale_after_days
 @setting("--ready-timeout", type=Number(0, 600), default=3, help="Seconds to wait for a list.")
 @setting("--default-locale", default="en", help="For requests whose locale has no titles.")
 @setting(

@@ -9,7 +9,7 @@ import click
 
 from understudy.cli import options
 from understudy.cli.inputs import say
-from understudy.cli.listening import Number
+from understudy.cli.listening import Number, stale_after_days
 from understudy.cli.options import setting
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _UNDOS_SHOWN = 12
 @click.option(
     "--seconds", type=Number(0, 600), default=2, show_default=True, help="To watch its answers."
 )
-@setting("--stale-after-days", type=Number(0), default=8, help="The age limit of a list.")
+@stale_after_days
 @options.as_json
 @click.pass_context
 def status(

@@ -1,5 +1,6 @@
 """Each store's live model. A new version replaces the old only once it has loaded whole."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 from understudy_models.recommender.scoring import Model
+
+_RETRY_SECONDS = 10  # A version that fails to load may still be on its way from another machine.
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,16 @@ class LiveModels:
         self.by_store: dict[str, Live] = {}
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms
-        self._tried: dict[str, object] = {}
+        self._tried: dict[str, tuple[str, float]] = {}  # by store: the token, and when
 
     def poll(self) -> None:
         models = {store: live.model for store, live in self.by_store.items()}
         for store, token in folder.live_versions(self._root).items():
-            if self._tried.get(store) == token:
+            tried, when = self._tried.get(store, ("", 0))
+            retry = store in self.problems and time.monotonic() - when > _RETRY_SECONDS
+            if tried == token and not retry:
                 continue
-            self._tried[store] = token
+            self._tried[store] = (token, time.monotonic())
             try:
                 models[store] = self._checked(folder.load(self._root, store, token))
                 self.problems.pop(store, None)
