@@ -4,15 +4,14 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import inf
 from threading import Lock
 
 from redis import Redis
 
-from understudy.gateway.comparison import PERSONAL, why_worse
+from understudy.gateway.comparison import MODEL_FAULTS, why_worse
 from understudy.gateway.decision import Decider
 from understudy.gateway.telemetry import count_copy
-from understudy.gateway.vocabulary import CANDIDATE, CURRENT, Answer, Page, Reason
+from understudy.gateway.vocabulary import CANDIDATE, CURRENT, PERSONAL, Answer, Page, Reason
 from understudy.serving.event_log import EventLog
 from understudy.serving.threads import Pool
 from understudy.store import records, rollouts
@@ -21,8 +20,8 @@ from understudy.store.rollouts import Rollout, Tally
 from understudy.store.snapshot import Shop
 
 _MOST_COPIES = 32  # In progress at once. Beyond that they are dropped, never queued.
-# Of the candidate's pages, also shown to the current model: else `live` has no yardstick.
-_YARDSTICK_SHARE = 0.1
+# Copies make up each model's traffic to this share, so that there is enough to compare soon.
+_LEAST_PERCENT = 5
 
 
 def role_chooser(candidate: str, pseudonym: Callable[[str], int]) -> Callable[[Shop, str], str]:
@@ -51,7 +50,7 @@ class RolloutWatch:
         self._lock = Lock()
         self._unsent: dict[tuple[str, float], Tally] = defaultdict(Tally)
 
-    def observe(self, page: Page, answers: Sequence[Answer]) -> None:
+    def observe(self, page: Page, answers: Sequence[Answer], time_left: float) -> None:
         """Called once the shopper's answers are decided, and waits for nothing."""
         rollout = self._snapshot().shop(page.store).rollout
         asked = next((answer for answer in answers if answer.role), None)
@@ -60,10 +59,12 @@ class RolloutWatch:
         self._count(page.store, rollout, answers)
         if asked.reason is Reason.OVERLOADED or self._copying.unfinished >= _MOST_COPIES:
             return
-        if rollout.stage == rollouts.SHADOW:
-            self._copying.submit(self._copy, CANDIDATE, page, rollout)
-        elif asked.role == CANDIDATE and random.random() < _YARDSTICK_SHARE:
-            self._copying.submit(self._copy, CURRENT, page, rollout)
+        if asked.role == CURRENT:
+            other, shortfall = CANDIDATE, _LEAST_PERCENT - rollout.percent
+        else:
+            other, shortfall = CURRENT, _LEAST_PERCENT - (100 - rollout.percent)
+        if rollout.stage == rollouts.SHADOW or random.uniform(0, 100) < shortfall:
+            self._copying.submit(self._copy, other, page, time_left, rollout)
 
     def judge(self) -> None:
         """Pools this worker's counts with every other's, and acts on the sum."""
@@ -92,9 +93,9 @@ class RolloutWatch:
             records.write(redis, *off, note=note, action=action, unless_after=since)
             self._log.emit("rollout_rolled_back", store=store, detail=why)
 
-    def _copy(self, role: str, page: Page, rollout: Rollout) -> None:
+    def _copy(self, role: str, page: Page, time_left: float, rollout: Rollout) -> None:
         try:
-            answers = self._copy_to[role].answer(page, inf)
+            answers = self._copy_to[role].answer(page, time_left)
         except Exception as error:
             self._log.emit_bug(error)
             return
@@ -103,7 +104,9 @@ class RolloutWatch:
             count_copy(answer)
 
     def _count(self, store: str, rollout: Rollout, answers: Sequence[Answer]) -> None:
-        with self._lock:
-            self._unsent[store, rollout.since].update(
-                (answer.role, answer.reason or PERSONAL) for answer in answers if answer.role
-            )
+        """A page counts once, by its worst widget, since its widgets fail together."""
+        asked = [(answer.role, answer.reason or PERSONAL) for answer in answers if answer.role]
+        if asked:
+            worst = max(asked, key=lambda outcome: outcome[1] in MODEL_FAULTS)
+            with self._lock:
+                self._unsent[store, rollout.since][worst] += 1

@@ -70,7 +70,7 @@ class Service:
         try:
             answers = self.decider.answer(page, time_left)
             if self.rollout:
-                self.rollout.observe(page, answers)
+                self.rollout.observe(page, answers, time_left)
         except Exception as error:  # Even a bug of ours must not fail the page.
             self.log.emit_bug(error)
             metrics.errors["internal",].inc()

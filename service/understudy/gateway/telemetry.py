@@ -7,7 +7,7 @@ from understudy.gateway import metrics
 from understudy.gateway.batcher import ModelFailure
 from understudy.gateway.breaker import Breaker
 from understudy.gateway.fallback import Fallback
-from understudy.gateway.vocabulary import CANDIDATE, Answer, Page, Reason, Widget
+from understudy.gateway.vocabulary import CANDIDATE, PERSONAL, Answer, Page, Reason, Widget
 from understudy.serving.event_log import EventLog
 from understudy.store import records, rollouts
 from understudy.store.follower import PROBLEMS, REDIS, Follower
@@ -19,7 +19,7 @@ _SUFFIXES = {
     for cohort in metrics.COHORTS
 }
 _COHORTS = {suffix: cohort for cohort, suffix in _SUFFIXES.items()}
-_OUTCOMES = {None: metrics.PERSONAL, Reason.COLD_START: metrics.COLD_START}
+_OUTCOMES = {None: PERSONAL, Reason.COLD_START: metrics.COLD_START}
 
 
 class Telemetry:

@@ -14,6 +14,7 @@ BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
     "fallback_curated",
     "presentation_fallback",
 )
+PERSONAL = "personal"  # The outcome that has no Reason.
 MAX_ID_BYTES = 256
 
 

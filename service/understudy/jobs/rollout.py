@@ -29,7 +29,7 @@ def describe(redis: Redis, store: str) -> dict[str, Any]:
         faults, total = faults_and_total(tally, role)
         outcomes = {outcome: count for (side, outcome), count in tally.items() if side == role}
         report[role] = {
-            "widgets": sum(outcomes.values()),
+            "requests": sum(outcomes.values()),
             "outcomes": outcomes,
             "unhealthy_rate": faults / total if total else None,
         }

@@ -13,7 +13,7 @@ from understudy.store.records import OFF, ROLLOUT, ROLLOUT_CLAIM, Record, in_for
 STAGES = (OFF, SHADOW := "shadow", CANARY := "canary", LIVE := "live")
 AUTOMATIC = "Rolled back automatically: "  # How the note of such a record begins.
 
-Tally = Counter[tuple[str, str]]  # (role, outcome) -> widgets
+Tally = Counter[tuple[str, str]]  # (role, outcome) -> requests
 
 _PERIOD_SECONDS = 5
 _RECENT_PERIODS = 4
@@ -63,8 +63,8 @@ def add_to_tally(redis: Redis, store: str, since: float, tally: Tally) -> tuple[
     with redis.pipeline(transaction=True) as transaction:
         for name, lifetime in ((period, 60), (_WHOLE_STAGE, 30 * 86400)):
             key = keys.tally(store, since, name)
-            for (role, outcome), widgets in tally.items():
-                transaction.hincrby(key, f"{role}:{outcome}", widgets)
+            for (role, outcome), requests in tally.items():
+                transaction.hincrby(key, f"{role}:{outcome}", requests)
             transaction.expire(key, lifetime)
         for age in range(_RECENT_PERIODS):
             transaction.hgetall(keys.tally(store, since, period - age))
@@ -78,7 +78,7 @@ def read_tally(redis: Redis, store: str, since: float) -> Tally:
 
 def _parse(stored: Mapping[bytes, bytes]) -> Tally:
     tally = Tally()
-    for field, widgets in stored.items():
+    for field, requests in stored.items():
         role, _, outcome = field.decode().partition(":")
-        tally[role, outcome] = int(widgets)
+        tally[role, outcome] = int(requests)
     return tally

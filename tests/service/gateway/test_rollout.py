@@ -43,9 +43,9 @@ def tally(candidate, current, fault="timeout"):
 @pytest.mark.parametrize(
     ("candidate", "current", "worse"),
     [
-        ((40, 40), (0, 4000), True),
+        ((60, 60), (0, 4000), True),
         ((80, 400), (10, 3600), True),
-        ((10, 10), (0, 4000), False),
+        ((40, 40), (0, 4000), False),
         ((400, 400), (3600, 3600), False),
         ((400, 400), (0, 0), False),
         ((300, 10_000), (0, 10_000), False),
@@ -58,6 +58,21 @@ def test_only_a_clear_difference_counts(candidate, current, worse):
 @pytest.mark.parametrize("reason", ["cold_start", "overloaded"])
 def test_what_is_not_the_models_fault_does_not_count(reason):
     assert not why_worse(tally((400, 400), (0, 400), reason))
+
+
+@pytest.mark.parametrize(
+    ("candidate", "current", "turned_away", "worse"),
+    [
+        ((15, 15), (0, 3000), (300, 0), True),
+        ((80, 260), (12, 52), (400, 0), False),
+        ((20, 40), (20, 220), (340, 3580), False),
+    ],
+    ids=["only the candidate is dead", "both are flaky", "both have died"],
+)
+def test_breakers_do_not_tilt_the_comparison(candidate, current, turned_away, worse):
+    counts = tally(candidate, current)
+    counts["candidate", "circuit_open"], counts["current", "circuit_open"] = turned_away
+    assert bool(why_worse(counts)) == worse
 
 
 def test_models_that_fail_alike_are_never_told_apart():
