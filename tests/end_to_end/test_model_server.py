@@ -33,6 +33,7 @@ def record(gateway, user_id, kind, product_id):
 def test_strangers_and_other_stores_are_cold_starts_and_carts_are_related(gateway):
     assert reason(gateway.recommend(user_id="stranger")) == "cold_start"
     assert reason(gateway.recommend(user_id=SHOPPER, store="other")) == "cold_start"
+    assert reason(gateway.recommend(user_id=SHOPPER, category="unheard of")) == "cold_start"
     answer = gateway.recommend(user_id="stranger", product_ids=["item-3-0"])
     assert (answer.source, answer.title) == ("reco_model_v1", "Often bought together")
 

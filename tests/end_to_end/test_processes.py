@@ -56,9 +56,20 @@ def test_a_bad_setting_stops_start_up_with_one_line(refused, flag, value):
     assert flag in refused(flag, value)
 
 
-def test_a_misspelt_line_in_the_file_is_refused(refused, tmp_path):
-    (tmp_path / "c.toml").write_text('[serve]\nblokced = ["A"]')
-    assert "blokced" in refused("--config", tmp_path / "c.toml")
+@pytest.mark.parametrize(
+    ("lines", "named"),
+    [
+        ('[serve]\nblokced = ["A"]', "blokced"),
+        ('[serve.curated]\nblocked = ["A"]', "blocked"),
+        ('blocked = "A"', "blocked"),
+        ("workers = [1]", "workers"),
+        ("workers = 1.9", "workers"),
+        ("stale_after_days = 2027-01-01", "stale-after-days"),
+    ],
+)
+def test_a_wrong_line_in_the_file_is_refused(refused, tmp_path, lines, named):
+    (tmp_path / "c.toml").write_text(lines)
+    assert named in refused("--config", tmp_path / "c.toml")
 
 
 @pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
@@ -70,10 +81,10 @@ def test_a_taken_port_is_named_even_if_its_owner_would_share_it(refused, flag):
 
 def test_it_starts_with_redis_and_the_model_down_and_follows_its_file(tmp_path, unreachable):
     config = tmp_path / "c.toml"
-    base = 'curated = ["1", "2", "3"]\ndefault_locale = "en"\n[serve]\nmodel-timeout-ms = 5000\n'
+    base = 'curated = ["1", "2", "3", "4"]\nblocked = [4]\ndefault_locale = "en"\n[serve]\n'
     config.write_text(base + "blocked = [1]")
     env = {"UNDERSTUDY_DEFAULT_LOCALE": "ko"}
-    with Gateway(tmp_path, *unreachable, "--config", config, env=env) as gateway:
+    with Gateway(tmp_path, *unreachable, *PATIENT, "--config", config, env=env) as gateway:
         answer = gateway.recommend(user_id="u")
         assert (ids(answer), answer.title, reason(answer)) == (
             ["2", "3"],
@@ -81,7 +92,7 @@ def test_it_starts_with_redis_and_the_model_down_and_follows_its_file(tmp_path, 
             "model_error",
         )
         config.write_text(base + 'blocked = ["2"]\nswitched_off = true')
-        assert ids(gateway.until(lambda a: reason(a) == "switched_off", user_id="u")) == ["1", "3"]
+        assert reason(gateway.until(lambda a: ids(a) == ["1", "3"], user_id="u")) == "switched_off"
         config.write_text("half a li")
         eventually(lambda: gateway.metric("understudy_problem", what="config"))
         assert "2" not in ids(gateway.recommend())

@@ -43,7 +43,7 @@ def decider(model, shop=None, curated=(), model_timeout=0.05):
     snapshot = Snapshot({"": Shop(), "default": shop or Shop(LISTS)})
     return Decider(
         snapshot=lambda: snapshot,
-        pseudonym=Pseudonyms(),
+        pseudonyms=Pseudonyms(),
         models={CURRENT: model},
         choose_role=lambda *_: CURRENT,
         fallback=Fallback(titles, {"default": curated}, 8 * DAY, lambda: NOW),

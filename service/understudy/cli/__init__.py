@@ -19,7 +19,7 @@ from understudy.cli import (
     status,
     up,
 )
-from understudy.cli.config_file import read_defaults
+from understudy.cli.config_file import read_levels
 from understudy.cli.options import printable
 from understudy_models.errors import UserError
 
@@ -45,7 +45,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
     def load(context: click.Context, _option: click.Parameter, file: Path | None) -> None:
         if file:
             context.meta["config"] = file
-            context.default_map = read_defaults(file, understudy, path)
+            levels = read_levels(file, understudy, path)
+            context.default_map = {name: level[name] for level in levels for name in level}
 
     click.option(
         "--config",

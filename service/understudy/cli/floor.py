@@ -1,13 +1,16 @@
 """The operator's floor: `block`, `unblock`, `switch`, `forget` and `restore`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from understudy.cli import options
 from understudy.cli.options import group_of, printable
 from understudy_models.errors import UserError
+
+if TYPE_CHECKING:
+    from redis import Redis
 
 _scope = group_of(
     options.redis_url,
@@ -51,6 +54,7 @@ def switch(position: str, redis_url: str, store: str, all_stores: bool, reason: 
     with connected(redis_url) as redis:
         action = f"switch {position}"
         records.write(redis, records.SWITCH, scope, position, note=reason, action=action)
+        point_out_unknown_store(redis, scope)
     click.echo(f"The model is switched {position} in {where}.")
 
 
@@ -69,6 +73,7 @@ def forget(user_id: str, redis_url: str, store: str, all_stores: bool, user_key:
     scope, where = _where(store, all_stores)
     with connected(redis_url) as redis:
         removed = floor.forget(redis, scope, user_id, Pseudonyms(user_key))
+        point_out_unknown_store(redis, scope)
     click.echo(f"Removed {removed} events. In {where}, no model is told of this shopper again.")
 
 
@@ -111,6 +116,13 @@ def _set_blocked(
     headline = f"{'Blocked' if blocked else 'Unblocked'} in {where}: {', '.join(product_ids)}"
     for line in (headline, *remarks):
         click.echo(printable(line))
+
+
+def point_out_unknown_store(redis: "Redis", store: str) -> None:
+    from understudy.store import versions
+
+    if store and not versions.live_id(redis, versions.LISTS, store):
+        click.echo(f"Note: Redis has no lists for store {store!r}. Is --store right?", err=True)
 
 
 def _where(store: str, all_stores: bool) -> tuple[str, str]:

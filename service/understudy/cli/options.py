@@ -9,6 +9,24 @@ import click
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Json(click.ParamType[Any]):
+    """A TOML value in the file; JSON in a flag or a variable."""
+
+    name = "json"
+
+    def __init__(self, shape: Any) -> None:
+        self._shape = shape
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        import msgspec
+
+        try:
+            parsed = msgspec.json.decode(value) if isinstance(value, str) else value
+            return msgspec.convert(parsed, self._shape)
+        except msgspec.DecodeError as error:
+            self.fail(str(error), param, ctx)
+
+
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
     """For what can be configured once. Use `click.option` for what concerns one run alone."""
     variable = "UNDERSTUDY_" + flag.removeprefix("--").replace("-", "_").upper()

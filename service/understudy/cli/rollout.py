@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from understudy.cli import options
+from understudy.cli.floor import point_out_unknown_store
 from understudy.cli.listening import Number
 from understudy.cli.options import group_of, printable
 
@@ -67,6 +68,7 @@ def _set_stage(redis_url: str, store: str, stage: str) -> None:
 
     with connected(redis_url) as redis:
         records.write(redis, records.ROLLOUT, store, stage, action=f"rollout {stage}")
+        point_out_unknown_store(redis, store)
     click.echo(f"Store {store!r} is at stage {stage}. `understudy rollout show` compares the two.")
 
 
@@ -82,7 +84,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
     rates = [side["unhealthy_rate"] for side in sides]
     rows = [
         ("", "current", report["candidate_name"]),
-        ("widgets", *(side["widgets"] for side in sides)),
+        ("requests", *(side["requests"] for side in sides)),
         *((f"  {o}", *(side["outcomes"].get(o, 0) for side in sides)) for o in outcomes),
         ("unhealthy", *("no data" if rate is None else f"{rate:.1%}" for rate in rates)),
     ]

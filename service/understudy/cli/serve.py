@@ -10,28 +10,13 @@ import click
 
 from understudy.cli import options
 from understudy.cli.listening import FILE, Number, listener_options, run_server, stale_after_days
-from understudy.cli.options import setting
+from understudy.cli.options import Json, setting
+from understudy.store.configured import ConfiguredFloor
 from understudy.urls import without_secrets
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
 
-
-class _Table(click.ParamType[Any]):
-    """A TOML value in the file; JSON in a flag or a variable."""
-
-    name = "json"
-
-    def __init__(self, shape: Any) -> None:
-        self._shape = shape
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        import msgspec
-
-        try:
-            parsed = msgspec.json.decode(value) if isinstance(value, str) else value
-            return msgspec.convert(parsed, self._shape)
-        except msgspec.DecodeError as error:
-            self.fail(str(error), param, ctx)
+_IDS = Json(list[str | int])
 
 
 @click.command()
@@ -71,17 +56,17 @@ class _Table(click.ParamType[Any]):
 @setting("--default-locale", default="en", help="For requests whose locale has no titles.")
 @setting(
     "--titles",
-    type=_Table(dict[str, dict[str, str]]),
+    type=Json(dict[str, dict[str, str]]),
     default="{}",
     help='By locale: {"fr": {"for_you": "Pour vous"}}.',
 )
 @setting(
     "--curated",
-    type=_Table(list[str] | dict[str, list[str]]),
+    type=Json(list[str] | dict[str, list[str]]),
     default="[]",
     help='The last fallback: ["A", "B"] for the default store, or {"STORE": ["A", "B"]}.',
 )
-@setting("--blocked", multiple=True, help="A product to serve in no store; repeatable.")
+@setting("--blocked", type=_IDS, default="[]", help='Products to serve in no store: ["A", "B"].')
 @setting("--switched-off", is_flag=True, help="Ask no model, in any store.")
 @click.pass_context
 def serve(context: click.Context, /, **given: Any) -> None:
@@ -109,7 +94,7 @@ def _model_settings(folder: Path, redis_url: str | None, user_key: str) -> objec
 
 def _gateway_settings(
     context: click.Context,
-    blocked: tuple[str, ...],
+    blocked: list[str | int],
     switched_off: bool,
     curated: list[str] | dict[str, list[str]],
     state_dir: Path | None,
@@ -120,6 +105,7 @@ def _gateway_settings(
     def fixed(name: str) -> bool:
         return context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT_MAP
 
+    at_start = _floor(blocked if fixed("blocked") else [], switched_off and fixed("switched_off"))
     state_dir = state_dir or _default_state_dir(rest["redis_url"])
     try:
         private_folder(state_dir)
@@ -130,36 +116,31 @@ def _gateway_settings(
     settings = Settings(
         state_dir=state_dir,
         curated=curated if isinstance(curated, dict) else {"default": curated},
-        read_floor=partial(
-            _read_floor,
-            context.meta.get("config"),
-            frozenset(blocked if fixed("blocked") else ()),
-            switched_off and fixed("switched_off"),
-        ),
+        read_floor=partial(_read_floor, context.meta.get("config"), at_start),
         **rest,
     )
     settings.check()
     return settings
 
 
-def _read_floor(
-    config: Path | None, blocked: frozenset[str], switched_off: bool
-) -> tuple[frozenset[str], bool]:
-    """What flags and variables fixed at start-up, plus what the file says now."""
-    if config is None:
-        return blocked, switched_off
-    import msgspec
-
+def _read_floor(config: Path | None, floor: ConfiguredFloor) -> ConfiguredFloor:
+    """Adds what the file says now, at any level, to what flags and variables fixed at start-up."""
     from understudy.cli import understudy
-    from understudy.cli.config_file import read_defaults
+    from understudy.cli.config_file import read_levels
 
-    values = read_defaults(config, understudy, ["serve"])
-    try:
-        listed = msgspec.convert(values.get("blocked", []), list[str | int])
-        off = msgspec.convert(values.get("switched_off", False), bool)
-    except msgspec.ValidationError as error:
-        raise UserError(f"--config {config}: blocked or switched_off: {error}") from None
-    return blocked.union(map(str, listed)), switched_off or off
+    for values in read_levels(config, understudy, ["serve"]) if config else []:
+        if '"blocked":' in values.get("curated", ""):
+            raise UserError(f"--config {config}: move `blocked` above [curated]; it is no store")
+        try:
+            blocked = _IDS(values.get("blocked", "[]"))
+            floor |= _floor(blocked, click.BOOL(values.get("switched_off", False)))
+        except click.BadParameter as error:
+            raise UserError(f"--config {config}: blocked or switched_off: {error}") from None
+    return floor
+
+
+def _floor(blocked: list[str | int], switched_off: bool) -> ConfiguredFloor:
+    return ConfiguredFloor(frozenset(map(str, blocked)), switched_off)
 
 
 def _default_state_dir(redis_url: str) -> Path:

@@ -19,6 +19,7 @@ from understudy.gateway.vocabulary import (
     Widget,
 )
 from understudy.store.snapshot import Shop, Snapshot
+from understudy_models.pseudonyms import Pseudonyms
 
 _SHORTEST_BUDGET = 0.001
 
@@ -31,7 +32,7 @@ class Model(Protocol):
 @dataclass(frozen=True)
 class Decider:
     snapshot: Callable[[], Snapshot]
-    pseudonym: Callable[[str], int]
+    pseudonyms: Pseudonyms
     models: Mapping[str, Model]  # by role
     choose_role: Callable[[Shop, str], str]
     fallback: Fallback
@@ -42,8 +43,7 @@ class Decider:
     def answer(self, page: Page, time_left: float) -> list[Answer]:
         shop = self.snapshot().shop(page.store)
         budget = min(self.model_timeout, time_left - self.reserve)
-        forgotten = shop.forgotten and self.pseudonym(page.user_id) in shop.forgotten
-        user_id = "" if forgotten else page.user_id
+        user_id = "" if shop.must_forget(page.user_id, self.pseudonyms) else page.user_id
 
         plans = list(_plans(page, user_id, shop, budget))
         queries = [plan for plan in plans if isinstance(plan, Query)]

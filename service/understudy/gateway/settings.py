@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from understudy.gateway.titles import build_titles
 from understudy.gateway.vocabulary import may_name_a_model
 from understudy.serving.listener import check_tls_files, check_token
+from understudy.store.configured import ConfiguredFloor
 from understudy_models.errors import UserError
 
 
@@ -34,7 +35,7 @@ class Settings:
     default_locale: str
     titles: Mapping[str, Mapping[str, str]]
     curated: Mapping[str, Sequence[str]]
-    read_floor: Callable[[], tuple[frozenset[str], bool]]  # Blocked ids, and the off switch.
+    read_floor: Callable[[], ConfiguredFloor]
 
     def check(self) -> None:
         build_titles(self.titles, self.default_locale)

@@ -27,7 +27,6 @@ from understudy.serving.threads import Pool, every
 from understudy.store.connection import on_first_use
 from understudy.store.follower import POLL_SECONDS, Follower
 from understudy.store.shopper_events import user_key_problems
-from understudy.store.snapshot import ConfiguredFloor
 from understudy.store.state_folder import StateFolder
 from understudy.v1.recommendation_pb2 import DESCRIPTOR
 from understudy_models.pseudonyms import Pseudonyms
@@ -42,9 +41,7 @@ _SPARE_THREADS = 64  # For fallbacks, health checks and events while the others 
 def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[None]:
     started = time.monotonic()
     redis = on_first_use(settings.redis_url, _REDIS_TIMEOUT)
-    follower = Follower(
-        redis, StateFolder(settings.state_dir), lambda: ConfiguredFloor(*settings.read_floor())
-    )
+    follower = Follower(redis, StateFolder(settings.state_dir), settings.read_floor)
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)
 
@@ -66,7 +63,7 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
         fallback = Fallback(titles, settings.curated, settings.stale_after_days * 86400, time.time)
         decider = Decider(
             snapshot=lambda: follower.snapshot,
-            pseudonym=pseudonyms,
+            pseudonyms=pseudonyms,
             models=models,
             choose_role=lambda _shop, _user_id: CURRENT,
             fallback=fallback,

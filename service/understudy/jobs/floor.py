@@ -59,7 +59,9 @@ def forget(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> in
     """Returns how many events were removed."""
     shopper_events.agree_on_key(redis, pseudonyms)
     shopper = pseudonyms(user_id)
-    records.write(redis, records.FORGET, store, records.ON, [str(shopper)])
+    records.write(
+        redis, records.FORGET, store, records.ON, [str(shopper)], note=pseudonyms.fingerprint
+    )
     history.note(redis, store, "forget")
     time.sleep(_GATEWAYS_FOLLOW_WITHIN)  # Until then, one could still store an event of theirs.
     return shopper_events.remove(redis, store, shopper)

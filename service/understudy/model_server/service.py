@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import grpc
 
 from understudy.gateway.review import MAX_PRODUCTS
-from understudy.gateway.vocabulary import PLACEMENTS, RELATED
+from understudy.gateway.vocabulary import BUY_AGAIN, PLACEMENTS, RELATED
 from understudy.model_server.live_models import Live, LiveModels
 from understudy.model_server.recent import Recent
 from understudy.serving.event_log import EventLog
@@ -60,17 +60,19 @@ class Service:
                     prediction.cold_start = store not in self.models.problems
                 continue
             results = live.model.recommend([self._query(store, live, query) for query, _ in pairs])
-            for (_, prediction), result in zip(pairs, results, strict=True):
+            for (query, prediction), result in zip(pairs, results, strict=True):
                 prediction.product_ids.extend(result.product_ids)
                 prediction.scores.extend(result.scores)
-                prediction.source, prediction.cold_start = live.model.name, result.cold_start
+                prediction.source = live.model.name
+                prediction.cold_start = result.cold_start or (
+                    not result.product_ids and _is_narrow(query)
+                )
                 prediction.from_products = result.placement == RELATED
         return response
 
     def _query(self, store: str, live: Live, query: pb.Query) -> Query:
-        shopper = self.pseudonyms(query.user_id) if query.user_id else None
-        if shopper in live.shop.forgotten:
-            shopper = None
+        is_guest = not query.user_id or live.shop.must_forget(query.user_id, self.pseudonyms)
+        shopper = None if is_guest else self.pseudonyms(query.user_id)
         viewed, bought = (
             () if shopper is None else live.shop.served_ids(recent.of(store, shopper))
             for recent in (self.views, self.purchases)
@@ -85,3 +87,9 @@ class Service:
             viewed,
             bought,
         )
+
+
+def _is_narrow(query: pb.Query) -> bool:
+    """Whether finding nothing is ordinary, as with `buy_again` in a category new to the shopper."""
+    filters = query.category or query.product_ids or query.exclude_product_ids
+    return bool(filters) or query.placement == BUY_AGAIN

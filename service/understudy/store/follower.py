@@ -8,10 +8,11 @@ from typing import Any, cast
 from redis import Redis
 
 from understudy.store import keys, records, versions
+from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
-from understudy.store.snapshot import NO_CONFIGURED_FLOOR, ConfiguredFloor, Snapshot, build_shop
+from understudy.store.snapshot import Snapshot, build_shop
 from understudy.store.state_folder import StateFolder
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import Assortment
@@ -39,7 +40,7 @@ class Follower:
         now: Callable[[], float] = time.monotonic,
     ) -> None:
         self._redis, self._folder, self._read_configured, self._now = redis, folder, configured, now
-        self._configured = configured()
+        self._configured = self._last_read = configured()
         self._records_token: bytes | None = None
         self._records_lost = False
         self._corrupt: dict[str, tuple[float, str]] = {}  # by version id: when found, and what
@@ -51,7 +52,9 @@ class Follower:
     def poll(self) -> None:
         problems = {}
         try:
-            self._configured = self._read_configured()
+            # Lifting takes two readings, since a file that is being saved is briefly empty.
+            read = self._read_configured()
+            self._configured, self._last_read = read | self._last_read, read
         except UserError as error:
             problems[CONFIG] = str(error)
         try:

@@ -17,7 +17,7 @@ from understudy.store.history import ALL_STORES
 BLOCK = "block"  # subject: a product id; value: ON or OFF
 SWITCH = "switch"  # value: ON, or OFF while the model is switched off
 REFRESH = "refresh"  # value: PUBLISHED or REFUSED; note: what the guard saw
-FORGET = "forget"  # subject: a shopper's pseudonym; value: ON
+FORGET = "forget"  # subject: a shopper's pseudonym; value: ON; note: the key's fingerprint
 ROLLOUT = "rollout"  # value: the stage and, for a canary, its percentage
 ROLLOUT_CLAIM = "rollout_claim"  # value: a candidate's name; note: `at` of the ROLLOUT record
 ON, OFF = "on", "off"

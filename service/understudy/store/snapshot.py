@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
-from understudy.store.records import OFF, SWITCH, Record, blocked_ids, forgotten, in_force
+from understudy.store.records import FORGET, OFF, SWITCH, Record, blocked_ids, forgotten, in_force
 from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.pseudonyms import Pseudonyms
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,14 @@ class Shop:
     blocked: frozenset[str] = frozenset()  # served ids
     switched_off: bool = False
     forgotten: frozenset[int] = frozenset()  # pseudonyms
+    forgotten_under: str = ""  # The fingerprint of the key behind the latest of them.
     rollout: Rollout = field(default_factory=Rollout)
+
+    def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
+        """Under another key, nobody can be told apart from those who are forgotten."""
+        return bool(self.forgotten) and (
+            pseudonyms.fingerprint != self.forgotten_under or pseudonyms(user_id) in self.forgotten
+        )
 
     def allows(self, product_id: str, category: str = EVERY_CATEGORY) -> bool:
         return product_id not in self.blocked and (
@@ -30,17 +39,6 @@ class Shop:
         if self.assortment is None or not self.assortment.served_as:
             return product_ids
         return [self.assortment.served_id(product_id) for product_id in product_ids]
-
-
-@dataclass(frozen=True)
-class ConfiguredFloor:
-    """Blocks and the switch from the configuration file. No record lifts them."""
-
-    blocked: frozenset[str] = frozenset()
-    switched_off: bool = False
-
-
-NO_CONFIGURED_FLOOR = ConfiguredFloor()
 
 
 @dataclass(frozen=True)
@@ -64,5 +62,13 @@ def build_shop(
         blocked |= {assortment.served_id(product_id) for product_id in blocked}
     switch = in_force(records, SWITCH, store).get("")
     switched_off = configured.switched_off or (switch is not None and switch.value == OFF)
-    rollout = rollout_of(records, store)
-    return Shop(lists, assortment, blocked, switched_off, forgotten(records, store), rollout)
+    keys = [record.note for record in in_force(records, FORGET, store).values()]
+    return Shop(
+        lists,
+        assortment,
+        blocked,
+        switched_off,
+        forgotten(records, store),
+        keys[-1] if keys else "",
+        rollout_of(records, store),
+    )

@@ -57,8 +57,10 @@ def test_with_nothing_to_go_on_it_is_a_cold_start(user_id, placement):
     assert (found.reason, found.role) == (Reason.COLD_START, None)
 
 
-def test_no_model_hears_of_a_forgotten_shopper():
-    model, shop = Replying(Reason.TIMEOUT), Shop(LISTS, forgotten=frozenset([Pseudonyms()("u")]))
+@pytest.mark.parametrize("key", [Pseudonyms(), Pseudonyms("one that the gateway lacks")])
+def test_no_model_hears_of_a_forgotten_shopper(key):
+    model = Replying(Reason.TIMEOUT)
+    shop = Shop(LISTS, forgotten=frozenset([key("u")]), forgotten_under=key.fingerprint)
     decider(model, shop).answer(Page("u", [Widget(), Widget(product_ids=["A"])]), inf)
     assert [query.user_id for query in model.asked[0][0]] == [""]
 

@@ -54,7 +54,7 @@ _PROBLEMS = {
     ),
     "user_key": (
         "has another --user-key than Redis, so events are refused",
-        "answers that ignore new events",
+        "answers that ignore new events; in a store with a forgotten shopper, only guests' answers",
         "give every command the same --user-key",
     ),
 }

@@ -59,7 +59,7 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
             follower.poll()
             if REDIS in follower.problems:
                 return RedisView(shown, follower.problems[REDIS])
-            known = ({*follower.snapshot.shops} | expected) - {ALL_STORES} or {"default"}
+            known = (_stores_in_use(follower.snapshot) | expected) - {ALL_STORES} or {"default"}
             names = [only] if only else sorted(known)
             stores = {name: _store(redis, follower.snapshot, name, now) for name in names}
             return RedisView(shown, None, follower.problems.get(RELEASE), stores)
@@ -67,6 +67,16 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
         return RedisView(shown, "it refuses this user, password or command")
     except REDIS_ERRORS as error:
         return RedisView(shown, str(error))
+
+
+def _stores_in_use(snapshot: Snapshot) -> set[str]:
+    """Not a mistyped name, once what was done under it has been undone."""
+    standing = {(records.BLOCK, records.ON), (records.SWITCH, records.OFF)}
+    return {name for name, shop in snapshot.shops.items() if shop.lists or shop.assortment} | {
+        r.store
+        for r in snapshot.records
+        if r.kind == records.REFRESH or (r.kind, r.value) in standing
+    }
 
 
 def _store(redis: Redis, snapshot: Snapshot, store: str, now: float) -> StoreView:
