@@ -65,6 +65,10 @@ class StateFolder:
             if not self._holds(path, manifest.id):
                 self._write(path, manifest.id, version.archive)
 
+    def drop_versions(self) -> None:
+        for archive in self._folder.glob("*/*.zip"):
+            archive.unlink()
+
     def _save_records(self, records: list[Record]) -> None:
         content = gzip.compress(msgspec.json.encode(records), mtime=0)
         try:

@@ -29,8 +29,7 @@ class Home:
 
     def drop_copied_lists(self) -> None:
         """They may be another shop's. Blocks, the switch and who is forgotten stay."""
-        for archive in self.state_dir.glob("copy-v1/*/*.zip"):
-            archive.unlink()
+        StateFolder(self.state_dir).drop_versions()
 
 
 @contextmanager
