@@ -1,18 +1,16 @@
 """Refreshes once for every day of an export, as cron would, and reports when the guard fires.
 
-    python benchmarks/guard_replay.py online_retail.csv.gz --first 2010-12-08 --last 2011-12-10
+    python -m benchmarks.guard_replay online_retail.csv.gz --first 2010-12-08 --last 2011-12-10
 
 Nobody approves anything: after a refusal, the next day is judged against what is still live.
 """
 
-import sys
 import tempfile
 from datetime import timedelta
 from pathlib import Path
 
 import click
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.processes import RedisServer
 from understudy.cli.inputs import order_inputs
 from understudy.jobs.refresh import Request, refresh

@@ -1,6 +1,6 @@
 """Times `understudy bestsellers refresh` beside pandas, on generated orders.
 
-    python benchmarks/refresh.py --lines 5000000 --lines 50000000
+    python -m benchmarks.refresh --lines 5000000 --lines 50000000
 
 Each figure is a whole process, start-up included: the median time of --repeats runs, and their
 highest resident memory. Needs redis-server, and at 50 million lines 4 GB of temporary disk.
@@ -18,7 +18,6 @@ from pathlib import Path
 import click
 import duckdb
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.processes import UNDERSTUDY, RedisServer
 
 END, WEEK_START = "2026-04-01", "2026-03-25"
@@ -46,17 +45,19 @@ print(json.dumps({{"product_ids": list(buyers.sort_values(ascending=False).index
 
 
 def measure(command, repeats):
-    seconds, megabytes = [], []
+    seconds, busy, megabytes = [], [], []
     for _ in range(repeats):
         began = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             output, errors = process.stdout.read(), process.stderr.read()
             _, status, usage = os.wait4(process.pid, 0)
         seconds.append(time.perf_counter() - began)
+        busy.append(usage.ru_utime + usage.ru_stime)
         megabytes.append(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
         if status:
             sys.exit(errors.decode())
-    return statistics.median(seconds), max(megabytes), json.loads(output)["product_ids"][:3]
+    leaders = json.loads(output)["product_ids"][:3]
+    return statistics.median(seconds), statistics.median(busy), max(megabytes), leaders
 
 
 def generate(path, lines, days):
@@ -75,7 +76,8 @@ def generate(path, lines, days):
 @click.option("--pandas/--no-pandas", default=True)
 def main(sizes, days, repeats, pandas):
     print(f"{os.cpu_count()} cores, DuckDB {duckdb.__version__}, {days} days of orders")
-    print("| Lines | Run | Seconds | Peak MB | Against pandas |\n|---|---|---|---|---|")
+    print("| Lines | Run | Seconds | CPU seconds | Peak MB | Against pandas |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch)) as redis:
         for lines in sizes:
             files = {kind: Path(scratch, f"orders.{kind.lower()}") for kind in ("CSV", "Parquet")}
@@ -95,9 +97,10 @@ def main(sizes, days, repeats, pandas):
             os.sync()
             results = {name: measure(command, repeats) for name, command in commands.items()}
             assert len({tuple(leaders) for *_, leaders in results.values()}) == 1, results
-            for name, (seconds, megabytes, _) in results.items():
+            for name, (seconds, cpu, megabytes, _) in results.items():
                 ratio = f"{results['pandas, CSV'][0] / seconds:.1f}x" if pandas else ""
-                print(f"| {lines:,} | {name} | {seconds:.2f} | {megabytes:,.0f} | {ratio} |")
+                figures = f"{seconds:.2f} | {cpu:.1f} | {megabytes:,.0f} | {ratio}"
+                print(f"| {lines:,} | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

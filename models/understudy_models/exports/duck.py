@@ -39,7 +39,7 @@ def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
         duckdb.connect(config=_OFFLINE | {"temp_directory": f"{scratch}/spill"}) as connection,
     ):
         connection.execute(
-            """SET memory_limit = '1GB'; SET TimeZone = 'UTC'; SET enable_progress_bar = false;
+            """SET memory_limit = '1400MB'; SET TimeZone = 'UTC'; SET enable_progress_bar = false;
             SET threads = least(current_setting('threads'), 4);
             SET preserve_insertion_order = false; SET max_expression_depth = 100000"""
         )
