@@ -1,12 +1,12 @@
 """The full product table: how a file changes it, and what servers are told of it."""
 
+import dataclasses
 import time
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +17,18 @@ from understudy_models.exports.account import Source
 
 # Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
 LIST_DEPTH = 3000
+_DROPPED_KEPT = 100_000
+_STATING_ROLES = {
+    "in_stock",
+    "stock",
+    "tracker",
+    "oversell",
+    "published",
+    "visible",
+    "category",
+    "other_category",
+    "added_at",
+}
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):
@@ -28,17 +40,31 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     served: str = ""  # Its cell in the served column.
     categories: list[str] = []
     in_stock: bool | None = None
+    oversold: bool | None = None  # Untracked, or sold on when the count reaches zero.
     published: bool | None = None
     added_at: int | None = None
-    updated_at: float | None = None  # When a partial file last named it.
+    stated_at: dict[str, float] = {}  # When a partial file last stated each field; "id": added it.
 
-    def updated(self, newer: "Item") -> Self:
-        stated = {k: v for k, v in msgspec.structs.asdict(newer).items() if v not in (None, "", [])}
+    @property
+    def id_under_parent(self) -> str:
+        """For the second of two products that share a SKU."""
+        return f"{self.parent}/{self.id}"
+
+    def stated(self) -> dict[str, Any]:
+        fields = msgspec.structs.asdict(self).items()
+        return {k: v for k, v in fields if k not in ("id", "stated_at") and v not in (None, "", [])}
+
+    def updated(self, newer: "Item", now: float | None = None) -> Self:
+        stated = newer.stated()
+        if now is not None:
+            stated["stated_at"] = self.stated_at | dict.fromkeys(stated, now)
         aliases = list(dict.fromkeys([*self.aliases, *newer.aliases]))
-        return replace(self, **stated | {"id": self.id, "aliases": aliases})
+        return replace(self, **stated | {"aliases": aliases})
 
-    def combined(self, other: "Item") -> Self:
-        """A second row of one file: another category, or another warehouse."""
+    def combined(self, other: "Item") -> "Item":
+        """A second row of one file: another category, another warehouse, or a draft copy."""
+        if {self.published, other.published} == {True, False}:
+            return self if self.published else other
         return replace(
             self.updated(other),
             categories=[*self.categories, *other.categories],
@@ -46,7 +72,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         )
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class CatalogFile:
     items: dict[str, Item]
     source: Source
@@ -57,20 +83,30 @@ class CatalogFile:
 class Catalog(msgspec.Struct, frozen=True):
     items: dict[str, Item]
     serve_column: str
-    served_ids: str  # Where they come from, in words.
+    source: Source  # The last full file.
     updated_at: float = 0  # When `catalog update` last replaced all of it.
+    dropped: list[str] = []  # What full files no longer hold, latest last.
 
     @classmethod
-    def of(cls, file: CatalogFile) -> Self:
-        columns = file.source.columns
-        if file.serve_column and "served" not in columns:
+    def of(cls, file: CatalogFile, live: "Catalog | None" = None) -> Self:
+        if file.serve_column and "served" not in file.source.columns:
             raise UserError(
                 f"{file.source.files[0]} has no column {file.serve_column!r}, whose ids the store "
                 "serves: name another with --serve-column"
             )
+        new = cls(file.items, file.serve_column, file.source)
+        if live is None:
+            return new
+        held = new._ids()
+        dropped = [i for i in [*live.dropped, *live._ids()] if i not in held]
+        return replace(new, dropped=list(dict.fromkeys(dropped))[-_DROPPED_KEPT:])
+
+    @property
+    def served_ids(self) -> str:
+        """Where they come from, in words."""
+        columns = self.source.columns
         roles = ["served"] if "served" in columns else ["parent_id", "product_id"]
-        origin = ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
-        return cls(file.items, file.serve_column, origin)
+        return ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
 
     def refreshed(self, file: CatalogFile) -> Self:
         """Replaced by the file, except for what updates have said since the file was written."""
@@ -78,29 +114,44 @@ class Catalog(msgspec.Struct, frozen=True):
             return self
         items = dict(file.items)
         for live in self.items.values():
-            if (live.updated_at or 0) > file.modified_at:
-                stock = Item("", in_stock=live.in_stock, published=live.published)
-                stock.updated_at = live.updated_at
-                items[live.id] = items.get(live.id, live).updated(stock)
-        return replace(self.of(file), items=items)
+            since = {k: at for k, at in live.stated_at.items() if at > file.modified_at}
+            if since and live.id in items:
+                said = {k: getattr(live, k) for k in since.keys() - {"served"}}
+                items[live.id] = replace(items[live.id], stated_at=since, **said)
+            elif "id" in since:
+                items[live.id] = live
+        return self.of(dataclasses.replace(file, items=items), self)
 
     def patched(self, file: CatalogFile, now: float) -> Self:
         """A row may name a product by any of its ids. Naming a parent speaks for its variants."""
         if file.serve_column != self.serve_column:
             raise UserError("changing --serve-column takes the whole catalogue: pass --full")
         items, owners, families = dict(self.items), self._owners(), self._families()
-        roots = {_served(root, family): root for root, family in families.items()}
+        owners = {_served(root, family): root for root, family in families.items()} | owners
         named = [
-            (owners.get(new.id) or roots.get(new.id, new.id), replace(new, updated_at=now))
+            (owners.get(new.id_under_parent) or owners.get(new.id, new.id), new)
             for new in file.items.values()
         ]
+        known = [(items.get(i), new) for i, new in named if i in items or i in families]
+        moved = any(old and new.parent not in ("", old.parent) for old, new in known)
+        if known and not moved and _STATING_ROLES.isdisjoint(file.source.columns):
+            raise UserError(
+                f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
+                "published or category. Name one, as in --catalog-column stock=HEADER."
+            )
         for product_id, new in named:
-            stock = Item("", in_stock=new.in_stock, updated_at=now)
+            stock = Item("", in_stock=new.in_stock, oversold=new.oversold)
             for variant in families.get(product_id, ()):
-                items[variant.id] = items[variant.id].updated(stock if product_id in items else new)
+                items[variant.id] = items[variant.id].updated(
+                    stock if product_id in items else new, now
+                )
+        dropped = set(self.dropped)
         for product_id, new in named:
-            if product_id in items or product_id not in families:
-                items[product_id] = items.get(product_id, Item(product_id)).updated(new)
+            if product_id in items:
+                items[product_id] = items[product_id].updated(new, now)
+            # A warehouse goes on counting what the shop has deleted.
+            elif product_id not in families and (new.published or product_id not in dropped):
+                items[product_id] = Item(product_id, stated_at={"id": now}).updated(new, now)
         return replace(self, items=items)
 
     def assortment(self) -> Assortment:
@@ -149,6 +200,10 @@ class Catalog(msgspec.Struct, frozen=True):
     def decode(cls, content: bytes) -> Self:
         return msgspec.msgpack.decode(zlib.decompress(content), type=cls)
 
+    def _ids(self) -> dict[str, None]:
+        names = ((item.id, item.parent, item.served, *item.aliases) for item in self.items.values())
+        return {name: None for some in names for name in some if name}
+
     def _owners(self) -> dict[str, str]:
         """Each id and alias of an item -> its id."""
         parents = {item.parent for item in self.items.values()}
@@ -186,7 +241,7 @@ def _served(root: str, family: list[Item]) -> str:
 
 def _can_be_bought(variant: Item, head: Item) -> bool:
     in_stock = head.in_stock if variant.in_stock is None else variant.in_stock
-    return in_stock is not False and variant.published is not False
+    return (variant.oversold or in_stock is not False) and variant.published is not False
 
 
 def _with_ancestors(paths: Iterable[str]) -> list[str]:

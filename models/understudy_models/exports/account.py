@@ -31,8 +31,14 @@ class Account(msgspec.Struct):
     statuses_counted: dict[str, int] = {}
     statuses_cancelled: dict[str, int] = {}
     not_product_examples: list[str] = []
+    catalog: Source | None = None  # The catalogue file, if one was given and used.
+    catalog_note: str = ""
     served_ids: str = ""  # Where they come from, if there is a catalogue.
     customers_mapped: float | None = None  # The share of customers' lines, if there is a map.
+
+    def why_none_counted(self) -> str:
+        met = ", ".join(self.statuses_cancelled)
+        return f" (statuses and events that are not sales: {met})" if met else ""
 
     def unreadable_in_words(self) -> list[str]:
         return [f"{bad.file} line {bad.line}: {bad.reason}" for bad in self.unreadable_lines]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +13,7 @@ from understudy_models.exports.duck import text
 
 # A date whose order has to be worked out, such as 03/04/2026 or 26.3.4.
 NUMERIC_DATE = "^ *([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{1,2})"
+_DAY_IS_MONTH = r" *0?(\d\d?)[-/.] ?0?\1[-/.]"
 EARLIEST, LATEST = 31_536_000, 7_258_118_400  # 1971 and 2200: beyond them lie placeholders.
 
 _ANY_TIME = (
@@ -139,8 +140,19 @@ def date_order(cells: Iterable[tuple[str, int]]) -> str | None:
     return best if for_best > max(10 * against, counts.total() / 200) else None
 
 
-def undecided(where: str) -> UserError:
-    return UserError(
-        f"{where}: day and month cannot be told apart in its dates; "
+def shared_order(files: Mapping[str, Sequence[tuple[str, int]]]) -> str:
+    """The order of all these files' dates, unless one file's own dates say otherwise."""
+    telling = {
+        name: date_order(row for row in cells if not re.match(_DAY_IS_MONTH, row[0]))
+        for name, cells in files.items()
+    }
+    examples = {order: name for name, order in telling.items() if order}
+    if len(examples) > 1:
+        found = ", but ".join(f"{name} is {order}" for order, name in examples.items())
+        raise UserError(f"the files order day and month differently ({found}): export them alike")
+    if order := date_order(row for cells in files.values() for row in cells):
+        return order
+    raise UserError(
+        f"{next(iter(files))}: day and month cannot be told apart in its dates; "
         "pass --date-order dmy, mdy or ymd"
     )

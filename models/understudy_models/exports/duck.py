@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +13,15 @@ import duckdb
 
 from understudy_models.errors import UserError
 
+_NESTED = re.compile(r"^(STRUCT|MAP|UNION)|\]$")
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
+
+
+class Nested(str):
+    """The name of a field that holds lists or objects."""
 
 
 def text(value: str) -> str:
@@ -72,7 +78,8 @@ def parquet_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     with connect() as (connection, _):
         try:
             connection.execute("SET preserve_insertion_order = true")
-            yield 0, connection.sql(f"FROM {parquet_source(path)}").columns
+            fields = connection.execute(f"DESCRIBE FROM {parquet_source(path)}").fetchall()
+            yield 0, [Nested(name) if _NESTED.search(kind) else name for name, kind, *_ in fields]
             connection.execute(
                 f"SELECT coalesce(COLUMNS(*)::VARCHAR, '') FROM {parquet_source(path)}"
             )

@@ -21,6 +21,7 @@ class Format:
     not_products: str = ""  # A regular expression.
     category_separator: str = ""  # A regular expression.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
+    unpublished: str = ""  # A number that means no.
     advice: str = ""
 
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 
 from understudy_models.exports import dates
 from understudy_models.exports.engine import Engine
-from understudy_models.exports.ids import went_through_floats
+from understudy_models.exports.ids import NULLS, ZERO_DECIMALS, went_through_numbers
 from understudy_models.exports.inputs import DAY
 from understudy_models.exports.tables import Table
 
 _OF_THE_ORDER = ("customer_id", "status", "cancelled_at")
-_OF_THE_LINE = ("order_id", "product_id", "quantity", "item_status")
+_OF_THE_LINE = ("order_id", "product_id", "quantity", "item_status", "event_type")
 _TIME = "raw_ordered_at"
 
 
@@ -49,7 +49,7 @@ class Lines:
         return _inherit(near, [table])
 
     def _far(self, table: Table, start: float, end: float) -> str:
-        if not start or _time_on_first_row_only(table):
+        if not start or _on_first_row_only(table, "ordered_at"):
             return ""
         roughly = self.engine.seconds(table, _TIME, self.spelling, roughly=True)
         # One comparison of a distance, because naming the time twice would parse it twice.
@@ -63,18 +63,22 @@ class Lines:
             if role not in table.layout.positions:
                 return "'1'" if role == "quantity" else "CAST(NULL AS STRING)"
             value = f"CAST(raw_{role} AS STRING)"
-            if role.endswith("_id") and went_through_floats(table.sample(role)):
-                return f"regexp_replace({value}, '[.]0 *$', '')"
             if role == "quantity" and table.sheet.delimiter == ";":  # Where 5.000 is five thousand.
                 return f"""CASE WHEN regexp_like({value}, '^-?[1-9][0-9]?[0-9]?([.][0-9]{{3}})+$')
                     THEN replace({value}, '.', '') ELSE {value} END"""
-            return value
+            if role == "quantity":
+                return value
+            nulls = ", ".join(map(self.engine.text, sorted(NULLS)))
+            stated = f"CASE WHEN {value} IN ({nulls}) THEN NULL ELSE {value} END"
+            if role.endswith(("_id", "_fallback")) and went_through_numbers(table.sample(role)):
+                return f"regexp_replace({stated}, '{ZERO_DECIMALS}', '')"
+            return stated
 
         values = {role: cell(role) for role in (*_OF_THE_ORDER, *_OF_THE_LINE)}
         if "product_fallback" in table.layout.positions:
             fallback = cell("product_fallback")
             values["product_id"] = f"coalesce(nullif(trim({cell('product_id')}), ''), {fallback})"
-        return f"""file, ragged, far, {_is_sparse(table)} AS sparse,
+        return f"""file, ragged, far, '{" ".join(_sparse_roles(table))}' AS sparse,
             {self.engine.seconds(table, _TIME, self.spelling)} AS moment,
             CAST({_TIME} AS STRING) AS time_cell,
             {self.engine.text(table.layout.names["ordered_at"])} AS time_header,
@@ -95,25 +99,31 @@ def _shrunk(rows: str, roles: Sequence[str]) -> str:
     return f"SELECT file, ragged, far, {kept}, count(*) AS n FROM ({rows}) GROUP BY ALL"
 
 
-def _time_on_first_row_only(table: Table) -> bool:
-    rows = zip(table.sample("order_id"), table.sample("ordered_at"), strict=False)
-    later = [time for (above, _), (order, time) in pairwise(rows) if order and order == above]
-    return not all(later) and (not any(later) or bool(table.layout.format.first_row_only))
+def _on_first_row_only(table: Table, role: str) -> bool:
+    rows = zip(table.sample("order_id"), table.sample(role), strict=False)
+    pairs = [(a, b) for (above, a), (order, b) in pairwise(rows) if order and order == above]
+    later = [cell not in NULLS and bool(cell) for _, cell in pairs]
+    if table.layout.format.first_row_only:
+        return not all(later)
+    return not any(later) and any(cell and cell not in NULLS for cell, _ in pairs)
 
 
-def _is_sparse(table: Table) -> bool:
-    return bool(table.layout.format.first_row_only) or _time_on_first_row_only(table)
+def _sparse_roles(table: Table) -> Sequence[str]:
+    if table.layout.format.first_row_only or _on_first_row_only(table, "ordered_at"):
+        return ("ordered_at", *_OF_THE_ORDER)
+    return [role for role in _OF_THE_ORDER if _on_first_row_only(table, role)]
 
 
 def _inherit(lines: str, tables: Sequence[Table]) -> str:
     """Where what concerns a whole order stands on its first row only, the others get it too."""
 
-    def filled(column: str, cell: str) -> str:
-        return f"""CASE WHEN sparse AND order_id <> '' AND {is_blank(cell)}
+    def filled(role: str, column: str, cell: str) -> str:
+        return f"""CASE WHEN sparse LIKE '%{role}%' AND order_id <> '' AND {is_blank(cell)}
             THEN max({column}) OVER (PARTITION BY file, order_id) ELSE {column} END AS {column}"""
 
-    if not any(map(_is_sparse, tables)):
+    if not any(map(_sparse_roles, tables)):
         return lines
-    shared = [filled("moment", "time_cell"), *(filled(role, role) for role in _OF_THE_ORDER)]
+    shared = [filled("ordered_at", "moment", "time_cell")]
+    shared += [filled(role, role, role) for role in _OF_THE_ORDER]
     return f"""SELECT n, file, ragged, far, time_cell, time_header,
         {", ".join([*_OF_THE_LINE, *shared])} FROM ({lines})"""

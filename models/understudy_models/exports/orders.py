@@ -107,10 +107,7 @@ class Orders:
         ]
         if not tables:
             return None
-        order = dates.date_order(_retried(lambda: [row for t in tables for row in all_dates(t)]))
-        if order is None:
-            raise dates.undecided(tables[0].name)
-        return order
+        return dates.shared_order(_retried(lambda: {t.name: all_dates(t) for t in tables}))
 
     def _count(self, start: float, end: float) -> tuple[Account, bool]:
         counts: Counter[str] = Counter()
@@ -159,8 +156,9 @@ class Orders:
 
     def _check_unreadable(self, account: Account) -> None:
         total, limit = account.lines - account.blank, self._inputs.max_unreadable
-        # In a short file, a line of totals is already more than the share.
-        if account.unreadable > max(total * limit / 100, min(3, total / 10) if limit else 0):
+        # In short files, a footer each is already more than the share.
+        footers = min(max(3, len(self._tables)), total / 10) if limit else 0
+        if account.unreadable > max(total * limit / 100, footers):
             raise UserError(
                 f"{account.unreadable:,} of {total:,} lines are unreadable, which is more than "
                 f"--max-unreadable ({limit:g}%). Check the columns, or name them with --column.\n"

@@ -8,7 +8,7 @@ from understudy_models.assortment import Assortment
 from understudy_models.catalog import Catalog
 from understudy_models.errors import UserError
 from understudy_models.exports.account import Account
-from understudy_models.exports.catalog import current_catalog
+from understudy_models.exports.catalog import current_catalog, note_catalog
 from understudy_models.exports.engine import DuckEngine, duck_engine
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.orders import Orders
@@ -34,8 +34,11 @@ def read_purchases(
         account = orders.read(0, until or orders.latest() or 0, assortment)
         if not account.counted:
             when = f" before {inputs.iso(until)}" if until else ""
-            raise UserError(f"{inputs.name} holds no purchase{when}, in {account.lines:,} lines")
-        account.served_ids = catalog.served_ids if catalog else ""
+            raise UserError(
+                f"{inputs.name} holds no purchase{when}, in {account.lines:,} lines"
+                + account.why_none_counted()
+            )
+        note_catalog(account, inputs, catalog, live)
         return Reading(_arrays(engine, pseudonyms), assortment, account)
 
 

@@ -54,6 +54,8 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
         head = head[: end + (head[end : end + 1] == b"\0" and end % 2)]
     encoding = encoding or _encoding(path, head)
     start = "".join(islice(_lines(path, encoding), 50))
+    if re.match(r'\s*\[\s*\{\s*"', start):
+        raise UserError(f"{path} is one JSON array: save it as JSON Lines, an object to a line")
     if re.match(r'\s*\{\s*"', start):
         rows = partial(_json_rows, path, encoding)
         return [Sheet(path, "jsonl", rows, encoding=encoding)]
@@ -136,8 +138,11 @@ def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
                     value = None
                 yield number, value if isinstance(value, dict) else {}
 
-    names = list({name: None for _, fields in islice(objects(), 20_000) for name in fields})
-    yield 0, names
+    names: dict[str, bool] = {}
+    for _, fields in islice(objects(), 20_000):
+        for name, value in fields.items():
+            names[name] = names.get(name) or isinstance(value, dict | list)
+    yield 0, [duck.Nested(name) if nested else name for name, nested in names.items()]
     for number, fields in objects():
         yield number, [_text(fields.get(name)) for name in names] if fields else []
 

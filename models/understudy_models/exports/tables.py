@@ -1,7 +1,7 @@
 """Finds the files of an export, and in each the header and the rows under it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice
@@ -9,7 +9,9 @@ from pathlib import Path
 
 from understudy_models.errors import UserError
 from understudy_models.exports.account import Source
+from understudy_models.exports.duck import Nested
 from understudy_models.exports.formats import Layout, Schema, header_key
+from understudy_models.exports.ids import ZERO_DECIMALS, clean_id, went_through_numbers
 from understudy_models.exports.sheets import Row, Sheet, sheets
 
 _SUFFIXES = re.compile(r".*\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls|ods)(\.gz)?", re.I)
@@ -48,6 +50,11 @@ class Table:
         position = self.layout.positions.get(role)
         return [] if position is None else [cells[position].strip() for cells in self.first_rows]
 
+    def id_reader(self, role: str) -> Callable[[str], str]:
+        if went_through_numbers(self.sample(role)):
+            return lambda cell: re.sub(ZERO_DECIMALS, "", clean_id(cell))
+        return clean_id
+
     @cached_property
     def first_rows(self) -> list[list[str]]:
         header = self.layout.header
@@ -56,7 +63,9 @@ class Table:
 
 def open_tables(paths: Iterable[Path], schema: Schema, encoding: str | None) -> list[Table]:
     files = {file.resolve(): file for path in paths for file in _files(path)}
-    return [table for file in files.values() for table in _tables(file, schema, encoding)]
+    # Among several files, an empty one is a day without orders.
+    filled = [file for file in files.values() if file.stat().st_size] or files.values()
+    return [table for file in filled for table in _tables(file, schema, encoding)]
 
 
 def _files(path: Path) -> list[Path]:
@@ -92,6 +101,11 @@ def _tables(path: Path, schema: Schema, encoding: str | None) -> list[Table]:
     for role, name in best.names.items():
         if keys.count(header_key(name)) > 1 and role not in schema.chosen:
             raise UserError(f"{path} has two columns named {name!r}: rename the wrong one")
+        if isinstance(best.header[best.positions[role]], Nested):
+            raise UserError(
+                f"{path}: {name!r} holds lists or objects, so it cannot be {role}. "
+                f"Flatten the export. {schema.hint}"
+            )
     # A workbook may continue on further sheets, or hold a summary beside the data.
     return [table for table in found if table.layout.positions.keys() == best.positions.keys()]
 
@@ -114,16 +128,12 @@ def _why_not(path: Path, closest: Table | None, schema: Schema) -> str:
     if closest is None:
         return f"{path} is empty"
     layout = closest.layout
-    # Without a header the closest row is somebody's order, which must not be printed.
-    is_data = any("@" in cell or cell.strip()[:1].isdigit() for cell in layout.header)
-    seen = (
-        "No row looks like a header."
-        if is_data or not (layout.positions or _is_words(layout.header))
-        else f"Its columns: {', '.join(cell[:40] for cell in layout.header[:80])}."
-    )
+    # Without a header the closest row is somebody's order, so only known names may be printed.
+    seen = "No row looks like a header that is known."
+    if closest.sheet.kind == "parquet":
+        seen = f"Its columns: {', '.join(layout.header[:80])}."
+    elif layout.positions:
+        known = ", ".join(f"{role} = {name!r}" for role, name in layout.names.items())
+        seen = f"Of its {len(layout.header)} columns, these were recognized: {known}."
     advice = f"{layout.format.advice} " if layout.format.advice else ""
     return f"{path} has no column {' and none '.join(layout.lacking)}. {advice}{seen} {schema.hint}"
-
-
-def _is_words(cells: Iterable[str]) -> bool:
-    return not any(re.search(r"\d\d", cell) for cell in cells)

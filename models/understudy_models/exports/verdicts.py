@@ -1,5 +1,7 @@
 """The SQL that cleans each order line and says whether it counts."""
 
+import re
+
 from understudy_models.exports import dates
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.formats import WORDS
@@ -19,10 +21,17 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
     """Each line's `verdict` is 'read', 'outside', 'blank' or a key of UNREADABLE."""
 
     def among(cell: str, *lists: str) -> str:
-        words = ", ".join(engine.text(word) for name in lists for word in WORDS[name])
+        words = ", ".join(engine.text(word.lower()) for name in lists for word in WORDS[name])
         return f"coalesce(lower(trim({cell})) IN ({words}), false)"
 
-    blank = " AND ".join(map(is_blank, ("time_cell", "order_id", "customer", "product")))
+    def says(cell: str, name: str) -> str:
+        words = ", ".join(engine.text(re.sub("[-_ ]", "", word)) for word in WORDS[name])
+        squeezed = f"replace(replace(replace(lower({cell}), ' ', ''), '-', ''), '_', '')"
+        return f"coalesce({squeezed} IN ({words}), false)"
+
+    labels = ("time_cell", "order_id", "customer", "product")
+    blank = " AND ".join(map(is_blank, labels))
+    totals = " OR ".join(among(cell, "totals") for cell in labels)
     rounded = " OR ".join(
         f"CASE WHEN {cell} LIKE '%+%' THEN regexp_like({cell}, '{ROUNDED}') END"
         for cell in ("order_id", "customer", "product")
@@ -30,18 +39,22 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
     cleaned = f"""SELECT n, file, ragged, far, time_cell, time_header, product_id AS product,
         CASE WHEN moment BETWEEN {dates.EARLIEST} AND {dates.LATEST} THEN moment END AS moment,
         nullif(trim(order_id), '') AS order_id, {_customer(engine)} AS customer,
-        {_quantity()} AS quantity, trim(status) AS status, trim(item_status) AS item_status,
-        {among("status", "undone")} OR {among("item_status", "undone")}
-            OR (cancelled_at IS NOT NULL AND NOT {among("cancelled_at", "missing", "no")}
+        {_quantity()} AS quantity, trim(status) AS status,
+        trim(coalesce(item_status, event_type)) AS item_status,
+        {says("status", "undone")} OR {says("item_status", "undone")}
+            OR NOT ({is_blank("event_type")} OR {says("event_type", "purchases")})
+            OR (cancelled_at IS NOT NULL AND NOT {among("cancelled_at", "null", "missing", "no")}
                 AND cancelled_at NOT LIKE '0000-%') AS called_off
         FROM ({lines})"""
     return f"""SELECT n, file, moment, order_id, product, quantity, status, item_status,
-        CASE WHEN {among("customer", "missing", "guests")} THEN NULL ELSE customer END AS customer,
+        CASE WHEN {among("customer", "null", "missing", "guests")} THEN NULL
+            ELSE customer END AS customer,
         called_off OR quantity = 0 AS undone,
         CASE WHEN ragged THEN 'ragged'
             WHEN far OR moment < {int(start)} OR moment >= {int(end)} THEN 'outside'
             WHEN moment IS NULL THEN
-                CASE WHEN trim(time_cell) = time_header OR ({blank}) THEN 'blank' ELSE 'no time' END
+                CASE WHEN trim(time_cell) = time_header OR ({blank}) OR {totals}
+                THEN 'blank' ELSE 'no time' END
             WHEN {is_blank("product")} THEN 'no product'
             WHEN quantity IS NULL AND NOT called_off THEN 'no quantity'
             WHEN {rounded} THEN 'rounded'

@@ -9,7 +9,7 @@ import click
 
 from understudy.cli import options
 from understudy.cli.bestsellers import rollback_command
-from understudy.cli.inputs import PATH, approve, catalog_inputs, dry_run, say, source_in_words
+from understudy.cli.inputs import PATH, approve, catalog_in_words, catalog_inputs, dry_run, say
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
 
@@ -38,7 +38,7 @@ def update(
 
     with connected(redis_url) as redis:
         done = job.update(redis, store, replace(inputs, catalog=file), **flags)
-    say(source_in_words(done.source), err=True)
+    say(catalog_in_words(done.source), err=True)
     if as_json:
         options.print_json(msgspec.to_builtins(done) | {"published": bool(done.version)})
     else:
@@ -56,6 +56,7 @@ def _in_words(done: "Update") -> Iterator[str]:
         ("new to the catalogue", done.added),
         ("put on sale", done.put_on_sale),
         ("taken off sale", done.taken_off_sale),
+        ("deleted earlier, and left out unless stated as published", done.deleted),
     ):
         if ids:
             yield f"  {len(ids):,} {what}: {', '.join(ids[:10])}{', …' if ids[10:] else ''}"

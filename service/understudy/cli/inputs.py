@@ -2,7 +2,10 @@
 
 import codecs
 import functools
-from collections.abc import Callable, Iterable
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,11 +52,32 @@ def _columns(flag: str, name: str, description: str) -> Callable[[Any], Any]:
     )
 
 
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Dying on the spot would leave a temporary folder of order lines behind."""
+    terminated = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal terminated
+        terminated = True
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if terminated:  # Whatever a library has made of the interruption.
+            sys.exit(128 + signal.SIGTERM)
+
+
 def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gather(**values: Any) -> None:
         given = {f.name: values.pop(f.name) for f in fields(Inputs) if f.name in values}
-        command(inputs=Inputs(**given), **values)
+        with _unwinding_on_sigterm():
+            command(inputs=Inputs(**given), **values)
 
     return gather
 
@@ -105,9 +129,19 @@ def source_in_words(source: "Source") -> list[str]:
     return [f"Read {source.files[0]}{more} ({source.format})", f"  {columns}"]
 
 
+def catalog_in_words(source: "Source") -> list[str]:
+    lines = source_in_words(source)
+    if source.columns.keys().isdisjoint(("in_stock", "stock")):
+        lines.append(
+            "  no column says what is in stock (name one with --catalog-column stock=HEADER)"
+        )
+    return lines
+
+
 def print_account(account: "Account") -> None:
     """On standard error, so that standard output can be JSON."""
-    lines = []
+    lines = catalog_in_words(account.catalog) if account.catalog else []
+    lines += filter(None, [account.catalog_note])
     for source in account.sources:
         lines += source_in_words(source)
         if "customer_id" not in source.columns:
@@ -121,7 +155,7 @@ def print_account(account: "Account") -> None:
     rare = {
         f"not products ({', '.join(account.not_product_examples)})": account.not_products,
         "also in another file": account.repeated,
-        "blank": account.blank,
+        "blank or totals": account.blank,
     }
     counts = usual | {what: count for what, count in rare.items() if count}
     lines.append(

@@ -48,7 +48,7 @@ def model() -> None:
     help="The model folder, which `model serve` follows.",
 )
 @_until
-@click.option("--approve", is_flag=True, help="Make it live even if the bestsellers did better.")
+@click.option("--approve", is_flag=True, help="Make it live although the guard objects.")
 @_forgetting
 @options.as_json
 def train(
@@ -73,7 +73,9 @@ def train(
     reading = read(inputs, until, pseudonyms, redis_url, store)
     print_account(reading.account)
     private_folder(out)  # Fails now, if it is going to, and not after the training.
-    report = train_version(reading, out, store, pseudonyms, progress, approve=approve)
+    report = train_version(
+        reading, out, store, pseudonyms, progress, approve=approve, may_be_older=bool(until)
+    )
     if as_json:
         print_json(report | {"account": msgspec.to_builtins(reading.account)})
     else:

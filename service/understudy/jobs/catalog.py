@@ -29,6 +29,7 @@ class Update:
     put_on_sale: list[str]
     taken_off_sale: list[str]
     added: list[str]
+    deleted: list[str]  # Named by a partial file, but dropped by a full one.
     not_in_file: int  # Items that a partial update left as they were.
     findings: list[str]
 
@@ -68,14 +69,16 @@ def update(
     if kept:
         catalog = kept.patched(file, time.time())
     else:
-        catalog = replace(Catalog.of(file), updated_at=time.time())
+        catalog = replace(Catalog.of(file, live), updated_at=time.time())
     after = catalog.assortment()
 
-    known = {*before.on_sale, *before.served_as} if before else set()
+    known = _known(before) if before else set()
     unknown_rows = len(file.items) if kept and known.isdisjoint(file.items) else 0
     found = findings(before, after, unknown_rows)
     if not kept and (lists := lists_of(versions.live(redis, LISTS, store))):
-        found += _unknown_leaders(lists.bestsellers[EVERY_CATEGORY], after)
+        found += guard.strangers(
+            lists.bestsellers[EVERY_CATEGORY], _known(after), "the file", 1 / 2
+        )
 
     published = None
     if not dry_run and (approve or not found):
@@ -93,17 +96,14 @@ def update(
         put_on_sale=sorted(after.on_sale.keys() - was_on_sale),
         taken_off_sale=sorted(was_on_sale - after.on_sale.keys()),
         added=sorted(_products(after) - known),
+        deleted=sorted(file.items.keys() & set(catalog.dropped) - _known(after)),
         not_in_file=max(0, len(catalog.items) - len(file.items)) if kept else 0,
         findings=found,
     )
 
 
-def _unknown_leaders(ranking: list[str], after: Assortment) -> list[str]:
-    leaders = ranking[: guard.LEADERS]
-    known = sum(i in after.on_sale or i in after.served_as for i in leaders)
-    if 2 * known >= len(leaders):
-        return []
-    return [f"the file holds only {known} of the live list's first {len(leaders)} products"]
+def _known(assortment: Assortment) -> set[str]:
+    return {*assortment.on_sale, *assortment.served_as}
 
 
 def _products(assortment: Assortment) -> set[str]:

@@ -1,7 +1,8 @@
-"""What keeps a bad input from replacing good lists or a good catalogue. Plain values, no I/O."""
+"""What keeps a bad input from replacing good lists, catalogues or models. Plain values, no I/O."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from understudy_models.exports.inputs import DAY
 
@@ -17,6 +18,13 @@ class Week:
     as_of: float
     orders: float
     products: int
+
+
+@dataclass(frozen=True)
+class Learned:
+    shoppers: int
+    products: set[str]
+    last_order: datetime
 
 
 def usual_orders(new: Week, live: Week | None) -> float:
@@ -39,15 +47,32 @@ def week_findings(new: Week, live: Week | None, now: float) -> Iterator[str]:
         yield f"the week has {new.products:,} products, against {live.products:,} in the live one"
 
 
-def strangers(leaders: Sequence[str], known: Collection[str], where: str) -> str | None:
+def strangers(
+    leaders: Sequence[str], known: Collection[str], where: str, expected: float = LEADERS_EXPECTED
+) -> list[str]:
     """Asks only whether the live leaders appear at all, so a sale may reorder them freely."""
     found = sum(product_id in known for product_id in leaders[:LEADERS])
-    if found >= LEADERS_EXPECTED * (asked := len(leaders[:LEADERS])):
-        return None
-    return (
+    if found >= expected * (asked := len(leaders[:LEADERS])):
+        return []
+    return [
         f"only {found} of the live list's first {asked} products (such as "
         f"{', '.join(leaders[:3])}) appear in {where}, which suggests the wrong file or store"
-    )
+    ]
+
+
+def model_findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterator[str]:
+    if live.shoppers and not new.shoppers:
+        yield "knows no shoppers: the orders seem to lack their customer column"
+    elif _collapsed(new.shoppers, live.shoppers):
+        yield f"knows {new.shoppers:,} shoppers, against the live model's {live.shoppers:,}"
+    had, shared = len(live.products), len(new.products & live.products)
+    if _collapsed(len(new.products), had):
+        yield f"knows {len(new.products):,} products, against the live model's {had:,}"
+    elif shared < LEADERS_EXPECTED * had:
+        yield f"knows only {shared:,} of the live model's {had:,} products"
+    # A day's grace, since the very last orders may have been cancelled meanwhile.
+    if not may_be_older and (live.last_order - new.last_order).days > 0:
+        yield f"has orders to {new.last_order:%F}, and the live model to {live.last_order:%F}"
 
 
 def catalog_findings(

@@ -18,7 +18,7 @@ from understudy_models.bestsellers import rank, week_before
 from understudy_models.catalog import LIST_DEPTH
 from understudy_models.errors import UserError
 from understudy_models.exports.account import Account
-from understudy_models.exports.catalog import current_catalog
+from understudy_models.exports.catalog import current_catalog, note_catalog
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.orders import Orders
@@ -81,10 +81,10 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     as_of = _as_of(request, orders, clock())
     start = week_before(as_of, inputs.zone)
     account = orders.read(start, as_of, assortment)
+    note_catalog(account, inputs, catalog, live_catalog)
     ranking = rank(engine)
     lists = Lists(as_of, {EVERY_CATEGORY: ranking.product_ids[:LIST_DEPTH]})
     if catalog and assortment:
-        account.served_ids = catalog.served_ids
         lists = Lists(as_of, catalog.lists(ranking.product_ids, assortment))
 
     # Only now, so that a long run is judged against what a quicker one published meanwhile.
@@ -100,7 +100,8 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
             findings += catalogs.findings(was_offered, assortment)
         advice = "" if request.approve else "If the input is right, run again with --approve."
     else:
-        findings = [f"no sales between {inputs.iso(start)} and {inputs.iso(as_of)}"]
+        between = f"{inputs.iso(start)} and {inputs.iso(as_of)}"
+        findings = [f"no sales between {between}{account.why_none_counted()}"]
         advice = _empty_week_advice(orders, inputs, start)
 
     product_ids = releases.served(redis, store, lists, assortment)
@@ -173,8 +174,7 @@ def _wrong_file(
     # The week nearly always settles it; only if not is the whole input read again.
     if not guard.strangers(leaders, set(ranked), "the week"):
         return []
-    finding = guard.strangers(leaders, set(map(served_id, orders.products())), "the input")
-    return [finding] if finding else []
+    return guard.strangers(leaders, set(map(served_id, orders.products())), "the input")
 
 
 def _empty_week_advice(orders: Orders, inputs: Inputs, start: float) -> str:

@@ -1,12 +1,13 @@
 """`model train`: read the orders, train, and make the new version live unless it is worse."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from understudy.jobs import guard
 from understudy.jobs.catalog import live_catalog
 from understudy.store import records, shopper_events
 from understudy.store.connection import connected
@@ -18,7 +19,7 @@ from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 from understudy_models.recommender.history import without
 from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.training import Trained, train
+from understudy_models.recommender.training import train
 
 
 def read(
@@ -46,6 +47,7 @@ def train_version(
     progress: Callable[[str], None],
     *,
     approve: bool,
+    may_be_older: bool,
 ) -> dict[str, Any]:
     """Returns the report that `--json` prints."""
     trained = train(reading.purchases, progress)
@@ -69,17 +71,30 @@ def train_version(
         },
     }
     model = Model(tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment)
-    objection = _objection(trained, root, store)
+    findings = []
+    if check and check.clearly_worse:
+        findings.append("did clearly worse than the bestsellers on held-out weeks")
+    if before := _live(root, store, model):
+        learned = _learned(about, product_ids)
+        findings += guard.model_findings(learned, before, may_be_older=may_be_older)
+    objection = "; ".join(findings) or None
     live = approve or not objection
     manifest = folder.save(root, store, model, about, operator(), make_live=live)
     return {"store": store, "version": manifest.name, "live": live, "objection": objection, **about}
 
 
-def _objection(trained: Trained, root: Path, store: str) -> str | None:
-    if trained.check and trained.check.clearly_worse:
-        return "did clearly worse than the bestsellers on held-out weeks"
-    live = folder.live_name(root, store)
-    had_shoppers = any(m.about["shoppers"] for m in folder.kept(root, store) if m.name == live)
-    if had_shoppers and not len(trained.model.tables.pseudonyms):
-        return f"knows no shoppers, unlike {live}: the orders seem to lack their customer column"
-    return None
+def _live(root: Path, store: str, new: Model) -> guard.Learned | None:
+    """With its products under the ids that the new model would give them."""
+    try:
+        live = folder.load_last_good(root, store)
+    except UserError:  # There is none, or none that could be served.
+        return None
+    about = next(kept.about for kept in folder.kept(root, store) if kept.name == live.name)
+    return _learned(
+        about, map(new.assortment.served_id if new.assortment else str, live.product_ids)
+    )
+
+
+def _learned(about: dict[str, Any], product_ids: Iterable[str]) -> guard.Learned:
+    last_order = datetime.fromisoformat(about["last_order"])
+    return guard.Learned(about["shoppers"], set(product_ids), last_order)

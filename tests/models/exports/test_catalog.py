@@ -82,6 +82,8 @@ def test_the_served_column_is_chosen_once(read):
         (["product_id,in_stock\nshoe,no", "sku,stock\nSHOE-S,1"], {"shoe", "card", "vase"}),
         (["Handle,Status\nshoe,draft\ncoat,active"], {"coat", "card", "vase"}),
         (["Handle,Status\nshoe,draft", SHOPIFY], {"shoe", "card", "vase"}),
+        (["Handle,SKU,Available\nvase,VASE,0\nshoe,0042,0"], {"card", "vase"}),
+        (["product_id,in_stock\nvase,0"], {"shoe", "card"}),
         (["product_id,title\nNEW,New"], {"shoe", "card", "vase", "NEW"}),
     ],
 )
@@ -91,6 +93,40 @@ def test_partial_files_change_only_what_they_state(read, updates, on_sale):
         catalog = Catalog.decode(catalog.patched(read(text), now=1).encode())
     assert set(catalog.assortment().on_sale) == on_sale
     assert catalog.assortment().served_id("0042") == "shoe"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sku,Stock Qty\nA,0\nB,1\nTotal,1",
+        "sku,is_active,stock_quantity\nA,false,1\nB,true,1\nC,true,0",
+        "sku,product_online,qty,is_in_stock\nA,2,5,1\nB,1,0,1\nC,1,5,0",
+        "상품번호,판매상태,재고수량\nA,판매중지,5\nB,판매중,5",
+        "sku,stock\nA,0\nB,\\N\n,5",
+        "sku,stock,added_at\nA,0,NULL\nB,n/a,0000-00-00 00:00:00",
+        "sku,parent_id,stock\nA,NULL,0\nB,NULL,1\nC,nan,0",
+        "sku,published\nB,true\nB,false",
+    ],
+)
+def test_catalogues_as_databases_and_shops_write_them(read, text):
+    assert set(Catalog.of(read(text)).assortment().on_sale) == {"B"}
+
+
+def test_a_partial_file_that_states_nothing_is_refused(read):
+    with pytest.raises(UserError, match="would change nothing"):
+        Catalog.of(read(SHOPIFY)).patched(read("Handle,SKU,Lager\nhat,HAT,1\nx,NEW,0"), now=1)
+
+
+@pytest.mark.parametrize("place", [1, 9])
+def test_a_draft_that_shares_a_sku_does_not_hide_the_product(read, place):
+    rows = SHOPIFY.splitlines()
+    rows.insert(place, "copy,Copy,,FALSE,Default Title,VASE,0,deny,,draft")
+    catalog = Catalog.of(read("\n".join(rows)))
+    for update in ("copy,VASE,0\nvase,VASE,1", "copy,VASE,0", "vase,VASE,1"):
+        offered = catalog.assortment()
+        assert (offered.served_id("VASE"), offered.offers("vase")) == ("vase", True)
+        assert not offered.offers("copy")
+        catalog = catalog.patched(read("Handle,SKU,Available\n" + update, catalog), now=1)
 
 
 def test_new_arrivals_are_on_sale_dated_and_newest_first(read):
@@ -116,7 +152,7 @@ def test_lists_are_deep_in_what_is_on_sale_and_keep_the_place_of_what_is_not(rea
     ("text", "message"),
     [
         ("product_id,in_stock\nA,maybe", "line 2: 'maybe' is neither"),
-        ("product_id,in_stock\nA,1\n,1", "line 3: the product has no id"),
+        ("product_id,in_stock\nA,1\n,1\nB,1", "line 3: the product has no id"),
         ("product_id,added_at\nA,soon", "line 2: 'soon' is not understood"),
         ("product_id,added_at\nA,03/04/2026", "--date-order"),
         ("product_id,in_stock\n", "holds no products"),

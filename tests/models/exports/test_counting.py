@@ -89,10 +89,31 @@ def test_too_many_unreadable_lines_refuse_the_run_and_quote_nobody(orders):
 
 
 @pytest.mark.parametrize("customer", ["ann@example.com", "ann"])
-def test_a_file_without_a_header_is_not_quoted(orders, customer):
-    with pytest.raises(UserError, match="No row looks like a header") as refusal:
-        week(orders([], ["x", customer, "A", 1, IN_WEEK]))
+@pytest.mark.parametrize("rest", [["A", 1, IN_WEEK], ["MUG", "today"], ["email", "MUG"]])
+def test_a_file_without_a_header_is_not_quoted(orders, customer, rest):
+    with pytest.raises(UserError, match="has no column") as refusal:
+        week(orders([], [customer, *rest]))
     assert "ann" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("null", ["NULL", "\\N", "nan"])
+def test_a_null_marker_is_no_id(orders, null):
+    rows = [[null, null, "A", 1, IN_WEEK]] * 30 + bought({"NA": 2, "NAN": 1, null: 1})
+    ranking, account = week(orders(rows))
+    assert (ranking, account.unreadable) == (["A", "NA", "NAN"], 1)
+
+
+def test_what_stands_only_on_an_orders_first_row_holds_for_the_others(orders):
+    rows = [[1, "c", "A", 1, IN_WEEK, "입금전 취소"], [1, "", "B", 1, IN_WEEK, ""]]
+    for order in (2, 3, 4):
+        rows += [[order, "d", "C", 1, IN_WEEK, "paid"], [order, "", "D", 1, IN_WEEK, ""]]
+    rows += [[*row, "paid"] for row in bought({"E": 2})]
+    assert week(orders(rows, [*HEADER, "status"]))[0] == ["E", "C", "D"]
+
+
+def test_a_status_of_single_lines_stays_with_them(orders):
+    rows = [[1, "c", "A", 1, IN_WEEK, ""], [1, "", "B", 1, IN_WEEK, "returned"]]
+    assert week(orders(rows, [*HEADER, "status"]))[0] == ["A"]
 
 
 def purchases(*paths, until=None, **options):
@@ -140,3 +161,20 @@ def test_a_bad_customer_map_is_refused_without_naming_anyone(tmp_path, rows, mes
     with pytest.raises(UserError, match=message) as refusal:
         week(PLAIN, customer_map=path)
     assert "zed" not in str(refusal.value)
+
+
+def test_a_map_is_read_by_the_column_that_the_orders_hold(orders, tmp_path):
+    rows = [["customer_id", "email", "user_id"], ["c0", "a@x.io", "u"], ["c1", "b@x.io", "NULL"]]
+    path = write(tmp_path / "map.csv", rows)
+    for customers in (["c0", "c1"], ["a@x.io", "b@x.io"]):
+        lines = orders([[who, who, "A", 1, IN_WEEK] for who in customers])
+        known = purchases(lines, customer_map=path).pseudonyms.tolist()
+        assert Pseudonyms("key")("u") in known and Pseudonyms("key")("NULL") not in known
+
+
+def test_events_without_a_purchase_say_what_they_were(orders):
+    path = orders(
+        [["u", "A", 1773400000, "Like"]], ["USER_ID", "ITEM_ID", "TIMESTAMP", "EVENT_TYPE"]
+    )
+    with pytest.raises(UserError, match="not sales: Like"):
+        purchases(path)

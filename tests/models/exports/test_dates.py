@@ -129,3 +129,15 @@ def test_latest_leaves_strays_aside(orders, last):
         return date(2026, 1, 1) + timedelta(days=number)
 
     assert last_trading_day({day(n): count for n, count in orders.items()}, day(999)) == day(last)
+
+
+def test_files_that_order_day_and_month_differently_are_refused(tmp_path):
+    write(tmp_path / "a.csv", [HEADER, *bought({"A": 300}, "13/03/2026")])
+    write(
+        tmp_path / "b.csv",
+        [HEADER, *bought({"B": 300}, "03/12/2026"), *bought({"C": 2}, "03/13/2026")],
+    )
+    with pytest.raises(UserError, match=r"a.csv is dmy, but .*b.csv is mdy"):
+        week(tmp_path)
+    write(tmp_path / "a.csv", [HEADER, *bought({"A": 3}, "03/03/2026")])
+    assert week(tmp_path)[0] == ["B", "C"]

@@ -129,9 +129,10 @@ def test_woocommerce_advanced_export(tmp_path):
 
 
 def test_personalize_counts_purchases_and_not_views(tmp_path):
-    rows = [["u1", "A", 1773400000, "Purchase"], *([u, "B", 1773400000, "View"] for u in "xyz")]
+    rows = [["u1", "A", 1773400000, "Purchase"], ["u1", "C", 1773400000, "OrderCompleted"]]
+    rows += [["u2", "B", 1773400000, event] for event in ("ViewProduct", "begin_checkout")]
     path = write(tmp_path / "o.csv", [["USER_ID", "ITEM_ID", "TIMESTAMP", "EVENT_TYPE"], *rows])
-    assert week(path)[0] == ["A"]
+    assert week(path)[0] == ["A", "C"]
 
 
 def test_shopify_later_rows_follow_their_order(tmp_path):
@@ -156,7 +157,7 @@ def test_online_retail_fees_are_not_products(tmp_path):
 
 def test_any_other_format_is_mapped_by_column(tmp_path):
     path = write(tmp_path / "o.csv", [["a", "b", "c", "d", "e"], *plain_rows()[1:]])
-    with pytest.raises(UserError, match=r"Its columns: a, b, c, d, e.*--column product_id="):
+    with pytest.raises(UserError, match=r"No row looks like a header.*--column product_id="):
         week(path)
     assert week(path, columns=dict(zip(HEADER, "ABCDE", strict=True)))[0] == EXPECTED
     with pytest.raises(UserError, match="no column named 'nope'"):
@@ -165,7 +166,7 @@ def test_any_other_format_is_mapped_by_column(tmp_path):
 
 def test_magento_is_told_that_it_has_no_products(tmp_path):
     rows = [["ID", "Purchase Point", "Purchase Date", "Status"], [1, "Main", "Mar 13, 2026", "ok"]]
-    with pytest.raises(UserError, match=r"for product_id.*holds no products"):
+    with pytest.raises(UserError, match=r"for product_id.*holds no products.*'Purchase Date'"):
         week(write(tmp_path / "o.csv", rows))
 
 
@@ -188,8 +189,10 @@ def test_a_folder_of_overlapping_exports_counts_each_order_once(tmp_path):
         (PLAIN.read_bytes().replace(b"1002,c2,NA", b'1002,c2,"NA'), "line 9 opens a quote"),
         (b"x" * 3_000_000, "a line of over"),
         (b"sku,SKU,date\nA,B,2026-03-13\n", "two columns named"),
+        (b'[{"customer": "ann", "sku": "A"}]', "one JSON array"),
+        (b'{"product": {"sku": "A"}, "date": "2026-03-13"}', "'product' holds lists or objects"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_damaged_file_is_refused_by_name(tmp_path, content, message):
     (path := tmp_path / "o.csv").write_bytes(content)
@@ -202,3 +205,27 @@ def test_a_zip_archive_is_not_taken_for_a_workbook(tmp_path):
         archive.write(PLAIN, "o.csv")
     with pytest.raises(UserError, match="unpack it"):
         week(tmp_path / "o.zip")
+
+
+def test_decimal_ids_lose_their_scale(tmp_path):
+    duckdb.sql(
+        f"""COPY (SELECT i AS order_id, (i // 6 * i)::DECIMAL(38, 9) AS customer_id,
+            (101 + i // 6)::DECIMAL(38, 9) AS product_id, DATE '2026-03-13' AS ordered_at
+        FROM range(9) AS lines(i)) TO '{tmp_path}/o.parquet'"""
+    )
+    assert week(tmp_path)[0] == ["101", "102"]
+
+
+def test_a_parquet_list_is_no_product(tmp_path):
+    duckdb.sql(f"COPY (SELECT ['A'] AS sku, '2026-03-13' AS date) TO '{tmp_path}/o.parquet'")
+    with pytest.raises(UserError, match="'sku' holds lists"):
+        week(tmp_path)
+
+
+def test_daily_files_with_totals_and_an_empty_day(tmp_path):
+    for day in range(10, 15):
+        rows = [HEADER, *bought({"A": 2}, f"2026-03-{day}"), ["Total", "", "", 2, ""]]
+        write(tmp_path / f"{day}.csv", rows)
+    (tmp_path / "15.csv").touch()
+    ranking, account = week(tmp_path)
+    assert (ranking, account.counted, account.blank) == (["A"], 10, 5)

@@ -73,12 +73,20 @@ def test_a_model_that_the_bestsellers_beat_needs_approval(orders, models, monkey
     assert report("model", "history", models)["live"] == "reco_model_v3"
 
 
-def test_an_export_that_lost_its_customers_does_not_replace_the_model(orders, models, tmp_path):
+def test_a_small_or_wrong_export_does_not_replace_the_model(orders, models, tmp_path):
     run("model", "train", orders, "--out", models)
-    guests = write(tmp_path / "guests.csv", [(d, None, p) for d, _, p in planted_orders(100)])
-    with pytest.raises(UserError, match="knows no shoppers"):
-        run("model", "train", guests, "--out", models)
-    assert knows(models, "8")
+    usual = list(planted_orders(600, shoppers=120))
+    for seen, other in {
+        "knows no shoppers": [(day, None, products) for day, _, products in usual],
+        "shoppers, against the live": usual[-4:],
+        "products, against the live": [(day, who, ["a", "b"]) for day, who, _ in usual],
+        "knows only 0 of": [(day, who, [f"z{p}" for p in ids]) for day, who, ids in usual],
+        "has orders to": [(day - 30, who, products) for day, who, products in usual],
+    }.items():
+        with pytest.raises(UserError, match=seen):
+            run("model", "train", write(tmp_path / "other.csv", other), "--out", models)
+    assert report("model", "history", models)["live"] == "reco_model_v1"
+    assert report("model", "train", orders, "--out", models, "--until", "2024-12-01")["live"]
 
 
 def test_forgotten_shoppers_are_left_out(orders, models, redis_server):

@@ -57,8 +57,34 @@ def test_fresher_stock_outlives_refreshes_and_rollbacks(shop, file, orders, cata
     assert shop.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ACDE")
 
 
+def test_an_update_outlives_a_refresh_only_in_what_it_stated(shop, file, orders):
+    nightly = file("sku,published,stock", "A1,true,1", "C,false,1", "D,true,1", "B,true,0")
+    os.utime(nightly, (time.time() - 9,) * 2)
+    hourly = file("sku,stock", "B,4", "C,4", "E,4", "NEW,4")
+    shop.update(hourly)
+    shop.update(file("sku,category", "D,moved"))
+    sales = orders(SALES | {"NEW": 1})
+    assert shop.refresh(sales, "--catalog", nightly)["product_ids"] == ["A1", "B", "D", "NEW"]
+    assert shop.shown("--category", "moved") == ["D"]
+    report = shop.update(hourly)
+    assert (report["put_on_sale"], report["deleted"]) == ([], ["E"])
+    assert shop.update(file("sku,published", "E,true"))["put_on_sale"] == ["E"]
+
+
+def test_a_refresh_says_what_it_made_of_the_catalogue(shop, file, orders, catalog):
+    def said(path):
+        words = ["refresh", orders(SALES), "--catalog", path, "--as-of", AS_OF]
+        return shop.run("bestsellers", *words).stderr
+
+    assert "in_stock = 'in_stock'" in said(catalog)
+    other = file("sku", "A1", *"BCDE")
+    assert "no column says what is in stock" in said(other)
+    shop.update(other, "--full")
+    assert f"{catalog} was NOT used" in said(catalog)
+
+
 def test_a_full_file_drops_what_it_lacks(shop, file):
-    path = file("product_id", *"ABCD")
+    path = file("product_id,published", *(f"{name},1" for name in "ABCD"))
     shop.update(path)
     assert shop.shown() == list("ACDE")
     shop.update(path, "--full")
@@ -69,7 +95,7 @@ def test_a_full_file_drops_what_it_lacks(shop, file):
     ("rows", "flags", "seen"),
     [
         (["A,1"], ["--full"], "shrink from 5 products to 1"),
-        ([f"{name},1" for name in "VWXYZ"], ["--full"], "holds only 0 of the live list"),
+        ([f"{name},1" for name in "VWXYZ"], ["--full"], "only 0 of the live list"),
         ([f"{name},0" for name in "ABCDE"], [], "0 products would be on sale"),
         ([f"X{n},1" for n in range(20)], [], "none of the file's 20"),
     ],
@@ -83,7 +109,7 @@ def test_a_wrong_or_truncated_file_is_refused_until_approved(shop, file, rows, f
 
 def test_a_partial_file_is_not_taken_for_the_first_catalogue(commands, orders, file):
     commands.refresh(orders(SALES))
-    with pytest.raises(UserError, match="holds only 1 of"):
+    with pytest.raises(UserError, match="only 1 of"):
         commands.update(file(STOCK, "B,1"))
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import time
 from datetime import UTC, datetime
@@ -126,6 +127,19 @@ def test_a_refresh_killed_as_it_publishes_leaves_the_old_list(commands, redis_se
     eventually(lambda: not redis.info("clients")["blocked_clients"])
     redis.client_unpause()
     assert commands.shown() == EXPECTED
+
+
+def test_a_terminated_refresh_leaves_no_temporary_files(commands, redis_server, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    redis = redis_server.client
+    redis.client_pause(60_000, all=False)
+    words = ["bestsellers", "refresh", PLAIN, "--as-of", AS_OF, "--redis-url", commands.url]
+    with subprocess.Popen([*UNDERSTUDY, *words], env=os.environ | {"TMPDIR": str(scratch)}) as run:
+        eventually(lambda: redis.info("clients")["blocked_clients"])
+        assert list(scratch.iterdir())
+        run.terminate()
+    redis.client_unpause()
+    assert (run.returncode, list(scratch.iterdir())) == (143, [])
 
 
 def test_two_at_once_cannot_mix(commands, orders, monkeypatch):
