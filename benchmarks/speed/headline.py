@@ -46,6 +46,8 @@ def _page(bench, ours, rounds):
     call, page = (median(side) for side in zip(*turns, strict=True))
     print(f"three widgets in one call: {page.cpu_us / (3 * call.cpu_us):.2f} of three calls' CPU")
     print(f"{'  one of the three calls':<42}{call}\n{'  the page':<42}{page}")
+    call, page = (ours.measure(requests, in_flight=1) for requests in (calls, pages))
+    print(f"the same, one at a time: {page.cpu_us / (3 * call.cpu_us):.2f} of three calls' CPU")
 
 
 def _record_events(bench, ours):

@@ -54,12 +54,12 @@ def _http_model(bench):
 
 
 def _workers(bench):
-    for workers in (1, 2):
-        gateway = bench.gateway(_no_model(), "--workers", workers, cores=(SERVER_CORE, CLIENT_CORE))
+    for options in (["--workers", "1"], ["--workers", "2"], ["--pin-workers", "false"]):
+        gateway = bench.gateway(_no_model(), *options, cores=(SERVER_CORE, CLIENT_CORE))
         time.sleep(1)
         stack = Stack(gateway, None, bench.redis, FALLBACK)
-        figures = stack.measure(bench.requests(), in_flight=128, links=8)
-        _show(f"{workers} worker(s) on both cores, fallbacks", figures)
+        figures = stack.measure(bench.requests(), in_flight=64, links=16)
+        _show(" ".join(options) + ", fallbacks", figures)
         gateway.kill()
 
 

@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import grpc
 import pytest
@@ -135,3 +137,15 @@ def test_workers_end_with_a_killed_supervisor(tmp_path, unreachable):
     with Gateway(tmp_path, *unreachable) as gateway:
         gateway.process.kill()
         assert eventually(lambda: not listening(gateway.port))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has affinity")
+def test_a_workers_threads_share_one_core(tmp_path, unreachable):
+    def cores(worker):
+        threads = Path(f"/proc/{worker}/task").iterdir()
+        return {core for thread in threads for core in os.sched_getaffinity(int(thread.name))}
+
+    with Gateway(tmp_path, *unreachable) as gateway:
+        gateway.recommend()
+        (worker,) = workers(gateway)
+        assert eventually(lambda: len(cores(worker)) == 1)

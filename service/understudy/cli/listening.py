@@ -37,6 +37,7 @@ def listener_options(port: int, metrics_port: int | None) -> Callable[[Function]
         setting("--metrics-host", help="The address for /metrics.  [default: --host]"),
         setting("--health-port", type=PORT, help="Also answer health checks here, without TLS."),
         setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes."),
+        setting("--pin-workers", type=bool, default=True, help="Keep each on one core at a time."),
         setting("--token", "tokens", multiple=True, help="A bearer token to accept; repeatable."),
         setting("--tls-cert", type=FILE, help="This server's PEM certificate chain."),
         setting("--tls-key", type=FILE, help="Its key."),

@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from understudy.gateway.breaker import Breaker
 from understudy.gateway.vocabulary import Query, Reason, Reply
+from understudy.serving.threads import waiting
 
 Headers = tuple[tuple[str, str], ...]
 
-BATCH_SIZE = 64
-LONGEST_QUEUE = 128  # Past this, the server needs the time that asking would take.
+BATCH_SIZE = 100
 _LINGER_STEP, _LONGEST_LINGER = 0.0005, 0.002
 # A call that has used this share of the timeout no longer holds up the next one.
 _STAGGER = 0.1
@@ -32,14 +32,13 @@ class Transport(Protocol):
         """Returns or raises ModelFailure within `timeout` seconds."""
 
 
-class Load(NamedTuple):
-    """Calls that the server has yet to start on, and those that it has started and not finished."""
+class Load(Protocol):
+    """The server's calls that have yet to start, and those that it is working on."""
 
-    queued: Callable[[], int]
-    in_handlers: Callable[[], int]
-
-
-_IDLE = Load(int, int)
+    @property
+    def queued(self) -> int: ...
+    @property
+    def working(self) -> int: ...
 
 
 class Ticket:
@@ -62,7 +61,7 @@ class Batcher:
         timeout: float,
         max_waiting: int,
         on_call: Callable[[float, ModelFailure | None], None],
-        load: Load = _IDLE,
+        load: Load,
     ) -> None:
         self.breaker = breaker
         self._transport, self._timeout, self._max_waiting = transport, timeout, max_waiting
@@ -75,8 +74,7 @@ class Batcher:
             Thread(target=self._send_forever, daemon=True).start()
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        behind = self._load.queued() + self._working()
-        if len(self._waiting) >= self._max_waiting or behind > LONGEST_QUEUE:
+        if max(len(self._waiting), self._load.queued) >= self._max_waiting:
             return [Reason.OVERLOADED] * len(queries)
         permit = self.breaker.admit()
         if permit is None:
@@ -84,7 +82,8 @@ class Batcher:
         ticket = Ticket(queries, budget, permit)
         self._waiting.add(ticket)
         self._queue.put(ticket)
-        ticket.answered.acquire(timeout=budget)
+        with waiting():
+            ticket.answered.acquire(timeout=budget)
         self._waiting.remove(ticket)
         return ticket.replies
 
@@ -113,11 +112,8 @@ class Batcher:
     def _linger(self) -> None:
         """Lets calls that the server is working on join the batch. With none, it does not wait."""
         until = time.monotonic() + _LONGEST_LINGER
-        while self._working() > 0 and self._queue.qsize() < BATCH_SIZE and time.monotonic() < until:
+        while self._load.working and self._queue.qsize() < BATCH_SIZE and time.monotonic() < until:
             time.sleep(_LINGER_STEP)
-
-    def _working(self) -> int:
-        return self._load.in_handlers() - len(self._waiting)
 
     def _send(self, tickets: list[Ticket]) -> None:
         queries = [query for ticket in tickets for query in ticket.queries]

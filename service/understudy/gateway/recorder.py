@@ -8,12 +8,13 @@ from redis import Redis
 
 from understudy.gateway import metrics
 from understudy.gateway.telemetry import count_click
+from understudy.serving.threads import waiting
 from understudy.store import shopper_events
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.snapshot import Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 
-MOST_WAITING = 48  # A frozen Redis must not take the threads that Recommend needs.
+MOST_WAITING = 48  # Each holds a thread, and a frozen Redis must not pile them up.
 
 
 class NotStored(Exception):
@@ -36,9 +37,10 @@ class Recorder:
         if not self._room.acquire(blocking=False):
             raise NotStored("too many calls already wait for Redis; send this one again")
         try:
-            redis = self._redis()
-            shopper_events.agree_on_key(redis, self._pseudonyms)
-            new, clicked = shopper_events.record(redis, store, shopper, events, time.time())
+            with waiting():
+                redis = self._redis()
+                shopper_events.agree_on_key(redis, self._pseudonyms)
+                new, clicked = shopper_events.record(redis, store, shopper, events, time.time())
         except REDIS_ERRORS as error:
             raise NotStored(f"Redis did not confirm ({type(error).__name__}); send again") from None
         finally:

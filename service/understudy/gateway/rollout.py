@@ -19,7 +19,7 @@ from understudy.store.connection import REDIS_ERRORS
 from understudy.store.rollouts import Rollout, Tally
 from understudy.store.snapshot import Shop
 
-_MOST_COPIES = 32  # In progress at once. Beyond that they are dropped, never queued.
+_MOST_COPIES = 8  # Being worked on. While any more are queued, further ones are dropped.
 # Copies make up each model's traffic to this share, so that there is enough to compare soon.
 _LEAST_PERCENT = 5
 
@@ -57,7 +57,7 @@ class RolloutWatch:
         if asked is None or not rollout.applies_to(self._candidate):
             return
         self._count(page.store, rollout, answers)
-        if asked.reason is Reason.OVERLOADED or self._copying.unfinished >= _MOST_COPIES:
+        if asked.reason is Reason.OVERLOADED or self._copying.queued:
             return
         if asked.role == CURRENT:
             other, shortfall = CANDIDATE, _LEAST_PERCENT - rollout.percent

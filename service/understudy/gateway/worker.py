@@ -19,7 +19,7 @@ from understudy.gateway.service import Service
 from understudy.gateway.settings import Settings
 from understudy.gateway.telemetry import Telemetry
 from understudy.gateway.titles import build_titles
-from understudy.gateway.vocabulary import CANDIDATE, CURRENT, ROLES
+from understudy.gateway.vocabulary import CANDIDATE, CURRENT
 from understudy.serving.event_log import STDOUT, EventLog
 from understudy.serving.grpc_server import GrpcServer
 from understudy.serving.listener import Listener
@@ -34,7 +34,7 @@ from understudy_models.pseudonyms import Pseudonyms
 _SERVICE = DESCRIPTOR.services_by_name["RecommendationService"]
 _MAX_REQUEST_BYTES = 4 * 2**20
 _REDIS_TIMEOUT = 0.5
-_SPARE_THREADS = 64  # For fallbacks, health checks and events while the others wait for a model.
+_MOST_WORKING = 32
 
 
 @contextmanager
@@ -54,10 +54,9 @@ def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[N
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-gateway"))
             on_answer = annotate_span
         telemetry = Telemetry(stack.enter_context(EventLog(STDOUT)), log, on_answer)
-        pool = Pool(settings.max_waiting * len(ROLES) + _SPARE_THREADS)
+        pool = Pool(_MOST_WORKING)
         server = GrpcServer(listener, _SERVICE, pool, _MAX_REQUEST_BYTES)
-        load = Load(queued=server.watch_backlog().length, in_handlers=lambda: pool.unfinished)
-        models, breakers = _models(settings, telemetry, load, traced=bool(listener.otlp_endpoint))
+        models, breakers = _models(settings, telemetry, pool, traced=bool(listener.otlp_endpoint))
         pseudonyms = Pseudonyms(settings.user_key)
         titles = build_titles(settings.titles, settings.default_locale)
         fallback = Fallback(titles, settings.curated, settings.stale_after_days * 86400, time.time)

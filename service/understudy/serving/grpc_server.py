@@ -1,7 +1,6 @@
 """A gRPC server with health, reflection, authentication and a graceful end."""
 
 import hmac
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self, cast
@@ -12,12 +11,9 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from understudy.channels import Credentials
-from understudy.serving.backlog import Backlog
 from understudy.serving.listener import Listener
-from understudy.serving.supervisor import GRACE_SECONDS, SCRATCH
+from understudy.serving.supervisor import GRACE_SECONDS
 from understudy.serving.threads import Pool
-from understudy_models.errors import UserError
 
 LIVENESS = "liveness"  # A health service name that is SERVING for as long as the worker lives.
 _SERVING = health_pb2.HealthCheckResponse.SERVING
@@ -65,19 +61,7 @@ class GrpcServer:
         names = [service.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, self._server)
 
-    def watch_backlog(self) -> Backlog:
-        """Call before `add`. The socket is in the supervisor's folder, which only we can enter."""
-        address = f"unix:{os.environ[SCRATCH]}/{os.getpid()}"
-        try:
-            self._server.add_insecure_port(address)
-        except RuntimeError:
-            raise UserError(f"cannot listen on {address}: set TMPDIR to a short path") from None
-        backlog = Backlog(address, Credentials(next(iter(self._listener.tokens), "")))
-        self._server.add_generic_rpc_handlers([backlog])
-        return backlog
-
     def add(self, implementation: object) -> None:
-        """As a generic handler: its calls then share one queue, and health checks pass it."""
         handlers = {
             method.name: grpc.unary_unary_rpc_method_handler(
                 getattr(implementation, method.name),

@@ -17,6 +17,7 @@ class Listener:
     metrics_host: str | None
     metrics_port: int | None
     workers: int
+    pin_workers: bool
     tokens: tuple[str, ...] = field(repr=False)
     tls_cert: Path | None
     tls_key: Path | None

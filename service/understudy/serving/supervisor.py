@@ -6,20 +6,19 @@ import os
 import pkgutil
 import signal
 import socket
-import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
 from understudy.serving.event_log import EventLog
 from understudy.serving.listener import Listener, reserve
+from understudy.serving.scheduling import schedule_threads
 from understudy_models.errors import UserError
 
 GRACE_SECONDS = 5
-SCRATCH = "PROMETHEUS_MULTIPROC_DIR"  # Names a private folder that lasts as long as the server.
 _RESTART_PAUSE = 1.0  # Between replacements, so that a crash loop cannot take the machine.
 
 
@@ -37,7 +36,9 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
         if listener.health_port:
             stack.enter_context(reserve("--health-port", listener.host, listener.health_port))
         # Not in the state folder: a full disk under a memory-mapped file would crash the workers.
-        os.environ[SCRATCH] = stack.enter_context(tempfile.TemporaryDirectory(prefix="understudy-"))
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="understudy-metrics-")
+        )
         # gRPC's core logs from its I/O threads, which a blocked pipe would then stop.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         metrics_port = _serve_metrics(listener)
@@ -72,14 +73,10 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
 def _work(target: str, listener: Listener, settings: object, report: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the supervisor too.
     stop = _stop_signals(signal.SIGTERM)
-    # gRPC wakes another thread several times per request. By default Linux switches to it at
-    # once, only for it to wait for the interpreter lock; this policy lets the waker finish.
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     parent = multiprocessing.parent_process()
     assert parent
     with EventLog() as log, ExitStack() as stack:
+        schedule_threads(listener.pin_workers, log)
         problem = None
         try:
             stack.enter_context(pkgutil.resolve_name(target)(listener, settings, log))

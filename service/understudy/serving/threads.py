@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
-from threading import Event, Lock, Thread
+from threading import Event, Lock, Thread, local
 from typing import Any
 
 from understudy.serving.event_log import EventLog
@@ -13,48 +13,79 @@ from understudy.serving.event_log import EventLog
 _Job = tuple[Callable[..., object], tuple[Any, ...]]
 _ACCEPTED: Future[None] = Future()
 _ACCEPTED.set_result(None)
+_LONG_QUEUE = 256
+_LONGEST_WAIT = 0.5  # By then most callers have gone, and their jobs end at once.
+_this_thread = local()
 
 
 class Pool:
     """An executor for jobs that report their own results, as gRPC's do, and raise nothing.
 
-    It saves ThreadPoolExecutor's future per job and reuses the thread whose stack is still in the
-    cache, which together are a fifth of an empty handler's cost. It also says how busy it is.
+    Few jobs work at once, so that gRPC's one accepting thread keeps up and a queue forms here,
+    where it can be seen. A long queue is served newest first: in order, every answer would be late.
+    Unlike ThreadPoolExecutor it makes no future per job and reuses the thread that ran last, which
+    saves a fifth of an empty handler's cost.
     """
 
-    def __init__(self, most_threads: int) -> None:
-        self._most_threads, self._threads = most_threads, 0
+    def __init__(self, most_working: int, now: Callable[[], float] = time.monotonic) -> None:
+        self.working = 0  # Jobs that have started and are not `waiting`.
+        self._most_working, self._now = most_working, now
         self._lock = Lock()
         self._idle: list[SimpleQueue[_Job]] = []
-        self._backlog: deque[_Job] = deque()
+        self._queue: deque[tuple[float, _Job]] = deque()
 
     @property
-    def unfinished(self) -> int:
-        return self._threads - len(self._idle) + len(self._backlog)
+    def queued(self) -> int:
+        return len(self._queue)
 
     def submit(self, function: Callable[..., object], *arguments: Any) -> Future[None]:
-        job = (function, arguments)
         with self._lock:
-            if self._idle:
-                self._idle.pop().put(job)
-            elif self._threads < self._most_threads:
-                self._threads += 1
-                Thread(target=self._work, args=job, daemon=True).start()
-            else:
-                self._backlog.append(job)
+            self._queue.append((self._now(), (function, arguments)))
+            self._start_next()
         return _ACCEPTED
 
+    def count_working(self, change: int) -> None:
+        with self._lock:
+            self.working += change
+            self._start_next()
+
+    def _start_next(self) -> None:
+        queue = self._queue
+        if not queue or self.working >= self._most_working:
+            return
+        in_order = len(queue) < _LONG_QUEUE or self._now() - queue[0][0] > _LONGEST_WAIT
+        _, job = queue.popleft() if in_order else queue.pop()
+        self.working += 1
+        if self._idle:
+            self._idle.pop().put(job)
+        else:
+            Thread(target=self._work, args=job, daemon=True).start()
+
     def _work(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        _this_thread.pool = self
         inbox: SimpleQueue[_Job] = SimpleQueue()
         while True:
             function(*arguments)
             del function, arguments  # An idle thread must not keep its last call alive.
-            with self._lock:
-                if self._backlog:
-                    inbox.put(self._backlog.popleft())
-                else:
-                    self._idle.append(inbox)
+            self._idle.append(inbox)
+            self.count_working(-1)
             function, arguments = inbox.get()
+
+
+class waiting:
+    """While a job waits for another server, its pool starts the next on a further thread.
+
+    Whoever uses it must bound how many wait at once.
+    """
+
+    def __enter__(self) -> None:
+        self._pool: Pool | None = getattr(_this_thread, "pool", None)
+        if self._pool:
+            self._pool.count_working(-1)
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.count_working(+1)
 
 
 def every(seconds: float, work: Callable[[], None], log: EventLog) -> Event:

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.support.processes import eventually
 from understudy.gateway.batcher import Batcher, ModelFailure
 from understudy.gateway.breaker import Breaker, State
 from understudy.gateway.vocabulary import Reason
+from understudy.serving.threads import Pool
 
 
 class Transport:
@@ -19,8 +21,10 @@ class Transport:
         return self.behaviour(queries)
 
 
-def batcher(transport, timeout=600, max_waiting=50):
-    return Batcher(transport, Breaker(Clock(), 1), timeout, max_waiting, lambda *_: None)
+def batcher(transport, timeout=600, max_waiting=50, load=None):
+    return Batcher(
+        transport, Breaker(Clock(), 1), timeout, max_waiting, lambda *_: None, load or Pool(1)
+    )
 
 
 def holding_first(release):
@@ -57,6 +61,11 @@ def test_beyond_the_limit_requests_do_not_wait_and_it_recovers_at_once():
         assert model.ask(["second"], 30) == [Reason.OVERLOADED]
         release.set()
     assert model.ask(["third"], 30) == ["third"]
+
+
+def test_a_server_that_is_behind_gives_up_the_model():
+    load = SimpleNamespace(queued=50, working=0)
+    assert batcher(Transport(list), load=load).ask(["q"], 30) == [Reason.OVERLOADED]
 
 
 def test_a_query_whose_caller_gave_up_is_not_sent():

@@ -13,6 +13,7 @@ from understudy.gateway import http_model
 from understudy.gateway.batcher import Batcher
 from understudy.gateway.titles import BUILT_IN
 from understudy.gateway.vocabulary import FALLBACK_SOURCES, Page, Reason, Widget
+from understudy.serving.threads import Pool
 from understudy.store.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 
@@ -62,7 +63,9 @@ def test_row(what, reason, breaker_sees):
         model.behaviour = given("does", lambda model: model.behaviour)(model)
         transport = http_model.HttpModel(model.url, "ours", Credentials())
         timeout = given("timeout", 30)
-        batcher = Batcher(transport, breaker, timeout, given("max_waiting", 1), lambda *_: None)
+        batcher = Batcher(
+            transport, breaker, timeout, given("max_waiting", 1), lambda *_: None, Pool(1)
+        )
         shop = Shop(LISTS, switched_off=given("switched_off", False))
         page = Page(given("user_id", "u1"), [Widget(min_count=2)], opt_out=given("opt_out", False))
 
