@@ -25,11 +25,11 @@ from tests.support.processes import RedisServer, eventually, understudy
 from understudy.cli.model import score_table
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.purchases import read_purchases
+from understudy_models.placements import FOR_YOU
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import evaluation
 from understudy_models.recommender.baselines import best_new
 from understudy_models.recommender.history import History, fading
-from understudy_models.recommender.scoring import FOR_YOU
 
 NOT_PRODUCTS = "POST|DOT|C2|M|m|D|S|B|CRUK|BANK CHARGES|AMAZONFEE|gift_.*"
 FILE = click.Path(exists=True, dir_okay=False)

@@ -1,5 +1,7 @@
 """The catalogue as servers need it: what may be shown, under which id, in which categories."""
 
+import io
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from typing import Any, Self
 import msgspec
 
 EVERY_CATEGORY = ""
-_ENTRIES_PER_LINE = 4096
+_ENTRIES_PER_LINE = 2048
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,12 @@ def encode_tables(tables: Mapping[str, Mapping[str, Any]]) -> bytes:
 
 def decode_tables(content: bytes) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
-    for line in content.splitlines():
+    for line in io.BytesIO(content):
         name, part = msgspec.json.decode(line, type=tuple[str, dict[str, Any]])
+        if isinstance(next(iter(part.values()), None), str):  # Many entries share each value.
+            part = dict(zip(part, map(sys.intern, part.values()), strict=True))
         tables.setdefault(name, {}).update(part)
-        time.sleep(0)  # Hands the interpreter to threads that are answering requests.
+        time.sleep(0.0005)  # Hands the interpreter to threads that are answering requests.
     return tables
 
 

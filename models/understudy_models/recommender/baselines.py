@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
+from understudy_models.placements import BUY_AGAIN, FOR_YOU
 from understudy_models.purchases import GUEST
 from understudy_models.recommender.history import DAY, History, Matrix, fading
 from understudy_models.recommender.holdout import TOP, Case
 from understudy_models.recommender.neighbours import ease, gram
-from understudy_models.recommender.scoring import BUY_AGAIN, FOR_YOU
 from understudy_models.recommender.tables import Floats
 
 BESTSELLERS = "weekly bestsellers"

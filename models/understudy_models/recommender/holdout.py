@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.purchases import GUEST, Purchases
-from understudy_models.recommender.scoring import BUY_AGAIN, FOR_YOU, RELATED, Query
+from understudy_models.recommender.scoring import Query
 from understudy_models.recommender.tables import Indices
 
 TOP = 10

@@ -1,16 +1,18 @@
 """Answers queries from a trained model's tables. Needs numpy alone."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from understudy_models.assortment import Assortment
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.recommender.shortlists import Mask, Shortlist, Shortlists, Wanted
 from understudy_models.recommender.signals import signals
 from understudy_models.recommender.tables import Floats, Indices, Tables
 
-FOR_YOU, BUY_AGAIN, RELATED = "for_you", "buy_again", "related"
+_NONE = np.empty(0, np.intp)
 
 
 class Query(NamedTuple):
@@ -61,7 +63,7 @@ class Model:
     def candidates(self, query: Query) -> Candidates | None:
         """None where there is no evidence. Training fits the blends on these very shortlists."""
         t, cart = self.tables, self._known(query.product_ids)
-        owned, excluded = t.bought[:0], cart + self._known(query.exclude)
+        owned, excluded = t.bought[:0], self._excluded(query)
         if query.placement == FOR_YOU:
             shopper, bought = self._shopper(query), self._known(query.bought)
             owned = t.bought[t.history(shopper)]
@@ -108,7 +110,7 @@ class Model:
         if query.allowed is not None:
             kept = query.allowed.take(products)
             products, scores = products[kept], scores[kept]
-        if excluded := self._known((*query.product_ids, *query.exclude)):
+        if len(excluded := self._excluded(query)):
             kept = ~np.isin(products, excluded)
             products, scores = products[kept], scores[kept]
         return self._result(BUY_AGAIN, products[: query.count], scores[: query.count])
@@ -125,6 +127,13 @@ class Model:
         if not ids:
             return []
         return [i for i in map(self._numbers.get, dict.fromkeys(reversed(ids))) if i is not None]
+
+    def _excluded(self, query: Query) -> Indices:
+        """Unlike `_known`, it has no loop in Python: there can be a thousand."""
+        if not (ids := (*query.product_ids, *query.exclude)):
+            return _NONE
+        numbers = np.fromiter(map(self._numbers.get, ids, repeat(-1)), np.intp, len(ids))
+        return numbers[numbers >= 0]
 
     def _result(self, placement: str, products: Indices, scores: Floats) -> Result:
         ids = self.product_ids

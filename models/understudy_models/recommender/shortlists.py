@@ -28,7 +28,7 @@ Mask = NDArray[np.bool_]
 class Wanted(NamedTuple):
     count: int  # type: ignore[assignment]
     owned: Indices  # Never returned, and no evidence either.
-    excluded: list[int]  # Never returned, with no effect on the others.
+    excluded: Indices  # Never returned, with no effect on the others.
     allowed: Mask | None
 
 
@@ -100,7 +100,7 @@ class Shortlists:
         greatest = sums[sums.argmax()]
         if greatest < 2 * _TRACE:
             return None
-        if wanted.excluded:
+        if len(wanted.excluded):
             sums[position[wanted.excluded]] = 0
         eligible = sums[:-1] > 0
         if wanted.allowed is not None:
@@ -125,7 +125,7 @@ class Shortlists:
         except AttributeError:
             position = self._scratch.position = np.empty_like(self._every_product)
         end = len(products)
-        if wanted.excluded:
+        if len(wanted.excluded):
             position[wanted.excluded] = end
         position[products] = np.arange(end)
         position.put(wanted.owned, end)

@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from understudy_models.placements import FOR_YOU, RELATED
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import baselines, blend, features, holdout, repeats, tuning
 from understudy_models.recommender.history import History, select, trading_age
 from understudy_models.recommender.holdout import Estimate, Values
 from understudy_models.recommender.neighbours import Affinity
-from understudy_models.recommender.scoring import FOR_YOU, RELATED, Model
+from understudy_models.recommender.scoring import Model
 from understudy_models.recommender.tables import Indices, Tables
 from understudy_models.recommender.tuning import Settings
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from understudy_models.placements import FOR_YOU
 from understudy_models.recommender import features
 from understudy_models.recommender.baselines import best_new, given_matrix
 from understudy_models.recommender.history import History, Matrix
 from understudy_models.recommender.holdout import Case, Values, ndcg
 from understudy_models.recommender.neighbours import ease, gram
-from understudy_models.recommender.scoring import FOR_YOU
 
 _FEWEST_CASES = 50
 

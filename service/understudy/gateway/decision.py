@@ -7,18 +7,9 @@ from typing import Protocol
 from understudy.gateway.fallback import Fallback
 from understudy.gateway.review import review
 from understudy.gateway.titles import Titles
-from understudy.gateway.vocabulary import (
-    BUY_AGAIN,
-    FOR_YOU,
-    RELATED,
-    Answer,
-    Page,
-    Query,
-    Reason,
-    Reply,
-    Widget,
-)
+from understudy.gateway.vocabulary import Answer, Page, Query, Reason, Reply, Widget
 from understudy.store.snapshot import Shop, Snapshot
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.pseudonyms import Pseudonyms
 
 _SHORTEST_BUDGET = 0.001
@@ -44,6 +35,9 @@ class Decider:
         shop = self.snapshot().shop(page.store)
         budget = min(self.model_timeout, time_left - self.reserve)
         user_id = "" if shop.must_forget(page.user_id, self.pseudonyms) else page.user_id
+        for widget in page.widgets:
+            widget.product_ids = shop.served_ids(widget.product_ids)
+            widget.exclude = shop.served_ids(widget.exclude)
 
         plans = list(_plans(page, user_id, shop, budget))
         queries = [plan for plan in plans if isinstance(plan, Query)]
@@ -53,7 +47,7 @@ class Decider:
         answers = []
         shown: list[str] = []
         for widget, plan in zip(page.widgets, plans, strict=True):
-            unwanted = {*shown, *shop.served_ids([*widget.product_ids, *widget.exclude])}
+            unwanted = {*shown, *widget.product_ids, *widget.exclude}
             if isinstance(plan, Query):
                 answer = self._from_model(page, widget, shop, unwanted, plan, next(replies))
                 answer.role = role
@@ -96,11 +90,11 @@ def _plans(page: Page, user_id: str, shop: Shop, budget: float) -> Iterator[Quer
         else:
             yield Query(
                 user_id,
-                shop.served_ids(widget.product_ids),
+                widget.product_ids,
                 placement,
                 page.store,
                 widget.category,
                 widget.count + spare,
-                shop.served_ids(widget.exclude),
+                widget.exclude,
             )
         spare += widget.count  # An earlier widget may take what a later one would show.

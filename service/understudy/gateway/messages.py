@@ -3,17 +3,10 @@
 from collections.abc import Sequence
 
 from understudy.gateway.review import any_too_long
-from understudy.gateway.vocabulary import (
-    FOR_YOU,
-    MAX_ID_BYTES,
-    PLACEMENTS,
-    Answer,
-    Page,
-    Reason,
-    Widget,
-)
+from understudy.gateway.vocabulary import MAX_ID_BYTES, Answer, Page, Reason, Widget
 from understudy.store import shopper_events
 from understudy.v1 import recommendation_pb2 as pb
+from understudy_models.placements import FOR_YOU, PLACEMENTS
 
 MAX_COUNT = 100
 MAX_PRODUCT_IDS = 100

@@ -4,15 +4,9 @@ from itertools import product
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from understudy.gateway.vocabulary import (
-    FALLBACK_SOURCES,
-    PERSONAL,
-    PLACEMENTS,
-    ROLES,
-    Reason,
-    Verdict,
-)
+from understudy.gateway.vocabulary import FALLBACK_SOURCES, PERSONAL, ROLES, Reason, Verdict
 from understudy.store.shopper_events import TYPES
+from understudy_models.placements import PLACEMENTS
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
 _COHORT = ("placement", "shopper", "model", "outcome")

@@ -35,10 +35,9 @@ def as_reply(prediction: Prediction, cold_start: bool) -> Reply:
 
 
 def any_too_long(ids: Sequence[str]) -> bool:
-    # Ids are usually so short that all of them together are within the limit for one.
-    return len("".join(ids).encode()) > MAX_ID_BYTES and (
-        max(map(len, map(str.encode, ids))) > MAX_ID_BYTES
-    )
+    joined = "".join(ids)  # Encoding each id is slow, and seldom needed.
+    sizes = map(len, ids if joined.isascii() else map(str.encode, ids))
+    return len(joined.encode()) > MAX_ID_BYTES and max(sizes) > MAX_ID_BYTES
 
 
 def review(

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-FOR_YOU, BUY_AGAIN, RELATED = PLACEMENTS = ("for_you", "buy_again", "related")
+from understudy_models.placements import FOR_YOU
+
 CURRENT, CANDIDATE = ROLES = ("current", "candidate")
 BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
     "fallback_bestseller",

@@ -7,16 +7,10 @@ from itertools import product
 from math import ceil, floor, hypot
 
 from understudy.gateway.comparison import wilson_interval
-from understudy.gateway.vocabulary import (
-    CANDIDATE,
-    CURRENT,
-    FALLBACK_SOURCES,
-    PLACEMENTS,
-    ROLES,
-    Reason,
-)
+from understudy.gateway.vocabulary import CANDIDATE, CURRENT, FALLBACK_SOURCES, ROLES, Reason
 from understudy.jobs.counts import CLICKED, ERRORS, FALLBACKS, REQUESTS, WIDGETS, Counts, count
 from understudy.jobs.monitoring import UNHEALTHY_REASONS, Prometheus
+from understudy_models.placements import PLACEMENTS
 
 _Z = 1.96  # 95%
 # Each group's (model, outcome) labels.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import grpc
 
 from understudy.gateway.review import MAX_PRODUCTS
-from understudy.gateway.vocabulary import BUY_AGAIN, PLACEMENTS, RELATED
 from understudy.model_server.live_models import Live, LiveModels
 from understudy.model_server.recent import Recent
 from understudy.serving.event_log import EventLog
 from understudy.v1 import model_pb2 as pb
+from understudy_models.placements import BUY_AGAIN, PLACEMENTS, RELATED
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender.scoring import Query
 

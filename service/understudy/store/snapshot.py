@@ -36,9 +36,9 @@ class Shop:
         )
 
     def served_ids(self, product_ids: Sequence[str]) -> Sequence[str]:
-        if self.assortment is None or not self.assortment.served_as:
+        if not (product_ids and self.assortment and self.assortment.served_as):
             return product_ids
-        return [self.assortment.served_id(product_id) for product_id in product_ids]
+        return list(map(self.assortment.served_as.get, product_ids, product_ids))
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from tests.support.core import BEST, CATALOG, DAY, LISTS, NOW, Replying, decider
 from understudy.gateway.review import as_reply
 from understudy.gateway.titles import BUILT_IN, build_titles
-from understudy.gateway.vocabulary import PLACEMENTS, Page, Prediction, Reason, Widget
+from understudy.gateway.vocabulary import Page, Prediction, Reason, Widget
 from understudy.store.lists import Lists
 from understudy.store.snapshot import Shop
 from understudy_models.errors import UserError
+from understudy_models.placements import PLACEMENTS
 from understudy_models.pseudonyms import Pseudonyms
 
 
