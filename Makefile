@@ -19,7 +19,7 @@ lint: .venv/has-dev stubs-are-current
 	$(BIN)/mypy
 
 bench: .venv/has-bench redis
-	$(BIN)/python -m benchmarks.speed $(ORDERS)
+	$(BIN)/python -m benchmarks.speed $(ORDERS) --chart docs/images/overload.png
 
 drill: .venv/has-test redis
 	$(BIN)/python -m benchmarks.drill
