@@ -79,6 +79,11 @@ def main(sizes, days, repeats, pandas):
     print("| Lines | Run | Seconds | CPU seconds | Peak MB | Against pandas |")
     print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch)) as redis:
+        # Both sides start from bytecode, as after `pip install`, whatever the environment says.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = scratch
+        modules = "understudy.cli, understudy.jobs.refresh" + ", pandas" * pandas
+        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
         for lines in sizes:
             files = {kind: Path(scratch, f"orders.{kind.lower()}") for kind in ("CSV", "Parquet")}
             options = ["--as-of", END, "--json", "--redis-url", redis.url, "--store", str(lines)]

@@ -10,12 +10,9 @@ from understudy_models.exports.engine import Engine
 _RANKING = """
     SELECT product FROM (
         SELECT product, sum(units) AS units,
-            sum(CASE WHEN customer IS NULL AND guest_order IS NULL THEN n ELSE 1 END) AS buyers
-        FROM (
-            SELECT product, customer, CASE WHEN customer IS NULL THEN order_id END AS guest_order,
-                sum(units) AS units, sum(n) AS n
-            FROM sales GROUP BY 1, 2, 3) AS by_buyer
-        GROUP BY product) AS by_product
+            count(DISTINCT customer) + count(DISTINCT CASE WHEN customer IS NULL THEN order_id END)
+            + sum(CASE WHEN customer IS NULL AND order_id IS NULL THEN n ELSE 0 END) AS buyers
+        FROM sales GROUP BY product) AS by_product
     ORDER BY buyers DESC, units DESC, product"""
 
 _ORDERS = """

@@ -90,22 +90,24 @@ class Spelling:
         spelled = f"""list_transform([time_parts({cell})], lambda p:
             coalesce({epoch(clock)} - zone_offset(p), {self.local(clock)}))[1]"""
         number = f"try_cast(replace({cell}, ',', '.') AS DOUBLE)"
-        compact = f"try_strptime(trim({cell}), ['%Y%m%d', '%Y%m%d%H%M%S'])"
+        compact = f"try_strptime(trim({cell}), ['%Y%m%d', '%Y%m%d%H%M', '%Y%m%d%H%M%S'])"
         spreadsheet = f"TIMESTAMP '1899-12-30' + to_seconds(round({number} * 86400))"
         anything = f"""CASE WHEN {number} IS NULL THEN {spelled}
             WHEN {number} BETWEEN 3e4 AND 8e4 THEN {self.local(spreadsheet)}
             WHEN {number} BETWEEN 1e8 AND 7e9 THEN floor({number})::BIGINT
-            WHEN {number} BETWEEN 1e11 AND 7e12 THEN floor({number} / 1e3)::BIGINT
+            WHEN {number} BETWEEN 3e11 AND 7e12 THEN floor({number} / 1e3)::BIGINT
             WHEN {number} BETWEEN 1e14 AND 7e15 THEN floor({number} / 1e6)::BIGINT
             WHEN {number} BETWEEN 1e17 AND 7e18 THEN floor({number} / 1e9)::BIGINT
-            WHEN length(trim({cell})) IN (8, 14) THEN {self.local(compact)} END"""
+            WHEN length(trim({cell})) IN (8, 12, 14) THEN {self.local(compact)} END"""
         usual = self._usual_format(next(filter(None, sample), ""))
         if usual is None:
             return anything
         parsed = f"try_strptime({cell}, '{usual}')"
         quick = epoch(parsed) if usual.endswith(("Z", "%z")) else self.local(parsed)
         # %Y also takes the 26 of 26-03-13, as a year in antiquity.
-        return f"coalesce(nullif(greatest({quick}, 0), 0), {anything})"
+        # The CASE keeps DuckDB from computing parts of the slow branch for every line.
+        slow = f"CASE WHEN {cell} IS NOT NULL THEN {anything} END"
+        return f"coalesce(nullif(greatest({quick}, 0), 0), {slow})"
 
     def _usual_format(self, example: str) -> str | None:
         days = ["%Y-%m-%d", *_SHORT_DATES[self.date_order]]

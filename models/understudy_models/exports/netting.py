@@ -1,6 +1,10 @@
 """Takes repeated lines, cancellations and returns off the sales."""
 
+from understudy_models.exports.engine import Engine
+
 _LINE = "moment, order_id, customer, product, n"
+# Decimals of up to 18 digits are several times quicker than wider ones.
+_UNITS = "CASE WHEN n = 1 THEN quantity ELSE try_cast(quantity * n AS DECIMAL(18, 3)) END"
 
 
 def without_repeats(lines: str) -> str:
@@ -12,46 +16,53 @@ def without_repeats(lines: str) -> str:
         THEN 'repeated' ELSE verdict END AS verdict FROM ({lines}) AS all_files"""
 
 
-def net_sales(lines: str, *, has_returns: bool) -> str:
+def net_sales(engine: Engine, lines: str, *, has_returns: bool) -> str:
     """The lines of which something was kept, with the `units` kept.
 
     A return is set against the same customer's earlier purchases of the product, or a guest's
     against guests': first the order that it names, then orders of just that size, then the latest.
+    Few lines are exposed to a return, and only those are copied.
     """
     if not has_returns:
-        return f"SELECT {_LINE}, quantity * n AS units FROM {lines} WHERE NOT undone"
-    return f"""
-    WITH sold AS (SELECT * FROM {lines} WHERE quantity > 0),
-    returned AS (SELECT * FROM {lines} WHERE quantity < 0),
-    named AS (
-        SELECT order_id, product, max(customer) AS customer FROM sold
-        WHERE order_id IN (SELECT order_id FROM returned) GROUP BY order_id, product),
-    credits AS (
-        SELECT coalesce(r.customer, named.customer, '') AS owner, r.product, r.order_id, r.moment,
+        return f"SELECT {_LINE}, {_UNITS} AS units FROM {lines} WHERE NOT undone"
+    engine.keep("returned", f"SELECT {_LINE}, quantity FROM {lines} WHERE quantity < 0")
+    engine.keep(
+        "named",
+        f"""SELECT order_id, product, max(customer) AS customer FROM {lines}
+        WHERE quantity > 0 AND order_id IN (SELECT order_id FROM returned)
+        GROUP BY order_id, product""",
+    )
+    engine.view(
+        "credits",
+        """SELECT coalesce(r.customer, named.customer, '') AS owner, r.product, r.moment,
             -r.quantity AS size, r.n
         FROM returned AS r
-        LEFT JOIN named ON r.order_id = named.order_id AND r.product = named.product),
-    owed AS (
-        SELECT owner, product, sum(size * n) AS units, max(moment) AS until
-        FROM credits GROUP BY owner, product),
-    sizes AS (SELECT DISTINCT owner, product, size FROM credits),
-    exposed AS (
-        SELECT s.*, owed.owner, owed.units AS owed_units
-        FROM sold AS s LEFT JOIN owed
-        ON coalesce(s.customer, '') = owed.owner AND s.product = owed.product
-            AND s.moment <= owed.until),
-    settled AS (
-        SELECT e.*, least(e.quantity * e.n, sum(e.quantity * e.n) OVER (
-            PARTITION BY e.owner, e.product
-            ORDER BY named.order_id IS NULL, NOT e.undone, sizes.size DESC NULLS LAST,
-                e.moment DESC, e.order_id NULLS LAST, e.quantity, e.n
-            ROWS UNBOUNDED PRECEDING) - e.owed_units) AS units
-        FROM exposed AS e
-        LEFT JOIN named ON e.order_id = named.order_id AND e.product = named.product
-        LEFT JOIN sizes ON e.owner = sizes.owner AND e.product = sizes.product
-            AND e.quantity = sizes.size
-        WHERE e.owner IS NOT NULL)
-    SELECT {_LINE}, quantity * n AS units FROM exposed WHERE owner IS NULL AND NOT undone
-    UNION ALL
-    SELECT moment, order_id, customer, product, CAST(ceil(units / quantity) AS BIGINT) AS n, units
-    FROM settled WHERE units > 0 AND NOT undone"""
+        LEFT JOIN named ON r.order_id = named.order_id AND r.product = named.product""",
+    )
+    engine.keep(
+        "owed",
+        """SELECT owner, product, sum(size * n) AS units, max(moment) AS until
+        FROM credits GROUP BY owner, product""",
+    )
+    exposed = """coalesce(s.customer, '') = owed.owner AND s.product = owed.product
+        AND s.moment <= owed.until"""
+    engine.keep(
+        "settled",
+        f"""SELECT moment, order_id, customer, product,
+            CAST(ceil(units / quantity) AS BIGINT) AS n, try_cast(units AS DECIMAL(18, 3)) AS units
+        FROM (
+            SELECT s.*, least(s.quantity * s.n, sum(s.quantity * s.n) OVER (
+                PARTITION BY owed.owner, s.product
+                ORDER BY named.order_id IS NULL, NOT s.undone, sizes.size DESC NULLS LAST,
+                    s.moment DESC, s.order_id NULLS LAST, s.quantity, s.n
+                ROWS UNBOUNDED PRECEDING) - owed.units) AS units
+            FROM {lines} AS s JOIN owed ON {exposed}
+            LEFT JOIN named ON s.order_id = named.order_id AND s.product = named.product
+            LEFT JOIN (SELECT DISTINCT owner, product, size FROM credits) AS sizes
+                ON owed.owner = sizes.owner AND s.product = sizes.product
+                AND s.quantity = sizes.size
+            WHERE s.quantity > 0) AS kept
+        WHERE units > 0 AND NOT undone""",
+    )
+    return f"""SELECT {_LINE}, {_UNITS} AS units FROM {lines} AS s ANTI JOIN owed ON {exposed}
+        WHERE quantity > 0 AND NOT undone UNION ALL SELECT * FROM settled"""

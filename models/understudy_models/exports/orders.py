@@ -73,8 +73,7 @@ class Orders:
         _retried(scan)
         account, has_returns = self._count(start, end)
         engine.view("readable", "SELECT * FROM judged WHERE verdict = 'read'")
-        net = netting.net_sales("readable", has_returns=has_returns)
-        (engine.keep if has_returns else engine.view)("net", net)
+        engine.view("net", netting.net_sales(engine, "readable", has_returns=has_returns))
         product, join = self._match_products(account, assortment)
         account.cancelled -= account.counted + account.not_products
         customer = "net.customer"

@@ -27,6 +27,8 @@ class SparkEngine:
         session.conf.set("spark.sql.variable.substitute", "false")
         # Or a line's width would be checked only against the columns that a query uses.
         session.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")
+        # A checkpoint keeps constraints on columns that it has lost, and a union then fails.
+        session.conf.set("spark.sql.constraintPropagation.enabled", "false")
 
     def rows(self, query: str) -> list[Any]:
         return [tuple(row) for row in self._session.sql(query).collect()]

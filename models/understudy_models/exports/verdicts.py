@@ -20,9 +20,11 @@ UNREADABLE = {
 def judged(engine: Engine, lines: str, start: float, end: float) -> str:
     """Each line's `verdict` is 'read', 'outside', 'blank' or a key of UNREADABLE."""
 
+    def listed(*lists: str) -> str:
+        return ", ".join(engine.text(word.lower()) for name in lists for word in WORDS[name])
+
     def among(cell: str, *lists: str) -> str:
-        words = ", ".join(engine.text(word.lower()) for name in lists for word in WORDS[name])
-        return f"coalesce(lower(trim({cell})) IN ({words}), false)"
+        return f"coalesce(lower(trim({cell})) IN ({listed(*lists)}), false)"
 
     def says(cell: str, name: str) -> str:
         words = ", ".join(engine.text(re.sub("[-_ ]", "", word)) for word in WORDS[name])
@@ -47,7 +49,7 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
                 AND cancelled_at NOT LIKE '0000-%') AS called_off
         FROM ({lines})"""
     return f"""SELECT n, file, moment, order_id, product, quantity, status, item_status,
-        CASE WHEN {among("customer", "null", "missing", "guests")} THEN NULL
+        CASE WHEN lower(customer) IN ({listed("null", "missing", "guests")}) THEN NULL
             ELSE customer END AS customer,
         called_off OR quantity = 0 AS undone,
         CASE WHEN ragged THEN 'ragged'
@@ -66,7 +68,7 @@ def _customer(engine: Engine) -> str:
     wrapped = engine.text("""^(?:="|')([^"]*)"?$""")
     return f"""CASE WHEN customer_id LIKE '%@%' THEN lower(trim(customer_id))
         WHEN customer_id LIKE '="%"' OR customer_id LIKE {engine.text("'%")}
-            THEN regexp_extract(customer_id, {wrapped}, 1)
+            THEN trim(regexp_extract(customer_id, {wrapped}, 1))
         ELSE trim(customer_id) END"""
 
 
@@ -78,5 +80,7 @@ def _quantity() -> str:
         THEN replace({bare}, ',', '') WHEN {bare} LIKE '%,%'
         THEN replace(replace({bare}, '.', ''), ',', '.') ELSE {bare} END"""
     spelled = f"CASE WHEN {signed} LIKE '%_-' THEN '-' ELSE '' END || {plain}"
-    return f"""try_cast(coalesce(try_cast(quantity AS DOUBLE), try_cast({spelled} AS DOUBLE))
-        AS DECIMAL(15, 3))"""
+    # Not coalesce, out of which DuckDB lifts the slow branch to compute it for every line.
+    usual = "try_cast(quantity AS DOUBLE)"
+    return f"""try_cast(CASE WHEN {usual} IS NOT NULL THEN {usual}
+        ELSE try_cast({spelled} AS DOUBLE) END AS DECIMAL(15, 3))"""

@@ -141,3 +141,8 @@ def test_files_that_order_day_and_month_differently_are_refused(tmp_path):
         week(tmp_path)
     write(tmp_path / "a.csv", [HEADER, *bought({"A": 3}, "03/03/2026")])
     assert week(tmp_path)[0] == ["B", "C"]
+
+
+def test_a_compact_time_without_seconds_is_not_milliseconds(tmp_path):
+    rows = [HEADER, *bought({"A": 2}, "202603131000"), *bought({"B": 1}, "20260313100000")]
+    assert week(write(tmp_path / "o.csv", rows))[0] == ["A", "B"]
