@@ -45,6 +45,10 @@ class Untidy(UserError):
     """A file could not be read where it lies; from now on the engine reads tidied copies."""
 
 
+class OutOfMemory(UserError):
+    """Or of the disk to which it spills."""
+
+
 class DuckEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self._scratch = connection, scratch
@@ -128,7 +132,7 @@ class DuckEngine:
         try:
             return self.connection.execute(statement).fetchall()
         except duckdb.OutOfMemoryException:
-            raise UserError("out of memory or of temporary disk space (TMPDIR)") from None
+            raise OutOfMemory("out of memory or of temporary disk space (TMPDIR)") from None
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:

@@ -12,7 +12,7 @@ from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.exports import customers, dates, lines, netting, verdicts
 from understudy_models.exports.account import Account, Source, Unreadable
-from understudy_models.exports.engine import Engine, Untidy
+from understudy_models.exports.engine import Engine, OutOfMemory, Untidy
 from understudy_models.exports.formats import Schema
 from understudy_models.exports.ids import clean_id, safe_to_show
 from understudy_models.exports.inputs import DAY, Inputs
@@ -66,11 +66,14 @@ class Orders:
         """Leaves `sales`: moment, order_id, customer, product (as served), units, and n lines."""
         engine = self._engine
 
-        def scan() -> None:
-            judged = verdicts.judged(engine, self._lines.around(start, end), start, end)
+        def scan(raw: str) -> None:
+            judged = verdicts.judged(engine, raw, start, end)
             engine.keep("judged", netting.without_repeats(judged) if self._tables[1:] else judged)
 
-        _retried(scan)
+        try:
+            _retried(lambda: scan(self._lines.around(start, end)))
+        except OutOfMemory:  # Shrinking groups the window's lines, which may be too many.
+            _retried(lambda: scan(self._lines.all()))
         account, has_returns = self._count(start, end)
         engine.view("readable", "SELECT * FROM judged WHERE verdict = 'read'")
         engine.view("net", netting.net_sales(engine, "readable", has_returns=has_returns))

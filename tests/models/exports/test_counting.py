@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from tests.support.exports import HEADER, IN_WEEK, PLAIN, bought, week, write
 from understudy_models.errors import UserError
+from understudy_models.exports.engine import OutOfMemory
 from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.lines import Lines
 from understudy_models.exports.purchases import read_purchases
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import GUEST
@@ -114,6 +116,18 @@ def test_what_stands_only_on_an_orders_first_row_holds_for_the_others(orders):
 def test_a_status_of_single_lines_stays_with_them(orders):
     rows = [[1, "c", "A", 1, IN_WEEK, ""], [1, "", "B", 1, IN_WEEK, "returned"]]
     assert week(orders(rows, [*HEADER, "status"]))[0] == ["A"]
+
+
+def test_a_week_too_big_to_group_is_read_line_by_line(monkeypatch):
+    expected, around = week(PLAIN), Lines.around
+
+    def too_big(lines, start, end):
+        if start:
+            raise OutOfMemory("out of memory")
+        return around(lines, start, end)
+
+    monkeypatch.setattr(Lines, "around", too_big)
+    assert week(PLAIN) == expected
 
 
 def purchases(*paths, until=None, **options):
