@@ -40,7 +40,8 @@ def connected(url: str) -> Iterator[Redis]:
         with connect(url, timeout=10) as client:
             yield client
     except (RedisError, RedisClusterException) as error:
-        raise UserError(f"Redis at {without_secrets(url)} failed: {error}") from None
+        cause = str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
+        raise UserError(f"Redis at {without_secrets(url)} failed: {cause}") from None
 
 
 def on_first_use(url: str, timeout: float) -> Callable[[], Redis]:
