@@ -75,7 +75,7 @@ class Orders:
         except OutOfMemory:  # Shrinking groups the window's lines, which may be too many.
             _retried(lambda: scan(self._lines.all()))
         account, has_returns = self._count(start, end)
-        engine.view("readable", "SELECT * FROM judged WHERE verdict = 'read'")
+        engine.view("readable", self._readable(has_returns))
         engine.view("net", netting.net_sales(engine, "readable", has_returns=has_returns))
         product, join = self._match_products(account, assortment)
         account.cancelled -= account.counted + account.not_products
@@ -89,6 +89,17 @@ class Orders:
             FROM net {join}""",
         )
         return account
+
+    def _readable(self, has_returns: bool) -> str:
+        """A return must meet its sale, even if one of them has a space or quotes around its id."""
+        read = "FROM judged WHERE verdict = 'read'"
+        cells = self._engine.rows(f"SELECT DISTINCT product {read}") if has_returns else []
+        respelled = [(cell, clean_id(cell)) for (cell,) in cells if clean_id(cell) != cell]
+        if not respelled:
+            return f"SELECT * {read}"
+        self._engine.load("respelled", ("cell", "clean"), respelled)
+        return f"""SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
+            quantity, undone FROM (SELECT * {read}) AS lines LEFT JOIN respelled ON product = cell"""
 
     def _scan(self, query: Callable[[str], str]) -> list[Any]:
         return _retried(lambda: self._engine.rows(query(self._lines.all())))

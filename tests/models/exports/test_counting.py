@@ -39,6 +39,12 @@ def test_a_return_undoes_only_its_own_purchase(orders):
     assert week(orders(rows))[0] == ["A", "B"]
 
 
+@pytest.mark.parametrize("cell", [" é ", "é\u00a0", '="é"', "e\u0301"])
+def test_a_return_meets_its_sale_however_the_id_was_typed(orders, cell):
+    rows = [[1, "c", cell, 5, IN_WEEK], [2, "c", "é", -5, LATER], *bought({"B": 1})]
+    assert week(orders(rows))[0] == ["B"]
+
+
 def test_a_partial_return_leaves_a_buyer_with_fewer_units(orders):
     rows = [[1, "c", "A", 5, IN_WEEK], [1, "", "A", -4, LATER], [2, "c", "B", 2, IN_WEEK]]
     assert week(orders(rows))[0] == ["B", "A"]

@@ -40,6 +40,7 @@ def test_a_messy_shop_in_two_formats_with_a_catalogue(tmp_path):
         "머그컵",
         "é",
         "Z",
+        "Z\u00a0",
         "a'b",
         'c"d',
         "e\\f",
