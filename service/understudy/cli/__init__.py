@@ -1,5 +1,6 @@
 """The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
 
+import gc
 import re
 import sys
 from pathlib import Path
@@ -66,6 +67,7 @@ for _module in (bestsellers, catalog, floor, model, recommend, report, rollout, 
 
 
 def main(**arguments: Any) -> None:
+    gc.set_threshold(100_000)  # Jobs make millions of small objects, and hardly a cycle.
     try:
         sys.exit(understudy.main(standalone_mode=False, **arguments))
     except click.exceptions.NoArgsIsHelpError as error:
