@@ -99,7 +99,8 @@ class Orders:
             return f"SELECT * {read}"
         self._engine.load("respelled", ("cell", "clean"), respelled)
         return f"""SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
-            quantity, undone FROM (SELECT * {read}) AS lines LEFT JOIN respelled ON product = cell"""
+            quantity, undone FROM (SELECT * {read}) AS lines
+            LEFT JOIN respelled ON product = cell"""
 
     def _scan(self, query: Callable[[str], str]) -> list[Any]:
         return _retried(lambda: self._engine.rows(query(self._lines.all())))
