@@ -26,7 +26,7 @@ class GrpcModel:
             grpc,
             urlsplit(url).netloc,
             credentials,
-            [("grpc.max_receive_message_length", MAX_REPLY_BYTES), ("grpc.enable_retries", 0)],
+            [("grpc.max_receive_message_length", MAX_REPLY_BYTES)],
         )
         self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
         self._channel.subscribe(_ignore, try_to_connect=True)  # Spares the first shopper the wait.
@@ -74,6 +74,8 @@ def _failure(code: grpc.StatusCode, details: str) -> ModelFailure:
     if code is grpc.StatusCode.UNAVAILABLE and re.search("failed to connect|all backends", details):
         hint = ": its certificate is not trusted" if re.search("certif|verif", details) else ""
         return ModelFailure(Reason.MODEL_ERROR, f"cannot connect{hint}", never_connected=True)
+    if code is grpc.StatusCode.CANCELLED:  # How a replica that is stopping turns new calls away.
+        return ModelFailure(Reason.MODEL_ERROR, "gRPC CANCELLED", never_connected=True)
     return ModelFailure(_REASONS.get(code, Reason.MODEL_ERROR), f"gRPC {code.name}")
 
 

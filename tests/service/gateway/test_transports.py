@@ -128,6 +128,13 @@ def test_grpc_statuses(rpc, code, expected):
     assert reply(rpc, rpc.failing(code)) is expected
 
 
+def test_a_call_turned_away_by_a_stopping_server_may_be_retried(rpc):
+    rpc.behaviour = rpc.failing(grpc.StatusCode.CANCELLED)
+    with pytest.raises(ModelFailure) as raised:
+        rpc.transport.predict([QUERY], 30)
+    assert raised.value.never_connected
+
+
 def test_bytes_that_are_no_response_are_invalid_output(rpc):
     assert reply(rpc, lambda *_: b"\xff\xff") is Reason.INVALID_OUTPUT
 
