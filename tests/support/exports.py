@@ -45,4 +45,4 @@ def week(*paths, as_of=AS_OF, engine=None, **options):
         orders = Orders(engine, inputs)
         end = orders.latest() if as_of == "latest" else inputs.moment(as_of)
         account = orders.read(week_before(end, inputs.zone), end, catalog and catalog.assortment())
-        return rank(engine).product_ids, account
+        return rank(engine), account

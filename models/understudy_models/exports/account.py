@@ -27,6 +27,7 @@ class Account(msgspec.Struct):
     repeated: int = 0  # Also in another file.
     blank: int = 0
     unreadable: int = 0
+    orders: int = 0  # Of the counted lines.
     unreadable_lines: list[Unreadable] = []  # The first few.
     statuses_counted: dict[str, int] = {}
     statuses_cancelled: dict[str, int] = {}

@@ -52,13 +52,15 @@ def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
         yield connection, Path(scratch)
 
 
-def csv_source(
-    path: Path, width: int, *, delimiter: str = ",", skip: int = 0, header: bool = False
-) -> str:
-    """Text columns c0, c1 and so on. Nothing is sniffed, and a malformed line is an error."""
+def csv_source(path: Path, width: int, delimiter: str = ",", *, padded: bool = False) -> str:
+    """Text columns c0, c1 and so on. Nothing is sniffed, and a malformed line is an error.
+
+    Short lines can be padded, but only by one thread, since cells may hold line breaks.
+    """
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
     return f"""read_csv({file_pattern(path)}, columns = {{{columns}}}, auto_detect = false,
-        header = {header}, skip = {skip}, delim = {text(delimiter)}, quote = '"', escape = '"',
+        header = true, delim = {text(delimiter)}, quote = '"', escape = '"',
+        null_padding = {padded}, parallel = {not padded},
         compression = '{"gzip" if is_gzip(path) else "none"}', hive_partitioning = false)"""
 
 
@@ -67,7 +69,7 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]], width: int) -> str:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(range(width))
         writer.writerows(rows)
-    return csv_source(path, width, header=True)
+    return csv_source(path, width)
 
 
 def parquet_source(path: Path) -> str:

@@ -11,6 +11,10 @@ from understudy_models.errors import UserError
 from understudy_models.exports import dates, duck
 from understudy_models.exports.tables import Table
 
+# Ways to read text, each slower than the one before and more forgiving.
+_STRICTLY, _PADDED, _ROW_BY_ROW = range(3)
+_SPARE_COLUMNS = 8
+
 
 class Engine(Protocol):
     def rows(self, query: str) -> list[Any]: ...
@@ -42,7 +46,7 @@ class Engine(Protocol):
 
 
 class Untidy(UserError):
-    """A file could not be read where it lies; from now on the engine reads tidied copies."""
+    """A file could not be read as it was tried; from now on the engine takes more care."""
 
 
 class OutOfMemory(UserError):
@@ -52,7 +56,8 @@ class OutOfMemory(UserError):
 class DuckEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self._scratch = connection, scratch
-        self._tidy = False
+        self._care = _STRICTLY
+        self._in_utf8: dict[str, Path] = {}
         self._copies: dict[str, str] = {}
         self._run("CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern)")
         self._run(dates.MACROS)
@@ -77,18 +82,16 @@ class DuckEngine:
         sheet, header = table.sheet, table.layout.header
         if sheet.kind == "parquet":
             relation = duck.parquet_source(sheet.path)
-        elif self._tidy or sheet.kind == "workbook" or sheet.encoding != "utf_8":
+        elif self._care == _ROW_BY_ROW:
             return self._tidied(table)
-        elif sheet.kind == "jsonl":
+        elif sheet.kind == "csv" and all(name == name.strip() for name in header):
+            return self._csv(table)
+        elif sheet.kind == "jsonl" and sheet.encoding == "utf_8" and self._care == _STRICTLY:
             fields = ", ".join(f"{duck.text(name)}: 'VARCHAR'" for name in header)
             relation = f"""read_json({duck.file_pattern(sheet.path)}, columns = {{{fields}}},
                 format = 'newline_delimited', hive_partitioning = false)"""
-        elif table.header_line > 1 or any(name != name.strip() for name in header):
-            return self._tidied(table)
         else:
-            relation = duck.csv_source(
-                sheet.path, len(header), delimiter=sheet.delimiter, header=True
-            )
+            return self._tidied(table)
         names = ", ".join(f"c{position}" for position in range(len(header)))
         return f"(SELECT *, false AS ragged FROM {relation} AS cells({names}))"
 
@@ -113,6 +116,21 @@ class DuckEngine:
         self._run("SET preserve_insertion_order = true")
         return f"SELECT *, row_number() OVER () AS ordinal FROM ({query})"
 
+    def _csv(self, table: Table) -> str:
+        sheet, path, width = table.sheet, table.sheet.path, len(table.layout.header)
+        if sheet.encoding != "utf_8" or table.header_line > 1:
+            if table.name not in self._in_utf8:
+                self._in_utf8[table.name] = self._scratch / f"utf8-{len(self._in_utf8)}.csv"
+                table.copy_as_utf8(self._in_utf8[table.name])
+            path = self._in_utf8[table.name]
+        if self._care == _STRICTLY:
+            return (
+                f"(SELECT *, false AS ragged FROM {duck.csv_source(path, width, sheet.delimiter)})"
+            )
+        relation = duck.csv_source(path, width + _SPARE_COLUMNS, sheet.delimiter, padded=True)
+        spare = ", ".join(f"c{width + position}" for position in range(_SPARE_COLUMNS))
+        return f"(SELECT *, trim(concat({spare})) <> '' AS ragged FROM {relation})"
+
     def _tidied(self, table: Table) -> str:
         if table.name not in self._copies:
             used = sorted(set(table.layout.positions.values()))
@@ -136,7 +154,8 @@ class DuckEngine:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.Error as error:
-            failure, self._tidy = (UserError if self._tidy else Untidy), True
+            failure = UserError if self._care == _ROW_BY_ROW else Untidy
+            self._care = min(self._care + 1, _ROW_BY_ROW)
             raise failure(
                 f"an input is damaged, or the temporary disk is full ({type(error).__name__})"
             ) from None

@@ -10,7 +10,7 @@ _UNITS = "CASE WHEN n = 1 THEN quantity ELSE try_cast(quantity * n AS DECIMAL(18
 def without_repeats(lines: str) -> str:
     """Overlapping exports hold an order twice. The file that undoes it counts, else the last."""
     same = "PARTITION BY coalesce(order_id, customer), product, moment, quantity < 0"
-    return f"""SELECT {_LINE}, quantity, status, item_status, undone,
+    return f"""SELECT {_LINE}, file, quantity, status, item_status, undone,
         CASE WHEN verdict = 'read' AND coalesce(order_id, customer) IS NOT NULL
             AND file <> first_value(file) OVER ({same} ORDER BY undone DESC NULLS LAST, file DESC)
         THEN 'repeated' ELSE verdict END AS verdict FROM ({lines}) AS all_files"""

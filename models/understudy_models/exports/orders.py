@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
@@ -15,8 +16,9 @@ from understudy_models.exports.account import Account, Source, Unreadable
 from understudy_models.exports.engine import Engine, OutOfMemory, Untidy
 from understudy_models.exports.formats import Schema
 from understudy_models.exports.ids import clean_id, safe_to_show
-from understudy_models.exports.inputs import DAY, Inputs
+from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.latest import last_trading_day
+from understudy_models.exports.products import Products
 from understudy_models.exports.tables import Table, open_tables
 
 Result = TypeVar("Result")
@@ -75,10 +77,16 @@ class Orders:
         except OutOfMemory:  # Shrinking groups the window's lines, which may be too many.
             _retried(lambda: scan(self._lines.all()))
         account, has_returns = self._count(start, end)
-        engine.view("readable", self._readable(has_returns))
+        fees = filter(None, {table.layout.format.not_products for table in self._tables})
+        products = Products(engine, assortment, "|".join(fees))
+        engine.view("readable", products.readable_lines())
         engine.view("net", netting.net_sales(engine, "readable", has_returns=has_returns))
-        product, join = self._match_products(account, assortment)
-        account.cancelled -= account.counted + account.not_products
+        if unknown := products.unknown():
+            account.not_products = unknown.total()
+            account.not_product_examples = list(map(safe_to_show, _commonest(unknown, 5)))
+            column = account.sources[0].columns["product_id"]
+            products.check_match(self._inputs.min_match, column, account.not_product_examples)
+        product, join = products.served()
         customer = "net.customer"
         if self._inputs.customer_map:
             account.customers_mapped = customers.load_map(engine, self._inputs)
@@ -88,30 +96,27 @@ class Orders:
             f"""SELECT moment, order_id, {customer} AS customer, {product} AS product, units, n
             FROM net {join}""",
         )
+        # Where the export has no order ids, each line is an order.
+        for has_id, ids, count in engine.rows(
+            """SELECT order_id IS NOT NULL, count(*), sum(n)
+            FROM (SELECT order_id, sum(n) AS n FROM sales GROUP BY order_id) AS orders GROUP BY 1"""
+        ):
+            account.counted += count
+            account.orders += ids if has_id else count
+        account.cancelled -= account.counted + account.not_products
         return account
-
-    def _readable(self, has_returns: bool) -> str:
-        """A return must meet its sale, even if one of them has a space or quotes around its id."""
-        read = "FROM judged WHERE verdict = 'read'"
-        cells = self._engine.rows(f"SELECT DISTINCT product {read}") if has_returns else []
-        respelled = [(cell, clean_id(cell)) for (cell,) in cells if clean_id(cell) != cell]
-        if not respelled:
-            return f"SELECT * {read}"
-        self._engine.load("respelled", ("cell", "clean"), respelled)
-        return f"""SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
-            quantity, undone FROM (SELECT * {read}) AS lines
-            LEFT JOIN respelled ON product = cell"""
 
     def _scan(self, query: Callable[[str], str]) -> list[Any]:
         return _retried(lambda: self._engine.rows(query(self._lines.all())))
 
     def _date_order(self) -> str | None:
         def all_dates(table: Table) -> list[Any]:
+            # Grouped by their first characters, which hold the date, to spare the slow expression.
             return self._engine.rows(
-                f"""SELECT
-                regexp_extract(CAST(raw_ordered_at AS STRING), '{dates.NUMERIC_DATE}', 0),
-                count(*) FROM ({lines.cells(self._engine, table)}) AS cells
-                WHERE raw_ordered_at IS NOT NULL GROUP BY 1"""
+                f"""SELECT regexp_extract(start, '{dates.NUMERIC_DATE}', 0), sum(n) FROM (
+                    SELECT left(ltrim(CAST(raw_ordered_at AS STRING)), 12) AS start, count(*) AS n
+                    FROM ({lines.cells(self._engine, table)}) AS cells
+                    WHERE raw_ordered_at IS NOT NULL GROUP BY 1) AS starts GROUP BY 1"""
             )
 
         tables = [
@@ -154,18 +159,18 @@ class Orders:
 
     def _unreadable(self, start: float, end: float) -> Iterable[Unreadable]:
         """A second pass, since numbering lines would keep the first from running in parallel."""
-        for table in self._tables:
-            judged = verdicts.judged(
-                self._engine, self._lines.numbered(table, start, end), start, end
+        unreadable = f"verdict IN {tuple(verdicts.UNREADABLE)}"
+        for file, rows in self._engine.rows(
+            f"SELECT file, sum(n) FROM judged GROUP BY file HAVING max({unreadable}) ORDER BY file"
+        ):
+            table = self._tables[file]
+            numbered = self._lines.numbered(table, start, end)
+            found = self._engine.rows(
+                f"""SELECT n, verdict FROM ({verdicts.judged(self._engine, numbered, start, end)})
+                WHERE {unreadable} ORDER BY n LIMIT {_EXAMPLES}"""
             )
-            query = f"""SELECT n, verdict FROM ({judged})
-                WHERE verdict IN {tuple(verdicts.UNREADABLE)} ORDER BY n"""
-            rows, passed = table.rows(), 0
-            for ordinal, verdict in self._engine.rows(f"{query} LIMIT {_EXAMPLES}"):
-                line = ordinal
-                if table.sheet.kind != "parquet":
-                    line, _ = next(islice(rows, ordinal - passed - 1, None), (ordinal, None))
-                passed = ordinal
+            numbers = table.line_numbers([ordinal for ordinal, _ in found], rows)
+            for line, (_, verdict) in zip(numbers, found, strict=True):
                 yield Unreadable(table.name, line, verdicts.UNREADABLE[verdict])
 
     def _check_unreadable(self, account: Account) -> None:
@@ -179,60 +184,11 @@ class Orders:
                 + "\n".join(account.unreadable_in_words())
             )
 
-    def _match_products(self, account: Account, assortment: Assortment | None) -> tuple[str, str]:
-        """Counts what is a product, and gives the expression and join that serve it."""
-        formats = {table.layout.format.not_products for table in self._tables}
-        is_fee = re.compile("|".join(filter(None, formats))).fullmatch
-        renamed, unknown = [], Counter[str]()
-        for cell, count in self._engine.rows("SELECT product, sum(n) FROM net GROUP BY product"):
-            product = served = clean_id(cell)
-            if is_fee(product):
-                served = ""
-            elif assortment:
-                served = assortment.served_as.get(product, "")
-                served = served or (product if product in assortment.on_sale else "")
-            if served:
-                account.counted += count
-            else:
-                unknown[product] += count
-            if served != cell:
-                renamed.append((cell, served))
-        account.not_products = unknown.total()
-        account.not_product_examples = list(map(safe_to_show, _commonest(unknown, 5)))
-        if not renamed:
-            return "product", ""
-        self._engine.load("renamed", ("cell", "served"), renamed)
-        if assortment and unknown:
-            self._check_match(account, assortment)
-        return "coalesce(served, product)", (
-            "LEFT JOIN renamed ON product = cell WHERE cell IS NULL OR served IS NOT NULL"
-        )
-
-    def _check_match(self, account: Account, assortment: Assortment) -> None:
-        # Old orders are full of products that have rightly left the catalogue.
-        [(total, lost)] = self._engine.rows(
-            f"""SELECT sum(n), sum(CASE WHEN cell IS NOT NULL AND served IS NULL THEN n ELSE 0 END)
-            FROM net LEFT JOIN renamed ON product = cell
-            WHERE moment >= (SELECT max(moment) FROM net) - {28 * DAY}"""
-        )
-        if 100 * (total - lost) < self._inputs.min_match * total:
-            column = account.sources[0].columns["product_id"]
-            theirs = islice(assortment.served_as or assortment.on_sale, 5)
-            raise UserError(
-                f"only {total - lost:,} of {total:,} recent order lines name a product in the "
-                f"catalogue, which is less than --min-match ({self._inputs.min_match:g}%).\n"
-                f"The orders ({column!r}) have: {', '.join(account.not_product_examples)}\n"
-                f"The catalogue has: {', '.join(theirs)}\n"
-                "Name columns that hold the same ids, with --column product_id=HEADER or "
-                "--catalog-column product_id=HEADER."
-            )
-
 
 def _retried(read: Callable[[], Result]) -> Result:
-    try:
-        return read()
-    except Untidy:
-        return read()
+    while True:
+        with suppress(Untidy):
+            return read()
 
 
 def _commonest(counts: Counter[str], limit: int) -> dict[str, int]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TextIO
 
 import charset_normalizer
 
@@ -89,18 +89,24 @@ def _opened(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         raise UserError(f"{path} is cut short or damaged: is it still being written?") from None
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+@contextmanager
+def as_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
     with _opened(path) as file:
-        text = io.TextIOWrapper(file, "utf_8_sig" if encoding == "utf_8" else encoding, newline="")
         try:
-            for line in iter(partial(text.readline, MAX_ROW_BYTES), ""):
-                if len(line) == MAX_ROW_BYTES:
-                    raise UserError(f"{path} has a line of over {MAX_ROW_BYTES:,} characters")
-                yield line
+            codec = "utf_8_sig" if encoding == "utf_8" else encoding
+            yield io.TextIOWrapper(file, codec, newline=newline)
         except UnicodeError:
             raise UserError(
                 f"{path} is not {encoding} throughout: name its encoding with --encoding"
             ) from None
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with as_text(path, encoding) as text:
+        for line in iter(partial(text.readline, MAX_ROW_BYTES), ""):
+            if len(line) == MAX_ROW_BYTES:
+                raise UserError(f"{path} has a line of over {MAX_ROW_BYTES:,} characters")
+            yield line
 
 
 def _csv_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
@@ -123,7 +129,7 @@ def _csv_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
             if reader.line_num > line:
                 raise UserError(f"{path}: line {line} opens a quote that is not closed") from None
             # A quote that is part of the text, as in `"Big" mug`.
-            cells = next(csv.reader([latest], delimiter=delimiter))
+            cells = next(csv.reader([latest], delimiter=delimiter, skipinitialspace=True))
         if cells:
             yield line, cells
 

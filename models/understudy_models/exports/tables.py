@@ -1,6 +1,7 @@
 """Finds the files of an export, and in each the header and the rows under it."""
 
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from understudy_models.exports.account import Source
 from understudy_models.exports.duck import Nested
 from understudy_models.exports.formats import Layout, Schema, header_key
 from understudy_models.exports.ids import ZERO_DECIMALS, clean_id, went_through_numbers
-from understudy_models.exports.sheets import Row, Sheet, sheets
+from understudy_models.exports.sheets import Row, Sheet, as_text, sheets
 
 _SUFFIXES = re.compile(r".*\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls|ods)(\.gz)?", re.I)
 _TITLE_ROWS = 50
@@ -45,6 +46,26 @@ class Table:
             else:
                 yield line, (cells + [""] * width)[:width]
 
+    def line_numbers(self, ordinals: Iterable[int], rows: int) -> Iterator[int]:
+        """Where an editor shows these of its `rows` rows, which ascend from 1."""
+        if self.sheet.kind == "parquet" or self._lines_in_file() == self.header_line + rows:
+            yield from (self.header_line + ordinal for ordinal in ordinals)
+            return
+        lines, passed = (line for line, _ in self.rows()), 0
+        for ordinal in ordinals:
+            yield next(islice(lines, ordinal - passed - 1, None), ordinal)
+            passed = ordinal
+
+    def copy_as_utf8(self, path: Path) -> None:
+        """From the header on."""
+        with (
+            as_text(self.sheet.path, self.sheet.encoding) as text,
+            path.open("w", encoding="utf-8", errors="replace", newline="") as copy,
+        ):
+            for _ in range(self.header_line - 1):
+                text.readline()
+            shutil.copyfileobj(text, copy)
+
     def sample(self, role: str) -> list[str]:
         """The role's cells in the first rows."""
         position = self.layout.positions.get(role)
@@ -59,6 +80,15 @@ class Table:
     def first_rows(self) -> list[list[str]]:
         header = self.layout.header
         return [row for _, row in islice(self.rows(), _SAMPLE_ROWS) if row and row != header]
+
+    def _lines_in_file(self) -> int | None:
+        if self.sheet.kind == "workbook":
+            return None
+        breaks, last = 0, ""
+        with as_text(self.sheet.path, self.sheet.encoding, newline=None) as text:
+            while block := text.read(2**16):
+                breaks, last = breaks + block.count("\n"), block[-1]
+        return breaks + (last != "\n")
 
 
 def open_tables(paths: Iterable[Path], schema: Schema, encoding: str | None) -> list[Table]:

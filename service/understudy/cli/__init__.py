@@ -81,6 +81,8 @@ def main(**arguments: Any) -> None:
         _fail(str(error), 1)
     except click.Abort:
         sys.exit(130)
+    finally:
+        gc.freeze()  # Or the interpreter would search all that is loaded for cycles as it exits.
 
 
 def _fail(message: str, status: int) -> None:

@@ -83,19 +83,19 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     account = orders.read(start, as_of, assortment)
     note_catalog(account, inputs, catalog, live_catalog)
     ranking = rank(engine)
-    lists = Lists(as_of, {EVERY_CATEGORY: ranking.product_ids[:LIST_DEPTH]})
+    lists = Lists(as_of, {EVERY_CATEGORY: ranking[:LIST_DEPTH]})
     if catalog and assortment:
-        lists = Lists(as_of, catalog.lists(ranking.product_ids, assortment))
+        lists = Lists(as_of, catalog.lists(ranking, assortment))
 
     # Only now, so that a long run is judged against what a quicker one published meanwhile.
     live_id, live = _live(redis, LISTS, store, replaceable=True)
     live_lists = releases.lists_of(live)
-    week = guard.Week(as_of, ranking.orders, len(ranking.product_ids))
+    week = guard.Week(as_of, account.orders, len(ranking))
     live_week = _week(live) if live else None
-    if ranking.product_ids:
+    if ranking:
         findings = list(guard.week_findings(week, live_week, clock()))
         if live_lists:
-            findings += _wrong_file(live_lists, ranking.product_ids, orders, assortment)
+            findings += _wrong_file(live_lists, ranking, orders, assortment)
         if assortment and inputs.catalog:
             findings += catalogs.findings(was_offered, assortment)
         advice = "" if request.approve else "If the input is right, run again with --approve."
@@ -109,7 +109,7 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     outcome = Outcome(
         inputs.iso(as_of),
         product_ids,
-        ranking.orders,
+        account.orders,
         len(lists.bestsellers.keys() - {EVERY_CATEGORY}),
         releases.changes(before, product_ids, COMPARED_PLACES),
         account,

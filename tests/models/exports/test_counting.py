@@ -1,5 +1,7 @@
 """What counts as a sale, and the account of every line."""
 
+import re
+
 import msgspec
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from tests.support.exports import HEADER, IN_WEEK, PLAIN, bought, week, write
 from understudy_models.errors import UserError
 from understudy_models.exports.engine import OutOfMemory
+from understudy_models.exports.ids import MAYBE_UNCLEAN, NULLS, clean_id
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.lines import Lines
 from understudy_models.exports.purchases import read_purchases
@@ -86,6 +89,20 @@ def test_unreadable_lines_are_numbered_as_in_an_editor(orders, ragged):
     _, account = week(orders(rows, [*HEADER, "note"]))
     assert [bad.line for bad in account.unreadable_lines] == [5, 6, 7, 8][: 3 + len(ragged)]
     assert account.lines == account.counted + account.unreadable == 304 + len(ragged)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_each_file_numbers_its_own_lines(tmp_path, ending):
+    for name, above in (("a", 0), ("b", 150), ("c", 200)):
+        rows = [*bought({name: above}), [9, "c", name, 1, "soon" if above else IN_WEEK]]
+        write(tmp_path / f"{name}.csv", [["Orders"], HEADER, *rows], lineterminator=ending)
+    found = [(bad.file[-5:], bad.line) for bad in week(tmp_path)[1].unreadable_lines]
+    assert found == [("b.csv", 153), ("c.csv", 203)]
+
+
+@given(st.text(" \t\n\0\u00a0\u200b\u0301='\"e1", max_size=5) | st.sampled_from(sorted(NULLS)))
+def test_no_id_that_needs_cleaning_passes_for_clean(cell):
+    assert clean_id(cell) == cell or re.search(MAYBE_UNCLEAN, cell)
 
 
 def test_too_many_unreadable_lines_refuse_the_run_and_quote_nobody(orders):

@@ -8,8 +8,20 @@ from datetime import datetime
 import duckdb
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from tests.support.exports import EXPECTED, HEADER, PLAIN, SAMPLES, bought, plain_rows, week, write
+from tests.support.exports import (
+    EXPECTED,
+    HEADER,
+    IN_WEEK,
+    PLAIN,
+    SAMPLES,
+    bought,
+    plain_rows,
+    week,
+    write,
+)
 from understudy_models.errors import UserError
 
 
@@ -67,6 +79,33 @@ def test_untidy_text(tmp_path, change):
     path = tmp_path / "o'[1]*.csv"
     path.write_bytes(change(PLAIN.read_text(encoding="utf-8")).encode())
     assert week(path)[0] == EXPECTED
+
+
+CELLS = st.tuples(
+    st.sampled_from(["1", "2"]),
+    st.sampled_from(["", "ann", '"b, c"', '"two\nlines"', '5" disk', '"Big" mug']),
+    st.sampled_from(["A", " B", '"C"', ' "é"', ""]),
+    st.sampled_from(["1", "-1"]),
+    st.sampled_from([IN_WEEK, "2026-01-01 10:00:00", "soon"]),
+    st.sampled_from(["", " ", "extra"]),
+)
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(st.tuples(CELLS, st.sampled_from([5, 5, 5, 0, 2, 6])), min_size=1, max_size=8),
+    st.sampled_from(["", "Orders\n\n"]),
+    st.sampled_from(["utf-8", "utf-16"]),
+)
+def test_the_quick_ways_to_read_agree_with_the_careful_one(tmp_path_factory, rows, title, encoding):
+    def read(header):
+        path = tmp_path_factory.getbasetemp() / "untidy.csv"
+        lines = [title + header, *(",".join(cells[:width]) for cells, width in rows)]
+        path.write_text("\n".join(lines), encoding=encoding)
+        return week(path, max_unreadable=100)
+
+    # Spaces in the header have the file read row by row.
+    assert read(",".join(HEADER)) == read(" ,".join(HEADER))
 
 
 def test_gzip_is_known_by_its_content(tmp_path):
