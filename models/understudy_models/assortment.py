@@ -33,6 +33,17 @@ class Assortment:
     def served_id(self, product_id: str) -> str:
         return self.served_as.get(product_id, product_id)
 
+    def knows(self, product_id: str) -> bool:
+        return product_id in self.on_sale or product_id in self.served_as
+
+    def off_sale(self) -> list[str]:
+        """Served ids. Each is in `served_as` as itself, which none on sale is."""
+        return [i for i, served in self.served_as.items() if i == served]
+
+    @property
+    def products(self) -> int:
+        return len(self.on_sale) + len(self.off_sale())
+
     def encode(self) -> bytes:
         return encode_tables(vars(self))
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any, Self
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.errors import UserError
@@ -51,15 +51,18 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         return f"{self.parent}/{self.id}"
 
     def stated(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self).items()
-        return {k: v for k, v in fields if k not in ("id", "stated_at") and v not in (None, "", [])}
+        stated = {k: v for k, v in asdict(self).items() if v or v == 0}
+        stated.pop("id", None)
+        stated.pop("stated_at", None)
+        return stated
 
     def updated(self, newer: "Item", now: float | None = None) -> Self:
         stated = newer.stated()
         if now is not None:
             stated["stated_at"] = self.stated_at | dict.fromkeys(stated, now)
-        aliases = list(dict.fromkeys([*self.aliases, *newer.aliases]))
-        return replace(self, **stated | {"aliases": aliases})
+        if newer.aliases:
+            stated["aliases"] = list(dict.fromkeys([*self.aliases, *newer.aliases]))
+        return replace(self, **stated)
 
     def combined(self, other: "Item") -> "Item":
         """A second row of one file: another category, another warehouse, or a draft copy."""
@@ -126,10 +129,15 @@ class Catalog(msgspec.Struct, frozen=True):
         """A row may name a product by any of its ids. Naming a parent speaks for its variants."""
         if file.serve_column != self.serve_column:
             raise UserError("changing --serve-column takes the whole catalogue: pass --full")
-        items, owners, families = dict(self.items), self._owners(), self._families()
-        owners = {_served(root, family): root for root, family in families.items()} | owners
+        items, families, owners = dict(self.items), self._families(), self._aliases_in_force()
+        if self.serve_column:
+            owners = {_served(root, family): root for root, family in families.items()} | owners
+
+        def owner(name: str) -> str | None:
+            return name if name in items else owners.get(name)
+
         named = [
-            (owners.get(new.id_under_parent) or owners.get(new.id, new.id), new)
+            (owner(new.id_under_parent) or owner(new.id) or new.id, new)
             for new in file.items.values()
         ]
         known = [(items.get(i), new) for i, new in named if i in items or i in families]
@@ -155,34 +163,46 @@ class Catalog(msgspec.Struct, frozen=True):
         return replace(self, items=items)
 
     def assortment(self) -> Assortment:
-        on_sale: dict[str, set[str]] = {}
+        paths: dict[str, list[str]] = {}  # Of what is on sale.
         served_as: dict[str, str] = {}
+        entries: list[str] = []
         added: dict[str, int] = {}
         for root, family in self._families().items():
-            head = self.items.get(root) or Item(root)
-            variants = [item for item in family if item is not head] or [head]
-            served = _served(root, family)
-            served_as |= {root: served} | {item.id: served for item in family}
-            if head.published is not False and any(_can_be_bought(v, head) for v in variants):
-                on_sale.setdefault(served, set()).update(*(item.categories for item in family))
-            if moments := [item.added_at for item in family if item.added_at is not None]:
+            entries.append(served := _served(root, family))
+            head, variants, categories, moments = None, [], [], []
+            for item in family:
+                categories += item.categories
+                if item.added_at is not None:
+                    moments.append(item.added_at)
+                if item.id == root:
+                    head = item
+                else:
+                    variants.append(item)
+                    served_as[item.id] = served
+            head = head or Item(root)
+            if served != root:
+                served_as[root] = served
+            if _can_be_bought(head, variants):
+                paths.setdefault(served, []).extend(categories)
+            if moments:
                 added[served] = head.added_at or min(moments)
-        aliases = {alias: served_as[owner] for alias, owner in self._owners().items()}
-        # A served id stands for itself, whatever else it may be.
-        served_as = aliases | served_as | {served: served for served in served_as.values()}
+        for alias, owner in self._aliases_in_force().items():
+            served_as.setdefault(alias, served_as.get(owner, owner))
+        # A served id stands for itself, whatever else it may be. What is not on sale keeps an
+        # entry, so that it is still known as a product.
+        for served in entries:
+            if served in paths:
+                served_as.pop(served, None)
+            else:
+                served_as[served] = served
         keys: dict[frozenset[str], str] = {}
-        offered = {i: keys.setdefault(frozenset(p), str(len(keys))) for i, p in on_sale.items()}
+        offered = {i: keys.setdefault(frozenset(p), str(len(keys))) for i, p in paths.items()}
+        category_sets = {key: _with_ancestors(paths) for paths, key in keys.items()}
+        assortment = Assortment(offered, category_sets, served_as, {})
         now = time.time()
-        arrived = (i for i in offered if added.get(i, now) < now)
-        assortment = Assortment(
-            offered,
-            {key: _with_ancestors(paths) for paths, key in keys.items()},
-            # What is not on sale keeps its own entry, so that it is still known as a product.
-            {i: served for i, served in served_as.items() if i != served or i not in offered},
-            {},
-        )
-        newest = sorted(arrived, key=lambda served: (-added[served], served))
-        assortment.new_arrivals.update(_by_category(newest, assortment, {}))
+        arrived = sorted(i for i, moment in added.items() if moment < now and i in offered)
+        arrived.sort(key=added.__getitem__, reverse=True)
+        assortment.new_arrivals.update(_by_category(arrived, assortment, {}))
         return assortment
 
     def lists(self, ranking: Iterable[str], assortment: Assortment) -> dict[str, list[str]]:
@@ -204,16 +224,17 @@ class Catalog(msgspec.Struct, frozen=True):
         names = ((item.id, item.parent, item.served, *item.aliases) for item in self.items.values())
         return {name: None for some in names for name in some if name}
 
-    def _owners(self) -> dict[str, str]:
-        """Each id and alias of an item -> its id."""
-        parents = {item.parent for item in self.items.values()}
-        aliases = {alias: i for alias, i in self._aliases().items() if alias not in parents}
-        return aliases | {product_id: product_id for product_id in self.items}
+    def _aliases_in_force(self) -> dict[str, str]:
+        """An alias that is also an item's or a parent's id stands for that one."""
+        aliases = self._aliases()
+        parents = {item.parent for item in self.items.values()} if aliases else ()
+        return {a: i for a, i in aliases.items() if a not in parents and a not in self.items}
 
     def _aliases(self) -> dict[str, str]:
         """One that two items share, such as a name, stands for neither."""
-        uses = Counter(alias for item in self.items.values() for alias in item.aliases)
-        return {a: item.id for item in self.items.values() for a in item.aliases if uses[a] == 1}
+        pairs = [(alias, item.id) for item in self.items.values() for alias in item.aliases]
+        uses = Counter(alias for alias, _ in pairs)
+        return {alias: product_id for alias, product_id in pairs if uses[alias] == 1}
 
     def _families(self) -> dict[str, list[Item]]:
         """Items by the id of their topmost parent, which need not have a row of its own."""
@@ -221,27 +242,34 @@ class Catalog(msgspec.Struct, frozen=True):
         families = defaultdict(list)
         for item in self.items.values():
             chain = [item.id]
-            while (above := self.items.get(chain[-1])) and (parent := above.parent):
+            above: Item | None = item
+            while above and (parent := above.parent):
                 if parent.startswith("id:") and parent not in self.items:  # WooCommerce's way.
                     parent = aliases.get(parent[3:], parent[3:])
                 if parent in chain:  # A loop has no top: its members agree on one.
                     chain.append(min(chain[chain.index(parent) :]))
                     break
                 chain.append(parent)
+                above = self.items.get(parent)
             families[chain[-1]].append(item)
         return families
 
 
 def _served(root: str, family: list[Item]) -> str:
     """The served column's cell on the parent's row, else on the first variant's."""
-    stated = (item for item in family if item.served)
-    first = min(stated, key=lambda item: item.id != root, default=None)
-    return first.served if first else root
+    served = ""
+    for item in family:
+        if item.served and (item.id == root or not served):
+            served = item.served
+    return served or root
 
 
-def _can_be_bought(variant: Item, head: Item) -> bool:
-    in_stock = head.in_stock if variant.in_stock is None else variant.in_stock
-    return (variant.oversold or in_stock is not False) and variant.published is not False
+def _can_be_bought(head: Item, variants: list[Item]) -> bool:
+    for variant in variants or [head]:
+        in_stock = head.in_stock if variant.in_stock is None else variant.in_stock
+        if (variant.oversold or in_stock is not False) and variant.published is not False:
+            return head.published is not False
+    return False
 
 
 def _with_ancestors(paths: Iterable[str]) -> list[str]:

@@ -67,7 +67,7 @@ for _module in (bestsellers, catalog, floor, model, recommend, report, rollout, 
 
 
 def main(**arguments: Any) -> None:
-    gc.set_threshold(100_000)  # Jobs make millions of small objects, and hardly a cycle.
+    gc.set_threshold(100_000, 1000)  # Jobs make millions of small objects, and hardly a cycle.
     try:
         sys.exit(understudy.main(standalone_mode=False, **arguments))
     except click.exceptions.NoArgsIsHelpError as error:

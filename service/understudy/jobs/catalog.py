@@ -17,6 +17,7 @@ from understudy_models.exports.catalog import read_catalog
 from understudy_models.exports.inputs import Inputs
 
 ITEMS = "items.msgpack.zlib"
+_NOTHING = Assortment({}, {}, {}, {})
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,14 @@ def catalog_of(version: Version | None) -> Catalog | None:
 def pack(
     store: str, previous: str | None, catalog: Catalog, assortment: Assortment, name: str
 ) -> Version:
-    about = {"input": name, "products": len(_products(assortment))}
-    about["on_sale"] = len(assortment.on_sale)
+    about = {"input": name, "products": assortment.products, "on_sale": len(assortment.on_sale)}
     parts = {SERVED: assortment.encode(), ITEMS: catalog.encode()}
     return Version.pack(CATALOG, store, previous, about, parts)
 
 
 def findings(before: Assortment | None, after: Assortment, unknown_rows: int = 0) -> list[str]:
-    before = before or Assortment({}, {}, {}, {})
-    products = len(_products(before)), len(_products(after))
+    before = before or _NOTHING
+    products = before.products, after.products
     on_sale = len(before.on_sale), len(after.on_sale)
     return list(guard.catalog_findings(products, on_sale, unknown_rows=unknown_rows))
 
@@ -72,13 +72,12 @@ def update(
         catalog = replace(Catalog.of(file, live), updated_at=time.time())
     after = catalog.assortment()
 
-    known = _known(before) if before else set()
-    unknown_rows = len(file.items) if kept and known.isdisjoint(file.items) else 0
+    was = before or _NOTHING
+    unknown_rows = len(file.items) if kept and not any(map(was.knows, file.items)) else 0
     found = findings(before, after, unknown_rows)
     if not kept and (lists := lists_of(versions.live(redis, LISTS, store))):
-        found += guard.strangers(
-            lists.bestsellers[EVERY_CATEGORY], _known(after), "the file", 1 / 2
-        )
+        leaders = lists.bestsellers[EVERY_CATEGORY]
+        found += guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 1 / 2)
 
     published = None
     if not dry_run and (approve or not found):
@@ -86,25 +85,17 @@ def update(
         new = pack(store, previous, catalog, after, str(inputs.catalog))
         versions.publish(redis, [new])
         published = new.manifest.id
-    was_on_sale = before.on_sale.keys() if before else set[str]()
+    put_on_sale = [i for i in after.on_sale if i not in was.on_sale]
     return Update(
         file.source,
         catalog.served_ids,
         published,
-        products=len(_products(after)),
+        products=after.products,
         on_sale=len(after.on_sale),
-        put_on_sale=sorted(after.on_sale.keys() - was_on_sale),
-        taken_off_sale=sorted(was_on_sale - after.on_sale.keys()),
-        added=sorted(_products(after) - known),
-        deleted=sorted(file.items.keys() & set(catalog.dropped) - _known(after)),
+        put_on_sale=sorted(put_on_sale),
+        taken_off_sale=sorted(i for i in was.on_sale if i not in after.on_sale),
+        added=sorted(i for i in (*put_on_sale, *after.off_sale()) if not was.knows(i)),
+        deleted=sorted(i for i in catalog.dropped if i in file.items and not after.knows(i)),
         not_in_file=max(0, len(catalog.items) - len(file.items)) if kept else 0,
         findings=found,
     )
-
-
-def _known(assortment: Assortment) -> set[str]:
-    return {*assortment.on_sale, *assortment.served_as}
-
-
-def _products(assortment: Assortment) -> set[str]:
-    return {*assortment.on_sale, *assortment.served_as.values()}
