@@ -1,6 +1,7 @@
 """Reads a catalogue file, full or partial, into items."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -167,11 +168,11 @@ def _item(cells: Cells, known: Format) -> Item:
 @lru_cache(maxsize=4096)
 def _flag(cell: str) -> bool | None:
     """A yes, a no or a number in stock. Guessing here could put a sold-out product on a page."""
-    word = "" if cell in NULLS else cell.lower().removeprefix("'")
+    word = "" if cell in NULLS else unicodedata.normalize("NFKC", cell).lower().removeprefix("'")
     if not word or word in WORDS["yes"] or word in WORDS["no"]:
         return word in WORDS["yes"] if word else None
-    if re.fullmatch(r"[-+]?[0-9][0-9,.\s]*", word):
-        return not word.startswith("-") and bool(re.search("[1-9]", word))
+    if number := re.fullmatch(r"[-+]?([0-9][0-9,.\s]*)(e[-+]?[0-9]+)?", word):
+        return not word.startswith("-") and bool(re.search("[1-9]", number[1]))
     raise ValueError(
         f"{safe_to_show(cell)!r} is neither yes, no nor a number; if that is the wrong column, "
         "name the right one with --catalog-column stock=HEADER (or in_stock, published, visible)"

@@ -105,6 +105,7 @@ def test_partial_files_change_only_what_they_state(read, updates, on_sale):
         "sku,stock\nA,0\nB,\\N\n,5",
         "sku,stock,added_at\nA,0,NULL\nB,n/a,0000-00-00 00:00:00",
         "sku,parent_id,stock\nA,NULL,0\nB,NULL,1\nC,nan,0",
+        "sku,stock\nA,0.0E+01\nB,\uff11\uff12\nB,1.2E+03",
         "sku,published\nB,true\nB,false",
     ],
 )
