@@ -20,9 +20,9 @@ _SENDERS = 12  # Enough that one is free while a timeout's worth of staggered ca
 
 
 class ModelFailure(Exception):
-    def __init__(self, reason: Reason, detail: str, *, never_connected: bool = False) -> None:
+    def __init__(self, reason: Reason, detail: str, *, retryable: bool = False) -> None:
         super().__init__(detail)
-        self.reason, self.never_connected = reason, never_connected
+        self.reason, self.retryable = reason, retryable
 
 
 class Transport(Protocol):
@@ -141,7 +141,7 @@ class Batcher:
             replies = self._transport.predict(queries, self._timeout)
         except ModelFailure as failure:
             time_left = deadline - time.monotonic()
-            if not failure.never_connected or time_left <= 0:
+            if not failure.retryable or time_left <= 0:
                 raise
             replies = self._transport.predict(queries, time_left)
         if len(replies) != len(queries):

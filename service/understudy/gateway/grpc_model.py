@@ -73,9 +73,9 @@ def _failure(code: grpc.StatusCode, details: str) -> ModelFailure:
         return ModelFailure(Reason.INVALID_OUTPUT, "the reply is too large")
     if code is grpc.StatusCode.UNAVAILABLE and re.search("failed to connect|all backends", details):
         hint = ": its certificate is not trusted" if re.search("certif|verif", details) else ""
-        return ModelFailure(Reason.MODEL_ERROR, f"cannot connect{hint}", never_connected=True)
+        return ModelFailure(Reason.MODEL_ERROR, f"cannot connect{hint}", retryable=True)
     if code is grpc.StatusCode.CANCELLED:  # How a replica that is stopping turns new calls away.
-        return ModelFailure(Reason.MODEL_ERROR, "gRPC CANCELLED", never_connected=True)
+        return ModelFailure(Reason.MODEL_ERROR, "gRPC CANCELLED", retryable=True)
     return ModelFailure(_REASONS.get(code, Reason.MODEL_ERROR), f"gRPC {code.name}")
 
 

@@ -81,7 +81,7 @@ class HttpModel:
             raise ModelFailure(
                 Reason.MODEL_ERROR,
                 type(error).__name__,  # Its text can hold the URL, and so a secret.
-                never_connected=isinstance(error, aiohttp.ClientConnectorError),
+                retryable=isinstance(error, aiohttp.ClientConnectorError),
             ) from None
 
 

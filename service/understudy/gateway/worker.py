@@ -33,14 +33,13 @@ from understudy_models.pseudonyms import Pseudonyms
 
 _SERVICE = DESCRIPTOR.services_by_name["RecommendationService"]
 _MAX_REQUEST_BYTES = 4 * 2**20
-_REDIS_TIMEOUT = 0.5
 _MOST_WORKING = 32
 
 
 @contextmanager
 def running(listener: Listener, settings: Settings, log: EventLog) -> Iterator[None]:
     started = time.monotonic()
-    redis = on_first_use(settings.redis_url, _REDIS_TIMEOUT)
+    redis = on_first_use(settings.redis_url)
     follower = Follower(redis, StateFolder(settings.state_dir), settings.read_floor)
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)

@@ -25,7 +25,6 @@ from understudy_models.pseudonyms import Pseudonyms
 
 _SERVICE = DESCRIPTOR.services_by_name["ModelService"]
 _MAX_REQUEST_BYTES = 64 * 2**20  # A full batch of the largest requests that the gateway accepts.
-_REDIS_TIMEOUT = 0.5
 
 _trained_at = Gauge(
     "understudy_model_trained_timestamp_seconds",
@@ -80,7 +79,7 @@ def running(
 
 
 def _follow(url: str, pseudonyms: Pseudonyms, streams: list[Recent], log: EventLog) -> Follower:
-    redis = on_first_use(url, _REDIS_TIMEOUT)
+    redis = on_first_use(url)
     follower = Follower(redis, None)
 
     def poll() -> None:

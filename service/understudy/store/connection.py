@@ -44,7 +44,7 @@ def connected(url: str) -> Iterator[Redis]:
         raise UserError(f"Redis at {without_secrets(url)} failed: {cause}") from None
 
 
-def on_first_use(url: str, timeout: float) -> Callable[[], Redis]:
+def on_first_use(url: str, timeout: float = 0.5) -> Callable[[], Redis]:
     """For servers, which must start even when a Cluster cannot be reached."""
     client = cache(_opener(url, timeout))
     if urlsplit(url).scheme.endswith("+sentinel"):

@@ -81,7 +81,7 @@ def test_a_query_whose_caller_gave_up_is_not_sent():
 @pytest.mark.parametrize(
     ("error", "calls"),
     [
-        (ModelFailure(Reason.MODEL_ERROR, "refused", never_connected=True), 2),
+        (ModelFailure(Reason.MODEL_ERROR, "refused", retryable=True), 2),
         (ModelFailure(Reason.MODEL_ERROR, "reset"), 1),
         (ZeroDivisionError(), 1),
     ],

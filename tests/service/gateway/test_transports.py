@@ -70,7 +70,7 @@ def test_a_refused_connection_may_be_retried(either):
     transport = type(either.transport)(nobody, "", Credentials())
     with pytest.raises(ModelFailure) as raised:
         transport.predict([QUERY], 30)
-    assert (raised.value.reason, raised.value.never_connected) == (Reason.MODEL_ERROR, True)
+    assert (raised.value.reason, raised.value.retryable) == (Reason.MODEL_ERROR, True)
 
 
 def test_http_instances_have_the_documented_form(http):
@@ -132,7 +132,7 @@ def test_a_call_turned_away_by_a_stopping_server_may_be_retried(rpc):
     rpc.behaviour = rpc.failing(grpc.StatusCode.CANCELLED)
     with pytest.raises(ModelFailure) as raised:
         rpc.transport.predict([QUERY], 30)
-    assert raised.value.never_connected
+    assert raised.value.retryable
 
 
 def test_bytes_that_are_no_response_are_invalid_output(rpc):
