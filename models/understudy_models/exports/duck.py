@@ -3,7 +3,6 @@
 import csv
 import glob
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import duckdb
 
 from understudy_models.errors import UserError
+from understudy_models.exports.scratch import scratch_folder
 
 _NESTED = re.compile(r"^(STRUCT|MAP|UNION)|\]$")
 _OFFLINE: dict[str, Any] = {
@@ -41,7 +41,7 @@ def is_gzip(path: Path) -> bool:
 def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     """A connection, and the private folder into which it spills."""
     with (
-        tempfile.TemporaryDirectory(prefix="understudy-") as scratch,
+        scratch_folder() as scratch,
         duckdb.connect(config=_OFFLINE | {"temp_directory": f"{scratch}/spill"}) as connection,
     ):
         connection.execute(
@@ -49,7 +49,7 @@ def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
             SET threads = least(current_setting('threads'), 4);
             SET preserve_insertion_order = false; SET max_expression_depth = 100000"""
         )
-        yield connection, Path(scratch)
+        yield connection, scratch
 
 
 def csv_source(path: Path, width: int, delimiter: str = ",", *, padded: bool = False) -> str:

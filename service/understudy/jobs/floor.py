@@ -96,6 +96,6 @@ def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
 
 def _knows(shop: Shop, product_id: str) -> bool:
     catalog = shop.assortment
-    if catalog and (product_id in catalog.on_sale or product_id in catalog.served_as):
+    if catalog and catalog.knows(product_id):
         return True
     return bool(shop.lists and any(product_id in ids for ids in shop.lists.bestsellers.values()))

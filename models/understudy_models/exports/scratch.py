@@ -1,0 +1,30 @@
+"""A run's private folder. It holds order lines, so it must not outlast a run that is killed."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = "understudy-orders-"
+_LOCK = "in-use"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """First removes this user's other ones whose lock has died with its process."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if folder.lstat().st_uid == os.getuid():
+                with (folder / _LOCK).open("r+b") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as name:
+        draft = Path(name, "draft")
+        with draft.open("wb") as lock:
+            with suppress(OSError):  # Some file systems have no locks.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                draft.rename(draft.with_name(_LOCK))  # Others must never find it unlocked.
+            yield Path(name)
