@@ -55,12 +55,13 @@ def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
 def csv_source(path: Path, width: int, delimiter: str = ",", *, padded: bool = False) -> str:
     """Text columns c0, c1 and so on. Nothing is sniffed, and a malformed line is an error.
 
-    Short lines can be padded, but only by one thread, since cells may hold line breaks.
+    Where short lines are padded, a line break in a cell is an error too. `parallel = false` would
+    allow it, but would take all that follows an unclosed quote for one cell.
     """
     columns = ", ".join(f"c{position}: 'VARCHAR'" for position in range(width))
     return f"""read_csv({file_pattern(path)}, columns = {{{columns}}}, auto_detect = false,
         header = true, delim = {text(delimiter)}, quote = '"', escape = '"',
-        null_padding = {padded}, parallel = {not padded},
+        null_padding = {padded},
         compression = '{"gzip" if is_gzip(path) else "none"}', hive_partitioning = false)"""
 
 

@@ -46,7 +46,10 @@ class Engine(Protocol):
 
 
 class Untidy(UserError):
-    """A file could not be read as it was tried; from now on the engine takes more care."""
+    """A file could not be read as it was tried; from now on the engine takes more care.
+
+    Once it takes all that it can, a failure is a plain `UserError`, which ends the retries.
+    """
 
 
 class OutOfMemory(UserError):
@@ -82,7 +85,7 @@ class DuckEngine:
         sheet, header = table.sheet, table.layout.header
         if sheet.kind == "parquet":
             relation = duck.parquet_source(sheet.path)
-        elif self._care == _ROW_BY_ROW:
+        elif self._care == _ROW_BY_ROW or sheet.aligned:
             return self._tidied(table)
         elif sheet.kind == "csv" and all(name == name.strip() for name in header):
             return self._csv(table)
@@ -129,7 +132,7 @@ class DuckEngine:
             )
         relation = duck.csv_source(path, width + _SPARE_COLUMNS, sheet.delimiter, padded=True)
         spare = ", ".join(f"c{width + position}" for position in range(_SPARE_COLUMNS))
-        return f"(SELECT *, trim(concat({spare})) <> '' AS ragged FROM {relation})"
+        return rf"(SELECT *, regexp_like(concat({spare}), '\S') AS ragged FROM {relation})"
 
     def _tidied(self, table: Table) -> str:
         if table.name not in self._copies:

@@ -10,8 +10,8 @@ NULLS = frozenset(WORDS["null"])
 ZERO_DECIMALS = "[.]0+ *$"
 # A long number that a spreadsheet has rounded, such as 8.80123E+12. The id is lost.
 ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]+$"
-# Finds every cell that `clean_id` would change, in Python's, DuckDB's and Spark's dialects.
-MAYBE_UNCLEAN = f"^[^0-9A-Za-z]|[^ -~]| $|^({'|'.join(map(re.escape, sorted(NULLS)))})$"
+# Finds every cell, NULLS aside, that `clean_id` would change.
+MAYBE_UNCLEAN = "^[^0-9A-Za-z]|[^ -~]| $"
 _WRAPPED = re.compile(r"""="(.*)"|'([0-9].*)""")
 
 

@@ -18,7 +18,7 @@ _TIME = "raw_ordered_at"
 
 @dataclass(frozen=True)
 class Lines:
-    """Queries with a column of text for each role, `moment`, `file`, and `n` lines to a row."""
+    """Queries with trimmed text or NULL for each role, `moment`, `file`, and `n` lines to a row."""
 
     engine: Engine
     tables: Sequence[Table]
@@ -62,13 +62,13 @@ class Lines:
         def cell(role: str) -> str:
             if role not in table.layout.positions:
                 return "'1'" if role == "quantity" else "CAST(NULL AS STRING)"
-            value = f"CAST(raw_{role} AS STRING)"
+            value = f"trim(CAST(raw_{role} AS STRING))"
             if role == "quantity" and table.sheet.delimiter == ";":  # Where 5.000 is five thousand.
                 return f"""CASE WHEN regexp_like({value}, '^-?[1-9][0-9]?[0-9]?([.][0-9]{{3}})+$')
                     THEN replace({value}, '.', '') ELSE {value} END"""
             if role == "quantity":
                 return value
-            nulls = ", ".join(map(self.engine.text, sorted(NULLS)))
+            nulls = ", ".join(map(self.engine.text, ["", *sorted(NULLS)]))
             stated = f"CASE WHEN {value} IN ({nulls}) THEN NULL ELSE {value} END"
             if role.endswith(("_id", "_fallback")) and went_through_numbers(table.sample(role)):
                 return f"regexp_replace({stated}, '{ZERO_DECIMALS}', '')"
@@ -77,7 +77,7 @@ class Lines:
         values = {role: cell(role) for role in (*_OF_THE_ORDER, *_OF_THE_LINE)}
         if "product_fallback" in table.layout.positions:
             fallback = cell("product_fallback")
-            values["product_id"] = f"coalesce(nullif(trim({cell('product_id')}), ''), {fallback})"
+            values["product_id"] = f"coalesce({cell('product_id')}, {fallback})"
         return f"""file, ragged, far, '{" ".join(_sparse_roles(table))}' AS sparse,
             {self.engine.seconds(table, _TIME, self.spelling)} AS moment,
             CAST({_TIME} AS STRING) AS time_cell,
@@ -118,7 +118,7 @@ def _inherit(lines: str, tables: Sequence[Table]) -> str:
     """Where what concerns a whole order stands on its first row only, the others get it too."""
 
     def filled(role: str, column: str, cell: str) -> str:
-        return f"""CASE WHEN sparse LIKE '%{role}%' AND order_id <> '' AND {is_blank(cell)}
+        return f"""CASE WHEN sparse LIKE '%{role}%' AND order_id IS NOT NULL AND {is_blank(cell)}
             THEN max({column}) OVER (PARTITION BY file, order_id) ELSE {column} END AS {column}"""
 
     if not any(map(_sparse_roles, tables)):

@@ -16,7 +16,7 @@ _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
 class Products:
-    """Those in `judged`. Only the ids that change go back to the engine, as tables to join."""
+    """The products of the lines that were read. Only ids that change go back to the engine."""
 
     def __init__(self, engine: Engine, assortment: Assortment | None, fees: str) -> None:
         self._engine, self._assortment = engine, assortment
@@ -30,7 +30,7 @@ class Products:
             product = served = clean_id(cell)
             if product and product != cell:
                 self._respelled[cell] = product
-            if is_fee(product):
+            if fees and is_fee(product):
                 served = ""
             elif assortment:
                 served = assortment.served_as.get(product, "")

@@ -37,6 +37,7 @@ class Sheet:
     name: str = ""
     delimiter: str = ""
     encoding: str = "utf_8"
+    aligned: bool = False  # Several spaces stand before opening quotes.
 
 
 def sheets(path: Path, encoding: str | None) -> list[Sheet]:
@@ -59,10 +60,11 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
     if re.match(r'\s*\{\s*"', start):
         rows = partial(_json_rows, path, encoding)
         return [Sheet(path, "jsonl", rows, encoding=encoding)]
+    aligned = re.findall(f'([{_DELIMITERS}])  +"', head.decode(encoding, "ignore"))
     return [
-        Sheet(path, "csv", partial(_csv_rows, path, encoding, delimiter), "", delimiter, encoding)
-        for delimiter in sorted(_DELIMITERS, key=start.count, reverse=True)
-        if delimiter in start or delimiter == ","
+        Sheet(path, "csv", partial(_csv_rows, path, encoding, by), "", by, encoding, by in aligned)
+        for by in sorted(_DELIMITERS, key=start.count, reverse=True)
+        if by in start or by == ","
     ]
 
 
@@ -90,11 +92,13 @@ def _opened(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 
 @contextmanager
-def as_text(path: Path, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
+def as_text(
+    path: Path, encoding: str, newline: str | None = "", errors: str = "strict"
+) -> Iterator[TextIO]:
     with _opened(path) as file:
         try:
             codec = "utf_8_sig" if encoding == "utf_8" else encoding
-            yield io.TextIOWrapper(file, codec, newline=newline)
+            yield io.TextIOWrapper(file, codec, errors, newline)
         except UnicodeError:
             raise UserError(
                 f"{path} is not {encoding} throughout: name its encoding with --encoding"

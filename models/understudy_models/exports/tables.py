@@ -85,7 +85,7 @@ class Table:
         if self.sheet.kind == "workbook":
             return None
         breaks, last = 0, ""
-        with as_text(self.sheet.path, self.sheet.encoding, newline=None) as text:
+        with as_text(self.sheet.path, self.sheet.encoding, None, "replace") as text:
             while block := text.read(2**16):
                 breaks, last = breaks + block.count("\n"), block[-1]
         return breaks + (last != "\n")

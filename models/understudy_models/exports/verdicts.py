@@ -40,11 +40,10 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
     )
     cleaned = f"""SELECT n, file, ragged, far, time_cell, time_header, product_id AS product,
         CASE WHEN moment BETWEEN {dates.EARLIEST} AND {dates.LATEST} THEN moment END AS moment,
-        nullif(trim(order_id), '') AS order_id, {_customer(engine)} AS customer,
-        {_quantity()} AS quantity, trim(status) AS status,
-        trim(coalesce(item_status, event_type)) AS item_status,
+        order_id, {_customer(engine)} AS customer, {_quantity()} AS quantity, status,
+        coalesce(item_status, event_type) AS item_status,
         {says("status", "undone")} OR {says("item_status", "undone")}
-            OR NOT ({is_blank("event_type")} OR {says("event_type", "purchases")})
+            OR NOT (event_type IS NULL OR {says("event_type", "purchases")})
             OR (cancelled_at IS NOT NULL AND NOT {among("cancelled_at", "null", "missing", "no")}
                 AND cancelled_at NOT LIKE '0000-%') AS called_off
         FROM ({lines})"""
@@ -57,7 +56,7 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
             WHEN moment IS NULL THEN
                 CASE WHEN trim(time_cell) = time_header OR ({blank}) OR {totals}
                 THEN 'blank' ELSE 'no time' END
-            WHEN {is_blank("product")} THEN 'no product'
+            WHEN product IS NULL THEN 'no product'
             WHEN quantity IS NULL AND NOT called_off THEN 'no quantity'
             WHEN {rounded} THEN 'rounded'
             ELSE 'read' END AS verdict
@@ -66,10 +65,10 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
 
 def _customer(engine: Engine) -> str:
     wrapped = engine.text("""^(?:="|')([^"]*)"?$""")
-    return f"""CASE WHEN customer_id LIKE '%@%' THEN lower(trim(customer_id))
+    return f"""CASE WHEN customer_id LIKE '%@%' THEN lower(customer_id)
         WHEN customer_id LIKE '="%"' OR customer_id LIKE {engine.text("'%")}
             THEN trim(regexp_extract(customer_id, {wrapped}, 1))
-        ELSE trim(customer_id) END"""
+        ELSE customer_id END"""
 
 
 def _quantity() -> str:

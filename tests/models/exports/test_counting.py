@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.exports import HEADER, IN_WEEK, PLAIN, bought, week, write
 from understudy_models.errors import UserError
 from understudy_models.exports.engine import OutOfMemory
-from understudy_models.exports.ids import MAYBE_UNCLEAN, NULLS, clean_id
+from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.lines import Lines
 from understudy_models.exports.purchases import read_purchases
@@ -100,7 +100,7 @@ def test_each_file_numbers_its_own_lines(tmp_path, ending):
     assert found == [("b.csv", 153), ("c.csv", 203)]
 
 
-@given(st.text(" \t\n\0\u00a0\u200b\u0301='\"e1", max_size=5) | st.sampled_from(sorted(NULLS)))
+@given(st.text(" \t\n\0\u00a0\u200b\u0301='\"e1", max_size=5))
 def test_no_id_that_needs_cleaning_passes_for_clean(cell):
     assert clean_id(cell) == cell or re.search(MAYBE_UNCLEAN, cell)
 
@@ -121,7 +121,7 @@ def test_a_file_without_a_header_is_not_quoted(orders, customer, rest):
     assert "ann" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("null", ["NULL", "\\N", "nan"])
+@pytest.mark.parametrize("null", ["NULL", "\\N", "nan", " NULL "])
 def test_a_null_marker_is_no_id(orders, null):
     rows = [[null, null, "A", 1, IN_WEEK]] * 30 + bought({"NA": 2, "NAN": 1, null: 1})
     ranking, account = week(orders(rows))

@@ -82,12 +82,12 @@ def test_untidy_text(tmp_path, change):
 
 
 CELLS = st.tuples(
-    st.sampled_from(["1", "2"]),
+    st.sampled_from(["1", "2", " NULL"]),
     st.sampled_from(["", "ann", '"b, c"', '"two\nlines"', '5" disk', '"Big" mug']),
-    st.sampled_from(["A", " B", '"C"', ' "é"', ""]),
+    st.sampled_from(["A", " B", '"C"', '  "D"', ' "é"', ""]),
     st.sampled_from(["1", "-1"]),
     st.sampled_from([IN_WEEK, "2026-01-01 10:00:00", "soon"]),
-    st.sampled_from(["", " ", "extra"]),
+    st.sampled_from(["", " ", "\t", "extra"]),
 )
 
 
@@ -106,6 +106,16 @@ def test_the_quick_ways_to_read_agree_with_the_careful_one(tmp_path_factory, row
 
     # Spaces in the header have the file read row by row.
     assert read(",".join(HEADER)) == read(" ,".join(HEADER))
+
+
+@pytest.mark.parametrize("short_line", ["", "Total,5\n"])
+@pytest.mark.parametrize("title", ["", "Orders\n"])
+def test_an_unclosed_quote_far_down_swallows_no_orders(tmp_path, title, short_line):
+    above, below = (f"{product},{IN_WEEK},\n" * 1100 for product in "AB")
+    text = f'{title}product_id,ordered_at,note\n{short_line}{above}A,{IN_WEEK},"oops\n{below}'
+    (path := tmp_path / "o.csv").write_text(text)
+    with pytest.raises(UserError, match=r"line 110\d opens a quote"):
+        week(path)
 
 
 def test_gzip_is_known_by_its_content(tmp_path):
