@@ -116,7 +116,7 @@ def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
 
     assert followed(follower).blocked == {"B"}
     assert versions.live_id(redis, versions.LISTS, "default") == live
-    assert records.blocked_ids(records.read(redis), "default") == {"B"}
+    assert list(records.blocks(records.read(redis), "default")) == ["B"]
 
 
 def test_a_new_release_does_not_hide_that_blocks_were_lost(shared, redis):

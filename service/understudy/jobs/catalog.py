@@ -12,6 +12,7 @@ from understudy.store import versions
 from understudy.store.versions import CATALOG, LISTS, SERVED, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog import Catalog
+from understudy_models.errors import UserError
 from understudy_models.exports.account import Source
 from understudy_models.exports.catalog import read_catalog
 from understudy_models.exports.inputs import Inputs
@@ -78,6 +79,12 @@ def update(
     if not kept and (lists := lists_of(versions.live(redis, LISTS, store))):
         leaders = lists.bestsellers[EVERY_CATEGORY]
         found += guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 1 / 2)
+    elif not (live or full):
+        raise UserError(
+            f"store {store!r} has no catalogue to update, and no lists to check this file against. "
+            "If Redis was emptied, run `understudy restore STATE_DIR` first. If the file is the "
+            "whole catalogue, pass --full."
+        )
 
     published = None
     if not dry_run and (approve or not found):

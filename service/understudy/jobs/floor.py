@@ -1,7 +1,7 @@
 """Blocking products, forgetting shoppers, and refilling a wiped Redis."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from redis.client import Pipeline
 from understudy.store import history, keys, records, shopper_events, versions
 from understudy.store.follower import Follower
 from understudy.store.history import ALL_STORES
-from understudy.store.snapshot import Shop
+from understudy.store.snapshot import Shop, Snapshot
 from understudy.store.state_folder import StateFolder
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
@@ -24,35 +24,57 @@ def set_blocked(
     redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
 ) -> list[str]:
     """Makes the change, then returns whatever the operator should know about it."""
-    was_blocked = records.blocked_ids(records.read(redis), store)
-    value, action = (records.ON, "block") if blocked else (records.OFF, "unblock")
-    records.write(redis, records.BLOCK, store, value, product_ids, note=note, action=action)
     follower = Follower(lambda: redis, None)
     follower.poll()
-    everywhere = follower.snapshot.shops
-    shops = everywhere if store == ALL_STORES else {store: follower.snapshot.shop(store)}
-    remarks = []
+    before = follower.snapshot
+    stores = list(before.shops) if store == ALL_STORES else [store]
+    was_blocked = {name: records.blocks(before.records, name) for name in stores}
+
+    def entries(product_id: str) -> dict[str, str]:
+        """By store, another id that is served for it, or was when it was blocked before."""
+        earlier = [(name, was_blocked[name].get(product_id, product_id)) for name in stores]
+        now = [(name, before.shop(name).served_ids([product_id])[0]) for name in stores]
+        return {name: entry for name, entry in earlier + now if entry != product_id}
+
+    value, action = (records.ON, "block") if blocked else (records.OFF, "unblock")
+    records.write(
+        redis, records.BLOCK, store, value, product_ids, note=note, entries=entries, action=action
+    )
+    follower.poll()
+    after = follower.snapshot
+    remarks: list[str] = []
     for product_id in product_ids:
-        if not blocked and store != ALL_STORES and product_id not in was_blocked:
+        if blocked:
+            remarks += _on_blocking(after, stores, product_id, entries(product_id))
+            continue
+        if store != ALL_STORES and product_id not in was_blocked[store]:
             remarks.append(f"{product_id!r} was not blocked.")
-        if blocked and not any(_knows(shop, product_id) for shop in shops.values()):
-            remarks.append(
-                f"{product_id!r} matches nothing in the live lists or catalogue. It is blocked all "
-                "the same; check its spelling, and --store."
-            )
-        for name, shop in shops.items():
-            entry = shop.served_ids([product_id])[0]
-            if blocked and entry != product_id:
-                remarks.append(f"{product_id!r} is served as {entry!r} in {name}: that is blocked.")
-            elif not blocked and entry in shop.blocked:
-                remarks.append(f"{entry!r} stays blocked in {name}, under another of its ids.")
-        if blocked and store != ALL_STORES:
-            remarks += [
-                f"{product_id!r} is still served in store {name!r}; --all-stores blocks it there."
-                for name, shop in everywhere.items()
-                if _knows(shop, product_id) and shop.allows(shop.served_ids([product_id])[0])
-            ]
+        for name in stores:
+            remarks += _still_blocked(after, name, entries(product_id).get(name, product_id))
     return remarks
+
+
+def _on_blocking(
+    snapshot: Snapshot, stores: list[str], product_id: str, entries: dict[str, str]
+) -> Iterator[str]:
+    if not (entries or any(_knows(snapshot.shop(name), product_id) for name in stores)):
+        yield (
+            f"{product_id!r} matches nothing in the live lists or catalogue. It is blocked all "
+            "the same; check its spelling, and --store."
+        )
+    for name, entry in entries.items():
+        yield f"{product_id!r} is served as {entry!r} in {name}: that is blocked."
+    for name, shop in snapshot.shops.items():
+        if _knows(shop, product_id) and shop.allows(shop.served_ids([product_id])[0]):
+            yield f"{product_id!r} is still served in store {name!r}; --all-stores blocks it there."
+
+
+def _still_blocked(snapshot: Snapshot, store: str, entry: str) -> Iterator[str]:
+    shop = snapshot.shop(store)
+    if entry in shop.blocked:
+        for other, its_entry in records.blocks(snapshot.records, store).items():
+            if entry in (other, its_entry, *shop.served_ids([other, its_entry])):
+                yield f"{entry!r} stays blocked in {store}, until {other!r} is unblocked too."
 
 
 def forget(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> int:

@@ -3,7 +3,7 @@
 import math
 import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import cast
 
@@ -32,6 +32,8 @@ class Record(msgspec.Struct, frozen=True):
     at: float
     by: str
     note: str = ""
+    # Of a block, by store: the entry served for it then, which a later catalogue may not tell.
+    entries: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         """Damage that is still JSON is refused here, before it can reach a snapshot or the disk."""
@@ -60,8 +62,10 @@ def in_force(records: Sequence[Record], kind: str, store: str) -> dict[str, Reco
     return {r.subject: r for r in records if r.kind == kind and r.store in (store, ALL_STORES)}
 
 
-def blocked_ids(records: Sequence[Record], store: str) -> set[str]:
-    return {r.subject for r in in_force(records, BLOCK, store).values() if r.value == ON}
+def blocks(records: Sequence[Record], store: str) -> dict[str, str]:
+    """Each blocked id -> the entry that was served for it when it was blocked."""
+    standing = (r for r in in_force(records, BLOCK, store).values() if r.value == ON)
+    return {r.subject: r.entries.get(store, r.subject) for r in standing}
 
 
 def forgotten(records: Sequence[Record], store: str) -> frozenset[int]:
@@ -84,6 +88,7 @@ def write(
     subjects: Sequence[str] = ("",),
     *,
     note: str = "",
+    entries: Callable[[str], dict[str, str]] = lambda _subject: {},
     action: str | None = None,
     unless_after: float = math.inf,
 ) -> None:
@@ -101,7 +106,9 @@ def write(
         latest = existing[-1].at if existing else 0.0
         at, by = max(seconds + microseconds / 1e6, latest + 1e-3), history.operator()
         transaction.multi()
-        put(transaction, [Record(kind, store, s, value, at, by, note) for s in subjects])
+        put(
+            transaction, [Record(kind, store, s, value, at, by, note, entries(s)) for s in subjects]
+        )
         if action:
             history.note(transaction, store, action, ids=list(filter(None, subjects)), note=note)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
-from understudy.store.records import FORGET, OFF, SWITCH, Record, blocked_ids, forgotten, in_force
+from understudy.store.records import FORGET, OFF, SWITCH, Record, blocks, forgotten, in_force
 from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.pseudonyms import Pseudonyms
@@ -57,7 +57,8 @@ def build_shop(
     records: Sequence[Record],
     configured: ConfiguredFloor = NO_CONFIGURED_FLOOR,
 ) -> Shop:
-    blocked = configured.blocked | blocked_ids(records, store)
+    recorded = blocks(records, store)
+    blocked = configured.blocked.union(recorded, recorded.values())
     if assortment:
         blocked |= {assortment.served_id(product_id) for product_id in blocked}
     switch = in_force(records, SWITCH, store).get("")

@@ -47,6 +47,13 @@ def test_an_update_can_be_previewed_and_undone(shop, file):
     assert shop.shown() == list("ACDE")
 
 
+def test_a_stock_feed_does_not_become_the_catalogue_of_an_emptied_redis(shop, file, redis_server):
+    redis_server.client.flushall()
+    with pytest.raises(UserError, match="understudy restore"):
+        shop.update(file(STOCK, "C,1"))
+    assert redis_server.client.keys() == []
+
+
 def test_fresher_stock_outlives_refreshes_and_rollbacks(shop, file, orders, catalog):
     shop.update(file(STOCK, "C,0"))
     assert shop.refresh(orders(SALES))["product_ids"] == list("ADE")

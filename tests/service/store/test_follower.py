@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,10 @@ from understudy.jobs import floor
 from understudy.store import keys, records, versions
 from understudy.store.connection import on_first_use
 from understudy.store.follower import Follower
+from understudy.store.history import ALL_STORES
+from understudy.store.shopper_events import agree_on_key, user_key_problems
 from understudy.store.state_folder import StateFolder
+from understudy_models.pseudonyms import Pseudonyms
 
 
 @pytest.fixture
@@ -156,4 +160,23 @@ def test_blocking_points_out_what_the_operator_might_miss(redis):
     )
     assert "served as 'shoe'" in variant and "matches nothing" in typo and "'eu'" in elsewhere
     not_blocked, stays = floor.set_blocked(redis, "default", ["shoe"], False, "")
-    assert "was not blocked" in not_blocked and "stays blocked" in stays
+    assert "was not blocked" in not_blocked and "until 'shoe-41' is unblocked" in stays
+
+
+@pytest.mark.parametrize("scope", ["default", ALL_STORES])
+def test_a_recall_outlasts_a_catalogue_that_lacks_the_variant(redis, start, scope):
+    publish(redis, CATALOG)
+    floor.set_blocked(redis, scope, ["shoe-41"], True, "")
+    publish(redis, replace(CATALOG, served_as={}))
+    follower = start()
+    assert not shop(follower).allows("shoe")
+    floor.set_blocked(redis, scope, ["shoe-41"], True, "once more")
+    assert not shop(follower).allows("shoe")
+    assert floor.set_blocked(redis, scope, ["shoe-41"], False, "") == []
+    assert shop(follower).allows("shoe")
+
+
+def test_a_server_that_stores_nothing_leaves_the_user_key_open(redis):
+    assert not user_key_problems(lambda: redis, Pseudonyms())
+    agree_on_key(redis, Pseudonyms("chosen later"))
+    assert user_key_problems(lambda: redis, Pseudonyms())
