@@ -21,6 +21,7 @@ class Inputs:
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> header
     catalog_columns: Mapping[str, str] = field(default_factory=dict)
     serve_column: str | None = None
+    cancelled_status: tuple[str, ...] = ()  # Besides those that are known.
     date_order: str | None = None
     encoding: str | None = None
     max_unreadable: float = 2  # percent of all lines

@@ -1,6 +1,9 @@
 """Takes repeated lines, cancellations and returns off the sales."""
 
+from collections.abc import Sequence
+
 from understudy_models.exports.engine import Engine
+from understudy_models.exports.verdicts import says
 
 _LINE = "moment, order_id, customer, product, n"
 # Decimals of up to 18 digits are several times quicker than wider ones.
@@ -14,6 +17,25 @@ def without_repeats(lines: str) -> str:
         CASE WHEN verdict = 'read' AND coalesce(order_id, customer) IS NOT NULL
             AND file <> first_value(file) OVER ({same} ORDER BY undone DESC NULLS LAST, file DESC)
         THEN 'repeated' ELSE verdict END AS verdict FROM ({lines}) AS all_files"""
+
+
+def read_lines(engine: Engine, undoing: Sequence[str], *, has_undone: bool) -> str:
+    """Where a refund is a later row of its order, it undoes a sale that is no larger."""
+    lines = "SELECT * FROM judged WHERE verdict = 'read'"
+    if not has_undone:
+        return lines
+    is_refund = f"{says(engine, 'status', undoing)} OR {says(engine, 'item_status', undoing)}"
+    engine.keep(
+        "refunded",
+        f"""SELECT DISTINCT s.order_id, s.product, s.moment, s.quantity, true AS found
+        FROM ({lines}) AS s JOIN ({lines} AND CASE WHEN undone THEN {is_refund} END) AS refund
+            ON s.order_id = refund.order_id AND s.product = refund.product
+        WHERE s.moment < refund.moment AND s.quantity BETWEEN 0 AND refund.quantity""",
+    )
+    if not engine.rows("SELECT 1 FROM refunded LIMIT 1"):
+        return lines
+    return f"""SELECT {_LINE}, quantity, undone OR found IS NOT NULL AS undone
+        FROM ({lines}) AS s LEFT JOIN refunded USING (order_id, product, moment, quantity)"""
 
 
 def net_sales(engine: Engine, lines: str, *, has_returns: bool) -> str:

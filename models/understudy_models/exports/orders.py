@@ -14,7 +14,7 @@ from understudy_models.errors import UserError
 from understudy_models.exports import customers, dates, lines, netting, verdicts
 from understudy_models.exports.account import Account, Source, Unreadable
 from understudy_models.exports.engine import Engine, OutOfMemory, Untidy
-from understudy_models.exports.formats import Schema
+from understudy_models.exports.formats import WORDS, Schema
 from understudy_models.exports.ids import clean_id, safe_to_show
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.latest import last_trading_day
@@ -35,6 +35,7 @@ class Orders:
         schema = Schema("orders", ("product_id", "ordered_at"), _HINT, inputs.columns)
         schema.check_roles("--column")
         self._engine, self._inputs = engine, inputs
+        self._undoing = [*WORDS["undone"], *inputs.cancelled_status]
         self._tables = open_tables(inputs.orders, schema, inputs.encoding)
         for layout in (table.layout for table in self._tables):
             if layout.positions["product_id"] == layout.positions.get("customer_id"):
@@ -69,7 +70,7 @@ class Orders:
         engine = self._engine
 
         def scan(raw: str) -> None:
-            judged = verdicts.judged(engine, raw, start, end)
+            judged = verdicts.judged(engine, raw, start, end, self._undoing)
             engine.keep("judged", netting.without_repeats(judged) if self._tables[1:] else judged)
 
         try:
@@ -77,6 +78,8 @@ class Orders:
         except OutOfMemory:  # Shrinking groups the window's lines, which may be too many.
             _retried(lambda: scan(self._lines.all()))
         account, has_returns = self._count(start, end)
+        has_undone = bool(account.statuses_cancelled)
+        engine.view("read_lines", netting.read_lines(engine, self._undoing, has_undone=has_undone))
         fees = filter(None, {table.layout.format.not_products for table in self._tables})
         products = Products(engine, assortment, "|".join(fees))
         engine.view("readable", products.readable_lines())
@@ -165,9 +168,9 @@ class Orders:
         ):
             table = self._tables[file]
             numbered = self._lines.numbered(table, start, end)
+            judged = verdicts.judged(self._engine, numbered, start, end, self._undoing)
             found = self._engine.rows(
-                f"""SELECT n, verdict FROM ({verdicts.judged(self._engine, numbered, start, end)})
-                WHERE {unreadable} ORDER BY n LIMIT {_EXAMPLES}"""
+                f"SELECT n, verdict FROM ({judged}) WHERE {unreadable} ORDER BY n LIMIT {_EXAMPLES}"
             )
             numbers = table.line_numbers([ordinal for ordinal, _ in found], rows)
             for line, (_, verdict) in zip(numbers, found, strict=True):

@@ -73,7 +73,7 @@ def _encoding(path: Path, head: bytes) -> str:
         head, steps=1, chunk_size=len(head), threshold=100, cp_isolation=_ENCODINGS
     )
     # The library ranks by how much the text looks like prose, which ids do not.
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    match = min(matches, key=lambda m: m.encoding != "utf_8" or b"\0" in head[:2], default=None)
     if match is None:
         raise UserError(
             f"{path} is not Parquet, a workbook, or text in UTF-8, UTF-16, CP949 or cp1252; "

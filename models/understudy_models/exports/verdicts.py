@@ -1,6 +1,7 @@
 """The SQL that cleans each order line and says whether it counts."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 from understudy_models.exports import dates
 from understudy_models.exports.engine import Engine
@@ -13,11 +14,19 @@ UNREADABLE = {
     "no time": "the time is missing or not understood",
     "no product": "the product is missing",
     "no quantity": "the quantity is missing or not a number",
+    "address": "the product is an e-mail address",
     "rounded": "a spreadsheet has rounded an id, as in 8.8E+12",
 }
+_ADDRESS = "^[^ @]+@[^ @]+[.][A-Za-z]{2,}$"
 
 
-def judged(engine: Engine, lines: str, start: float, end: float) -> str:
+def says(engine: Engine, cell: str, words: Iterable[str]) -> str:
+    listed = ", ".join(engine.text(re.sub("[-_ ]", "", word.lower())) for word in words)
+    squeezed = f"replace(replace(replace(lower({cell}), ' ', ''), '-', ''), '_', '')"
+    return f"coalesce({squeezed} IN ({listed}), false)"
+
+
+def judged(engine: Engine, lines: str, start: float, end: float, undoing: Sequence[str]) -> str:
     """Each line's `verdict` is 'read', 'outside', 'blank' or a key of UNREADABLE."""
 
     def listed(*lists: str) -> str:
@@ -26,11 +35,7 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
     def among(cell: str, *lists: str) -> str:
         return f"coalesce(lower(trim({cell})) IN ({listed(*lists)}), false)"
 
-    def says(cell: str, name: str) -> str:
-        words = ", ".join(engine.text(re.sub("[-_ ]", "", word)) for word in WORDS[name])
-        squeezed = f"replace(replace(replace(lower({cell}), ' ', ''), '-', ''), '_', '')"
-        return f"coalesce({squeezed} IN ({words}), false)"
-
+    no_sale = [*undoing, *WORDS["browsing"]]
     labels = ("time_cell", "order_id", "customer", "product")
     blank = " AND ".join(map(is_blank, labels))
     totals = " OR ".join(among(cell, "totals") for cell in labels)
@@ -42,8 +47,8 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
         CASE WHEN moment BETWEEN {dates.EARLIEST} AND {dates.LATEST} THEN moment END AS moment,
         order_id, {_customer(engine)} AS customer, {_quantity()} AS quantity, status,
         coalesce(item_status, event_type) AS item_status,
-        {says("status", "undone")} OR {says("item_status", "undone")}
-            OR NOT (event_type IS NULL OR {says("event_type", "purchases")})
+        {says(engine, "status", no_sale)} OR {says(engine, "item_status", no_sale)}
+            OR NOT (event_type IS NULL OR {says(engine, "event_type", WORDS["purchases"])})
             OR (cancelled_at IS NOT NULL AND NOT {among("cancelled_at", "null", "missing", "no")}
                 AND cancelled_at NOT LIKE '0000-%') AS called_off
         FROM ({lines})"""
@@ -57,6 +62,7 @@ def judged(engine: Engine, lines: str, start: float, end: float) -> str:
                 CASE WHEN trim(time_cell) = time_header OR ({blank}) OR {totals}
                 THEN 'blank' ELSE 'no time' END
             WHEN product IS NULL THEN 'no product'
+            WHEN product LIKE '%@%' AND regexp_like(product, '{_ADDRESS}') THEN 'address'
             WHEN quantity IS NULL AND NOT called_off THEN 'no quantity'
             WHEN {rounded} THEN 'rounded'
             ELSE 'read' END AS verdict

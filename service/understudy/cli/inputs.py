@@ -22,9 +22,13 @@ PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
 
 
+class _Phrase(click.types.StringParamType):
+    envvar_list_splitter = ";"  # Not spaces, which headers and statuses have.
+
+
 class _RoleAndHeader(click.ParamType):  # type: ignore[type-arg]
     name = "ROLE=HEADER"
-    envvar_list_splitter = ";"  # Headers have spaces.
+    envvar_list_splitter = _Phrase.envvar_list_splitter
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, str]:
         role, equals, header = str(value).partition("=")
@@ -96,6 +100,12 @@ order_inputs = group_of(
         "--column",
         "columns",
         "Which column is product_id, ordered_at, order_id, customer_id, quantity or status.",
+    ),
+    setting(
+        "--cancelled-status",
+        type=_Phrase(),
+        multiple=True,
+        help="A further status that undoes a sale.",
     ),
     setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),

@@ -134,5 +134,5 @@ def _reader_arguments(inputs: Inputs) -> Iterator[str]:
         if isinstance(value, Mapping):
             yield from (f"{flag.removesuffix('s')}={role}={title}" for role, title in value.items())
         elif name != "orders" and value is not None:
-            yield f"{flag}={value}"
+            yield from (f"{flag}={one}" for one in (value if isinstance(value, tuple) else [value]))
     yield from ("--", *map(str, inputs.orders))

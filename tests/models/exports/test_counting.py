@@ -34,6 +34,29 @@ def test_a_hundred_sold_and_refunded_lose_to_five_sold(orders, customer, credit_
     assert week(orders(rows + bought({"B": 5})))[0] == ["B"]
 
 
+@pytest.mark.parametrize(
+    ("second_row", "leader"),
+    [
+        ([2, LATER, "Refunded"], "B"),
+        ([2, LATER, "Sent Back"], "B"),
+        ([1, LATER, "refunded"], "A"),  # A part of it.
+        ([2, IN_WEEK, "refunded"], "A"),  # Another line of the order.
+        ([2, "2026-03-12", "failed"], "A"),  # Paid at the second attempt.
+        ([2, LATER, "viewed"], "A"),
+    ],
+)
+def test_a_refund_may_be_a_later_row_of_its_order(orders, second_row, leader):
+    rows = [[n, f"c{n}", "A", *row] for n in range(9) for row in ([2, IN_WEEK, "paid"], second_row)]
+    path = orders(rows + [[*row, ""] for row in bought({"B": 5})], [*HEADER, "status"])
+    ranking, account = week(path, cancelled_status=("sent back",))
+    assert (ranking[0], account.cancelled) == (leader, {"A": 9, "B": 18}[leader])
+
+
+def test_an_address_that_slipped_into_the_product_column_is_not_served(orders):
+    ranking, account = week(orders(bought({"A": 20, "2@5": 2, "ann@example.com": 1})))
+    assert (ranking, account.unreadable) == (["A", "2@5"], 1)
+
+
 def test_a_return_undoes_only_its_own_purchase(orders):
     rows = [[n, "", "A", 1, IN_WEEK] for n in range(3)] + bought({"B": 2})
     rows += [["big", "", "A", 500, IN_WEEK], ["C1", "", "A", -500, LATER]]

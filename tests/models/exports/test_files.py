@@ -48,6 +48,8 @@ def test_encodings_and_separators(tmp_path, encoding, delimiter):
         ("cp1252", "Größe"),
         ("cp1252", "crème €5"),
         ("cp949", "머그컵"),
+        ("utf-16-le", "mug"),
+        ("utf-16-be", "mug"),
         ("utf-8", "玻扳查慧머그"),
     ],
 )
