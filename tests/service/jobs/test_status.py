@@ -14,6 +14,7 @@ from understudy.jobs.status.gateways import look_at_gateways
 from understudy.jobs.status.stored import look_at_redis
 from understudy.store import keys, records, rollouts
 from understudy.store.lists import Lists
+from understudy_models.assortment import Assortment
 
 LIST = [f"B{n}" for n in range(20)]
 
@@ -173,3 +174,9 @@ def test_seeing_nothing_has_its_own_exit_status_and_shows_no_secret(tmp_path, op
     assert done.returncode == 4
     assert "refuses this user, password" in done.stdout
     assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_list_that_the_catalogue_rules_out_is_a_finding(status, redis_server):
+    publish(redis_server.client, LIST)
+    publish(redis_server.client, Assortment({"X": "0"}, {"0": []}, {}, {}))
+    assert codes(status()) == ["unusable_list"]

@@ -120,6 +120,13 @@ def _of_store(name: str, store: StoreView, *, held: bool, stale: bool) -> Iterat
             "a gateway's last good copy if it has one; else the next fallback, or empty widgets",
             f"{refresh}  # but if it was emptied: {_RESTORE}",
         )
+    elif store.list_unusable:
+        yield Finding(
+            "unusable_list",
+            f"All of the list of store {name!r} is blocked, off sale or not in its catalogue.",
+            "the next fallback, or empty widgets",
+            f"{refresh} --catalog FILE --dry-run",
+        )
     elif stale:
         problem = f"The list of store {name!r} is stale: its week ended {store.list_as_of}."
         yield Finding("stale_list", problem, "that list, titled without a claim about now", refresh)

@@ -13,6 +13,7 @@ from understudy.store.history import ALL_STORES
 from understudy.store.snapshot import Snapshot
 from understudy.store.versions import CATALOG, LISTS
 from understudy.urls import without_secrets
+from understudy_models.assortment import EVERY_CATEGORY
 
 _TIMEOUT = 2
 _CHANGES_SHOWN = 5
@@ -31,6 +32,7 @@ class Decision:
 class StoreView:
     list_as_of: str | None
     list_age_seconds: float | None
+    list_unusable: bool  # None of it may be served.
     live: dict[str, str | None]  # Version ids, by kind.
     previous: dict[str, str | None]  # Where a rollback would lead.
     refusal: Decision | None
@@ -88,9 +90,11 @@ def _store(redis: Redis, snapshot: Snapshot, store: str, now: float) -> StoreVie
         ]
 
     shop = snapshot.shop(store)
+    ranked = shop.served_ids(shop.lists.bestsellers.get(EVERY_CATEGORY, []) if shop.lists else [])
     return StoreView(
         list_as_of=_utc(shop.lists.as_of) if shop.lists else None,
         list_age_seconds=max(0, round(now - shop.lists.as_of)) if shop.lists else None,
+        list_unusable=bool(ranked) and not any(map(shop.allows, ranked)),
         live={kind: versions.live_id(redis, kind, store) for kind in (LISTS, CATALOG)},
         previous={kind: _previous(redis, kind, store) for kind in (LISTS, CATALOG)},
         refusal=next(iter(decided(records.REFRESH, records.REFUSED)), None),
