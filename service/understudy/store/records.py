@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import cast
 
 import msgspec
+from msgspec.structs import replace
 from redis import Redis
 from redis.client import Pipeline
 
@@ -51,9 +52,14 @@ class Record(msgspec.Struct, frozen=True):
 
 
 def merge(*sources: Iterable[Record]) -> list[Record]:
-    """The latest record on each matter, oldest first."""
+    """The latest record on each matter, oldest first. Blocking again frees no entry."""
     ordered = sorted((r for source in sources for r in source), key=lambda r: (r.at, r.field))
-    latest = {(record.kind, record.store, record.subject): record for record in ordered}
+    latest: dict[tuple[str, str, str], Record] = {}
+    for record in ordered:
+        matter = record.kind, record.store, record.subject
+        if (older := latest.get(matter)) and older.entries and older.value == record.value == ON:
+            record = replace(record, entries=older.entries | record.entries)
+        latest[matter] = record
     return sorted(latest.values(), key=lambda r: (r.at, r.field))
 
 

@@ -42,12 +42,12 @@ class Stored(msgspec.Struct, frozen=True, array_like=True):
     product_id: str
 
 
-def agree_on_key(redis: Redis, pseudonyms: Pseudonyms, *, storing: bool = True) -> None:
-    """The first to store pseudonyms sets the key's fingerprint; everyone after must match it."""
-    if not (found := redis.get(keys.USER_KEY)) and storing:
+def agree_on_key(redis: Redis, pseudonyms: Pseudonyms) -> None:
+    """The first to use Redis sets the key's fingerprint; everyone after must match it."""
+    if not (found := redis.get(keys.USER_KEY)):
         redis.set(keys.USER_KEY, pseudonyms.fingerprint, nx=True)
         found = redis.get(keys.USER_KEY)
-    if found and found != pseudonyms.fingerprint.encode():
+    if found != pseudonyms.fingerprint.encode():
         raise WrongUserKey(
             "--user-key differs from the key that this Redis is used with; give every command "
             "the same one (docs/storage.md says how to change it)"
@@ -58,7 +58,7 @@ def user_key_problems(redis: Callable[[], Redis], pseudonyms: Pseudonyms) -> dic
     """For servers, which run on whether or not Redis answers or lets them write."""
     try:
         with suppress(*REDIS_ERRORS):
-            agree_on_key(redis(), pseudonyms, storing=False)
+            agree_on_key(redis(), pseudonyms)
     except WrongUserKey as error:
         return {"user_key": str(error)}
     return {}

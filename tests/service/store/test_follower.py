@@ -10,9 +10,7 @@ from understudy.store import keys, records, versions
 from understudy.store.connection import on_first_use
 from understudy.store.follower import Follower
 from understudy.store.history import ALL_STORES
-from understudy.store.shopper_events import agree_on_key, user_key_problems
 from understudy.store.state_folder import StateFolder
-from understudy_models.pseudonyms import Pseudonyms
 
 
 @pytest.fixture
@@ -176,7 +174,14 @@ def test_a_recall_outlasts_a_catalogue_that_lacks_the_variant(redis, start, scop
     assert shop(follower).allows("shoe")
 
 
-def test_a_server_that_stores_nothing_leaves_the_user_key_open(redis):
-    assert not user_key_problems(lambda: redis, Pseudonyms())
-    agree_on_key(redis, Pseudonyms("chosen later"))
-    assert user_key_problems(lambda: redis, Pseudonyms())
+def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start, tmp_path):
+    publish(redis, CATALOG)
+    floor.set_blocked(redis, "default", ["shoe-41"], True, "")
+    publish(redis, replace(CATALOG, served_as={}))
+    follower = start()
+    redis.flushall()
+    floor.set_blocked(redis, "default", ["shoe-41"], True, "")
+    assert not shop(follower).allows("shoe")
+    floor.restore(redis, tmp_path / "state")
+    shutil.rmtree(tmp_path / "state")
+    assert not shop(start()).allows("shoe")
