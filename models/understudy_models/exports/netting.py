@@ -19,23 +19,23 @@ def without_repeats(lines: str) -> str:
         THEN 'repeated' ELSE verdict END AS verdict FROM ({lines}) AS all_files"""
 
 
-def read_lines(engine: Engine, undoing: Sequence[str], *, has_undone: bool) -> str:
-    """Where a refund is a later row of its order, it undoes a sale that is no larger."""
-    lines = "SELECT * FROM judged WHERE verdict = 'read'"
-    if not has_undone:
-        return lines
+def after_refunds(engine: Engine, lines: str, undoing: Sequence[str]) -> str:
+    """Refunds that are later rows of an order undo a product, if they cover all of it."""
     is_refund = f"{says(engine, 'status', undoing)} OR {says(engine, 'item_status', undoing)}"
     engine.keep(
         "refunded",
-        f"""SELECT DISTINCT s.order_id, s.product, s.moment, s.quantity, true AS found
-        FROM ({lines}) AS s JOIN ({lines} AND CASE WHEN undone THEN {is_refund} END) AS refund
-            ON s.order_id = refund.order_id AND s.product = refund.product
-        WHERE s.moment < refund.moment AND s.quantity BETWEEN 0 AND refund.quantity""",
+        f"""SELECT order_id, product, until FROM {lines} JOIN (
+            SELECT order_id, product, max(moment) AS until, sum(quantity * n) AS units FROM {lines}
+            WHERE CASE WHEN undone AND coalesce(quantity, 1) > 0 THEN {is_refund} END
+            GROUP BY order_id, product) AS refunds USING (order_id, product)
+        WHERE moment < until AND quantity > 0 AND NOT undone
+        GROUP BY order_id, product, until, units
+        HAVING coalesce(sum(quantity * n) <= units, true)""",
     )
     if not engine.rows("SELECT 1 FROM refunded LIMIT 1"):
-        return lines
-    return f"""SELECT {_LINE}, quantity, undone OR found IS NOT NULL AS undone
-        FROM ({lines}) AS s LEFT JOIN refunded USING (order_id, product, moment, quantity)"""
+        return f"SELECT * FROM {lines}"
+    return f"""SELECT {_LINE}, quantity, undone OR coalesce(moment < until, false) AS undone
+        FROM {lines} LEFT JOIN refunded USING (order_id, product)"""
 
 
 def net_sales(engine: Engine, lines: str, *, has_returns: bool) -> str:

@@ -78,12 +78,14 @@ class Orders:
         except OutOfMemory:  # Shrinking groups the window's lines, which may be too many.
             _retried(lambda: scan(self._lines.all()))
         account, has_returns = self._count(start, end)
-        has_undone = bool(account.statuses_cancelled)
-        engine.view("read_lines", netting.read_lines(engine, self._undoing, has_undone=has_undone))
         fees = filter(None, {table.layout.format.not_products for table in self._tables})
         products = Products(engine, assortment, "|".join(fees))
         engine.view("readable", products.readable_lines())
-        engine.view("net", netting.net_sales(engine, "readable", has_returns=has_returns))
+        standing = "SELECT * FROM readable"
+        if account.statuses_cancelled:
+            standing = netting.after_refunds(engine, "readable", self._undoing)
+        engine.view("standing", standing)
+        engine.view("net", netting.net_sales(engine, "standing", has_returns=has_returns))
         if unknown := products.unknown():
             account.not_products = unknown.total()
             account.not_product_examples = list(map(safe_to_show, _commonest(unknown, 5)))

@@ -10,18 +10,19 @@ from understudy_models.exports.engine import Engine
 from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id
 from understudy_models.exports.inputs import DAY
 
+_READ = "FROM judged WHERE verdict = 'read'"
 _JOIN = "LEFT JOIN renamed ON product = cell"
 _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
 class Products:
-    """The products in `read_lines`. Only ids that change go back to the engine."""
+    """The products of the lines that were read. Only ids that change go back to the engine."""
 
     def __init__(self, engine: Engine, assortment: Assortment | None, fees: str) -> None:
         self._engine, self._assortment = engine, assortment
-        query = "SELECT DISTINCT product FROM read_lines"
+        query = f"SELECT DISTINCT product {_READ}"
         if not (assortment or fees):
-            query += f" WHERE regexp_like(product, {engine.text(MAYBE_UNCLEAN)})"
+            query += f" AND regexp_like(product, {engine.text(MAYBE_UNCLEAN)})"
         is_fee = re.compile(fees).fullmatch
         self._respelled: dict[str, str] = {}
         self._renamed: dict[str, str] = {}  # To nothing, if it is no product.
@@ -42,10 +43,11 @@ class Products:
     def readable_lines(self) -> str:
         """A return must meet its sale, even if one of them has a space or quotes around its id."""
         if not self._respelled:
-            return "SELECT * FROM read_lines"
+            return f"SELECT * {_READ}"
         self._engine.load("respelled", ("cell", "clean"), self._respelled.items())
-        return """SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
-            quantity, undone FROM read_lines LEFT JOIN respelled ON product = cell"""
+        return f"""SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
+            quantity, undone, status, item_status FROM (SELECT * {_READ}) AS lines
+            LEFT JOIN respelled ON product = cell"""
 
     def served(self) -> tuple[str, str]:
         """The expression for the served id of a line of `net`, and the join that it needs."""

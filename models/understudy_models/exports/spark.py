@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # Spark's own cast would also take a bare year, or a time of day as today's.
 _ISO = "^[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([T ][0-9:.]+ ?(Z|UTC|[-+][0-9:]+)?)?$"
+_SPACES = r"^\p{Zs}+|\p{Zs}+$"
 _EPOCH = "^[0-9]{9,10}([.][0-9]*)?$"
 
 
@@ -50,7 +51,15 @@ class SparkEngine:
     def source(self, table: Table) -> str:
         if table.name not in self._views:
             self._views[table.name] = f"export_{len(self._views)}"
-            self._read(table).createOrReplaceTempView(self._views[table.name])
+            cells = self._read(table)
+            # Spark's own `trim` leaves the no-break spaces that DuckDB's takes off.
+            trimmed = [
+                f"regexp_replace({name}, {self.text(_SPACES)}, '') AS {name}"
+                if kind == "string"
+                else name
+                for name, kind in cells.dtypes
+            ]
+            cells.selectExpr(*trimmed).createOrReplaceTempView(self._views[table.name])
         return self._views[table.name]
 
     def seconds(
@@ -88,7 +97,13 @@ class SparkEngine:
             )
         schema = ", ".join(f"{name} STRING" for name in [*names, "overflow"])
         return self._session.read.csv(
-            path, schema, sep=sheet.delimiter, header=True, escape='"', multiLine=_wraps(table)
+            path,
+            schema,
+            sep=sheet.delimiter,
+            header=True,
+            escape='"',
+            multiLine=_wraps(table),
+            ignoreLeadingWhiteSpace=sheet.aligned,
         ).selectExpr(*names, "coalesce(trim(overflow), '') <> '' AS ragged")
 
 

@@ -17,11 +17,11 @@ UNREADABLE = {
     "address": "the product is an e-mail address",
     "rounded": "a spreadsheet has rounded an id, as in 8.8E+12",
 }
-_ADDRESS = "^[^ @]+@[^ @]+[.][A-Za-z]{2,}$"
+_ADDRESS = "[^ @]@[^ @]+[.][A-Za-z]{2}"
 
 
 def says(engine: Engine, cell: str, words: Iterable[str]) -> str:
-    listed = ", ".join(engine.text(re.sub("[-_ ]", "", word.lower())) for word in words)
+    listed = ", ".join(f"lower({engine.text(re.sub('[-_ ]', '', word))})" for word in words)
     squeezed = f"replace(replace(replace(lower({cell}), ' ', ''), '-', ''), '_', '')"
     return f"coalesce({squeezed} IN ({listed}), false)"
 
@@ -35,7 +35,7 @@ def judged(engine: Engine, lines: str, start: float, end: float, undoing: Sequen
     def among(cell: str, *lists: str) -> str:
         return f"coalesce(lower(trim({cell})) IN ({listed(*lists)}), false)"
 
-    no_sale = [*undoing, *WORDS["browsing"]]
+    no_sale = [*undoing, *WORDS["unsold"]]
     labels = ("time_cell", "order_id", "customer", "product")
     blank = " AND ".join(map(is_blank, labels))
     totals = " OR ".join(among(cell, "totals") for cell in labels)

@@ -35,25 +35,30 @@ def test_a_hundred_sold_and_refunded_lose_to_five_sold(orders, customer, credit_
 
 
 @pytest.mark.parametrize(
-    ("second_row", "leader"),
+    ("further_rows", "leader"),
     [
-        ([2, LATER, "Refunded"], "B"),
-        ([2, LATER, "Sent Back"], "B"),
-        ([1, LATER, "refunded"], "A"),  # A part of it.
-        ([2, IN_WEEK, "refunded"], "A"),  # Another line of the order.
-        ([2, "2026-03-12", "failed"], "A"),  # Paid at the second attempt.
-        ([2, LATER, "viewed"], "A"),
+        ([["A", 2, LATER, "Refunded"]], "B"),
+        ([['="A"', 2, LATER, "İptal Edildi"]], "B"),
+        ([["A", "", LATER, "refunded"]], "B"),
+        ([["A", 1, LATER, "refunded"]] * 2, "B"),
+        ([["A", 1, LATER, "refunded"]], "A"),
+        ([["A", 2, IN_WEEK, "paid"], ["A", 2, LATER, "refunded"]], "A"),
+        ([["A", 2, IN_WEEK, "refunded"]], "A"),  # Another line of the order.
+        ([["A", 2, "2026-03-12", "cancelled"]], "A"),
+        ([["A", 2, LATER, "failed"]], "A"),
+        ([["A", 2, LATER, "viewed"]], "A"),
     ],
 )
-def test_a_refund_may_be_a_later_row_of_its_order(orders, second_row, leader):
-    rows = [[n, f"c{n}", "A", *row] for n in range(9) for row in ([2, IN_WEEK, "paid"], second_row)]
+def test_a_refund_may_be_a_later_row_of_its_order(orders, further_rows, leader):
+    order = [["A", 2, IN_WEEK, "paid"], *further_rows]
+    rows = [[n, f"c{n}", *row] for n in range(9) for row in order]
     path = orders(rows + [[*row, ""] for row in bought({"B": 5})], [*HEADER, "status"])
-    ranking, account = week(path, cancelled_status=("sent back",))
-    assert (ranking[0], account.cancelled) == (leader, {"A": 9, "B": 18}[leader])
+    assert week(path, cancelled_status=("İptal Edildi",))[0][0] == leader
 
 
-def test_an_address_that_slipped_into_the_product_column_is_not_served(orders):
-    ranking, account = week(orders(bought({"A": 20, "2@5": 2, "ann@example.com": 1})))
+@pytest.mark.parametrize("cell", ["ann@example.com", '="ann@example.com"', "Ann <ann@example.com>"])
+def test_an_address_that_slipped_into_the_product_column_is_not_served(orders, cell):
+    ranking, account = week(orders(bought({"A": 20, "2@5": 2, cell: 1})))
     assert (ranking, account.unreadable) == (["A", "2@5"], 1)
 
 

@@ -50,10 +50,10 @@ def test_a_messy_shop_in_two_formats_with_a_catalogue(tmp_path):
         [
             n // 2,
             choose(["", "0", "A@x.io", "a@x.io", *range(1, 200)]),
-            choose(products),
+            choose([choose(products), f"P{n // 2 % 99}"]),
             choose([1, 1, 1, 2, 3, 0.5, "1,000", 0, -1, -2]),
             f"2026-03-{choose(range(7, 18)):02} {choose(range(24)):02}:30:00{choose(['', 'Z'])}",
-            choose(["paid", "paid", "", "Refunded"]),
+            choose(["paid", "paid", "", "Refunded", "Refunded\u00a0"]),
         ]
         for n in range(3000)
     ]
