@@ -32,7 +32,7 @@ class Lines:
         # Tables that are read alike share one copy of the long expressions, for quick planning.
         alike: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
         for number, table in enumerate(self.tables):
-            far = self._far(table, start, end)
+            far = "" if self._begins_within(table, start, end) else self._far(table, start, end)
             roles = tuple(table.layout.positions)
             alike[self._columns(table), far, roles].append(cells(self.engine, table, number))
         parts = []
@@ -57,6 +57,18 @@ class Lines:
         middle, reach = int(start + end) // 2, int(end - start) // 2 + slack
         return f"""NOT ragged AND coalesce(
             abs({roughly} - {middle}) BETWEEN {reach} AND {middle - dates.EARLIEST}, false)"""
+
+    def _begins_within(self, table: Table, start: float, end: float) -> bool:
+        """A file that starts in the window and runs forward has too little to shrink to pay."""
+        times = [cell for cell in table.sample("ordered_at")[::200] if cell and cell.isprintable()]
+        if not start or len(times) < 5:
+            return False
+        roughly = self.engine.seconds(table, "cell", self.spelling, roughly=True)
+        rows = ", ".join(f"({at}, {self.engine.text(cell)})" for at, cell in enumerate(times))
+        query = f"SELECT {roughly} FROM (VALUES {rows}) AS sample(place, cell) ORDER BY place"
+        moments = [moment or 0 for (moment,) in self.engine.rows(query)]
+        first, last = moments[0], moments[-1]
+        return bool(moments == sorted(moments) and start - DAY <= first < last < end)
 
     def _columns(self, table: Table) -> str:
         def cell(role: str) -> str:

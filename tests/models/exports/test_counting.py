@@ -1,6 +1,7 @@
 """What counts as a sale, and the account of every line."""
 
 import re
+from datetime import datetime, timedelta
 
 import msgspec
 import numpy as np
@@ -179,6 +180,14 @@ def test_a_week_too_big_to_group_is_read_line_by_line(monkeypatch):
 
     monkeypatch.setattr(Lines, "around", too_big)
     assert week(PLAIN) == expected
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_file_that_begins_in_the_week_and_runs_past_it(orders, direction):
+    start = datetime(2026, 3, 9)
+    rows = [[n, f"c{n}", f"P{n % 7}", 1, start + timedelta(minutes=10 * n)] for n in range(3000)]
+    ranking, account = week(orders(rows[::direction]))
+    assert (len(ranking), account.counted, account.outside_window) == (7, 1008, 1992)
 
 
 def purchases(*paths, until=None, **options):

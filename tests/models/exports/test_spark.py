@@ -72,9 +72,9 @@ def test_a_messy_shop_in_two_formats_with_a_catalogue(tmp_path):
 @pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ"])
 def test_typed_parquet_in_the_shops_zone(tmp_path, kind):
     duckdb.sql(
-        f"""COPY (SELECT 'P' || hour AS product_id,
-            (TIMESTAMP '2026-03-15' + to_hours(hour))::{kind} AS ordered_at
-        FROM range(48) AS hours(hour)) TO '{tmp_path}/o.parquet'"""
+        f"""COPY (SELECT 'P' || minute // 60 AS product_id,
+            (TIMESTAMP '2026-03-15' + to_minutes(minute))::{kind} AS ordered_at
+        FROM range(48 * 60) AS minutes(minute)) TO '{tmp_path}/o.parquet'"""
     )
     assert on_spark(tmp_path, timezone="Asia/Seoul") == week(tmp_path, timezone="Asia/Seoul")
 
