@@ -20,7 +20,10 @@ def without_repeats(lines: str) -> str:
 
 
 def after_refunds(engine: Engine, lines: str, undoing: Sequence[str]) -> str:
-    """Refunds that are later rows of an order undo a product, if they cover all of it."""
+    """Refunds that are later rows of an order undo a product, if they cover all of it.
+
+    Returns the name of the relation to go on with.
+    """
     is_refund = f"{says(engine, 'status', undoing)} OR {says(engine, 'item_status', undoing)}"
     engine.keep(
         "refunded",
@@ -33,9 +36,13 @@ def after_refunds(engine: Engine, lines: str, undoing: Sequence[str]) -> str:
         HAVING coalesce(sum(quantity * n) <= units, true)""",
     )
     if not engine.rows("SELECT 1 FROM refunded LIMIT 1"):
-        return f"SELECT * FROM {lines}"
-    return f"""SELECT {_LINE}, quantity, undone OR coalesce(moment < until, false) AS undone
-        FROM {lines} LEFT JOIN refunded USING (order_id, product)"""
+        return lines
+    engine.view(
+        "standing",
+        f"""SELECT {_LINE}, quantity, undone OR coalesce(moment < until, false) AS undone
+        FROM {lines} LEFT JOIN refunded USING (order_id, product)""",
+    )
+    return "standing"
 
 
 def net_sales(engine: Engine, lines: str, *, has_returns: bool) -> str:

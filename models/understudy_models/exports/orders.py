@@ -81,11 +81,10 @@ class Orders:
         fees = filter(None, {table.layout.format.not_products for table in self._tables})
         products = Products(engine, assortment, "|".join(fees))
         engine.view("readable", products.readable_lines())
-        standing = "SELECT * FROM readable"
+        standing = "readable"
         if account.statuses_cancelled:
-            standing = netting.after_refunds(engine, "readable", self._undoing)
-        engine.view("standing", standing)
-        engine.view("net", netting.net_sales(engine, "standing", has_returns=has_returns))
+            standing = netting.after_refunds(engine, standing, self._undoing)
+        engine.view("net", netting.net_sales(engine, standing, has_returns=has_returns))
         if unknown := products.unknown():
             account.not_products = unknown.total()
             account.not_product_examples = list(map(safe_to_show, _commonest(unknown, 5)))

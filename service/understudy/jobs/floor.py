@@ -30,12 +30,13 @@ def set_blocked(
     stores = list(before.shops) if store == ALL_STORES else [store]
     was_blocked = {name: records.blocks(before.records, name) for name in stores}
 
-    def entries(product_id: str) -> dict[str, str]:
+    def entries_of(product_id: str) -> dict[str, str]:
         """By store, another id that is served for it, or was when it was blocked before."""
         earlier = [(name, was_blocked[name].get(product_id, product_id)) for name in stores]
         now = [(name, before.shop(name).served_ids([product_id])[0]) for name in stores]
         return {name: entry for name, entry in earlier + now if entry != product_id}
 
+    entries = {product_id: entries_of(product_id) for product_id in product_ids}
     value, action = (records.ON, "block") if blocked else (records.OFF, "unblock")
     records.write(
         redis, records.BLOCK, store, value, product_ids, note=note, entries=entries, action=action
@@ -45,12 +46,12 @@ def set_blocked(
     remarks: list[str] = []
     for product_id in product_ids:
         if blocked:
-            remarks += _on_blocking(after, stores, product_id, entries(product_id))
+            remarks += _on_blocking(after, stores, product_id, entries[product_id])
             continue
         if store != ALL_STORES and product_id not in was_blocked[store]:
             remarks.append(f"{product_id!r} was not blocked.")
         for name in stores:
-            remarks += _still_blocked(after, name, entries(product_id).get(name, product_id))
+            remarks += _still_blocked(after, name, entries[product_id].get(name, product_id))
     return remarks
 
 

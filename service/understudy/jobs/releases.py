@@ -7,7 +7,7 @@ from redis import Redis
 
 from understudy.store import records, versions
 from understudy.store.lists import Lists
-from understudy.store.snapshot import build_shop
+from understudy.store.snapshot import Shop, build_shop
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 
 
@@ -36,8 +36,11 @@ def served(
     assortment: Assortment | None,
     category: str = EVERY_CATEGORY,
 ) -> list[str]:
-    shop = build_shop(store, lists, assortment, records.read(redis))
-    ranked = shop.served_ids(lists.bestsellers.get(category, []) if lists else [])
+    return served_by(build_shop(store, lists, assortment, records.read(redis)), category)
+
+
+def served_by(shop: Shop, category: str = EVERY_CATEGORY) -> list[str]:
+    ranked = shop.served_ids(shop.lists.bestsellers.get(category, []) if shop.lists else [])
     return [product for product in dict.fromkeys(ranked) if shop.allows(product, category)]
 
 

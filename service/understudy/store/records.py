@@ -3,7 +3,7 @@
 import math
 import re
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import cast
 
@@ -94,7 +94,7 @@ def write(
     subjects: Sequence[str] = ("",),
     *,
     note: str = "",
-    entries: Callable[[str], dict[str, str]] = lambda _subject: {},
+    entries: Mapping[str, dict[str, str]] | None = None,  # By subject.
     action: str | None = None,
     unless_after: float = math.inf,
 ) -> None:
@@ -112,9 +112,11 @@ def write(
         latest = existing[-1].at if existing else 0.0
         at, by = max(seconds + microseconds / 1e6, latest + 1e-3), history.operator()
         transaction.multi()
-        put(
-            transaction, [Record(kind, store, s, value, at, by, note, entries(s)) for s in subjects]
+        new = (
+            Record(kind, store, s, value, at, by, note, entries[s] if entries else {})
+            for s in subjects
         )
+        put(transaction, new)
         if action:
             history.note(transaction, store, action, ids=list(filter(None, subjects)), note=note)
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from redis import Redis
 from redis.exceptions import AuthenticationError, ResponseError
 
+from understudy.jobs.releases import served_by
 from understudy.store import history, records, rollouts, versions
 from understudy.store.connection import REDIS_ERRORS, connect
 from understudy.store.follower import REDIS, RELEASE, Follower
@@ -90,11 +91,11 @@ def _store(redis: Redis, snapshot: Snapshot, store: str, now: float) -> StoreVie
         ]
 
     shop = snapshot.shop(store)
-    ranked = shop.served_ids(shop.lists.bestsellers.get(EVERY_CATEGORY, []) if shop.lists else [])
+    has_list = bool(shop.lists and shop.lists.bestsellers.get(EVERY_CATEGORY))
     return StoreView(
         list_as_of=_utc(shop.lists.as_of) if shop.lists else None,
         list_age_seconds=max(0, round(now - shop.lists.as_of)) if shop.lists else None,
-        list_unusable=bool(ranked) and not any(map(shop.allows, ranked)),
+        list_unusable=has_list and not served_by(shop),
         live={kind: versions.live_id(redis, kind, store) for kind in (LISTS, CATALOG)},
         previous={kind: _previous(redis, kind, store) for kind in (LISTS, CATALOG)},
         refusal=next(iter(decided(records.REFRESH, records.REFUSED)), None),
