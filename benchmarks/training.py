@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.shops import SHOPS
 from tests.support.processes import understudy
 from understudy_models.recommender import folder
-from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.scoring import ScoringQuery
 
 QUERIES = 4800
 
@@ -44,7 +44,7 @@ def workloads(model):
 
     def shopper(placement, **fields):
         pseudonym = model.tables.pseudonyms[random.integers(len(model.tables.pseudonyms))]
-        return Query(int(pseudonym), placement, (), 20, **fields)
+        return ScoringQuery(int(pseudonym), placement, (), 20, **fields)
 
     def products(count):
         return [model.product_ids[i] for i in random.integers(len(model.product_ids), size=count)]
@@ -55,8 +55,8 @@ def workloads(model):
         "for_you, a category of 1%": lambda: shopper("for_you", allowed=narrow),
         "for_you, after 5 views": lambda: shopper("for_you", viewed=products(5)),
         "buy_again": lambda: shopper("buy_again"),
-        "related, 1 product": lambda: Query(None, "related", products(1), 20),
-        "related, 10 products": lambda: Query(None, "related", products(10), 20),
+        "related, 1 product": lambda: ScoringQuery(None, "related", products(1), 20),
+        "related, 10 products": lambda: ScoringQuery(None, "related", products(10), 20),
     }
 
 

@@ -14,7 +14,7 @@ from benchmarks.drill.model import MOODS, NAME
 from benchmarks.drill.operators import Operator
 from benchmarks.drill.stage import NO_FULL_DISK, DrilledGateway, Stage
 from tests.support.processes import eventually
-from understudy.jobs import floor
+from understudy.jobs import restore
 from understudy.store import versions
 from understudy.store.connection import connected
 from understudy.store.lists import Lists
@@ -134,7 +134,7 @@ class StoreFaults:
         self._redis.rejoin(replica)
         self._operator.release(self._store())
         with connected(self._redis.url) as redis:
-            floor.restore(redis, self._gateways[0].state_dir)
+            restore.restore(redis, self._gateways[0].state_dir)
 
     def _wipe_redis(self) -> None:
         with self._redis_dead():

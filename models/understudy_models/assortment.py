@@ -24,11 +24,8 @@ class Assortment:
     # Category, or EVERY_CATEGORY -> served ids, newest first.
     new_arrivals: dict[str, list[str]]
 
-    def offers(self, product_id: str, category: str = EVERY_CATEGORY) -> bool:
-        categories = self.on_sale.get(product_id)
-        return categories is not None and (
-            not category or category in self.category_sets[categories]
-        )
+    def categories_of(self, product_id: str) -> tuple[str, ...]:
+        return tuple(self.category_sets[self.on_sale[product_id]])
 
     def served_id(self, product_id: str) -> str:
         return self.served_as.get(product_id, product_id)

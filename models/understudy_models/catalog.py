@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.errors import UserError
-from understudy_models.exports.account import Source
+from understudy_models.exports.read_summary import Source
 
 # Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
 LIST_DEPTH = 3000

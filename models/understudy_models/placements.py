@@ -1,3 +1,3 @@
-"""The kinds of widget."""
+"""The kinds of widget that the built-in model can fill."""
 
 FOR_YOU, BUY_AGAIN, RELATED = PLACEMENTS = ("for_you", "buy_again", "related")

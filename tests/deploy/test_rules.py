@@ -6,8 +6,7 @@ import yaml
 
 from tests.support.prometheus import DEPLOY, RULES
 from tests.support.tools import require
-from understudy.gateway.vocabulary import Reason
-from understudy.jobs.monitoring import UNHEALTHY_REASONS
+from understudy.outcomes import UNHEALTHY, Reason
 
 CASES = sorted(RULES.parent.glob("tests/*.yml"))
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
@@ -45,7 +44,7 @@ def test_each_alert_points_at_its_runbook_entry_which_gives_its_severity():
 
 def test_the_rules_and_the_commands_agree_on_what_is_unhealthy():
     (spared,) = set(re.findall(r"reason!~[\"']([\w|]+)", RULES.read_text()))
-    assert set(Reason) - set(spared.split("|")) == UNHEALTHY_REASONS
+    assert set(Reason) - set(spared.split("|")) == UNHEALTHY
 
 
 def test_the_operator_gets_the_same_rules():

@@ -20,7 +20,7 @@ from tests.support.shop import SHOPPER, trained, write_orders
 from tests.support.topologies import Cluster, SentinelGroup
 from understudy import cli
 from understudy.channels import Credentials, open_channel
-from understudy.serving.listener import Listener
+from understudy.runtime.listener import Listener
 from understudy.store import records
 from understudy.store.connection import connected
 from understudy.store.follower import Follower

@@ -9,7 +9,7 @@ from tests.support.gateway import PATIENT, Gateway, ids, publish, reason
 from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port, understudy
 from tests.support.topologies import SERVICE, Cluster, SentinelGroup
-from understudy.jobs import floor
+from understudy.jobs import blocking, erasure, restore
 from understudy.store import history, keys, records, rollouts, shopper_events, versions
 from understudy.store.connection import connect, connected, on_first_use
 from understudy.store.follower import Follower
@@ -69,7 +69,7 @@ def test_a_publication_that_was_overtaken_changes_nothing(redis):
 
 def test_blocks_and_the_switch_are_followed(shared, redis):
     understudy("block", "A", "B", "--redis-url", shared.url)
-    floor.set_blocked(redis, "default", ["B"], False, "")
+    blocking.set_blocked(redis, "default", ["B"], False, "")
     records.write(redis, records.SWITCH, "default", records.OFF)
 
     shop = followed(Follower(lambda: redis, None))
@@ -93,7 +93,7 @@ def test_events_count_once_and_can_be_forgotten(redis):
     assert shopper_events.record(*call) == ([], [])
     stored = shopper_events.read_after(redis, keys.PURCHASES, b"0")
     assert [entry.product_id for _, entry in stored] == ["A"]
-    assert floor.forget(redis, "default", "u1", pseudonyms) == 2
+    assert erasure.forget(redis, "default", "u1", pseudonyms) == 2
 
 
 def test_rollout_tallies_add_up(redis):
@@ -112,7 +112,7 @@ def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
     follower.poll()
     assert list(follower.problems) == ["redis_emptied"]
 
-    floor.restore(redis, tmp_path)
+    restore.restore(redis, tmp_path)
 
     assert followed(follower).blocked == {"B"}
     assert versions.live_id(redis, versions.LISTS, "default") == live

@@ -2,9 +2,9 @@
 
 from tests.support.gateway import assortment
 from understudy.gateway.decision import Decider
-from understudy.gateway.fallback import Fallback
+from understudy.gateway.sources import Sources
 from understudy.gateway.titles import build_titles
-from understudy.gateway.vocabulary import CURRENT
+from understudy.outcomes import CURRENT
 from understudy.store.lists import Lists
 from understudy.store.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
@@ -46,7 +46,7 @@ def decider(model, shop=None, curated=(), model_timeout=0.05):
         pseudonyms=Pseudonyms(),
         models={CURRENT: model},
         choose_role=lambda *_: CURRENT,
-        fallback=Fallback(titles, {"default": curated}, 8 * DAY, lambda: NOW),
+        sources=Sources({"default": curated}, 8 * DAY, lambda: NOW),
         titles=titles,
         model_timeout=model_timeout,
         reserve=0.01,

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from understudy_models.bestsellers import rank, week_before
-from understudy_models.exports.catalog import current_catalog
+from understudy_models.exports.catalog_reader import current_catalog
 from understudy_models.exports.engine import duck_engine
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.orders import Orders

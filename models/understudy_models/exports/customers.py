@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from understudy_models.errors import UserError
 from understudy_models.exports.engine import Engine
+from understudy_models.exports.file_tables import Table, open_tables
 from understudy_models.exports.formats import WORDS, Schema
 from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.tables import Table, open_tables
 
 JOIN = "LEFT JOIN customer_map ON net.customer = export_id"
 # An id that the map lacks must not pass for the storefront's id of somebody else.

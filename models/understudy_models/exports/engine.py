@@ -9,7 +9,7 @@ import duckdb
 
 from understudy_models.errors import UserError
 from understudy_models.exports import dates, duck
-from understudy_models.exports.tables import Table
+from understudy_models.exports.file_tables import Table
 
 # Ways to read text, each slower than the one before and more forgiving.
 _STRICTLY, _PADDED, _ROW_BY_ROW = range(3)

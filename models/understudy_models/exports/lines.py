@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from understudy_models.exports import dates
 from understudy_models.exports.engine import Engine
+from understudy_models.exports.file_tables import Table
 from understudy_models.exports.ids import NULLS, ZERO_DECIMALS, went_through_numbers
 from understudy_models.exports.inputs import DAY
-from understudy_models.exports.tables import Table
 
 _OF_THE_ORDER = ("customer_id", "status", "cancelled_at")
 _OF_THE_LINE = ("order_id", "product_id", "quantity", "item_status", "event_type")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from understudy_models.exports.engine import Engine
-from understudy_models.exports.verdicts import says
+from understudy_models.exports.line_rules import says
 
 _LINE = "moment, order_id, customer, product, n"
 # Decimals of up to 18 digits are several times quicker than wider ones.

@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 
 from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
-from understudy_models.exports import customers, dates, lines, netting, verdicts
-from understudy_models.exports.account import Account, Source, Unreadable
+from understudy_models.exports import customers, dates, line_rules, lines, netting
 from understudy_models.exports.engine import Engine, OutOfMemory, Untidy
+from understudy_models.exports.file_tables import Table, open_tables
 from understudy_models.exports.formats import WORDS, Schema
 from understudy_models.exports.ids import clean_id, safe_to_show
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.latest import last_trading_day
 from understudy_models.exports.products import Products
-from understudy_models.exports.tables import Table, open_tables
+from understudy_models.exports.read_summary import Account, Source, Unreadable
 
 Result = TypeVar("Result")
 
@@ -70,7 +70,7 @@ class Orders:
         engine = self._engine
 
         def scan(raw: str) -> None:
-            judged = verdicts.judged(engine, raw, start, end, self._undoing)
+            judged = line_rules.judged(engine, raw, start, end, self._undoing)
             engine.keep("judged", netting.without_repeats(judged) if self._tables[1:] else judged)
 
         try:
@@ -152,7 +152,7 @@ class Orders:
             outside_window=counts["outside"],
             repeated=counts["repeated"],
             blank=counts["blank"],
-            unreadable=sum(counts[verdict] for verdict in verdicts.UNREADABLE),
+            unreadable=sum(counts[verdict] for verdict in line_rules.UNREADABLE),
             statuses_counted=_commonest(statuses[False], 20),
             statuses_cancelled=_commonest(statuses[True], 20),
         )
@@ -163,19 +163,19 @@ class Orders:
 
     def _unreadable(self, start: float, end: float) -> Iterable[Unreadable]:
         """A second pass, since numbering lines would keep the first from running in parallel."""
-        unreadable = f"verdict IN {tuple(verdicts.UNREADABLE)}"
+        unreadable = f"verdict IN {tuple(line_rules.UNREADABLE)}"
         for file, rows in self._engine.rows(
             f"SELECT file, sum(n) FROM judged GROUP BY file HAVING max({unreadable}) ORDER BY file"
         ):
             table = self._tables[file]
             numbered = self._lines.numbered(table, start, end)
-            judged = verdicts.judged(self._engine, numbered, start, end, self._undoing)
+            judged = line_rules.judged(self._engine, numbered, start, end, self._undoing)
             found = self._engine.rows(
                 f"SELECT n, verdict FROM ({judged}) WHERE {unreadable} ORDER BY n LIMIT {_EXAMPLES}"
             )
             numbers = table.line_numbers([ordinal for ordinal, _ in found], rows)
             for line, (_, verdict) in zip(numbers, found, strict=True):
-                yield Unreadable(table.name, line, verdicts.UNREADABLE[verdict])
+                yield Unreadable(table.name, line, line_rules.UNREADABLE[verdict])
 
     def _check_unreadable(self, account: Account) -> None:
         total, limit = account.lines - account.blank, self._inputs.max_unreadable

@@ -7,11 +7,11 @@ import numpy as np
 from understudy_models.assortment import Assortment
 from understudy_models.catalog import Catalog
 from understudy_models.errors import UserError
-from understudy_models.exports.account import Account
-from understudy_models.exports.catalog import current_catalog, note_catalog
+from understudy_models.exports.catalog_reader import current_catalog, note_catalog
 from understudy_models.exports.engine import DuckEngine, duck_engine
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.orders import Orders
+from understudy_models.exports.read_summary import Account
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import GUEST, Purchases
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from understudy_models.errors import UserError
 from understudy_models.exports import dates
-from understudy_models.exports.tables import Table
+from understudy_models.exports.file_tables import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -10,7 +10,7 @@ from understudy_models.purchases import GUEST
 from understudy_models.recommender.history import DAY, History, Matrix, fading
 from understudy_models.recommender.holdout import TOP, Case
 from understudy_models.recommender.neighbours import ease, gram
-from understudy_models.recommender.tables import Floats
+from understudy_models.recommender.trained_arrays import Floats
 
 BESTSELLERS = "weekly bestsellers"
 Rankings = list[list[int]]  # Numbered as in `Purchases`.

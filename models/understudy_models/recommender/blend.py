@@ -9,9 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from understudy_models.recommender.history import History
 from understudy_models.recommender.holdout import TOP, Case, ideal
-from understudy_models.recommender.scoring import Model
+from understudy_models.recommender.scoring import TrainedModel
 from understudy_models.recommender.signals import SIGNALS, signals
-from understudy_models.recommender.tables import Floats, Indices
+from understudy_models.recommender.trained_arrays import Floats, Indices
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
 _DEFAULT_IS_WORTH = 100  # Purchases.
@@ -31,7 +31,7 @@ class Example(NamedTuple):
         return list(self.products[np.argsort(-self.features @ weights)[:TOP]].tolist())
 
 
-def examples(model: Model, history: History, cases: Sequence[Case]) -> list[Example]:
+def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> list[Example]:
     made = []
     for case in cases:
         if candidates := model.candidates(case.query(history.purchases)):

@@ -6,7 +6,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from understudy_models.recommender.history import History, Matrix, fading
-from understudy_models.recommender.tables import ERAS, TASTE, TRAITS, WIDTH, Floats, Indices
+from understudy_models.recommender.trained_arrays import ERAS, TASTE, TRAITS, WIDTH, Floats, Indices
 
 _ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
 

@@ -24,8 +24,8 @@ import numpy as np
 from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.files import file_name, private_folder, write_whole
-from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.tables import Tables
+from understudy_models.recommender.scoring import TrainedModel
+from understudy_models.recommender.trained_arrays import Tables
 
 FORMAT = 1
 VERSIONS_KEPT = 5
@@ -33,7 +33,7 @@ _PREFIX = "reco_model_v"
 _NAME = re.compile(_PREFIX + r"\d+")
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class ModelManifest(msgspec.Struct, frozen=True):
     format: int
     name: str
     id: str  # Names start again from v1 in an emptied folder; ids never repeat.
@@ -65,7 +65,7 @@ def live_name(root: Path, store: str) -> str | None:
     return _name(tokens[-1]) if tokens else None
 
 
-def load(root: Path, store: str, token: str) -> Model:
+def load(root: Path, store: str, token: str) -> TrainedModel:
     """Checks every byte, then maps the arrays, so that processes share their memory."""
     try:
         version = root / file_name(store) / _name(token)
@@ -76,7 +76,7 @@ def load(root: Path, store: str, token: str) -> Model:
             raise ValueError(f"{damaged[0]} does not match its checksum")
         arrays = (np.load(version / f"{name}.npy", mmap_mode="r") for name in Tables._fields)
         has_catalog = "assortment.jsonl" in manifest.checksums
-        return Model(
+        return TrainedModel(
             Tables(*map(np.asarray, arrays)),
             msgspec.json.decode((version / "products.json").read_bytes(), type=list[str]),
             manifest.name,
@@ -91,7 +91,7 @@ def load(root: Path, store: str, token: str) -> Model:
         ) from None
 
 
-def load_last_good(root: Path, store: str) -> Model:
+def load_last_good(root: Path, store: str) -> TrainedModel:
     """The live model or, if that is damaged, the latest sound one that was live before it."""
     errors = []
     for token in reversed(_lineage(root / file_name(store))):
@@ -103,14 +103,14 @@ def load_last_good(root: Path, store: str) -> Model:
 
 
 def save(
-    root: Path, store: str, model: Model, about: dict[str, Any], by: str, *, make_live: bool
-) -> Manifest:
+    root: Path, store: str, model: TrainedModel, about: dict[str, Any], by: str, *, make_live: bool
+) -> ModelManifest:
     """Writes the store's next version, which exists either whole or not at all."""
     with _locked(private_folder(root / file_name(store))) as home:
         draft = home / ".draft"
         shutil.rmtree(draft, ignore_errors=True)  # Left by a run that was killed.
         _write_files(private_folder(draft), model)
-        manifest = Manifest(
+        manifest = ModelManifest(
             FORMAT,
             f"{_PREFIX}{max(map(_number, _versions(home)), default=0) + 1}",
             secrets.token_hex(8),
@@ -132,7 +132,7 @@ def save(
         return manifest
 
 
-def roll_back(root: Path, store: str, by: str, to: str | None = None) -> Manifest:
+def roll_back(root: Path, store: str, by: str, to: str | None = None) -> ModelManifest:
     """Makes `to` live, or else the version that was live before the live one."""
     home = root / file_name(store)
     if not home.is_dir():
@@ -152,7 +152,7 @@ def roll_back(root: Path, store: str, by: str, to: str | None = None) -> Manifes
         return target
 
 
-def kept(root: Path, store: str) -> list[Manifest]:
+def kept(root: Path, store: str) -> list[ModelManifest]:
     """Newest first, without those that cannot be read."""
     found = []
     for version in _versions(root / file_name(store)):
@@ -170,7 +170,7 @@ def history(root: Path, store: str) -> list[Change]:
     return changes
 
 
-def _write_files(draft: Path, model: Model) -> None:
+def _write_files(draft: Path, model: TrainedModel) -> None:
     for name, array in model.tables._asdict().items():
         descriptor = os.open(draft / f"{name}.npy", os.O_WRONLY | os.O_CREAT, 0o600)
         with os.fdopen(descriptor, "wb") as file:
@@ -194,8 +194,8 @@ def _checksums(version: Path) -> dict[str, int]:
     return checksums
 
 
-def _manifest(version: Path) -> Manifest:
-    manifest = msgspec.json.decode((version / "manifest.json").read_bytes(), type=Manifest)
+def _manifest(version: Path) -> ModelManifest:
+    manifest = msgspec.json.decode((version / "manifest.json").read_bytes(), type=ModelManifest)
     if manifest.format != FORMAT:
         raise ValueError(f"it has format {manifest.format}, and this Understudy reads {FORMAT}")
     return manifest

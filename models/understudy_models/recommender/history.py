@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from understudy_models.purchases import GUEST, Purchases
-from understudy_models.recommender.tables import Floats
+from understudy_models.recommender.trained_arrays import Floats
 
 DAY = 86_400
 Matrix = Any  # scipy's `csr_array`, which has no type information.

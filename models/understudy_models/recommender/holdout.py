@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.purchases import GUEST, Purchases
-from understudy_models.recommender.scoring import Query
-from understudy_models.recommender.tables import Indices
+from understudy_models.recommender.scoring import ScoringQuery
+from understudy_models.recommender.trained_arrays import Indices
 
 TOP = 10
 _DISCOUNT = 1 / np.log2(np.arange(TOP) + 2)
@@ -24,10 +24,12 @@ class Case(NamedTuple):
     given: list[int]  # What the shopper had bought, or what is in the cart.
     truth: set[int]
 
-    def query(self, purchases: Purchases) -> Query:
+    def query(self, purchases: Purchases) -> ScoringQuery:
         if self.shopper == GUEST:
-            return Query(None, self.placement, [purchases.product_ids[i] for i in self.given], TOP)
-        return Query(int(purchases.pseudonyms[self.shopper]), self.placement, (), TOP)
+            return ScoringQuery(
+                None, self.placement, [purchases.product_ids[i] for i in self.given], TOP
+            )
+        return ScoringQuery(int(purchases.pseudonyms[self.shopper]), self.placement, (), TOP)
 
 
 class Estimate(NamedTuple):

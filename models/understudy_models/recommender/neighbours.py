@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from understudy_models.recommender.history import Matrix
-from understudy_models.recommender.tables import Floats, Indices
+from understudy_models.recommender.trained_arrays import Floats, Indices
 
 HEAD = 5000
 NEIGHBOURS = 100

@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from understudy_models.purchases import Purchases
 from understudy_models.recommender.history import History, Matrix, fading
 from understudy_models.recommender.neighbours import as_matrix
-from understudy_models.recommender.tables import TASTE, TRAITS, Floats, Indices, Tables
+from understudy_models.recommender.trained_arrays import TASTE, TRAITS, Floats, Indices, Tables
 
 _FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
 _MOST_PAIRS = 150_000

@@ -10,18 +10,18 @@ from understudy_models.assortment import Assortment
 from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.recommender.shortlists import Mask, Shortlist, Shortlists, Wanted
 from understudy_models.recommender.signals import signals
-from understudy_models.recommender.tables import Floats, Indices, Tables
+from understudy_models.recommender.trained_arrays import Floats, Indices, Tables
 
 _NONE = np.empty(0, np.intp)
 
 
-class Query(NamedTuple):
+class ScoringQuery(NamedTuple):
     shopper: int | None  # A pseudonym; None for a guest.
     placement: str
     product_ids: Sequence[str]
     count: int  # type: ignore[assignment]
     exclude: Sequence[str] = ()
-    allowed: Mask | None = None  # Over `Model.product_ids`. Reuse it, and never change it.
+    allowed: Mask | None = None  # Over `TrainedModel.product_ids`. Reuse it, and never change it.
     viewed: Sequence[str] = ()  # Recent views, cart adds and clicks, oldest first.
     bought: Sequence[str] = ()  # Purchases since training, oldest first.
 
@@ -40,7 +40,7 @@ class Candidates(NamedTuple):
     wanted: Wanted
 
 
-class Model:
+class TrainedModel:
     def __init__(
         self,
         tables: Tables,
@@ -56,11 +56,11 @@ class Model:
         self._numbers = {product_id: i for i, product_id in enumerate(product_ids)}
         self._shortlists = Shortlists(tables)
 
-    def recommend(self, queries: Sequence[Query]) -> list[Result]:
+    def recommend(self, queries: Sequence[ScoringQuery]) -> list[Result]:
         """Safe to call from several threads at once."""
         return [self._buy_again(q) if q.placement == BUY_AGAIN else self._rank(q) for q in queries]
 
-    def candidates(self, query: Query) -> Candidates | None:
+    def candidates(self, query: ScoringQuery) -> Candidates | None:
         """None where there is no evidence. Training fits the blends on these very shortlists."""
         t, cart = self.tables, self._known(query.product_ids)
         owned, excluded = t.bought[:0], self._excluded(query)
@@ -80,7 +80,7 @@ class Model:
                 return Candidates(RELATED, found, blend, wanted)
         return None
 
-    def _rank(self, query: Query) -> Result:
+    def _rank(self, query: ScoringQuery) -> Result:
         candidates = self.candidates(query)
         if candidates is None:
             return Result(query.placement, [], [], True)
@@ -97,7 +97,7 @@ class Model:
         best = scores.argsort()[::-1][: query.count]
         return self._result(placement, products[best], scores[best])
 
-    def _buy_again(self, query: Query) -> Result:
+    def _buy_again(self, query: ScoringQuery) -> Result:
         span = self.tables.history(self._shopper(query))
         products, scores = self.tables.bought[span], self.tables.again[span]
         if fresh := self._known(query.bought):
@@ -115,7 +115,7 @@ class Model:
             products, scores = products[kept], scores[kept]
         return self._result(BUY_AGAIN, products[: query.count], scores[: query.count])
 
-    def _shopper(self, query: Query) -> int | None:
+    def _shopper(self, query: ScoringQuery) -> int | None:
         if query.shopper is None:
             return None
         pseudonyms, pseudonym = self.tables.pseudonyms, np.uint64(query.shopper)
@@ -128,7 +128,7 @@ class Model:
             return []
         return [i for i in map(self._numbers.get, dict.fromkeys(reversed(ids))) if i is not None]
 
-    def _excluded(self, query: Query) -> Indices:
+    def _excluded(self, query: ScoringQuery) -> Indices:
         """Unlike `_known`, it has no loop in Python: there can be a thousand."""
         if not (ids := (*query.product_ids, *query.exclude)):
             return _NONE

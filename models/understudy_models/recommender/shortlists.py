@@ -11,7 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from understudy_models.recommender.tables import TASTE, TRAITS, WIDTH, Floats, Indices, Tables
+from understudy_models.recommender.trained_arrays import (
+    TASTE,
+    TRAITS,
+    WIDTH,
+    Floats,
+    Indices,
+    Tables,
+)
 
 _LENGTH = 160
 _IN_DEMAND = 48  # So many of the products most in demand compete even with no affinity.

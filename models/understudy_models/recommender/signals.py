@@ -3,7 +3,7 @@
 import numpy as np
 
 from understudy_models.recommender.shortlists import Shortlist
-from understudy_models.recommender.tables import ERAS, TASTE, TRAITS, WIDTH, Floats
+from understudy_models.recommender.trained_arrays import ERAS, TASTE, TRAITS, WIDTH, Floats
 
 # With the weights for a shop that has too few returning shoppers to learn from.
 SIGNALS = {

@@ -19,8 +19,8 @@ from understudy_models.recommender import baselines, blend, features, holdout, r
 from understudy_models.recommender.history import History, select, trading_age
 from understudy_models.recommender.holdout import Estimate, Values
 from understudy_models.recommender.neighbours import Affinity
-from understudy_models.recommender.scoring import Model
-from understudy_models.recommender.tables import Indices, Tables
+from understudy_models.recommender.scoring import TrainedModel
+from understudy_models.recommender.trained_arrays import Indices, Tables
 from understudy_models.recommender.tuning import Settings
 
 _REHEARSALS = 4
@@ -45,7 +45,7 @@ class Check(NamedTuple):
 
 
 class Trained(NamedTuple):
-    model: Model
+    model: TrainedModel
     settings: dict[str, Settings]
     check: Check | None  # None where too few shoppers came back.
 
@@ -97,7 +97,7 @@ def _rehearse(
             settings[RELATED] = tuning.choose(history, carts)
         progress(f"Rehearsing on held-out weeks, {i + 1} of {len(windows)}")
         shoppers = np.array([case.shopper for case in cases], np.intp)
-        model = Model(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
+        model = TrainedModel(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
         lessons.for_you.append(blend.examples(model, history, cases))
         related = blend.examples(model, history, singles + carts)
         lessons.product.append([example for example in related if len(example.case.given) == 1])
@@ -150,7 +150,9 @@ def _habits(history: History, settings: dict[str, Settings], tables: Tables) -> 
     return repeats.Habits(history, features.profiles(history, settings[FOR_YOU].half_life), tables)
 
 
-def _final_model(history: History, settings: dict[str, Settings], lessons: _Lessons) -> Model:
+def _final_model(
+    history: History, settings: dict[str, Settings], lessons: _Lessons
+) -> TrainedModel:
     shoppers = np.flatnonzero(history.breadth[: len(history.purchases.pseudonyms)])
     tables = _tables(history, shoppers, settings)
     pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
@@ -165,7 +167,7 @@ def _final_model(history: History, settings: dict[str, Settings], lessons: _Less
         product_blend=blend.fit(lessons.product),
         cart_blend=blend.fit(lessons.cart),
     )
-    return Model(learned, history.product_ids)
+    return TrainedModel(learned, history.product_ids)
 
 
 def _check(lessons: _Lessons) -> Check | None:

@@ -10,18 +10,19 @@ import click
 
 from understudy.cli import (
     bestsellers,
-    catalog,
-    floor,
+    catalog_commands,
+    controls,
     model,
     recommend,
     report,
     rollout,
     serve,
+    shoppers,
     status,
     up,
 )
 from understudy.cli.config_file import read_levels
-from understudy.cli.options import printable
+from understudy.terminal import printable
 from understudy_models.errors import UserError
 
 
@@ -61,7 +62,19 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
 
 
 model.model.add_command(serve.serve_model)
-for _module in (bestsellers, catalog, floor, model, recommend, report, rollout, serve, status, up):
+for _module in (
+    bestsellers,
+    catalog_commands,
+    controls,
+    model,
+    recommend,
+    report,
+    rollout,
+    serve,
+    shoppers,
+    status,
+    up,
+):
     for _command in _module.COMMANDS:
         _register(understudy, _command, [])
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from understudy.cli import options
-from understudy.cli.inputs import approve, dry_run, order_inputs, print_account, say
+from understudy.cli.inputs import approve, dry_run, order_inputs, print_account
+from understudy.terminal import say
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
 

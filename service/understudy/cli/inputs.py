@@ -4,19 +4,19 @@ import codecs
 import functools
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from understudy.cli.options import group_of, printable, setting
+from understudy.cli.options import group_of, setting, take
+from understudy.terminal import say
 from understudy_models.exports.inputs import DATE_ORDERS, Inputs
 
 if TYPE_CHECKING:
-    from understudy_models.exports.account import Account, Source
+    from understudy_models.exports.read_summary import Account, Source
 
 PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
@@ -79,9 +79,9 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gather(**values: Any) -> None:
-        given = {f.name: values.pop(f.name) for f in fields(Inputs) if f.name in values}
+        inputs = take(Inputs, values)
         with _unwinding_on_sigterm():
-            command(inputs=Inputs(**given), **values)
+            command(inputs=inputs, **values)
 
     return gather
 
@@ -125,11 +125,6 @@ order_inputs = group_of(
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
-
-
-def say(lines: Iterable[str], *, err: bool = False) -> None:
-    for line in lines:
-        click.echo(printable(line), err=err)
 
 
 def source_in_words(source: "Source") -> list[str]:

@@ -3,13 +3,12 @@
 import importlib.util
 import math
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
-from understudy.cli.options import Function, group_of, setting
+from understudy.cli.options import Function, group_of, setting, take
 from understudy_models.errors import UserError
 
 PORT = click.IntRange(0, 65535)
@@ -61,10 +60,10 @@ def listener_options(port: int, metrics_port: int | None) -> Callable[[Function]
 
 def run_server(target: str, options: dict[str, Any], settings: Callable[..., object]) -> None:
     """`settings` receives the options that are not the listener's."""
-    from understudy.serving.listener import Listener
-    from understudy.serving.supervisor import supervise
+    from understudy.runtime.listener import Listener
+    from understudy.runtime.supervisor import supervise
 
-    listener = Listener(**{field.name: options.pop(field.name) for field in fields(Listener)})
+    listener = take(Listener, options)
     if listener.otlp_endpoint:
         if not listener.otlp_endpoint.startswith(("http://", "https://")):
             raise UserError("--otlp-endpoint must begin with http:// or https://")

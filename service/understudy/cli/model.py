@@ -11,8 +11,9 @@ import click
 import msgspec
 
 from understudy.cli import options
-from understudy.cli.inputs import order_inputs, print_account, say
+from understudy.cli.inputs import order_inputs, print_account
 from understudy.cli.options import print_json, setting
+from understudy.terminal import say
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
 from understudy_models.files import private_folder

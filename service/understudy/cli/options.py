@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable
+from inspect import signature
 from typing import Any, TypeVar
 
 import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_Settings = TypeVar("_Settings")
 
 
 class Json(click.ParamType[Any]):
@@ -44,6 +46,11 @@ def group_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function
     return decorate
 
 
+def take(kind: Callable[..., _Settings], given: dict[str, Any]) -> _Settings:
+    """Builds `kind` from the options named after its fields, and removes those from `given`."""
+    return kind(**{name: given.pop(name) for name in signature(kind).parameters if name in given})
+
+
 def _store_name(_context: click.Context, _option: click.Parameter, name: str) -> str:
     if len(name.encode(errors="replace")) > 64:
         raise click.BadParameter("a store's name is at most 64 bytes")
@@ -68,8 +75,3 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 def print_json(report: object) -> None:
     click.echo(json.dumps(report, ensure_ascii=False, default=str))
-
-
-def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot drive the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

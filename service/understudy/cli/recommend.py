@@ -1,20 +1,15 @@
 """`understudy recommend`: one call, printed for a person."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from understudy.cli import options
-from understudy.cli.inputs import say
 from understudy.cli.listening import FILE, Number
 from understudy.cli.options import setting
+from understudy.terminal import say
 from understudy_models.errors import UserError
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from understudy.client import Answer
 
 
 @click.command()
@@ -55,9 +50,10 @@ def recommend(
     import grpc
     from google.protobuf.json_format import MessageToDict
 
+    from understudy.answer_text import in_words
     from understudy.channels import Credentials, open_channel
     from understudy.client import Answer
-    from understudy.serving.listener import check_token
+    from understudy.runtime.listener import check_token
     from understudy.v1.recommendation_pb2 import RecommendRequest
     from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
 
@@ -91,21 +87,6 @@ def recommend(
     else:
         answer = Answer.of(response)
         say([*in_words(answer, {}), f"request_id: {answer.request_id}"])
-
-
-def in_words(answer: "Answer", names: "Mapping[str, str]") -> list[str]:
-    facts = [f"source: {answer.source}"]
-    if answer.fallback_reason:
-        facts.append(f"reason: {answer.fallback_reason}")
-    if answer.list_as_of:
-        facts.append(f"week to {answer.list_as_of:%Y-%m-%d %H:%M} UTC{', stale' * answer.stale}")
-    lines = [f"{answer.title or 'Nothing to show'}  ({', '.join(facts)})"]
-    width = max(map(len, answer.product_ids), default=0)
-    for place, product_id in enumerate(answer.product_ids):
-        score = f"  {answer.scores[place]:7.3f}" if answer.scores else ""
-        line = f"{place + 1:4}. {product_id:{width}}{score}  {names.get(product_id, '')}"
-        lines.append(line.rstrip())
-    return lines
 
 
 COMMANDS: list[click.Command] = [recommend]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from understudy.cli import options
-from understudy.cli.inputs import say
 from understudy.cli.options import setting
+from understudy.terminal import say
 from understudy_models.exports.inputs import Inputs
 
 if TYPE_CHECKING:

@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from understudy.cli import options
-from understudy.cli.floor import point_out_unknown_store
+from understudy.cli.controls import point_out_unknown_store
 from understudy.cli.listening import Number
-from understudy.cli.options import group_of, printable
+from understudy.cli.options import group_of
+from understudy.terminal import printable
 
 _place = group_of(options.redis_url, options.store)
 

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from understudy.cli import options
-from understudy.cli.listening import FILE, Number, listener_options, run_server, stale_after_days
-from understudy.cli.options import Json, setting
+from understudy.cli.listening import Number, listener_options, run_server, stale_after_days
+from understudy.cli.model_options import model_options
+from understudy.cli.options import Json, setting, take
 from understudy.store.configured import ConfiguredFloor
 from understudy.urls import without_secrets
 from understudy_models.errors import UserError
@@ -28,29 +29,8 @@ _IDS = Json(list[str | int])
     help="Keeps the last good copy.  [default: one per Redis URL in ~/.local/state/understudy]",
 )
 @options.user_key
-@setting(
-    "--model-url",
-    default="grpc://127.0.0.1:50052",
-    show_default=False,
-    help="grpc://, grpcs://, http:// or https://.  [default: grpc://127.0.0.1:50052]",
-)
-@setting("--model-name", default="", help="The `source` of its answers.  [default: its own name]")
-@setting("--model-timeout-ms", type=Number(1, 60_000), default=50, help="The longest wait for it.")
-@setting("--model-token", default="", show_default=False, help="A bearer token to send it.")
-@setting("--model-ca", type=FILE, help="The CA that signed the models' certificates.")
-@setting("--model-cert", type=FILE, help="A client certificate to show the models.")
-@setting("--model-key", type=FILE, help="Its key.")
-@setting("--candidate-url", show_default=False, help="A second model, for `understudy rollout`.")
-@setting("--candidate-name", default="candidate", help="The `source` of its answers.")
-@setting("--candidate-token", default="", show_default=False, help="A bearer token to send it.")
+@model_options
 @setting("--reserve-ms", type=Number(0), default=10, help="Kept from the deadline for answering.")
-@setting(
-    "--max-waiting",
-    type=click.IntRange(1, 4096),
-    default=96,
-    help="Requests per worker that may wait for a model; more are `overloaded`.",
-)
-@setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes.")
 @stale_after_days
 @setting("--ready-timeout", type=Number(0, 600), default=3, help="Seconds to wait for a list.")
 @setting("--default-locale", default="en", help="For requests whose locale has no titles.")
@@ -100,7 +80,8 @@ def _gateway_settings(
     state_dir: Path | None,
     **rest: Any,
 ) -> object:
-    from understudy.gateway.settings import Settings
+    from understudy.gateway.settings import GatewaySettings
+    from understudy.model_client.settings import ModelSettings
 
     def fixed(name: str) -> bool:
         return context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT_MAP
@@ -113,7 +94,8 @@ def _gateway_settings(
         raise UserError(f"--state-dir {state_dir}: {error.strerror}") from None
     if not os.access(state_dir, os.W_OK | os.X_OK):
         raise UserError(f"--state-dir {state_dir} is not writable")
-    settings = Settings(
+    settings = GatewaySettings(
+        models=take(ModelSettings, rest),
         state_dir=state_dir,
         curated=curated if isinstance(curated, dict) else {"default": curated},
         read_floor=partial(_read_floor, context.meta.get("config"), at_start),

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from understudy.cli import options
-from understudy.cli.inputs import say
 from understudy.cli.listening import Number, stale_after_days
 from understudy.cli.options import setting
+from understudy.terminal import say
 
 if TYPE_CHECKING:
     from understudy.jobs.status.findings import Finding, Undo

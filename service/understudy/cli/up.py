@@ -29,9 +29,9 @@ def up(**given: Any) -> None:
 
     Without ORDERS, it makes up a sample shop.
     """
-    from understudy.up.run import Settings, run
+    from understudy.up.run import UpSettings, run
 
-    settings = Settings(**given)
+    settings = UpSettings(**given)
     if not settings.inputs.orders and (settings.inputs.catalog or settings.inputs.customer_map):
         raise click.UsageError("--catalog and --customer-map need ORDERS")
     run(settings)

@@ -1,30 +1,35 @@
 """Whether a candidate is clearly worse than the current model."""
 
+from collections.abc import Set
 from math import sqrt
+from typing import NamedTuple
 
-from understudy.gateway.vocabulary import CANDIDATE, PERSONAL, ROLES, Reason
+from understudy.outcomes import CANDIDATE, CURRENT, MODEL_FAULTS, PERSONAL, Reason
 from understudy.store.rollouts import Tally
 
-# `overloaded` is the gateway's trouble, so it counts neither for nor against a model.
-MODEL_FAULTS = (
-    Reason.TIMEOUT,
-    Reason.MODEL_ERROR,
-    Reason.RATE_LIMITED,
-    Reason.EMPTY_OUTPUT,
-    Reason.INVALID_OUTPUT,
-    Reason.REJECTED,
-    Reason.CIRCUIT_OPEN,
-)
 FEWEST_REQUESTS = 50
 FEWEST_FAILED_CALLS = 12
 MARGIN = 0.05
 _Z = 3.3  # 99.9%, since the question is asked every second.
+_CALL_FAULTS = MODEL_FAULTS - {Reason.CIRCUIT_OPEN}
 
 
-def faults_and_total(tally: Tally, role: str, when_called: bool = False) -> tuple[int, int]:
-    faults = sum(tally[role, reason] for reason in MODEL_FAULTS)
-    faults -= tally[role, Reason.CIRCUIT_OPEN] if when_called else 0
-    return faults, faults + tally[role, PERSONAL] + tally[role, Reason.COLD_START]
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+
+class Failures(NamedTuple):
+    failed: int
+    total: int
+
+    def clearly_more_than(self, other: "Failures") -> bool:
+        return wilson_interval(*self, _Z).low > wilson_interval(*other, _Z).high + MARGIN
+
+
+def failures(tally: Tally, role: str, faults: Set[Reason] = MODEL_FAULTS) -> Failures:
+    failed = sum(tally[role, reason] for reason in faults)
+    return Failures(failed, failed + tally[role, PERSONAL] + tally[role, Reason.COLD_START])
 
 
 def why_worse(tally: Tally) -> str | None:
@@ -33,21 +38,25 @@ def why_worse(tally: Tally) -> str | None:
     With them, the busier of two equally flaky models looks worse, since its breaker opens more.
     Without them, the quieter of two dead models does, since both get the same number of probes.
     """
-    current, candidate = (faults_and_total(tally, role) for role in ROLES)
-    called = [faults_and_total(tally, role, when_called=True) for role in ROLES]
-    if candidate[1] < FEWEST_REQUESTS or called[1][0] < FEWEST_FAILED_CALLS or not called[0][1]:
+    current, candidate = failures(tally, CURRENT), failures(tally, CANDIDATE)
+    current_calls = failures(tally, CURRENT, _CALL_FAULTS)
+    candidate_calls = failures(tally, CANDIDATE, _CALL_FAULTS)
+    if not (
+        candidate.total >= FEWEST_REQUESTS
+        and candidate_calls.failed >= FEWEST_FAILED_CALLS
+        and current_calls.total
+        and candidate.clearly_more_than(current)
+        and candidate_calls.clearly_more_than(current_calls)
+    ):
         return None
-    for better, worse in ((current, candidate), called):
-        if wilson_interval(*worse, _Z)[0] <= wilson_interval(*better, _Z)[1] + MARGIN:
-            return None
-    commonest = max(MODEL_FAULTS[:-1], key=lambda reason: tally[CANDIDATE, reason])
+    commonest = max(sorted(_CALL_FAULTS), key=lambda reason: tally[CANDIDATE, reason])
     return (
-        f"the candidate failed {candidate[0]} of {candidate[1]} requests (mostly by {commonest}), "
-        f"the current model {current[0]} of {current[1]}"
+        f"the candidate failed {candidate.failed} of {candidate.total} requests (mostly by "
+        f"{commonest}), the current model {current.failed} of {current.total}"
     )
 
 
-def wilson_interval(hits: float, trials: float, z: float) -> tuple[float, float]:
+def wilson_interval(hits: float, trials: float, z: float) -> Interval:
     spread = z * sqrt(hits * (trials - hits) / trials + z * z / 4)
     centre, scale = hits + z * z / 2, trials + z * z
-    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+    return Interval(max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale))

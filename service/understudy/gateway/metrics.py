@@ -4,18 +4,11 @@ from itertools import product
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from understudy.gateway.vocabulary import FALLBACK_SOURCES, PERSONAL, ROLES, Reason, Verdict
+from understudy.cohorts import COHORTS, OUTCOMES, Cohort
+from understudy.outcomes import FALLBACK_SOURCES, ROLES, Reason, Verdict
 from understudy.store.shopper_events import TYPES
-from understudy_models.placements import PLACEMENTS
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
-_COHORT = ("placement", "shopper", "model", "outcome")
-COLD_START, UNHEALTHY, NOT_ASKED = "cold_start", "unhealthy", "not_asked"
-COHORTS = [
-    (placement, shopper, *result)
-    for placement, shopper in product(PLACEMENTS, ("guest", "signed_in"))
-    for result in [*product(ROLES, (PERSONAL, COLD_START, UNHEALTHY)), ("none", NOT_ASKED)]
-]
 
 
 def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[str, ...], Counter]:
@@ -24,8 +17,8 @@ def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[st
     return {values: counter.labels(*values) for values in product(*labels.values())}
 
 
-def _by_cohort(name: str, about: str) -> dict[tuple[str, ...], Counter]:
-    counter = Counter(f"understudy_{name}", about, _COHORT)
+def _by_cohort(name: str, about: str) -> dict[Cohort, Counter]:
+    counter = Counter(f"understudy_{name}", about, Cohort._fields)
     return {cohort: counter.labels(*cohort) for cohort in COHORTS}
 
 
@@ -49,7 +42,7 @@ copies = _counters(
     "copied_widgets",
     "Copies given to the model that the shopper did not see, during a rollout.",
     model=ROLES,
-    outcome=(PERSONAL, COLD_START, UNHEALTHY),
+    outcome=OUTCOMES,
 )
 events = _counters("events", "Shoppers' events recorded, retries aside.", type=TYPES)
 errors = _counters(

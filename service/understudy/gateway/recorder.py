@@ -7,14 +7,18 @@ from threading import BoundedSemaphore
 from redis import Redis
 
 from understudy.gateway import metrics
-from understudy.gateway.telemetry import count_click
-from understudy.serving.threads import waiting
+from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
+from understudy.gateway.request_ids import RequestIds
+from understudy.runtime.threads import waiting
 from understudy.store import shopper_events
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.snapshot import Snapshot
+from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.pseudonyms import Pseudonyms
 
+MAX_EVENTS = 100
 MOST_WAITING = 48  # Each holds a thread, and a frozen Redis must not pile them up.
+_EVENT_TYPES = {pb.EventType.Value(f"EVENT_TYPE_{t.upper()}"): t for t in shopper_events.TYPES}
 
 
 class NotStored(Exception):
@@ -26,6 +30,7 @@ class Recorder:
         self, redis: Callable[[], Redis], snapshot: Callable[[], Snapshot], pseudonyms: Pseudonyms
     ) -> None:
         self._redis, self._snapshot, self._pseudonyms = redis, snapshot, pseudonyms
+        self._request_ids = RequestIds(pseudonyms)
         self._room = BoundedSemaphore(MOST_WAITING)
 
     def record(self, store: str, user_id: str, events: Sequence[shopper_events.Event]) -> int:
@@ -48,5 +53,30 @@ class Recorder:
         for event in new:
             metrics.events[event.type,].inc()
         for request_id in clicked:
-            count_click(request_id)
+            if cohort := self._request_ids.cohort_of(request_id):
+                metrics.clicked_widgets[cohort].inc()
         return len(new)
+
+
+def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, list[shopper_events.Event]]:
+    """The store, the shopper (empty if nothing may be kept of them) and the events."""
+    if not 1 <= len(request.events) <= MAX_EVENTS:
+        raise Malformed(f"events must hold 1 to {MAX_EVENTS} entries")
+    events = []
+    for index, event in enumerate(request.events):
+        kind = _EVENT_TYPES.get(event.type)
+        if kind is None:
+            raise Malformed(f"events[{index}].type must be set to a known type")
+        if not event.product_id:
+            raise Malformed(f"events[{index}].product_id is required")
+        if kind == shopper_events.CLICK and not event.request_id:
+            raise Malformed(f"events[{index}].request_id is required for a click")
+        names = ("product_id", "request_id", "event_id")
+        texts = (check_text(f"events[{index}].{name}", getattr(event, name)) for name in names)
+        events.append(shopper_events.Event(kind, *texts))
+    user_id = check_text("user_id", request.user_id)
+    return (
+        check_text("store", request.store, MAX_STORE_BYTES) or "default",
+        "" if request.opt_out else user_id,
+        events,
+    )

@@ -8,12 +8,13 @@ from threading import Lock
 
 from redis import Redis
 
-from understudy.gateway.comparison import MODEL_FAULTS, why_worse
+from understudy.gateway.comparison import why_worse
 from understudy.gateway.decision import Decider
-from understudy.gateway.telemetry import count_copy
-from understudy.gateway.vocabulary import CANDIDATE, CURRENT, PERSONAL, Answer, Page, Reason
-from understudy.serving.event_log import EventLog
-from understudy.serving.threads import Pool
+from understudy.gateway.pages import Page, Served, Shelf
+from understudy.gateway.telemetry import count_copies
+from understudy.outcomes import CANDIDATE, CURRENT, MODEL_FAULTS, PERSONAL, Reason
+from understudy.runtime.event_log import EventLog
+from understudy.runtime.threads import Pool
 from understudy.store import records, rollouts
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.rollouts import Rollout, Tally
@@ -24,11 +25,13 @@ _MOST_COPIES = 8  # Being worked on. While any more are queued, further ones are
 _LEAST_PERCENT = 5
 
 
-def role_chooser(candidate: str, pseudonym: Callable[[str], int]) -> Callable[[Shop, str], str]:
+def role_chooser(
+    candidate: str | None, pseudonym: Callable[[str], int]
+) -> Callable[[Shop, str], str]:
     """A shopper's place in line is fixed, so all replicas agree and a larger share keeps them."""
 
     def choose(shop: Shop, user_id: str) -> str:
-        if not shop.rollout.applies_to(candidate):
+        if not (candidate and shop.rollout.applies_to(candidate)):
             return CURRENT
         place = pseudonym(user_id) % 10_000 if user_id else 9_999  # Guests come last.
         return CANDIDATE if place < shop.rollout.percent * 100 else CURRENT
@@ -50,13 +53,14 @@ class RolloutWatch:
         self._lock = Lock()
         self._unsent: dict[tuple[str, float], Tally] = defaultdict(Tally)
 
-    def observe(self, page: Page, answers: Sequence[Answer], time_left: float) -> None:
-        """Called once the shopper's answers are decided, and waits for nothing."""
+    def observe(self, served: Served) -> None:
+        """Runs on the request's thread, so it waits for nothing."""
+        page, shelves, time_left = served.page, served.shelves, served.time_left
         rollout = self._snapshot().shop(page.store).rollout
-        asked = next((answer for answer in answers if answer.role), None)
+        asked = next((shelf for shelf in shelves if shelf.role), None)
         if asked is None or not rollout.applies_to(self._candidate):
             return
-        self._count(page.store, rollout, answers)
+        self._count(page.store, rollout, shelves)
         if asked.reason is Reason.OVERLOADED or self._copying.queued:
             return
         if asked.role == CURRENT:
@@ -95,17 +99,16 @@ class RolloutWatch:
 
     def _copy(self, role: str, page: Page, time_left: float, rollout: Rollout) -> None:
         try:
-            answers = self._copy_to[role].answer(page, time_left)
+            shelves = self._copy_to[role].decide(page, time_left)
         except Exception as error:
             self._log.emit_bug(error)
             return
-        self._count(page.store, rollout, answers)
-        for answer in answers:
-            count_copy(answer)
+        self._count(page.store, rollout, shelves)
+        count_copies(shelves)
 
-    def _count(self, store: str, rollout: Rollout, answers: Sequence[Answer]) -> None:
+    def _count(self, store: str, rollout: Rollout, shelves: Sequence[Shelf]) -> None:
         """A page counts once, by its worst widget, since its widgets fail together."""
-        asked = [(answer.role, answer.reason or PERSONAL) for answer in answers if answer.role]
+        asked = [(shelf.role, shelf.reason or PERSONAL) for shelf in shelves if shelf.role]
         if asked:
             worst = max(asked, key=lambda outcome: outcome[1] in MODEL_FAULTS)
             with self._lock:

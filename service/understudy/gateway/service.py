@@ -1,92 +1,68 @@
-"""RecommendationService: the gRPC face of the decision."""
+"""RecommendationService's calls, as protobuf messages in and out."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import grpc
 
-from understudy.gateway import messages, metrics
-from understudy.gateway.decision import Decider
-from understudy.gateway.recorder import NotStored, Recorder
-from understudy.gateway.rollout import RolloutWatch
-from understudy.gateway.telemetry import Telemetry
-from understudy.gateway.vocabulary import NOTHING, Answer, Page, Reason
-from understudy.serving.event_log import EventLog
+from understudy.gateway import metrics
+from understudy.gateway.decision import Recommender
+from understudy.gateway.limits import MAX_WIDGETS, Malformed
+from understudy.gateway.messages import read_page, write_shelf
+from understudy.gateway.pages import Page, Shelf
+from understudy.gateway.recorder import NotStored, Recorder, read_events
 from understudy.store.shopper_events import WrongUserKey
 from understudy.v1 import recommendation_pb2 as pb
 
-_Request = TypeVar("_Request")
-_Read = TypeVar("_Read")
-
 
 @dataclass(frozen=True)
-class Service:
-    decider: Decider
-    telemetry: Telemetry
+class RecommendationService:
+    recommender: Recommender
     recorder: Recorder
-    rollout: RolloutWatch | None
-    log: EventLog
+    on_bug: Callable[[Exception], None]
 
     def Recommend(
         self, request: pb.RecommendRequest, context: grpc.ServicerContext
     ) -> pb.RecommendResponse:
         response = pb.RecommendResponse()
-        page = _checked(messages.read_request, request, context)
-        self._answer(page, context, lambda: response)
+        (shelf,) = self._shelves(read_page(request, [request]), context, in_batch=False)
+        write_shelf(response, shelf)
         return response
 
     def BatchRecommend(
         self, request: pb.BatchRecommendRequest, context: grpc.ServicerContext
     ) -> pb.BatchRecommendResponse:
         response = pb.BatchRecommendResponse()
-        self._answer(_checked(messages.read_batch, request, context), context, response.widgets.add)
+        page = read_page(request, request.widgets[: MAX_WIDGETS + 1])  # Enough to refuse it.
+        for shelf in self._shelves(page, context, in_batch=True):
+            write_shelf(response.widgets.add(), shelf)
         return response
 
     def RecordEvents(
         self, request: pb.RecordEventsRequest, context: grpc.ServicerContext
     ) -> pb.RecordEventsResponse:
-        store, user_id, events = _checked(messages.read_events, request, context)
         try:
-            return pb.RecordEventsResponse(recorded=self.recorder.record(store, user_id, events))
+            return pb.RecordEventsResponse(recorded=self.recorder.record(*read_events(request)))
+        except Malformed as error:
+            _abort(context, "invalid_argument", grpc.StatusCode.INVALID_ARGUMENT, str(error))
         except WrongUserKey as error:
             _abort(context, "events_not_stored", grpc.StatusCode.FAILED_PRECONDITION, str(error))
         except NotStored as error:
             _abort(context, "events_not_stored", grpc.StatusCode.UNAVAILABLE, str(error))
         except Exception as error:
-            self.log.emit_bug(error)
-            _abort(context, "internal", grpc.StatusCode.INTERNAL, "the events were not stored")
+            self.on_bug(error)
+            context.abort(grpc.StatusCode.INTERNAL, "the events were not stored")
 
-    def _answer(
-        self,
-        page: Page,
-        context: grpc.ServicerContext,
-        next_response: Callable[[], pb.RecommendResponse],
-    ) -> None:
-        started, time_left = time.monotonic(), context.time_remaining()
+    def _shelves(self, page: Page, context: grpc.ServicerContext, in_batch: bool) -> list[Shelf]:
+        time_left = context.time_remaining()
         if time_left <= 0 or not context.is_active():
             _abort(context, "caller_gone", grpc.StatusCode.DEADLINE_EXCEEDED, "too late")
         try:
-            answers = self.decider.answer(page, time_left)
-            if self.rollout:
-                self.rollout.observe(page, answers, time_left)
-        except Exception as error:  # Even a bug of ours must not fail the page.
-            self.log.emit_bug(error)
-            metrics.errors["internal",].inc()
-            answers = [Answer(NOTHING, reason=Reason.MODEL_ERROR) for _ in page.widgets]
-        request_ids = self.telemetry.answered(page, answers, time.monotonic() - started)
-        for request_id, answer in zip(request_ids, answers, strict=True):
-            messages.write_answer(next_response(), request_id, answer)
-
-
-def _checked(
-    read: Callable[[_Request], _Read], request: _Request, context: grpc.ServicerContext
-) -> _Read:
-    try:
-        return read(request)
-    except messages.Malformed as error:
-        _abort(context, "invalid_argument", grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            return self.recommender.recommend(page, time_left)
+        except Malformed as error:
+            where = f"widgets[{error.widget}]." if in_batch and error.widget is not None else ""
+            _abort(context, "invalid_argument", grpc.StatusCode.INVALID_ARGUMENT, f"{where}{error}")
 
 
 def _abort(context: grpc.ServicerContext, cause: str, code: grpc.StatusCode, why: str) -> NoReturn:

@@ -1,61 +1,14 @@
-"""Carries each caller's trace across the batcher and into the model call."""
+"""Marks each answer on the caller's span. Imported only when an endpoint is configured."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from opentelemetry import trace
 
-from opentelemetry import context, propagate, trace
-
-from understudy.gateway.batcher import Headers, Transport
-from understudy.gateway.decision import Model
-from understudy.gateway.vocabulary import Answer, Query, Reply
-from understudy.serving.tracing import tracer
+from understudy.gateway.pages import Served
 
 
-class TracedModel:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-
-    def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        if trace.get_current_span().get_span_context().is_valid:
-            queries[0].trace = context.get_current()
-        return self._model.ask(queries, budget)
-
-
-class TracedTransport:
-    """Every trace in a batch gets a span for the call. The model continues the first of them,
-    since a call has one set of headers, and the others link to that one."""
-
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
-    def predict(
-        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
-    ) -> list[Reply]:
-        carrier: dict[str, str] = dict(headers)
-        links: list[trace.Link] = []
-        callers = [query.trace for query in queries if query.trace]
-        with ExitStack() as spans:
-            # A choice not to sample travels too, or the model would start a trace of its own.
-            for caller in list(filter(_is_sampled, callers)) or callers[:1]:
-                attributes = {"understudy.batch_size": len(queries)}
-                span = spans.enter_context(
-                    tracer.start_as_current_span(
-                        "model call", caller, trace.SpanKind.CLIENT, attributes, links
-                    )
-                )
-                if not links:
-                    links = [trace.Link(span.get_span_context())]
-                    # Without the caller's baggage, which is not the other shoppers' to share.
-                    propagate.inject(carrier, trace.set_span_in_context(span, context.Context()))
-            return self._transport.predict(queries, timeout, tuple(carrier.items()))
-
-
-def _is_sampled(caller: context.Context) -> bool:
-    return trace.get_current_span(caller).get_span_context().trace_flags.sampled
-
-
-def annotate_span(request_id: str, answer: Answer) -> None:
-    span, about = trace.get_current_span(), {"request_id": request_id, "source": answer.source}
-    if answer.reason:
-        span.add_event("fallback_started", about | {"reason": answer.reason.value})
-    span.add_event("run_completed", about)
+def annotate_span(served: Served) -> None:
+    span = trace.get_current_span()
+    for shelf in served.shelves:
+        about = {"request_id": shelf.request_id, "source": shelf.source}
+        if shelf.reason:
+            span.add_event("fallback_started", about | {"reason": shelf.reason.value})
+        span.add_event("run_completed", about)

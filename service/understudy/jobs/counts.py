@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from math import ceil
 
+from understudy.cohorts import Cohort
 from understudy.jobs.monitoring import Prometheus, selector
 
 _LABELS = {
     "understudy_requests_total": ("source",),
     "understudy_fallbacks_total": ("reason",),
-    "understudy_widgets_total": ("placement", "shopper", "model", "outcome"),
-    "understudy_clicked_widgets_total": ("placement", "shopper", "model", "outcome"),
+    "understudy_widgets_total": Cohort._fields,
+    "understudy_clicked_widgets_total": Cohort._fields,
     "understudy_errors_total": ("cause",),
 }
 REQUESTS, FALLBACKS, WIDGETS, CLICKED, ERRORS = _LABELS

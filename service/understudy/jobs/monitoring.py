@@ -13,12 +13,9 @@ from urllib.request import Request, urlopen
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from understudy.gateway.vocabulary import Reason
 from understudy.urls import without_secrets
 from understudy_models.errors import UserError
 
-# As in the alerting rules: all but what somebody chose or nobody can help.
-UNHEALTHY_REASONS = set(Reason) - {Reason.COLD_START, Reason.OPTED_OUT, Reason.SWITCHED_OFF}
 _MAX_BYTES = 128 * 2**20
 
 

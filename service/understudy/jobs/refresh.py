@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from redis import Redis
 
-from understudy.jobs import catalog as catalogs
+from understudy.jobs import catalog_update as catalogs
 from understudy.jobs import guard, releases
 from understudy.store import records, versions
 from understudy.store.connection import REDIS_ERRORS
@@ -17,11 +17,11 @@ from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.bestsellers import rank, week_before
 from understudy_models.catalog import LIST_DEPTH
 from understudy_models.errors import UserError
-from understudy_models.exports.account import Account
-from understudy_models.exports.catalog import current_catalog, note_catalog
+from understudy_models.exports.catalog_reader import current_catalog, note_catalog
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.orders import Orders
+from understudy_models.exports.read_summary import Account
 
 COMPARED_PLACES = 20
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from redis import Redis
 
 from understudy.store import records, versions
+from understudy.store.filters import Filters
 from understudy.store.lists import Lists
 from understudy.store.snapshot import Shop, build_shop
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
@@ -41,7 +42,8 @@ def served(
 
 def served_by(shop: Shop, category: str = EVERY_CATEGORY) -> list[str]:
     ranked = shop.served_ids(shop.lists.bestsellers.get(category, []) if shop.lists else [])
-    return [product for product in dict.fromkeys(ranked) if shop.allows(product, category)]
+    conditions = Filters(category).conditions()
+    return [product for product in dict.fromkeys(ranked) if shop.allows(product, conditions)]
 
 
 def changes(before: Sequence[str], after: Sequence[str], places: int) -> Changes:

@@ -7,10 +7,10 @@ from itertools import product
 from math import ceil, floor, hypot
 
 from understudy.gateway.comparison import wilson_interval
-from understudy.gateway.vocabulary import CANDIDATE, CURRENT, FALLBACK_SOURCES, ROLES, Reason
 from understudy.jobs.counts import CLICKED, ERRORS, FALLBACKS, REQUESTS, WIDGETS, Counts, count
-from understudy.jobs.monitoring import UNHEALTHY_REASONS, Prometheus
-from understudy_models.placements import PLACEMENTS
+from understudy.jobs.monitoring import Prometheus
+from understudy.outcomes import CANDIDATE, CURRENT, FALLBACK_SOURCES, ROLES, UNHEALTHY, Reason
+from understudy.placements import PLACEMENTS
 
 _Z = 1.96  # 95%
 # Each group's (model, outcome) labels.
@@ -109,7 +109,7 @@ def _total(counts: Iterable[Counts]) -> Counts:
 def _served(counts: Counts) -> Served:
     by_source = {s: counts[REQUESTS, s] for s in ("model", CANDIDATE, *FALLBACK_SOURCES)}
     by_reason = {str(reason): counts[FALLBACKS, reason] for reason in Reason}
-    unhealthy = sum(by_reason[reason] for reason in UNHEALTHY_REASONS)
+    unhealthy = sum(by_reason[reason] for reason in UNHEALTHY)
     sound = sum(
         n for key, n in counts.items() if key[0] == WIDGETS and key[3:] in _GROUPS["no_outage"]
     )

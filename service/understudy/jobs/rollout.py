@@ -5,8 +5,8 @@ from typing import Any
 
 from redis import Redis
 
-from understudy.gateway.comparison import faults_and_total
-from understudy.gateway.vocabulary import ROLES
+from understudy.gateway.comparison import failures
+from understudy.outcomes import ROLES
 from understudy.store import records, rollouts
 
 
@@ -26,7 +26,7 @@ def describe(redis: Redis, store: str) -> dict[str, Any]:
         "candidate_name": rollout.candidate if counted else None,
     }
     for role in ROLES:
-        faults, total = faults_and_total(tally, role)
+        faults, total = failures(tally, role)
         outcomes = {outcome: count for (side, outcome), count in tally.items() if side == role}
         report[role] = {
             "requests": sum(outcomes.values()),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from understudy.jobs import guard
-from understudy.jobs.catalog import live_catalog
+from understudy.jobs.catalog_update import live_catalog
 from understudy.store import records, shopper_events
 from understudy.store.connection import connected
 from understudy.store.history import operator
@@ -18,7 +18,7 @@ from understudy_models.exports.purchases import Reading, read_purchases
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 from understudy_models.recommender.history import without
-from understudy_models.recommender.scoring import Model
+from understudy_models.recommender.scoring import TrainedModel
 from understudy_models.recommender.training import train
 
 
@@ -70,7 +70,9 @@ def train_version(
             "difference": check.difference._asdict(),
         },
     }
-    model = Model(tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment)
+    model = TrainedModel(
+        tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment
+    )
     findings = []
     if check and check.clearly_worse:
         findings.append("did clearly worse than the bestsellers on held-out weeks")
@@ -83,7 +85,7 @@ def train_version(
     return {"store": store, "version": manifest.name, "live": live, "objection": objection, **about}
 
 
-def _live(root: Path, store: str, new: Model) -> guard.Learned | None:
+def _live(root: Path, store: str, new: TrainedModel) -> guard.Learned | None:
     """With its products under the ids that the new model would give them."""
     try:
         live = folder.load_last_good(root, store)

@@ -11,14 +11,14 @@ from understudy.store.snapshot import Shop, Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
-from understudy_models.recommender.scoring import Model
+from understudy_models.recommender.scoring import TrainedModel
 
 _RETRY_SECONDS = 10  # A version that fails to load may still be on its way from another machine.
 
 
 @dataclass(frozen=True)
 class Live:
-    model: Model
+    model: TrainedModel
     masks: Masks
     shop: Shop
 
@@ -50,12 +50,12 @@ class LiveModels:
                         models[store] = self._checked(folder.load_last_good(self._root, store))
         self.by_store = {store: self._with_floor(store, model) for store, model in models.items()}
 
-    def _checked(self, model: Model) -> Model:
+    def _checked(self, model: TrainedModel) -> TrainedModel:
         if model.key_fingerprint != self._pseudonyms.fingerprint:
             raise UserError(f"--user-key is not the key that {model.name} was trained with")
         return model
 
-    def _with_floor(self, store: str, model: Model) -> Live:
+    def _with_floor(self, store: str, model: TrainedModel) -> Live:
         shop, before = self._snapshot().shop(store), self.by_store.get(store)
         if shop.assortment is None:
             shop = replace(shop, assortment=model.assortment)

@@ -5,20 +5,21 @@ from dataclasses import dataclass
 
 import grpc
 
-from understudy.gateway.review import MAX_PRODUCTS
+from understudy.model_client.predictions import MAX_PRODUCTS
 from understudy.model_server.live_models import Live, LiveModels
 from understudy.model_server.recent import Recent
-from understudy.serving.event_log import EventLog
+from understudy.runtime.event_log import EventLog
+from understudy.store.filters import NO_FILTERS, Filters
 from understudy.v1 import model_pb2 as pb
 from understudy_models.placements import BUY_AGAIN, PLACEMENTS, RELATED
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.scoring import ScoringQuery
 
 MAX_QUERIES = 128
 
 
 @dataclass(frozen=True)
-class Service:
+class ModelService:
     models: LiveModels
     pseudonyms: Pseudonyms
     views: Recent
@@ -70,20 +71,20 @@ class Service:
                 prediction.from_products = result.placement == RELATED
         return response
 
-    def _query(self, store: str, live: Live, query: pb.Query) -> Query:
+    def _query(self, store: str, live: Live, query: pb.Query) -> ScoringQuery:
         is_guest = not query.user_id or live.shop.must_forget(query.user_id, self.pseudonyms)
         shopper = None if is_guest else self.pseudonyms(query.user_id)
         viewed, bought = (
             () if shopper is None else live.shop.served_ids(recent.of(store, shopper))
             for recent in (self.views, self.purchases)
         )
-        return Query(
+        return ScoringQuery(
             shopper,
             query.placement,
             query.product_ids[:],
             query.count,
             query.exclude_product_ids[:],
-            live.masks.allowed(query.category),
+            live.masks.allowed(Filters.of(query)),
             viewed,
             bought,
         )
@@ -91,5 +92,5 @@ class Service:
 
 def _is_narrow(query: pb.Query) -> bool:
     """Whether finding nothing is ordinary, as with `buy_again` in a category new to the shopper."""
-    filters = query.category or query.product_ids or query.exclude_product_ids
-    return bool(filters) or query.placement == BUY_AGAIN
+    narrowed = Filters.of(query) != NO_FILTERS or query.product_ids or query.exclude_product_ids
+    return bool(narrowed) or query.placement == BUY_AGAIN

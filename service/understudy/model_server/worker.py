@@ -9,11 +9,11 @@ from prometheus_client import Gauge
 
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.recent import Recent
-from understudy.model_server.service import Service
-from understudy.serving.event_log import EventLog
-from understudy.serving.grpc_server import GrpcServer
-from understudy.serving.listener import Listener
-from understudy.serving.threads import Pool, every
+from understudy.model_server.service import ModelService
+from understudy.runtime.event_log import EventLog
+from understudy.runtime.grpc_server import GrpcServer
+from understudy.runtime.listener import Listener
+from understudy.runtime.threads import Pool, every
 from understudy.store import keys
 from understudy.store.connection import REDIS_ERRORS, on_first_use
 from understudy.store.follower import POLL_SECONDS, Follower
@@ -54,7 +54,7 @@ def running(
         raise UserError(next(iter(models.problems.values())))
 
     server = GrpcServer(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES)
-    server.add(Service(models, pseudonyms, views, purchases, log))
+    server.add(ModelService(models, pseudonyms, views, purchases, log))
     announced: dict[str, str] = {}
 
     def refresh() -> None:
@@ -71,7 +71,7 @@ def running(
     every(POLL_SECONDS, refresh, log).wait()
     with ExitStack() as stack:
         if listener.otlp_endpoint:
-            from understudy.serving.tracing import exporting
+            from understudy.runtime.tracing import exporting
 
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-model"))
         stack.enter_context(server)

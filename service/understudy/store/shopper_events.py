@@ -96,7 +96,10 @@ def read_after(redis: Redis, stream: str, cursor: bytes) -> Iterator[tuple[bytes
     """Each entry's id, which is the next cursor, and its content. Start from `b"0"`."""
     while page := cast(list[Any], redis.xrange(stream, b"(" + cursor, count=_PAGE)):
         for cursor, fields in page:
-            yield cursor, msgspec.json.decode(fields[b"e"], type=Stored)
+            try:
+                yield cursor, msgspec.json.decode(fields[b"e"], type=Stored)
+            except (KeyError, ValueError):  # One damaged entry must not hide the later ones.
+                continue
         if len(page) < _PAGE:
             return
         time.sleep(0)  # Hands the interpreter to threads that are answering requests.

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
+from understudy.store.filters import Rule
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
 from understudy.store.records import FORGET, OFF, SWITCH, Record, blocks, forgotten, in_force
 from understudy.store.rollouts import Rollout, rollout_of
-from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.assortment import Assortment
 from understudy_models.pseudonyms import Pseudonyms
 
 
@@ -30,9 +32,15 @@ class Shop:
             pseudonyms.fingerprint != self.forgotten_under or pseudonyms(user_id) in self.forgotten
         )
 
-    def allows(self, product_id: str, category: str = EVERY_CATEGORY) -> bool:
-        return product_id not in self.blocked and (
-            self.assortment is None or self.assortment.offers(product_id, category)
+    def allows(self, product_id: str, conditions: Sequence[tuple[Rule, Any]] = ()) -> bool:
+        """Without a catalogue there are no facts to hold against `conditions`."""
+        if product_id in self.blocked:
+            return False
+        if (assortment := self.assortment) is None:
+            return True
+        return product_id in assortment.on_sale and (
+            not conditions
+            or all(rule.holds(rule.fact(assortment, product_id), v) for rule, v in conditions)
         )
 
     def served_ids(self, product_ids: Sequence[str]) -> Sequence[str]:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from understudy.cli.recommend import in_words
+from understudy.answer_text import in_words
 from understudy.client import Answer, Client, Request
-from understudy.up.cast import Cast
+from understudy.up.showcase import Showcase
 from understudy.up.stack import Stack
 
 _PASSING = ("unreachable", "model_error", "timeout", "circuit_open")  # While connections are made.
@@ -17,18 +17,18 @@ _PATIENCE_SECONDS = 15
 
 
 def guide(
-    stack: Stack, client: Client, cast: Cast, leader: str, name_shoppers: bool
+    stack: Stack, client: Client, showcase: Showcase, leader: str, name_shoppers: bool
 ) -> Iterator[str]:
     """`leader` is the bestselling product. Without `name_shoppers`, no customer's id is printed."""
     ask = partial(_ask, client, time.monotonic() + _PATIENCE_SECONDS)
     shown = [("Viewing " + leader, Request(placement="related", product_ids=[leader]))]
     question = ["--placement", "related", "--product", leader]
-    shopper = next((s for s in cast.shoppers if not ask({"user_id": s}).fallback_reason), "")
+    shopper = next((s for s in showcase.shoppers if not ask({"user_id": s}).fallback_reason), "")
     if shopper:
         shown = [(f"For {shopper if name_shoppers else 'a regular'}", Request(user_id=shopper))]
         question = ["--user", shopper] if name_shoppers else question
     for heading, request in [*shown, ("For a stranger", Request(user_id="a-stranger"))]:
-        first, *products = in_words(ask(request), cast.names)
+        first, *products = in_words(ask(request), showcase.names)
         yield from ("", f"{heading}: {first}", *products)
 
     def command(*words: object) -> str:

@@ -11,11 +11,12 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from understudy.client import Answer, Client, Widget
-from understudy.up.cast import Cast
+from understudy.outcomes import UNHEALTHY, Reason
+from understudy.up.showcase import Showcase
 from understudy.up.stack import Stack, logged
 
 _COUNT = 6
-_HEALTHY = ("cold_start", "opted_out")
+_SHOWN_AS_FAILED = UNHEALTHY | {Reason.SWITCHED_OFF}  # To a shop's owner, that is an outage too.
 _EVENTS_ARRIVE_WITHIN = 0.5
 
 
@@ -28,14 +29,14 @@ class Visitor(msgspec.Struct):
 class Preview:
     stack: Stack
     client: Client
-    cast: Cast
+    showcase: Showcase
     leader: str  # The bestseller, which a visitor with no purchases is looking at.
 
     def shoppers(self) -> list[str]:
-        return list(self.cast.shoppers)
+        return list(self.showcase.shoppers)
 
     def page(self, visitor: Visitor) -> dict[str, Any]:
-        bought = self.cast.shoppers.get(visitor.user_id, [])
+        bought = self.showcase.shoppers.get(visitor.user_id, [])
         viewed = next(iter(bought), self.leader)
         widgets = [
             Widget(placement="for_you", count=_COUNT),
@@ -68,8 +69,8 @@ class Preview:
     def _product(self, product_id: str) -> dict[str, str]:
         return {
             "id": product_id,
-            "name": self.cast.names.get(product_id, product_id),
-            "category": self.cast.categories.get(product_id, ""),
+            "name": self.showcase.names.get(product_id, product_id),
+            "category": self.showcase.categories.get(product_id, ""),
         }
 
     def _events(self, answer: Answer) -> list[Any]:
@@ -99,4 +100,4 @@ class Preview:
 
 
 def _kind(reason: str | None) -> str:
-    return "model" if reason is None else "healthy" if reason in _HEALTHY else "failed"
+    return "model" if reason is None else "failed" if reason in _SHOWN_AS_FAILED else "healthy"

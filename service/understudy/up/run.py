@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from understudy.cli.inputs import say
 from understudy.client import Client
-from understudy.serving.listener import reserve
-from understudy.up.cast import read_cast
+from understudy.runtime.listener import reserve
+from understudy.terminal import say
 from understudy.up.children import STOPPED, Children
 from understudy.up.guide import guide, signal_command
 from understudy.up.home import claimed
 from understudy.up.preview import Preview
 from understudy.up.sample import write_sample
+from understudy.up.showcase import read_showcase
 from understudy.up.stack import HOST, Ports, Stack
 from understudy.up.web import serving
 from understudy_models.exports.inputs import DAY, Inputs
@@ -29,7 +29,7 @@ _LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes 
 
 
 @dataclass(frozen=True)
-class Settings:
+class UpSettings:
     inputs: Inputs  # With no orders, the sample shop.
     port: int
     metrics_port: int
@@ -39,7 +39,7 @@ class Settings:
     user_key: str
 
 
-def run(settings: Settings) -> None:
+def run(settings: UpSettings) -> None:
     with _until_a_signal(), ExitStack() as running:
         state_dir = settings.state_dir.absolute()
         home = running.enter_context(claimed(state_dir, settings.inputs, settings.user_key))
@@ -55,16 +55,20 @@ def run(settings: Settings) -> None:
         say(["[4/4] Starting the model server and the gateway"])
         forgotten, pseudonym = stack.forgotten(), Pseudonyms(settings.user_key)
         as_of = inputs.moment(published["as_of"])
-        cast = read_cast(inputs, as_of, lambda user_id: pseudonym(user_id) in forgotten)
+        showcase = read_showcase(inputs, as_of, lambda user_id: pseudonym(user_id) in forgotten)
         children.forget_the_dead()
         reserved.close()
         stack.start_servers(settings.model_timeout_ms)
         client = running.enter_context(Client(stack.target, timeout=5))
         leader = next(iter(published["product_ids"]), "")
-        running.enter_context(serving(Preview(stack, client, cast, leader), ports.preview))
+        running.enter_context(serving(Preview(stack, client, showcase, leader), ports.preview))
 
         # Output that is not a terminal is likely a log, where real customers' ids do not belong.
-        say(guide(stack, client, cast, leader, sys.stdout.isatty() or not settings.inputs.orders))
+        say(
+            guide(
+                stack, client, showcase, leader, sys.stdout.isatty() or not settings.inputs.orders
+            )
+        )
         say(
             [
                 "",
@@ -78,7 +82,7 @@ def run(settings: Settings) -> None:
         _watch(stack, children)
 
 
-def _reserve_ports(settings: Settings, reserved: ExitStack) -> Ports:
+def _reserve_ports(settings: UpSettings, reserved: ExitStack) -> Ports:
     wanted = {
         "--port": settings.port,
         "--metrics-port": settings.metrics_port,

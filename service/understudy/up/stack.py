@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from understudy.jobs import floor
+from understudy.jobs import restore
 from understudy.store import records
 from understudy.store.connection import connected
 from understudy.up.children import STOPPED, Child, Children
@@ -48,7 +48,7 @@ class Stack:
         self.metrics_url = f"http://{HOST}:{ports.metrics}/metrics"
 
     def start_redis(self) -> None:
-        command: list[object] = [*_PYTHON, "understudy.up.stand_in", self._socket]
+        command: list[object] = [*_PYTHON, "understudy.up.memory_redis", self._socket]
         if self.redis_program:
             command = [self.redis_program, "--port", 0, "--unixsocket", self._socket]
             command += ["--dir", self.home.redis, "--appendonly", "yes", "--save", ""]
@@ -56,7 +56,7 @@ class Stack:
         self.redis.wait_until(self._redis_answers)
         self.home.drop_copied_lists()
         with connected(self.redis_url) as redis, suppress(UserError):  # There may be no copy yet.
-            floor.restore(redis, self.home.state_dir)
+            restore.restore(redis, self.home.state_dir)
 
     def refresh(self, inputs: Inputs, as_of: str, progress: Callable[[str], None]) -> Any:
         # The guard compares with the run before, which here is no reason to refuse.

@@ -3,7 +3,7 @@ import pytest
 from tests.support.exports import HEADER, PLAIN, bought, week, write
 from understudy_models.catalog import LIST_DEPTH, Catalog
 from understudy_models.errors import UserError
-from understudy_models.exports.catalog import read_catalog
+from understudy_models.exports.catalog_reader import read_catalog
 from understudy_models.exports.inputs import Inputs
 
 SHOPIFY = """\
@@ -46,7 +46,7 @@ def read(tmp_path):
 def test_shopify(read):
     offered = Catalog.of(read(SHOPIFY)).assortment()
     assert set(offered.on_sale) == {"shoe", "card", "vase"}
-    assert offered.offers("shoe", "Footwear")
+    assert "Footwear" in offered.categories_of("shoe")
     names = ["0042", "Shoe - M", "COAT-M", "Gift card - 10"]
     assert [offered.served_id(name) for name in names] == ["shoe", "shoe", "coat", "card"]
 
@@ -62,7 +62,7 @@ def test_woocommerce(read):
 def test_google_merchant(read):
     offered = Catalog.of(read(GOOGLE)).assortment()
     assert set(offered.on_sale) == {"a", "c"}
-    assert offered.offers("a", "Home") and offered.offers("a", "Home > Mugs")
+    assert {"Home", "Home > Mugs"} <= set(offered.categories_of("a"))
 
 
 def test_the_served_column_is_chosen_once(read):
@@ -125,8 +125,8 @@ def test_a_draft_that_shares_a_sku_does_not_hide_the_product(read, place):
     catalog = Catalog.of(read("\n".join(rows)))
     for update in ("copy,VASE,0\nvase,VASE,1", "copy,VASE,0", "vase,VASE,1"):
         offered = catalog.assortment()
-        assert (offered.served_id("VASE"), offered.offers("vase")) == ("vase", True)
-        assert not offered.offers("copy")
+        assert (offered.served_id("VASE"), "vase" in offered.on_sale) == ("vase", True)
+        assert "copy" not in offered.on_sale
         catalog = catalog.patched(read("Handle,SKU,Available\n" + update, catalog), now=1)
 
 

@@ -6,7 +6,7 @@ import pytest
 from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.recommender import folder
-from understudy_models.recommender.scoring import Model, Query
+from understudy_models.recommender.scoring import ScoringQuery, TrainedModel
 
 
 @pytest.fixture
@@ -28,8 +28,8 @@ def live(root, store="default"):
 
 def test_a_saved_model_answers_alike_from_private_mapped_files(root, save, model):
     assortment = Assortment({"1-1": "0"}, {"0": ["mugs"]}, {}, {})
-    save(model=Model(model.tables, model.product_ids, "", "print", 12.5, assortment))
-    loaded, queries = live(root), [Query(3, p, ["1-1"], 9) for p in ("for_you", "related")]
+    save(model=TrainedModel(model.tables, model.product_ids, "", "print", 12.5, assortment))
+    loaded, queries = live(root), [ScoringQuery(3, p, ["1-1"], 9) for p in ("for_you", "related")]
     assert loaded.recommend(queries) == model.recommend(queries)
     assert (loaded.name, loaded.key_fingerprint) == ("reco_model_v1", "print")
     assert (loaded.trained_at, loaded.assortment) == (12.5, assortment)

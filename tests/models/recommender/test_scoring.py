@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.purchases import AISLE, AISLES, aisles, purchases_of, staple
-from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.scoring import ScoringQuery
 from understudy_models.recommender.training import train
 
 NEWCOMER, LONER, STRANGER = 1000, 2**64 - 1, 5555
@@ -17,7 +17,7 @@ SOME = st.lists(st.sampled_from([*PRODUCTS, "unknown"]), max_size=15)
 
 
 def ask(model, shopper=None, placement="for_you", product_ids=(), count=5, **fields):
-    return model.recommend([Query(shopper, placement, product_ids, count, **fields)])[0]
+    return model.recommend([ScoringQuery(shopper, placement, product_ids, count, **fields)])[0]
 
 
 def bought_by(orders, shopper):
@@ -58,12 +58,12 @@ def test_for_you_from_products_alone_is_called_related(model, shopper):
 @pytest.mark.parametrize(
     "query",
     [
-        Query(STRANGER, "for_you", (), 5),
-        Query(STRANGER, "for_you", ["unknown"], 5, viewed=["unknown"], bought=["unknown"]),
-        Query(STRANGER, "buy_again", ["3-1"], 5, viewed=["3-2"]),
-        Query(LONER, "for_you", (), 5),
-        Query(0, "related", (), 5),
-        Query(0, "related", ["8-alone"], 5),
+        ScoringQuery(STRANGER, "for_you", (), 5),
+        ScoringQuery(STRANGER, "for_you", ["unknown"], 5, viewed=["unknown"], bought=["unknown"]),
+        ScoringQuery(STRANGER, "buy_again", ["3-1"], 5, viewed=["3-2"]),
+        ScoringQuery(LONER, "for_you", (), 5),
+        ScoringQuery(0, "related", (), 5),
+        ScoringQuery(0, "related", ["8-alone"], 5),
     ],
 )
 def test_no_evidence_is_a_cold_start_and_never_popularity(model, query):
@@ -115,7 +115,7 @@ def test_an_exclusion_leaves_the_rest_in_order(model):
 def test_every_answer_keeps_its_promises(model, orders, shopper, placement, count, lists, aisle):
     cart, exclude, viewed, bought = lists
     allowed = None if aisle is None else only(model, aisle)
-    query = Query(shopper, placement, cart, count, exclude, allowed, viewed, bought)
+    query = ScoringQuery(shopper, placement, cart, count, exclude, allowed, viewed, bought)
     [answer] = model.recommend([query])
     found, owned = set(answer.product_ids), bought_by(orders, shopper) | set(bought)
     assert len(found) == len(answer.product_ids) == len(answer.scores) <= count
@@ -128,7 +128,7 @@ def test_every_answer_keeps_its_promises(model, orders, shopper, placement, coun
 
 
 def test_threads_get_the_same_answers(model):
-    queries = [Query(shopper, "for_you", ["1-1"], 20) for shopper in range(300)]
+    queries = [ScoringQuery(shopper, "for_you", ["1-1"], 20) for shopper in range(300)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(model.recommend, [queries] * 4)) == [model.recommend(queries)] * 4
 

@@ -7,12 +7,12 @@ from tests.support.purchases import AISLES, aisles, planted_orders, purchases_of
 from understudy_models.recommender import neighbours
 from understudy_models.recommender.history import DAY, trading_age, without
 from understudy_models.recommender.holdout import Estimate
-from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.scoring import ScoringQuery
 from understudy_models.recommender.training import Check, train
 
 
 def share_in_own_aisle(model, shoppers):
-    answers = model.recommend([Query(shopper, "for_you", (), 3) for shopper in shoppers])
+    answers = model.recommend([ScoringQuery(shopper, "for_you", (), 3) for shopper in shoppers])
     pairs = zip(shoppers, answers, strict=True)
     return np.mean([aisles(answer.product_ids) == {s % AISLES} for s, answer in pairs])
 
@@ -59,7 +59,7 @@ def test_products_beyond_the_dense_head_are_learned_and_recommended(orders, monk
     monkeypatch.setattr(neighbours, "_MOST_PRODUCTS_OF_PAIRS", 100_000)
     model = train(purchases_of(orders)).model
     assert share_in_own_aisle(model, range(100)) > 0.9
-    answers = model.recommend([Query(None, "related", [p], 100) for p in model.product_ids])
+    answers = model.recommend([ScoringQuery(None, "related", [p], 100) for p in model.product_ids])
     assert {p for a in answers for p in a.product_ids} == set(model.product_ids) - {"8-alone"}
 
 
@@ -85,5 +85,5 @@ def test_any_handful_of_orders_trains_to_finite_numbers(orders):
     model = train(purchases_of(orders)).model
     assert all(np.isfinite(table).all() for table in model.tables)
     for _, shopper, products in orders:
-        [answer] = model.recommend([Query(shopper, "buy_again", (), 10)])
+        [answer] = model.recommend([ScoringQuery(shopper, "buy_again", (), 10)])
         assert shopper is None or set(products) <= set(answer.product_ids)

@@ -11,7 +11,7 @@ from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import baselines, folder
 from understudy_models.recommender.history import DAY
-from understudy_models.recommender.scoring import Query
+from understudy_models.recommender.scoring import ScoringQuery
 
 
 def run(*arguments):
@@ -43,7 +43,7 @@ def models(tmp_path):
 
 
 def knows(models, customer, key=""):
-    query = Query(Pseudonyms(key)(customer), "for_you", (), 5)
+    query = ScoringQuery(Pseudonyms(key)(customer), "for_you", (), 5)
     return not folder.load_last_good(models, "default").recommend([query])[0].cold_start
 
 

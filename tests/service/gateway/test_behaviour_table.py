@@ -9,11 +9,12 @@ import pytest
 from tests.support.core import BEST, LISTS, decider
 from tests.support.models import PERSONAL, HttpModel
 from understudy.channels import Credentials
-from understudy.gateway import http_model
-from understudy.gateway.batcher import Batcher
+from understudy.gateway.pages import Page, WidgetRequest
 from understudy.gateway.titles import BUILT_IN
-from understudy.gateway.vocabulary import FALLBACK_SOURCES, Page, Reason, Widget
-from understudy.serving.threads import Pool
+from understudy.model_client import http_model
+from understudy.model_client.batcher import Batcher
+from understudy.outcomes import FALLBACK_SOURCES, Reason
+from understudy.runtime.threads import Pool
 from understudy.store.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 
@@ -67,9 +68,11 @@ def test_row(what, reason, breaker_sees):
             transport, breaker, timeout, given("max_waiting", 1), lambda *_: None, Pool(1)
         )
         shop = Shop(LISTS, switched_off=given("switched_off", False))
-        page = Page(given("user_id", "u1"), [Widget(min_count=2)], opt_out=given("opt_out", False))
+        page = Page(
+            given("user_id", "u1"), [WidgetRequest(min_count=2)], opt_out=given("opt_out", False)
+        )
 
-        (answer,) = decider(batcher, shop, model_timeout=30).answer(page, given("time_left", inf))
+        (answer,) = decider(batcher, shop, model_timeout=30).decide(page, given("time_left", inf))
 
         model.released.set()
         assert (answer.reason or "none") == reason

@@ -5,19 +5,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.core import BEST, CATALOG, DAY, LISTS, NOW, Replying, decider
-from understudy.gateway.review import as_reply
+from understudy.gateway.decision import REASON_FOR
+from understudy.gateway.pages import Page
+from understudy.gateway.pages import WidgetRequest as Widget
 from understudy.gateway.titles import BUILT_IN, build_titles
-from understudy.gateway.vocabulary import Page, Prediction, Reason, Widget
+from understudy.model_client.predictions import Prediction, TooSlow, checked
+from understudy.outcomes import Reason
+from understudy.store.filters import Filters
 from understudy.store.lists import Lists
 from understudy.store.snapshot import Shop
 from understudy_models.errors import UserError
 from understudy_models.placements import PLACEMENTS
 from understudy_models.pseudonyms import Pseudonyms
 
+TIMEOUT = TooSlow()
 
-def answer(reply=Reason.TIMEOUT, shop=None, curated=(), user_id="u", store="default", **widget):
-    page = Page(user_id, [Widget(**widget)], store)
-    return decider(Replying(reply), shop, curated).answer(page, inf)[0]
+
+def answer(
+    reply=TIMEOUT, shop=None, curated=(), user_id="u", store="default", category="", **widget
+):
+    page = Page(user_id, [Widget(filters=Filters(category), **widget)], store)
+    return decider(Replying(reply), shop, curated).decide(page, inf)[0]
 
 
 def test_review_keeps_each_score_with_its_product():
@@ -42,7 +50,7 @@ def test_viewing_a_variant_excludes_its_entry():
 
 def test_a_guest_is_asked_about_and_titled_as_related():
     model = Replying(Prediction("m", ["P1"]))
-    (found,) = decider(model).answer(Page("", [Widget(product_ids=["A"])]), inf)
+    (found,) = decider(model).decide(Page("", [Widget(product_ids=["A"])]), inf)
     assert model.asked[0][0][0].placement == "related"
     assert found.title == "Often bought together"
 
@@ -60,16 +68,16 @@ def test_with_nothing_to_go_on_it_is_a_cold_start(user_id, placement):
 
 @pytest.mark.parametrize("key", [Pseudonyms(), Pseudonyms("one that the gateway lacks")])
 def test_no_model_hears_of_a_forgotten_shopper(key):
-    model = Replying(Reason.TIMEOUT)
+    model = Replying(TIMEOUT)
     shop = Shop(LISTS, forgotten=frozenset([key("u")]), forgotten_under=key.fingerprint)
-    decider(model, shop).answer(Page("u", [Widget(), Widget(product_ids=["A"])]), inf)
+    decider(model, shop).decide(Page("u", [Widget(), Widget(product_ids=["A"])]), inf)
     assert [query.user_id for query in model.asked[0][0]] == [""]
 
 
 @pytest.mark.parametrize(("time_left", "budget"), [(inf, 0.05), (0.03, 0.02)])
 def test_the_budget_leaves_time_to_answer(time_left, budget):
-    model = Replying(Reason.TIMEOUT)
-    decider(model).answer(Page("u", [Widget()]), time_left)
+    model = Replying(TIMEOUT)
+    decider(model).decide(Page("u", [Widget()]), time_left)
     assert model.asked[0][1] == pytest.approx(budget)
 
 
@@ -105,7 +113,7 @@ def test_with_no_data_the_widget_is_hidden(asked):
 def test_a_page_makes_one_call_and_asks_for_enough_to_fill_every_widget():
     model = Replying(Prediction("m", ["B0", "P1", "P2", "P3"]))
     widgets = [Widget(count=2), Widget("related", count=2), Widget("buy_again", count=2)]
-    answers = decider(model).answer(Page("u", widgets), inf)
+    answers = decider(model).decide(Page("u", widgets), inf)
     assert [a.product_ids for a in answers] == [["B0", "P1"], ["B1", "B2"], ["P2", "P3"]]
     assert [[query.count for query in queries] for queries, _ in model.asked] == [[12, 16]]
 
@@ -133,7 +141,7 @@ widgets = st.integers(1, 12).flatmap(
         product_lists,
         st.just(count),
         st.integers(1, min(count, 3)),
-        st.sampled_from(["", "", "toys", "home", "{x}"]),
+        st.sampled_from(["", "", "toys", "home", "{x}"]).map(Filters),
         product_lists,
     )
 )
@@ -158,14 +166,14 @@ pages = st.builds(
     locale=st.text(max_size=3),
     opt_out=st.sampled_from([False, False, False, True]),
 )
-replies = st.builds(as_reply, predictions, st.just(False)) | st.sampled_from(Reason)
+replies = predictions.map(checked) | st.sampled_from([kind() for kind in REASON_FOR])
 
 
 @settings(max_examples=400)
 @given(pages, shops, replies, st.sampled_from([0.005, 0.15, inf]))
 def test_the_promises_hold_for_any_request_and_reply(page, shop, reply, time_left):
     model = Replying(reply)
-    answers = decider(model, shop, ["C1"]).answer(page, time_left)
+    answers = decider(model, shop, ["C1"]).decide(page, time_left)
 
     assert not (model.asked and (page.opt_out or shop.switched_off))
     on_page = [product for answer in answers for product in answer.product_ids]
@@ -173,7 +181,9 @@ def test_the_promises_hold_for_any_request_and_reply(page, shop, reply, time_lef
     for widget, found in zip(page.widgets, answers, strict=True):
         shown = set(found.product_ids)
         assert not shown & {*shop.blocked, *widget.exclude, *widget.product_ids}
-        assert not shop.assortment or all(CATALOG.offers(p, widget.category) for p in shown)
+        assert not shop.assortment or all(
+            widget.filters.category in ("", *CATALOG.categories_of(p)) for p in shown
+        )
         assert bool(shown) == bool(found.title) == (found.source != "presentation_fallback")
         assert not shown or widget.min_count <= len(shown) <= widget.count
         if found.reason is None:

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.core import CATALOG, Clock
 from tests.support.gateway import publish
-from understudy.jobs import floor
+from understudy.jobs import blocking, restore
 from understudy.store import keys, records, versions
 from understudy.store.connection import on_first_use
 from understudy.store.follower import Follower
@@ -144,7 +144,7 @@ def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp
     redis.flushall()
     publish(redis, ["new"], "eu")
     block(redis, "B", value=records.OFF)
-    floor.restore(redis, tmp_path / "state")
+    restore.restore(redis, tmp_path / "state")
     shutil.rmtree(tmp_path / "state")
     fresh = start()
     assert (ranking(fresh), ranking(fresh, "eu"), shop(fresh).blocked) == (["A"], ["new"], {"A"})
@@ -153,35 +153,35 @@ def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp
 def test_blocking_points_out_what_the_operator_might_miss(redis):
     publish(redis, CATALOG)
     publish(redis, ["P1"], "eu")
-    variant, typo, elsewhere = floor.set_blocked(
+    variant, typo, elsewhere = blocking.set_blocked(
         redis, "default", ["shoe-41", "P!", "P1"], True, ""
     )
     assert "served as 'shoe'" in variant and "matches nothing" in typo and "'eu'" in elsewhere
-    not_blocked, stays = floor.set_blocked(redis, "default", ["shoe"], False, "")
+    not_blocked, stays = blocking.set_blocked(redis, "default", ["shoe"], False, "")
     assert "was not blocked" in not_blocked and "until 'shoe-41' is unblocked" in stays
 
 
 @pytest.mark.parametrize("scope", ["default", ALL_STORES])
 def test_a_recall_outlasts_a_catalogue_that_lacks_the_variant(redis, start, scope):
     publish(redis, CATALOG)
-    floor.set_blocked(redis, scope, ["shoe-41"], True, "")
+    blocking.set_blocked(redis, scope, ["shoe-41"], True, "")
     publish(redis, replace(CATALOG, served_as={}))
     follower = start()
     assert not shop(follower).allows("shoe")
-    floor.set_blocked(redis, scope, ["shoe-41"], True, "once more")
+    blocking.set_blocked(redis, scope, ["shoe-41"], True, "once more")
     assert not shop(follower).allows("shoe")
-    assert floor.set_blocked(redis, scope, ["shoe-41"], False, "") == []
+    assert blocking.set_blocked(redis, scope, ["shoe-41"], False, "") == []
     assert shop(follower).allows("shoe")
 
 
 def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start, tmp_path):
     publish(redis, CATALOG)
-    floor.set_blocked(redis, "default", ["shoe-41"], True, "")
+    blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
     publish(redis, replace(CATALOG, served_as={}))
     follower = start()
     redis.flushall()
-    floor.set_blocked(redis, "default", ["shoe-41"], True, "")
+    blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
     assert not shop(follower).allows("shoe")
-    floor.restore(redis, tmp_path / "state")
+    restore.restore(redis, tmp_path / "state")
     shutil.rmtree(tmp_path / "state")
     assert not shop(start()).allows("shoe")

@@ -67,3 +67,10 @@ def test_a_second_user_key_is_refused(redis):
     shopper_events.agree_on_key(redis, Pseudonyms("one"))
     with pytest.raises(shopper_events.WrongUserKey):
         shopper_events.agree_on_key(redis, Pseudonyms("two"))
+
+
+@pytest.mark.parametrize("damaged", [{"e": "not json"}, {"e": "[1]"}, {"other": "field"}])
+def test_a_damaged_entry_does_not_hide_later_ones(redis, damaged):
+    redis.xadd(keys.VIEWS, damaged)
+    record(redis, Event(VIEW, "A"))
+    assert list(viewed(redis)) == ["A"]

@@ -1,7 +1,7 @@
 from collections import Counter
 
-from understudy.up.cast import read_cast
 from understudy.up.sample import write_sample
+from understudy.up.showcase import read_showcase
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.purchases import read_purchases
 from understudy_models.pseudonyms import Pseudonyms
@@ -17,9 +17,11 @@ def test_the_sample_is_the_same_every_time_and_ends_now(tmp_path):
 
 
 def test_the_samples_regulars_have_tastes(tmp_path):
-    cast = read_cast(write_sample(tmp_path, NOW), NOW)
-    assert cast.names["COF-101"] == "Ceramic pour-over dripper"
-    tastes = [Counter(map(cast.categories.get, bought)) for bought in cast.shoppers.values()]
+    showcase = read_showcase(write_sample(tmp_path, NOW), NOW)
+    assert showcase.names["COF-101"] == "Ceramic pour-over dripper"
+    tastes = [
+        Counter(map(showcase.categories.get, bought)) for bought in showcase.shoppers.values()
+    ]
     in_favourites = sum(count for taste in tastes for _, count in taste.most_common(2))
     assert in_favourites > 0.8 * sum(taste.total() for taste in tastes) > 0
 
@@ -31,5 +33,8 @@ def test_names_come_from_the_orders_and_shoppers_as_the_model_knows_them(tmp_pat
         "1,23084,,1,2023-11-10 10:00,17850.0\n"
         "2,23084,RABBIT NIGHT LIGHT ,1,2023-11-11 10:00,\n"
     )
-    cast = read_cast(Inputs((orders,)), NOW)
-    assert (cast.names, cast.shoppers) == ({"23084": "RABBIT NIGHT LIGHT"}, {"17850": ["23084"]})
+    showcase = read_showcase(Inputs((orders,)), NOW)
+    assert (showcase.names, showcase.shoppers) == (
+        {"23084": "RABBIT NIGHT LIGHT"},
+        {"17850": ["23084"]},
+    )

@@ -4,10 +4,9 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from understudy.gateway.vocabulary import BESTSELLER, CURATED, CURRENT, NEW_ARRIVALS, NOTHING
-from understudy.jobs.monitoring import UNHEALTHY_REASONS
 from understudy.jobs.status.gateways import GatewayView
 from understudy.jobs.status.stored import Decision, RedisView, StoreView
+from understudy.outcomes import BESTSELLER, CURATED, CURRENT, NEW_ARRIVALS, NOTHING, UNHEALTHY
 from understudy.store.versions import CATALOG, LISTS
 
 _WORTH_TELLING = 0.05  # Of the widgets in view; the odd timeout is normal.
@@ -177,7 +176,7 @@ def _of_gateway(gateway: GatewayView, redis: RedisView) -> Iterator[Finding]:
 
 
 def _of_traffic(gateway: GatewayView, this: str) -> Iterator[Finding]:
-    unhealthy = {reason: n for reason, n in gateway.reasons.items() if reason in UNHEALTHY_REASONS}
+    unhealthy = {reason: n for reason, n in gateway.reasons.items() if reason in UNHEALTHY}
     failed = sum(unhealthy.values())
     needed = failed + gateway.outcomes.get("personal", 0) + gateway.outcomes.get("cold_start", 0)
     if failed >= max(_FEWEST, _WORTH_TELLING * needed):

@@ -1,0 +1,58 @@
+"""What a request may hold, whichever front it came through."""
+
+from collections.abc import Sequence
+
+from understudy.gateway.pages import Page, WidgetRequest
+from understudy.ids import MAX_ID_BYTES, any_too_long
+from understudy.placements import PLACEMENTS
+
+MAX_COUNT = 100
+MAX_PRODUCT_IDS = 100
+MAX_EXCLUSIONS = 1000
+MAX_WIDGETS = 10
+MAX_STORE_BYTES = 64
+
+
+class Malformed(Exception):
+    """Its message begins with the field's name, and never quotes the caller's text."""
+
+    widget: int | None = None  # Which of the page's widgets has that field.
+
+
+def check_page(page: Page) -> None:
+    if not 1 <= len(page.widgets) <= MAX_WIDGETS:
+        raise Malformed(f"widgets must hold 1 to {MAX_WIDGETS} entries")
+    for index, widget in enumerate(page.widgets):
+        try:
+            _check_widget(widget)
+        except Malformed as error:
+            error.widget = index
+            raise
+    check_text("user_id", page.user_id)
+    check_text("locale", page.locale)
+    check_text("store", page.store, MAX_STORE_BYTES)
+
+
+def check_text(field: str, text: str, limit: int = MAX_ID_BYTES) -> str:
+    if text and len(text.encode()) > limit:
+        raise Malformed(f"{field} must be at most {limit} bytes")
+    return text
+
+
+def _check_widget(widget: WidgetRequest) -> None:
+    if widget.placement not in PLACEMENTS:
+        raise Malformed(f"placement must be one of {', '.join(PLACEMENTS)}")
+    if not 0 < widget.count <= MAX_COUNT:
+        raise Malformed(f"count must be from 0 to {MAX_COUNT}")
+    if not 0 < widget.min_count <= widget.count:
+        raise Malformed(f"min_count must be from 0 to the count, {widget.count}")
+    _check_ids("product_ids", widget.product_ids, MAX_PRODUCT_IDS)
+    check_text("category", widget.filters.category)
+    _check_ids("exclude_product_ids", widget.exclude, MAX_EXCLUSIONS)
+
+
+def _check_ids(field: str, ids: Sequence[str], limit: int) -> None:
+    if len(ids) > limit:
+        raise Malformed(f"{field} must hold at most {limit} ids")
+    if ids and any_too_long(ids):
+        raise Malformed(f"{field} must hold ids of at most {MAX_ID_BYTES} bytes")

@@ -1,0 +1,27 @@
+"""A request id names its cohort under a seal, so that any replica can count a click on it."""
+
+import random
+from zlib import crc32
+
+from understudy.cohorts import COHORTS, Cohort
+from understudy_models.pseudonyms import Pseudonyms
+
+# Made from the whole of each label, so that a cohort keeps its code when others are added.
+_CODES = {cohort: f"{crc32(' '.join(cohort).encode()):08x}" for cohort in COHORTS}
+_COHORTS = {code: cohort for cohort, code in _CODES.items()}
+
+
+class RequestIds:
+    def __init__(self, keyed_hash: Pseudonyms) -> None:
+        self._hash = keyed_hash
+
+    def issue(self, cohort: Cohort) -> str:
+        return self._sealed(f"{random.getrandbits(72):018x}-{_CODES[cohort]}")
+
+    def cohort_of(self, request_id: str) -> Cohort | None:
+        """None for an id that no gateway with this key has issued."""
+        body = request_id.rpartition("-")[0]
+        return _COHORTS.get(body.partition("-")[2]) if request_id == self._sealed(body) else None
+
+    def _sealed(self, body: str) -> str:
+        return f"{body}-{self._hash('request ' + body) >> 32:08x}"

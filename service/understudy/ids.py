@@ -1,0 +1,11 @@
+"""The limit on ids, wherever they come from."""
+
+from collections.abc import Sequence
+
+MAX_ID_BYTES = 256
+
+
+def any_too_long(ids: Sequence[str]) -> bool:
+    joined = "".join(ids)  # Encoding each id is slow, and seldom needed.
+    sizes = map(len, ids if joined.isascii() else map(str.encode, ids))
+    return len(joined.encode()) > MAX_ID_BYTES and max(sizes) > MAX_ID_BYTES

@@ -1,0 +1,1 @@
+"""How the gateway asks a model: batches, the breaker, and each protocol."""

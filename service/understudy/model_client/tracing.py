@@ -1,0 +1,57 @@
+"""Carries each caller's trace across the batcher and into the model call."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from opentelemetry import context, propagate, trace
+
+from understudy.model_client.batcher import Headers, Transport
+from understudy.model_client.predictions import (
+    Predictor,
+    Query,
+    Reply,
+)
+from understudy.runtime.tracing import tracer
+
+
+class TracedModel:
+    def __init__(self, model: Predictor) -> None:
+        self._model = model
+
+    def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
+        if trace.get_current_span().get_span_context().is_valid:
+            queries[0].trace = context.get_current()
+        return self._model.ask(queries, budget)
+
+
+class TracedTransport:
+    """Every trace in a batch gets a span for the call. The model continues the first of them,
+    since a call has one set of headers, and the others link to that one."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def predict(
+        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
+    ) -> list[Reply]:
+        carrier: dict[str, str] = dict(headers)
+        links: list[trace.Link] = []
+        callers = [query.trace for query in queries if query.trace]
+        with ExitStack() as spans:
+            # A choice not to sample travels too, or the model would start a trace of its own.
+            for caller in list(filter(_is_sampled, callers)) or callers[:1]:
+                attributes = {"understudy.batch_size": len(queries)}
+                span = spans.enter_context(
+                    tracer.start_as_current_span(
+                        "model call", caller, trace.SpanKind.CLIENT, attributes, links
+                    )
+                )
+                if not links:
+                    links = [trace.Link(span.get_span_context())]
+                    # Without the caller's baggage, which is not the other shoppers' to share.
+                    propagate.inject(carrier, trace.set_span_in_context(span, context.Context()))
+            return self._transport.predict(queries, timeout, tuple(carrier.items()))
+
+
+def _is_sampled(caller: context.Context) -> bool:
+    return trace.get_current_span(caller).get_span_context().trace_flags.sampled

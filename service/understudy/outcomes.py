@@ -1,0 +1,43 @@
+"""How an answer can turn out, and which outcomes are unhealthy."""
+
+from enum import StrEnum, auto
+
+CURRENT, CANDIDATE = ROLES = ("current", "candidate")  # A model's part in a rollout.
+BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
+    "fallback_bestseller",
+    "fallback_new_arrivals",
+    "fallback_curated",
+    "presentation_fallback",
+)
+PERSONAL = "personal"  # The outcome that has no Reason.
+
+
+class Reason(StrEnum):
+    TIMEOUT = auto()
+    MODEL_ERROR = auto()
+    RATE_LIMITED = auto()
+    EMPTY_OUTPUT = auto()
+    INVALID_OUTPUT = auto()
+    REJECTED = auto()
+    COLD_START = auto()
+    CIRCUIT_OPEN = auto()
+    OVERLOADED = auto()
+    NO_TIME = auto()
+    OPTED_OUT = auto()
+    SWITCHED_OFF = auto()
+
+
+# All but what somebody chose or nobody can help. The alerting rules use the same set.
+UNHEALTHY = frozenset(Reason) - {Reason.COLD_START, Reason.OPTED_OUT, Reason.SWITCHED_OFF}
+# A rollout holds neither the gateway's load nor a caller's deadline against a model.
+MODEL_FAULTS = UNHEALTHY - {Reason.OVERLOADED, Reason.NO_TIME}
+
+
+class Verdict(StrEnum):
+    OK = auto()
+    REVISED = auto()
+    REJECTED = auto()
+
+
+def may_name_a_model(name: str) -> bool:
+    return 0 < len(name) <= 64 and name != NOTHING and not name.startswith("fallback_")

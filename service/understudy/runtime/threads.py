@@ -1,0 +1,107 @@
+"""Threads for requests and for background work."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Event, Lock, Thread, local
+from typing import Any
+
+from understudy.runtime.event_log import EventLog
+
+_Job = tuple[Callable[..., object], tuple[Any, ...]]
+_ACCEPTED: Future[None] = Future()
+_ACCEPTED.set_result(None)
+_LONG_QUEUE = 256
+_LONGEST_WAIT = 0.5  # By then most callers have gone, and their jobs end at once.
+_this_thread = local()
+
+
+class Pool:
+    """An executor for jobs that report their own results, as gRPC's do.
+
+    Few jobs work at once, so that gRPC's one accepting thread keeps up and a queue forms here,
+    where it can be seen. A long queue is served newest first: in order, every answer would be late.
+    Unlike ThreadPoolExecutor it makes no future per job and reuses the thread that ran last, which
+    saves a fifth of an empty handler's cost.
+    """
+
+    def __init__(self, most_working: int, now: Callable[[], float] = time.monotonic) -> None:
+        self.working = 0  # Jobs that have started and are not `waiting`.
+        self._most_working, self._now = most_working, now
+        self._lock = Lock()
+        self._idle: list[SimpleQueue[_Job]] = []
+        self._queue: deque[tuple[float, _Job]] = deque()
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
+
+    def submit(self, function: Callable[..., object], *arguments: Any) -> Future[None]:
+        with self._lock:
+            self._queue.append((self._now(), (function, arguments)))
+            self._start_next()
+        return _ACCEPTED
+
+    def count_working(self, change: int) -> None:
+        with self._lock:
+            self.working += change
+            self._start_next()
+
+    def _start_next(self) -> None:
+        queue = self._queue
+        if not queue or self.working >= self._most_working:
+            return
+        in_order = len(queue) < _LONG_QUEUE or self._now() - queue[0][0] > _LONGEST_WAIT
+        _, job = queue.popleft() if in_order else queue.pop()
+        self.working += 1
+        if self._idle:
+            self._idle.pop().put(job)
+        else:
+            Thread(target=self._work, args=job, daemon=True).start()
+
+    def _work(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        _this_thread.pool = self
+        inbox: SimpleQueue[_Job] = SimpleQueue()
+        while True:
+            with suppress(Exception):  # A job that raises must still give its place back.
+                function(*arguments)
+            del function, arguments  # An idle thread must not keep its last call alive.
+            self._idle.append(inbox)
+            self.count_working(-1)
+            function, arguments = inbox.get()
+
+
+class waiting:
+    """While a job waits for another server, its pool starts the next on a further thread.
+
+    Whoever uses it must bound how many wait at once.
+    """
+
+    def __enter__(self) -> None:
+        self._pool: Pool | None = getattr(_this_thread, "pool", None)
+        if self._pool:
+            self._pool.count_working(-1)
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.count_working(+1)
+
+
+def every(seconds: float, work: Callable[[], None], log: EventLog) -> Event:
+    """Repeats `work` for the life of the process. The event is set once it has run."""
+    has_run = Event()
+
+    def repeat() -> None:
+        while True:
+            try:
+                work()
+            except Exception as error:
+                log.emit_bug(error)
+            has_run.set()
+            time.sleep(seconds)
+
+    Thread(target=repeat, daemon=True).start()
+    return has_run

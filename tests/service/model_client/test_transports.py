@@ -1,0 +1,155 @@
+import grpc
+import pytest
+
+from tests.support import models
+from tests.support.processes import free_port
+from understudy.channels import Credentials
+from understudy.model_client.grpc_model import GrpcModel
+from understudy.model_client.http_model import HttpModel
+from understudy.model_client.predictions import (
+    MAX_REPLY_BYTES,
+    Garbled,
+    ModelFailure,
+    Prediction,
+    Query,
+    Throttled,
+    TooSlow,
+)
+from understudy.store.filters import NO_FILTERS
+
+QUERY = Query("u1", ["A"], "for_you", "default", NO_FILTERS, 20, ["X", "Y"])
+
+
+def connected(server, transport):
+    with server() as model:
+        model.transport = transport(model.url, "", Credentials())
+        yield model
+
+
+@pytest.fixture
+def http():
+    yield from connected(models.HttpModel, HttpModel)
+
+
+@pytest.fixture
+def rpc():
+    yield from connected(models.GrpcModel, GrpcModel)
+
+
+@pytest.fixture(params=["http", "rpc"])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def reply(model, behaviour, timeout=30):
+    model.behaviour = behaviour
+    try:
+        (found,) = model.transport.predict([QUERY], timeout)
+    except ModelFailure as failure:
+        found = failure
+    return type(found) if isinstance(found, ModelFailure) else found
+
+
+@pytest.mark.parametrize(
+    ("prediction", "expected"),
+    [
+        ({"product_ids": ["A"], "scores": [0.9]}, Prediction("model", ["A"], [0.9])),
+        ({"product_ids": [], "scores": []}, Prediction("model", [], [])),
+        (
+            {"product_ids": ["A"], "scores": [1], "cold_start": True},
+            Prediction("model", ["A"], [1], cold_start=True),
+        ),
+        ({"product_ids": ["A"], "scores": [float("nan")]}, Garbled),
+        ({"product_ids": ["A"], "scores": [float("inf")]}, Garbled),
+        ({"product_ids": ["A", "B"], "scores": [1]}, Garbled),
+        ({"product_ids": [""]}, Garbled),
+        ({"product_ids": ["가" * 86]}, Garbled),
+        ({"product_ids": ["A"] * 10_001}, Garbled),
+        ({"product_ids": ["A" * MAX_REPLY_BYTES]}, Garbled),
+    ],
+)
+def test_both_transports_read_a_prediction_alike(either, prediction, expected):
+    assert reply(either, either.answering(**prediction)) == expected
+
+
+def test_a_hang_ends_at_the_timeout(either):
+    assert reply(either, either.hang, timeout=0.1) is TooSlow
+
+
+def test_a_refused_connection_may_be_retried(either):
+    nobody = f"{either.url.partition(':')[0]}://127.0.0.1:{free_port()}"
+    transport = type(either.transport)(nobody, "", Credentials())
+    with pytest.raises(ModelFailure) as raised:
+        transport.predict([QUERY], 30)
+    assert (type(raised.value), raised.value.retryable) == (ModelFailure, True)
+
+
+def test_http_instances_have_the_documented_form(http):
+    reply(http, http.behaviour)
+    fields = {"user_id": "u1", "product_ids": ["A"], "placement": "for_you", "store": "default"}
+    assert http.calls == [[fields | {"category": "", "count": 23}]]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"[]",
+        b"\xff\xfe\xfd",
+        b"[" * 100_000,
+        b'{"predictions": null}',
+        b'{"predictions": [{}]}',
+        b'{"predictions": [["A"]]}',
+        b'{"predictions": [{"product_ids": [7]}]}',
+        b'{"predictions": [{"product_ids": ["\\ud800"]}]}',
+        b'{"predictions": [{"product_ids": ["A"], "scores": [1' + b"0" * 400 + b"]}]}",
+    ],
+    ids=range(10),
+)
+def test_a_malformed_body_is_invalid_output(http, body):
+    assert reply(http, http.sending(200, body)) is Garbled
+
+
+@pytest.mark.parametrize("status", [302, 404, 500])
+def test_other_statuses_are_model_errors(http, status):
+    assert reply(http, http.sending(status)) is ModelFailure
+
+
+def test_a_reset_connection_is_a_model_error(http):
+    assert reply(http, lambda handler, _: handler.connection.shutdown(2)) is ModelFailure
+
+
+def test_a_body_that_trickles_in_ends_at_the_timeout(http):
+    def trickle(handler, _):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 100000\r\n\r\n")
+        while not http.released.wait(0.01):
+            handler.wfile.write(b" ")
+
+    assert reply(http, trickle, timeout=0.2) is TooSlow
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (grpc.StatusCode.RESOURCE_EXHAUSTED, Throttled),
+        (grpc.StatusCode.INTERNAL, ModelFailure),
+    ],
+)
+def test_grpc_statuses(rpc, code, expected):
+    assert reply(rpc, rpc.failing(code)) is expected
+
+
+def test_a_call_turned_away_by_a_stopping_server_may_be_retried(rpc):
+    rpc.behaviour = rpc.failing(grpc.StatusCode.CANCELLED)
+    with pytest.raises(ModelFailure) as raised:
+        rpc.transport.predict([QUERY], 30)
+    assert raised.value.retryable
+
+
+def test_bytes_that_are_no_response_are_invalid_output(rpc):
+    assert reply(rpc, lambda *_: b"\xff\xff") is Garbled
+
+
+@pytest.mark.parametrize("source", ["fallback_bestseller", "presentation_fallback"])
+def test_a_model_cannot_claim_a_fallback_source(rpc, source):
+    assert reply(rpc, rpc.answering(product_ids=["A"], source=source)) is Garbled
