@@ -1,6 +1,6 @@
-"""One release of a store's bestsellers."""
+"""One release of a store's counted lists."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from understudy_models.assortment import decode_tables, encode_tables
@@ -12,11 +12,21 @@ class Lists:
     # Category, or EVERY_CATEGORY -> served ids, best first. Products that are out of stock keep
     # their place, so that they return with the stock; servers filter them on each request.
     bestsellers: dict[str, list[str]]
+    # Served id -> what several buyers ordered with it, best first. Most products may have no list.
+    bought_together: dict[str, list[str]] = field(default_factory=dict)
 
     def encode(self) -> bytes:
-        return encode_tables({"window": {"as_of": self.as_of}, "bestsellers": self.bestsellers})
+        return encode_tables(
+            {
+                "window": {"as_of": self.as_of},
+                "bestsellers": self.bestsellers,
+                "bought_together": self.bought_together,
+            }
+        )
 
     @classmethod
     def decode(cls, content: bytes) -> Self:
         tables = decode_tables(content)
-        return cls(tables["window"]["as_of"], tables["bestsellers"])
+        return cls(
+            tables["window"]["as_of"], tables["bestsellers"], tables.get("bought_together", {})
+        )
