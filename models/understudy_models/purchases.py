@@ -1,6 +1,6 @@
 """What the order reader hands to training and evaluation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,3 +21,6 @@ class Purchases:
     time: NDArray[np.int64]  # seconds since the epoch
     pseudonyms: NDArray[np.uint64]  # ascending
     product_ids: list[str]  # ascending; the served ids, where there is a catalogue
+    # For each of `product_ids`: its commonest name or "", and its median price or NaN.
+    titles: list[str] = field(default_factory=list)
+    prices: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))

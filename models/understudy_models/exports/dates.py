@@ -9,7 +9,9 @@ from datetime import datetime
 from itertools import product
 
 from understudy_models.errors import UserError
+from understudy_models.exports import duck
 from understudy_models.exports.duck import text
+from understudy_models.exports.inputs import Inputs
 
 # A date whose order has to be worked out, such as 03/04/2026 or 26.3.4.
 NUMERIC_DATE = "^ *([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{1,2})"
@@ -118,6 +120,22 @@ class Spelling:
                 datetime.strptime(example, candidate)
                 return candidate
         return None
+
+
+def read_times(cells: Iterable[str], inputs: Inputs, file: str) -> dict[str, int | None]:
+    """Each cell as seconds since the epoch, or None if it is not understood."""
+    distinct = list(dict.fromkeys(cells))
+    if not distinct:
+        return {}
+    numeric = [(cell, 1) for cell in distinct if re.match(NUMERIC_DATE, cell)]
+    order = inputs.date_order or (shared_order({file: numeric}) if numeric else None)
+    seconds = Spelling(inputs.zone.key, order).seconds("c0", distinct)
+    with duck.connect() as (connection, scratch):
+        connection.execute(MACROS)
+        times = duck.write_csv(scratch / "times.csv", ([cell] for cell in distinct), 1)
+        return dict(
+            connection.execute(f"SELECT coalesce(c0, ''), {seconds} FROM {times}").fetchall()
+        )
 
 
 def date_order(cells: Iterable[tuple[str, int]]) -> str | None:

@@ -9,7 +9,9 @@ import duckdb
 
 from understudy_models.errors import UserError
 from understudy_models.exports import dates, duck
-from understudy_models.exports.file_tables import Table
+from understudy_models.exports.file_tables import Table, open_tables
+from understudy_models.exports.formats import Schema
+from understudy_models.exports.inputs import Inputs
 
 # Ways to read text, each slower than the one before and more forgiving.
 _STRICTLY, _PADDED, _ROW_BY_ROW = range(3)
@@ -97,6 +99,15 @@ class DuckEngine:
             return self._tidied(table)
         names = ", ".join(f"c{position}" for position in range(len(header)))
         return f"(SELECT *, false AS ragged FROM {relation} AS cells({names}))"
+
+    def named_rows(self, path: Path, inputs: Inputs) -> str:
+        """A query for all of a file or folder, under its own column names."""
+        parts = []
+        for table in open_tables([path], Schema("orders", (), ""), inputs.encoding):
+            names = [name.strip().replace('"', '""') for name in table.layout.header]
+            columns = ", ".join(f'c{at} AS "{name}"' for at, name in enumerate(names) if name)
+            parts.append(f"SELECT {columns} FROM {self.source(table)}")
+        return " UNION ALL BY NAME ".join(parts)
 
     def seconds(
         self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False

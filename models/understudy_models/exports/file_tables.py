@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Generic
 
 from understudy_models.errors import UserError
 from understudy_models.exports.duck import Nested
-from understudy_models.exports.formats import Layout, Schema, header_key
+from understudy_models.exports.formats import AnyFormat, Layout, Schema, header_key
 from understudy_models.exports.ids import ZERO_DECIMALS, clean_id, went_through_numbers
 from understudy_models.exports.read_summary import Source
 from understudy_models.exports.sheets import Row, Sheet, as_text, sheets
@@ -21,10 +22,10 @@ _SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Generic[AnyFormat]):
     sheet: Sheet
     header_line: int
-    layout: Layout
+    layout: Layout[AnyFormat]
 
     @property
     def name(self) -> str:
@@ -91,14 +92,16 @@ class Table:
         return breaks + (last != "\n")
 
 
-def open_tables(paths: Iterable[Path], schema: Schema, encoding: str | None) -> list[Table]:
-    files = {file.resolve(): file for path in paths for file in _files(path)}
+def open_tables(
+    paths: Iterable[Path], schema: Schema[AnyFormat], encoding: str | None
+) -> list[Table[AnyFormat]]:
+    files = {file.resolve(): file for path in paths for file in files_in(path)}
     # Among several files, an empty one is a day without orders.
     filled = [file for file in files.values() if file.stat().st_size] or files.values()
     return [table for file in filled for table in _tables(file, schema, encoding)]
 
 
-def _files(path: Path) -> list[Path]:
+def files_in(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -116,9 +119,9 @@ def _files(path: Path) -> list[Path]:
     return found
 
 
-def _tables(path: Path, schema: Schema, encoding: str | None) -> list[Table]:
-    found: list[Table] = []
-    closest: list[Table] = []
+def _tables(path: Path, schema: Schema[AnyFormat], encoding: str | None) -> list[Table[AnyFormat]]:
+    found: list[Table[AnyFormat]] = []
+    closest: list[Table[AnyFormat]] = []
     for sheet in sheets(path, encoding):
         if table := max(_possible_headers(sheet, schema), key=_fit, default=None):
             (closest if table.layout.lacking else found).append(table)
@@ -140,7 +143,7 @@ def _tables(path: Path, schema: Schema, encoding: str | None) -> list[Table]:
     return [table for table in found if table.layout.positions.keys() == best.positions.keys()]
 
 
-def _possible_headers(sheet: Sheet, schema: Schema) -> Iterator[Table]:
+def _possible_headers(sheet: Sheet, schema: Schema[AnyFormat]) -> Iterator[Table[AnyFormat]]:
     rows = islice(sheet.rows(), _TITLE_ROWS if sheet.kind in ("csv", "workbook") else 1)
     for line, cells in rows:
         layout = schema.match(cells)

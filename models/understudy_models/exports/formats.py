@@ -5,6 +5,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic
+
+from typing_extensions import TypeVar
 
 from understudy_models.errors import UserError
 
@@ -25,9 +28,12 @@ class Format:
     advice: str = ""
 
 
+AnyFormat = TypeVar("AnyFormat", bound=Format, covariant=True, default=Format)
+
+
 @dataclass(frozen=True)
-class Layout:
-    format: Format
+class Layout(Generic[AnyFormat]):
+    format: AnyFormat
     header: Sequence[str]
     positions: dict[str, int]  # by role
     lacking: list[str]  # What was needed and not found, in words.
@@ -36,25 +42,36 @@ class Layout:
     def names(self) -> dict[str, str]:
         return {role: self.header[position].strip() for role, position in self.positions.items()}
 
+    @property
+    def unused(self) -> list[str]:
+        used = set(self.positions.values())
+        return [name.strip() for at, name in enumerate(self.header) if at not in used and name]
+
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(Generic[AnyFormat]):
     """One kind of file, and the headers that the user chose for its roles."""
 
-    kind: str
+    kind: Sequence[AnyFormat] | str  # The last format is the plain one.
     essential: tuple[str, ...]
     hint: str
     chosen: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def formats(self) -> Sequence[AnyFormat]:
+        if isinstance(self.kind, str):
+            return [Format(**entry) for entry in _KNOWN[self.kind]]  # type: ignore[misc]
+        return self.kind
+
     def check_roles(self, flag: str) -> None:
-        roles = _KNOWN[self.kind][-1]["columns"]
+        roles = self.formats[-1].columns
         if unknown := [role for role in self.chosen if role not in roles]:
             raise UserError(f"{flag} {unknown[0]}=…: the roles are {', '.join(roles)}")
 
-    def match(self, header: Sequence[str]) -> Layout:
+    def match(self, header: Sequence[str]) -> Layout[AnyFormat]:
         present = {header_key(name): at for at, name in reversed(list(enumerate(header)))}
         present.pop("", None)
-        formats = [Format(**entry) for entry in _KNOWN[self.kind]]
+        formats = self.formats
         known = next(f for f in formats if all(header_key(n) in present for n in f.known_by))
         positions, lacking = {}, []
         for role, plain in {**dict.fromkeys(self.chosen, ()), **formats[-1].columns}.items():

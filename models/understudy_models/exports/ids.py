@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from understudy_models.exports.formats import WORDS
 
@@ -23,6 +23,19 @@ def clean_id(cell: str) -> str:
         return ""
     wrapped = cell.startswith(("=", "'")) and _WRAPPED.fullmatch(cell)
     return wrapped[1] or wrapped[2] or "" if wrapped else cell
+
+
+def customer_id(cell: str) -> str:
+    """As the order reader has it: `15221.0` is `15221`, and an address has no case."""
+    cell = clean_id(cell)
+    return cell.lower() if "@" in cell else re.sub(r"^([0-9]+)[.]0+$", r"\1", cell)
+
+
+def id_reader(column: Iterable[str]) -> Callable[[str], str]:
+    """Cleans the ids of a column, and takes `.0` off if every one of them ends so."""
+    if went_through_numbers(map(clean_id, column)):
+        return lambda cell: re.sub(ZERO_DECIMALS, "", clean_id(cell))
+    return clean_id
 
 
 def went_through_numbers(cells: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class Inputs:
-    orders: tuple[Path, ...] = ()
+    orders: tuple[Path, ...] = ()  # Local files and folders.
     catalog: Path | None = None
     customer_map: Path | None = None
     timezone: str = "UTC"
@@ -22,10 +22,15 @@ class Inputs:
     catalog_columns: Mapping[str, str] = field(default_factory=dict)
     serve_column: str | None = None
     cancelled_status: tuple[str, ...] = ()  # Besides those that are known.
+    sale_status: tuple[str, ...] = ()
     date_order: str | None = None
     encoding: str | None = None
     max_unreadable: float = 2  # percent of all lines
     min_match: float = 50  # percent of recent lines that the catalogue or customer map must know
+    # ORDERS as the user gave them. `sources.fetched` makes local files of them, in `orders`.
+    addresses: tuple[object, ...] = field(default=(), repr=False)
+    query: str | None = None
+    origins: Mapping[Path, str] = field(default_factory=dict)  # What fetched files are called.
 
     @property
     def zone(self) -> ZoneInfo:
@@ -39,7 +44,13 @@ class Inputs:
     @property
     def name(self) -> str:
         more = f" and {len(self.orders) - 3} more" if len(self.orders) > 3 else ""
-        return ", ".join(str(path) for path in self.orders[:3]) + more
+        return ", ".join(map(self.shown, self.orders[:3])) + more
+
+    def shown(self, path: Path) -> str:
+        for copy in (path, *path.parents):
+            if copy in self.origins:
+                return self.origins[copy] + str(path).removeprefix(str(copy))
+        return str(path)
 
     def moment(self, text: str) -> float:
         """A date means its 00:00, and a time with no offset is the shop's."""

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Any, TypeVar
@@ -60,14 +61,38 @@ class Orders:
         day = last_trading_day(orders, datetime.fromtimestamp(time.time(), zone).date())
         return self._inputs.moment(str(day + timedelta(days=1))) if day else None
 
+    def per_day(self) -> dict[date, int]:
+        """The orders in `history` on each of the shop's days."""
+        orders: Counter[date] = Counter()
+        for quarter, count in self._engine.rows(
+            """SELECT moment - moment % 900, count(DISTINCT order_id) + count(*) - count(order_id)
+            FROM history GROUP BY 1"""
+        ):
+            orders[datetime.fromtimestamp(quarter, self._inputs.zone).date()] += count
+        return orders
+
     def products(self) -> set[str]:
         """Every product in the input, whenever it was ordered."""
         found = self._scan(lambda raw: f"SELECT DISTINCT product_id FROM ({raw}) AS raw")
         return {clean_id(product) for (product,) in found if product}
 
-    def read(self, start: float, end: float, assortment: Assortment | None) -> Account:
+    def read(
+        self,
+        start: float,
+        end: float,
+        assortment: Assortment | None,
+        history_from: float | None = None,
+    ) -> Account:
         """Leaves `sales`: moment, order_id, customer, product (as served), units, and n lines."""
         engine = self._engine
+        if history_from is not None:
+            strict, self._inputs = (
+                self._inputs,
+                replace(self._inputs, min_match=0, max_unreadable=100),
+            )
+            self.read(history_from, end, assortment)
+            engine.keep("history", "SELECT * FROM sales")
+            self._inputs = strict
 
         def scan(raw: str) -> None:
             judged = line_rules.judged(engine, raw, start, end, self._undoing)
@@ -97,7 +122,8 @@ class Orders:
             customer, join = customers.MAPPED, f"{customers.JOIN} {join}"
         engine.view(
             "sales",
-            f"""SELECT moment, order_id, {customer} AS customer, {product} AS product, units, n
+            f"""SELECT moment, order_id, {customer} AS customer, {product} AS product, units, n,
+                CAST(NULL AS DOUBLE) AS price, CAST(NULL AS STRING) AS title
             FROM net {join}""",
         )
         # Where the export has no order ids, each line is an order.

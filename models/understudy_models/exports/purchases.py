@@ -1,5 +1,7 @@
 """An export's whole history as arrays, for training and evaluation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,28 @@ class Reading:
     purchases: Purchases
     assortment: Assortment | None
     account: Account
+
+    @property
+    def summary(self) -> Account:
+        return self.account
+
+
+@dataclass(frozen=True)
+class History:
+    _purchases: Purchases
+    assortment: Assortment | None
+    summary: Account
+
+    def purchases(self, cut: float | None = None) -> Purchases:
+        return self._purchases
+
+
+@contextmanager
+def open_history(
+    inputs: Inputs, pseudonyms: Pseudonyms, until: float | None = None, live: Catalog | None = None
+) -> Iterator[History]:
+    reading = read_purchases(inputs, pseudonyms, until, live)
+    yield History(reading.purchases, reading.assortment, reading.account)
 
 
 def read_purchases(

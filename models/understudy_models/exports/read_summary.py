@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Source(msgspec.Struct):
+class FilesRead(msgspec.Struct):
     """Files that were read in the same way."""
 
     files: list[str]
@@ -17,8 +17,8 @@ class Unreadable(msgspec.Struct):
     reason: str
 
 
-class Account(msgspec.Struct):
-    sources: list[Source] = []
+class ReadSummary(msgspec.Struct):
+    sources: list[FilesRead] = []
     lines: int = 0  # The sum of the next seven.
     counted: int = 0
     cancelled: int = 0  # Returns, and the sales that they undo, included.
@@ -32,7 +32,8 @@ class Account(msgspec.Struct):
     statuses_counted: dict[str, int] = {}
     statuses_cancelled: dict[str, int] = {}
     not_product_examples: list[str] = []
-    catalog: Source | None = None  # The catalogue file, if one was given and used.
+    notes: list[str] = []  # Whatever else was set aside or assumed.
+    catalog: FilesRead | None = None  # The catalogue file, if one was given and used.
     catalog_note: str = ""
     served_ids: str = ""  # Where they come from, if there is a catalogue.
     customers_mapped: float | None = None  # The share of customers' lines, if there is a map.
@@ -43,3 +44,7 @@ class Account(msgspec.Struct):
 
     def unreadable_in_words(self) -> list[str]:
         return [f"{bad.file} line {bad.line}: {bad.reason}" for bad in self.unreadable_lines]
+
+
+Account = ReadSummary
+Source = FilesRead

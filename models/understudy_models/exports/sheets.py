@@ -32,7 +32,7 @@ _DELIMITERS = ",\t;|"
 @dataclass(frozen=True)
 class Sheet:
     path: Path
-    kind: Literal["csv", "jsonl", "parquet", "workbook"]
+    kind: Literal["csv", "jsonl", "parquet", "workbook", "xml"]
     rows: Callable[[], Iterator[Row]]  # Empty lines are left out. Field names come as line 0.
     name: str = ""
     delimiter: str = ""

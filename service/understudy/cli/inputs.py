@@ -1,4 +1,4 @@
-"""The options of every command that reads exports, and the account that it gives of them."""
+"""The options of every command that reads exports."""
 
 import codecs
 import functools
@@ -6,17 +6,15 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from understudy.cli import read_summary
 from understudy.cli.options import group_of, setting, take
-from understudy.terminal import say
 from understudy_models.exports.inputs import DATE_ORDERS, Inputs
-
-if TYPE_CHECKING:
-    from understudy_models.exports.read_summary import Account, Source
 
 PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
@@ -79,7 +77,10 @@ def _unwinding_on_sigterm() -> Iterator[None]:
 def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gather(**values: Any) -> None:
-        inputs = take(Inputs, values)
+        given = list(map(str, values.pop("orders", ())))
+        addresses = tuple(word for word in given if word == "-" or "://" in word)
+        paths = tuple(Path(word) for word in given if word not in addresses)
+        inputs = replace(take(Inputs, values), orders=paths, addresses=addresses)
         with _unwinding_on_sigterm():
             command(inputs=inputs, **values)
 
@@ -95,7 +96,7 @@ catalog_inputs = group_of(
     _as_inputs,
 )
 order_inputs = group_of(
-    click.argument("orders", nargs=-1, required=True, type=PATH),
+    click.argument("orders", nargs=-1, required=True),
     _columns(
         "--column",
         "columns",
@@ -107,6 +108,10 @@ order_inputs = group_of(
         multiple=True,
         help="A further status that undoes a sale.",
     ),
+    setting(
+        "--sale-status", type=_Phrase(), multiple=True, help="A further status that is a sale."
+    ),
+    setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
     setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
     setting(
@@ -127,58 +132,5 @@ dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; 
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
 
 
-def source_in_words(source: "Source") -> list[str]:
-    more = f" and {len(source.files) - 1} more" if source.files[1:] else ""
-    roles = {"user_id" if r == "customer_id" else r: name for r, name in source.columns.items()}
-    columns = ", ".join(f"{role} = {name!r}" for role, name in roles.items())
-    return [f"Read {source.files[0]}{more} ({source.format})", f"  {columns}"]
-
-
-def catalog_in_words(source: "Source") -> list[str]:
-    lines = source_in_words(source)
-    if source.columns.keys().isdisjoint(("in_stock", "stock")):
-        lines.append(
-            "  no column says what is in stock (name one with --catalog-column stock=HEADER)"
-        )
-    return lines
-
-
-def print_account(account: "Account") -> None:
-    """On standard error, so that standard output can be JSON."""
-    lines = catalog_in_words(account.catalog) if account.catalog else []
-    lines += filter(None, [account.catalog_note])
-    for source in account.sources:
-        lines += source_in_words(source)
-        if "customer_id" not in source.columns:
-            lines.append("  no column became user_id, so every order is a guest's")
-    usual = {
-        "counted": account.counted,
-        "cancelled or returned": account.cancelled,
-        "outside the window": account.outside_window,
-        "unreadable": account.unreadable,
-    }
-    rare = {
-        f"not products ({', '.join(account.not_product_examples)})": account.not_products,
-        "also in another file": account.repeated,
-        "blank or totals": account.blank,
-    }
-    counts = usual | {what: count for what, count in rare.items() if count}
-    lines.append(
-        f"  {account.lines:,} lines: " + ", ".join(f"{n:,} {w}" for w, n in counts.items())
-    )
-    lines += [f"  {line}" for line in account.unreadable_in_words()]
-    for what, statuses in (
-        ("counted", account.statuses_counted),
-        ("cancelled", account.statuses_cancelled),
-    ):
-        if statuses:
-            lines.append(
-                f"  statuses {what}: " + ", ".join(f"{s} ({n:,})" for s, n in statuses.items())
-            )
-    if account.served_ids:
-        lines.append(f"  product ids are served as the catalogue's {account.served_ids}")
-    if account.customers_mapped is not None:
-        lines.append(
-            f"  the customer map covers {account.customers_mapped:.0%} of customers' lines"
-        )
-    say(lines, err=True)
+print_account, source_in_words = read_summary.print_summary, read_summary.files_in_words
+catalog_in_words = read_summary.catalog_in_words
