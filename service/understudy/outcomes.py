@@ -25,12 +25,19 @@ class Reason(StrEnum):
     NO_TIME = auto()
     OPTED_OUT = auto()
     SWITCHED_OFF = auto()
+    HELD_OUT = auto()
+    NOT_READY = auto()
 
 
 # All but what somebody chose or nobody can help. The alerting rules use the same set.
-UNHEALTHY = frozenset(Reason) - {Reason.COLD_START, Reason.OPTED_OUT, Reason.SWITCHED_OFF}
-# A rollout holds neither the gateway's load nor a caller's deadline against a model.
-MODEL_FAULTS = UNHEALTHY - {Reason.OVERLOADED, Reason.NO_TIME}
+UNHEALTHY = frozenset(Reason) - {
+    Reason.COLD_START,
+    Reason.OPTED_OUT,
+    Reason.SWITCHED_OFF,
+    Reason.HELD_OUT,
+}
+# A rollout holds neither the gateway's own state nor a caller's deadline against a model.
+MODEL_FAULTS = UNHEALTHY - {Reason.OVERLOADED, Reason.NO_TIME, Reason.NOT_READY}
 
 
 class Verdict(StrEnum):

@@ -54,6 +54,11 @@ class RecommendationService:
             self.on_bug(error)
             context.abort(grpc.StatusCode.INTERNAL, "the events were not stored")
 
+    def GetShopper(self, request: pb.GetShopperRequest, context: grpc.ServicerContext) -> NoReturn:
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "not yet")
+
+    ForgetShopper = GetShopper
+
     def _shelves(self, page: Page, context: grpc.ServicerContext, in_batch: bool) -> list[Shelf]:
         time_left = context.time_remaining()
         if time_left <= 0 or not context.is_active():

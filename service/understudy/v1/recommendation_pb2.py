@@ -25,37 +25,45 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"understudy/v1/recommendation.proto\x12\runderstudy.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x01\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x13\n\x0bproduct_ids\x18\x02 \x03(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12\x11\n\tmin_count\x18\x04 \x01(\x05\x12\x11\n\tplacement\x18\x05 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x1b\n\x13\x65xclude_product_ids\x18\x07 \x03(\t\x12\x0e\n\x06locale\x18\x08 \x01(\t\x12\r\n\x05store\x18\t \x01(\t\x12\x0f\n\x07opt_out\x18\n \x01(\x08\"\x88\x02\n\x11RecommendResponse\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.understudy.v1.Item\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12%\n\x06status\x18\x04 \x01(\x0e\x32\x15.understudy.v1.Status\x12\x36\n\x0f\x66\x61llback_reason\x18\x05 \x01(\x0e\x32\x1d.understudy.v1.FallbackReason\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12.\n\nlist_as_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05stale\x18\x08 \x01(\x08\"8\n\x04Item\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_score\"\x80\x01\n\x15\x42\x61tchRecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12&\n\x07widgets\x18\x02 \x03(\x0b\x32\x15.understudy.v1.Widget\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\r\n\x05store\x18\x04 \x01(\t\x12\x0f\n\x07opt_out\x18\x05 \x01(\x08\"\x81\x01\n\x06Widget\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tmin_count\x18\x03 \x01(\x05\x12\x11\n\tplacement\x18\x04 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x05 \x01(\t\x12\x1b\n\x13\x65xclude_product_ids\x18\x06 \x03(\t\"K\n\x16\x42\x61tchRecommendResponse\x12\x31\n\x07widgets\x18\x01 \x03(\x0b\x32 .understudy.v1.RecommendResponse\"l\n\x13RecordEventsRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12$\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x14.understudy.v1.Event\x12\r\n\x05store\x18\x03 \x01(\t\x12\x0f\n\x07opt_out\x18\x04 \x01(\x08\"i\n\x05\x45vent\x12&\n\x04type\x18\x01 \x01(\x0e\x32\x18.understudy.v1.EventType\x12\x12\n\nproduct_id\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x04 \x01(\t\"(\n\x14RecordEventsResponse\x12\x10\n\x08recorded\x18\x01 \x01(\x05*Z\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x14\n\x10STATUS_COMPLETED\x10\x01\x12\"\n\x1eSTATUS_COMPLETED_WITH_FALLBACK\x10\x02*\xb5\x03\n\x0e\x46\x61llbackReason\x12\x1f\n\x1b\x46\x41LLBACK_REASON_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x46\x41LLBACK_REASON_TIMEOUT\x10\x01\x12\x1f\n\x1b\x46\x41LLBACK_REASON_MODEL_ERROR\x10\x02\x12 \n\x1c\x46\x41LLBACK_REASON_RATE_LIMITED\x10\x03\x12 \n\x1c\x46\x41LLBACK_REASON_EMPTY_OUTPUT\x10\x04\x12\"\n\x1e\x46\x41LLBACK_REASON_INVALID_OUTPUT\x10\x05\x12\x1c\n\x18\x46\x41LLBACK_REASON_REJECTED\x10\x06\x12\x1e\n\x1a\x46\x41LLBACK_REASON_COLD_START\x10\x07\x12 \n\x1c\x46\x41LLBACK_REASON_CIRCUIT_OPEN\x10\x08\x12\x1e\n\x1a\x46\x41LLBACK_REASON_OVERLOADED\x10\t\x12\x1b\n\x17\x46\x41LLBACK_REASON_NO_TIME\x10\n\x12\x1d\n\x19\x46\x41LLBACK_REASON_OPTED_OUT\x10\x0b\x12 \n\x1c\x46\x41LLBACK_REASON_SWITCHED_OFF\x10\x0c*\x84\x01\n\tEventType\x12\x1a\n\x16\x45VENT_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45VENT_TYPE_VIEW\x10\x01\x12\x17\n\x13\x45VENT_TYPE_CART_ADD\x10\x02\x12\x17\n\x13\x45VENT_TYPE_PURCHASE\x10\x03\x12\x14\n\x10\x45VENT_TYPE_CLICK\x10\x04\x32\x9f\x02\n\x15RecommendationService\x12N\n\tRecommend\x12\x1f.understudy.v1.RecommendRequest\x1a .understudy.v1.RecommendResponse\x12]\n\x0e\x42\x61tchRecommend\x12$.understudy.v1.BatchRecommendRequest\x1a%.understudy.v1.BatchRecommendResponse\x12W\n\x0cRecordEvents\x12\".understudy.v1.RecordEventsRequest\x1a#.understudy.v1.RecordEventsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"understudy/v1/recommendation.proto\x12\runderstudy.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x03\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x13\n\x0bproduct_ids\x18\x02 \x03(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\x05\x12\x11\n\tmin_count\x18\x04 \x01(\x05\x12\x11\n\tplacement\x18\x05 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x06 \x01(\t\x12\x1b\n\x13\x65xclude_product_ids\x18\x07 \x03(\t\x12\x0e\n\x06locale\x18\x08 \x01(\t\x12\r\n\x05store\x18\t \x01(\t\x12\x0f\n\x07opt_out\x18\n \x01(\x08\x12\x12\n\nvisitor_id\x18\x0b \x01(\t\x12\x16\n\tmin_price\x18\x0c \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\r \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62rand\x18\x0e \x01(\t\x12\x19\n\x11\x65xclude_purchased\x18\x0f \x01(\x08\x12\x18\n\x10max_per_category\x18\x10 \x01(\x05\x12\x0e\n\x06offset\x18\x11 \x01(\x05\x12\x16\n\x0e\x61llow_promoted\x18\x12 \x01(\x08\x42\x0c\n\n_min_priceB\x0c\n\n_max_price\"\x95\x02\n\x11RecommendResponse\x12\"\n\x05items\x18\x01 \x03(\x0b\x32\x13.understudy.v1.Item\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12%\n\x06status\x18\x04 \x01(\x0e\x32\x15.understudy.v1.Status\x12\x36\n\x0f\x66\x61llback_reason\x18\x05 \x01(\x0e\x32\x1d.understudy.v1.FallbackReason\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12.\n\nlist_as_of\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05stale\x18\x08 \x01(\x08\x12\x0b\n\x03\x61rm\x18\t \x01(\t\"J\n\x04Item\x12\x12\n\nproduct_id\x18\x01 \x01(\t\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08promoted\x18\x03 \x01(\x08\x42\x08\n\x06_score\"\x94\x01\n\x15\x42\x61tchRecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12&\n\x07widgets\x18\x02 \x03(\x0b\x32\x15.understudy.v1.Widget\x12\x0e\n\x06locale\x18\x03 \x01(\t\x12\r\n\x05store\x18\x04 \x01(\t\x12\x0f\n\x07opt_out\x18\x05 \x01(\x08\x12\x12\n\nvisitor_id\x18\x06 \x01(\t\"\xb9\x02\n\x06Widget\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\x12\x11\n\tmin_count\x18\x03 \x01(\x05\x12\x11\n\tplacement\x18\x04 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x05 \x01(\t\x12\x1b\n\x13\x65xclude_product_ids\x18\x06 \x03(\t\x12\x16\n\tmin_price\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62rand\x18\t \x01(\t\x12\x19\n\x11\x65xclude_purchased\x18\n \x01(\x08\x12\x18\n\x10max_per_category\x18\x0b \x01(\x05\x12\x0e\n\x06offset\x18\x0c \x01(\x05\x12\x16\n\x0e\x61llow_promoted\x18\r \x01(\x08\x42\x0c\n\n_min_priceB\x0c\n\n_max_price\"K\n\x16\x42\x61tchRecommendResponse\x12\x31\n\x07widgets\x18\x01 \x03(\x0b\x32 .understudy.v1.RecommendResponse\"\x80\x01\n\x13RecordEventsRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12$\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x14.understudy.v1.Event\x12\r\n\x05store\x18\x03 \x01(\t\x12\x0f\n\x07opt_out\x18\x04 \x01(\x08\x12\x12\n\nvisitor_id\x18\x05 \x01(\t\"i\n\x05\x45vent\x12&\n\x04type\x18\x01 \x01(\x0e\x32\x18.understudy.v1.EventType\x12\x12\n\nproduct_id\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x04 \x01(\t\"(\n\x14RecordEventsResponse\x12\x10\n\x08recorded\x18\x01 \x01(\x05\"3\n\x11GetShopperRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05store\x18\x02 \x01(\t\"|\n\x12GetShopperResponse\x12\x11\n\tforgotten\x18\x01 \x01(\x08\x12\x1a\n\x12viewed_product_ids\x18\x02 \x03(\t\x12\x18\n\x10\x63\x61rt_product_ids\x18\x03 \x03(\t\x12\x1d\n\x15purchased_product_ids\x18\x04 \x03(\t\"6\n\x14\x46orgetShopperRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05store\x18\x02 \x01(\t\"/\n\x15\x46orgetShopperResponse\x12\x16\n\x0e\x65vents_removed\x18\x01 \x01(\x05*Z\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x14\n\x10STATUS_COMPLETED\x10\x01\x12\"\n\x1eSTATUS_COMPLETED_WITH_FALLBACK\x10\x02*\xf2\x03\n\x0e\x46\x61llbackReason\x12\x1f\n\x1b\x46\x41LLBACK_REASON_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x46\x41LLBACK_REASON_TIMEOUT\x10\x01\x12\x1f\n\x1b\x46\x41LLBACK_REASON_MODEL_ERROR\x10\x02\x12 \n\x1c\x46\x41LLBACK_REASON_RATE_LIMITED\x10\x03\x12 \n\x1c\x46\x41LLBACK_REASON_EMPTY_OUTPUT\x10\x04\x12\"\n\x1e\x46\x41LLBACK_REASON_INVALID_OUTPUT\x10\x05\x12\x1c\n\x18\x46\x41LLBACK_REASON_REJECTED\x10\x06\x12\x1e\n\x1a\x46\x41LLBACK_REASON_COLD_START\x10\x07\x12 \n\x1c\x46\x41LLBACK_REASON_CIRCUIT_OPEN\x10\x08\x12\x1e\n\x1a\x46\x41LLBACK_REASON_OVERLOADED\x10\t\x12\x1b\n\x17\x46\x41LLBACK_REASON_NO_TIME\x10\n\x12\x1d\n\x19\x46\x41LLBACK_REASON_OPTED_OUT\x10\x0b\x12 \n\x1c\x46\x41LLBACK_REASON_SWITCHED_OFF\x10\x0c\x12\x1c\n\x18\x46\x41LLBACK_REASON_HELD_OUT\x10\r\x12\x1d\n\x19\x46\x41LLBACK_REASON_NOT_READY\x10\x0e*\x84\x01\n\tEventType\x12\x1a\n\x16\x45VENT_TYPE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45VENT_TYPE_VIEW\x10\x01\x12\x17\n\x13\x45VENT_TYPE_CART_ADD\x10\x02\x12\x17\n\x13\x45VENT_TYPE_PURCHASE\x10\x03\x12\x14\n\x10\x45VENT_TYPE_CLICK\x10\x04\x32\xce\x03\n\x15RecommendationService\x12N\n\tRecommend\x12\x1f.understudy.v1.RecommendRequest\x1a .understudy.v1.RecommendResponse\x12]\n\x0e\x42\x61tchRecommend\x12$.understudy.v1.BatchRecommendRequest\x1a%.understudy.v1.BatchRecommendResponse\x12W\n\x0cRecordEvents\x12\".understudy.v1.RecordEventsRequest\x1a#.understudy.v1.RecordEventsResponse\x12Q\n\nGetShopper\x12 .understudy.v1.GetShopperRequest\x1a!.understudy.v1.GetShopperResponse\x12Z\n\rForgetShopper\x12#.understudy.v1.ForgetShopperRequest\x1a$.understudy.v1.ForgetShopperResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'understudy.v1.recommendation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATUS']._serialized_start=1217
-  _globals['_STATUS']._serialized_end=1307
-  _globals['_FALLBACKREASON']._serialized_start=1310
-  _globals['_FALLBACKREASON']._serialized_end=1747
-  _globals['_EVENTTYPE']._serialized_start=1750
-  _globals['_EVENTTYPE']._serialized_end=1882
+  _globals['_STATUS']._serialized_start=1961
+  _globals['_STATUS']._serialized_end=2051
+  _globals['_FALLBACKREASON']._serialized_start=2054
+  _globals['_FALLBACKREASON']._serialized_end=2552
+  _globals['_EVENTTYPE']._serialized_start=2555
+  _globals['_EVENTTYPE']._serialized_end=2687
   _globals['_RECOMMENDREQUEST']._serialized_start=87
-  _globals['_RECOMMENDREQUEST']._serialized_end=291
-  _globals['_RECOMMENDRESPONSE']._serialized_start=294
-  _globals['_RECOMMENDRESPONSE']._serialized_end=558
-  _globals['_ITEM']._serialized_start=560
-  _globals['_ITEM']._serialized_end=616
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=619
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=747
-  _globals['_WIDGET']._serialized_start=750
-  _globals['_WIDGET']._serialized_end=879
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=881
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=956
-  _globals['_RECORDEVENTSREQUEST']._serialized_start=958
-  _globals['_RECORDEVENTSREQUEST']._serialized_end=1066
-  _globals['_EVENT']._serialized_start=1068
-  _globals['_EVENT']._serialized_end=1173
-  _globals['_RECORDEVENTSRESPONSE']._serialized_start=1175
-  _globals['_RECORDEVENTSRESPONSE']._serialized_end=1215
-  _globals['_RECOMMENDATIONSERVICE']._serialized_start=1885
-  _globals['_RECOMMENDATIONSERVICE']._serialized_end=2172
+  _globals['_RECOMMENDREQUEST']._serialized_end=495
+  _globals['_RECOMMENDRESPONSE']._serialized_start=498
+  _globals['_RECOMMENDRESPONSE']._serialized_end=775
+  _globals['_ITEM']._serialized_start=777
+  _globals['_ITEM']._serialized_end=851
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=854
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1002
+  _globals['_WIDGET']._serialized_start=1005
+  _globals['_WIDGET']._serialized_end=1318
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1320
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1395
+  _globals['_RECORDEVENTSREQUEST']._serialized_start=1398
+  _globals['_RECORDEVENTSREQUEST']._serialized_end=1526
+  _globals['_EVENT']._serialized_start=1528
+  _globals['_EVENT']._serialized_end=1633
+  _globals['_RECORDEVENTSRESPONSE']._serialized_start=1635
+  _globals['_RECORDEVENTSRESPONSE']._serialized_end=1675
+  _globals['_GETSHOPPERREQUEST']._serialized_start=1677
+  _globals['_GETSHOPPERREQUEST']._serialized_end=1728
+  _globals['_GETSHOPPERRESPONSE']._serialized_start=1730
+  _globals['_GETSHOPPERRESPONSE']._serialized_end=1854
+  _globals['_FORGETSHOPPERREQUEST']._serialized_start=1856
+  _globals['_FORGETSHOPPERREQUEST']._serialized_end=1910
+  _globals['_FORGETSHOPPERRESPONSE']._serialized_start=1912
+  _globals['_FORGETSHOPPERRESPONSE']._serialized_end=1959
+  _globals['_RECOMMENDATIONSERVICE']._serialized_start=2690
+  _globals['_RECOMMENDATIONSERVICE']._serialized_end=3152
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,8 @@ class FallbackReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FALLBACK_REASON_NO_TIME: _ClassVar[FallbackReason]
     FALLBACK_REASON_OPTED_OUT: _ClassVar[FallbackReason]
     FALLBACK_REASON_SWITCHED_OFF: _ClassVar[FallbackReason]
+    FALLBACK_REASON_HELD_OUT: _ClassVar[FallbackReason]
+    FALLBACK_REASON_NOT_READY: _ClassVar[FallbackReason]
 
 class EventType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -55,6 +57,8 @@ FALLBACK_REASON_OVERLOADED: FallbackReason
 FALLBACK_REASON_NO_TIME: FallbackReason
 FALLBACK_REASON_OPTED_OUT: FallbackReason
 FALLBACK_REASON_SWITCHED_OFF: FallbackReason
+FALLBACK_REASON_HELD_OUT: FallbackReason
+FALLBACK_REASON_NOT_READY: FallbackReason
 EVENT_TYPE_UNSPECIFIED: EventType
 EVENT_TYPE_VIEW: EventType
 EVENT_TYPE_CART_ADD: EventType
@@ -62,7 +66,7 @@ EVENT_TYPE_PURCHASE: EventType
 EVENT_TYPE_CLICK: EventType
 
 class RecommendRequest(_message.Message):
-    __slots__ = ("user_id", "product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "locale", "store", "opt_out")
+    __slots__ = ("user_id", "product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "locale", "store", "opt_out", "visitor_id", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +77,14 @@ class RecommendRequest(_message.Message):
     LOCALE_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
     OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
+    MIN_PRICE_FIELD_NUMBER: _ClassVar[int]
+    MAX_PRICE_FIELD_NUMBER: _ClassVar[int]
+    BRAND_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_PURCHASED_FIELD_NUMBER: _ClassVar[int]
+    MAX_PER_CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_PROMOTED_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     product_ids: _containers.RepeatedScalarFieldContainer[str]
     count: int
@@ -83,10 +95,18 @@ class RecommendRequest(_message.Message):
     locale: str
     store: str
     opt_out: bool
-    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+    visitor_id: str
+    min_price: float
+    max_price: float
+    brand: str
+    exclude_purchased: bool
+    max_per_category: int
+    offset: int
+    allow_promoted: bool
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: _Optional[bool] = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
-    __slots__ = ("items", "title", "source", "status", "fallback_reason", "request_id", "list_as_of", "stale")
+    __slots__ = ("items", "title", "source", "status", "fallback_reason", "request_id", "list_as_of", "stale", "arm")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +115,7 @@ class RecommendResponse(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     LIST_AS_OF_FIELD_NUMBER: _ClassVar[int]
     STALE_FIELD_NUMBER: _ClassVar[int]
+    ARM_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Item]
     title: str
     source: str
@@ -103,45 +124,64 @@ class RecommendResponse(_message.Message):
     request_id: str
     list_as_of: _timestamp_pb2.Timestamp
     stale: bool
-    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., title: _Optional[str] = ..., source: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., fallback_reason: _Optional[_Union[FallbackReason, str]] = ..., request_id: _Optional[str] = ..., list_as_of: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., stale: _Optional[bool] = ...) -> None: ...
+    arm: str
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., title: _Optional[str] = ..., source: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., fallback_reason: _Optional[_Union[FallbackReason, str]] = ..., request_id: _Optional[str] = ..., list_as_of: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., stale: _Optional[bool] = ..., arm: _Optional[str] = ...) -> None: ...
 
 class Item(_message.Message):
-    __slots__ = ("product_id", "score")
+    __slots__ = ("product_id", "score", "promoted")
     PRODUCT_ID_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    PROMOTED_FIELD_NUMBER: _ClassVar[int]
     product_id: str
     score: float
-    def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+    promoted: bool
+    def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ..., promoted: _Optional[bool] = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
-    __slots__ = ("user_id", "widgets", "locale", "store", "opt_out")
+    __slots__ = ("user_id", "widgets", "locale", "store", "opt_out", "visitor_id")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     WIDGETS_FIELD_NUMBER: _ClassVar[int]
     LOCALE_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
     OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     widgets: _containers.RepeatedCompositeFieldContainer[Widget]
     locale: str
     store: str
     opt_out: bool
-    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+    visitor_id: str
+    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ...) -> None: ...
 
 class Widget(_message.Message):
-    __slots__ = ("product_ids", "count", "min_count", "placement", "category", "exclude_product_ids")
+    __slots__ = ("product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")
     PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
     CATEGORY_FIELD_NUMBER: _ClassVar[int]
     EXCLUDE_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    MIN_PRICE_FIELD_NUMBER: _ClassVar[int]
+    MAX_PRICE_FIELD_NUMBER: _ClassVar[int]
+    BRAND_FIELD_NUMBER: _ClassVar[int]
+    EXCLUDE_PURCHASED_FIELD_NUMBER: _ClassVar[int]
+    MAX_PER_CATEGORY_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    ALLOW_PROMOTED_FIELD_NUMBER: _ClassVar[int]
     product_ids: _containers.RepeatedScalarFieldContainer[str]
     count: int
     min_count: int
     placement: str
     category: str
     exclude_product_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    min_price: float
+    max_price: float
+    brand: str
+    exclude_purchased: bool
+    max_per_category: int
+    offset: int
+    allow_promoted: bool
+    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: _Optional[bool] = ...) -> None: ...
 
 class BatchRecommendResponse(_message.Message):
     __slots__ = ("widgets",)
@@ -150,16 +190,18 @@ class BatchRecommendResponse(_message.Message):
     def __init__(self, widgets: _Optional[_Iterable[_Union[RecommendResponse, _Mapping]]] = ...) -> None: ...
 
 class RecordEventsRequest(_message.Message):
-    __slots__ = ("user_id", "events", "store", "opt_out")
+    __slots__ = ("user_id", "events", "store", "opt_out", "visitor_id")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
     OPT_OUT_FIELD_NUMBER: _ClassVar[int]
+    VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     events: _containers.RepeatedCompositeFieldContainer[Event]
     store: str
     opt_out: bool
-    def __init__(self, user_id: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ...) -> None: ...
+    visitor_id: str
+    def __init__(self, user_id: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("type", "product_id", "request_id", "event_id")
@@ -178,3 +220,37 @@ class RecordEventsResponse(_message.Message):
     RECORDED_FIELD_NUMBER: _ClassVar[int]
     recorded: int
     def __init__(self, recorded: _Optional[int] = ...) -> None: ...
+
+class GetShopperRequest(_message.Message):
+    __slots__ = ("user_id", "store")
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    user_id: str
+    store: str
+    def __init__(self, user_id: _Optional[str] = ..., store: _Optional[str] = ...) -> None: ...
+
+class GetShopperResponse(_message.Message):
+    __slots__ = ("forgotten", "viewed_product_ids", "cart_product_ids", "purchased_product_ids")
+    FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
+    VIEWED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    CART_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    PURCHASED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    forgotten: bool
+    viewed_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    cart_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    purchased_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, forgotten: _Optional[bool] = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ForgetShopperRequest(_message.Message):
+    __slots__ = ("user_id", "store")
+    USER_ID_FIELD_NUMBER: _ClassVar[int]
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    user_id: str
+    store: str
+    def __init__(self, user_id: _Optional[str] = ..., store: _Optional[str] = ...) -> None: ...
+
+class ForgetShopperResponse(_message.Message):
+    __slots__ = ("events_removed",)
+    EVENTS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    events_removed: int
+    def __init__(self, events_removed: _Optional[int] = ...) -> None: ...

@@ -51,6 +51,16 @@ class RecommendationServiceStub:
                 request_serializer=understudy_dot_v1_dot_recommendation__pb2.RecordEventsRequest.SerializeToString,
                 response_deserializer=understudy_dot_v1_dot_recommendation__pb2.RecordEventsResponse.FromString,
                 _registered_method=True)
+        self.GetShopper = channel.unary_unary(
+                '/understudy.v1.RecommendationService/GetShopper',
+                request_serializer=understudy_dot_v1_dot_recommendation__pb2.GetShopperRequest.SerializeToString,
+                response_deserializer=understudy_dot_v1_dot_recommendation__pb2.GetShopperResponse.FromString,
+                _registered_method=True)
+        self.ForgetShopper = channel.unary_unary(
+                '/understudy.v1.RecommendationService/ForgetShopper',
+                request_serializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.SerializeToString,
+                response_deserializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.FromString,
+                _registered_method=True)
 
 
 class RecommendationServiceServicer:
@@ -80,6 +90,20 @@ class RecommendationServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetShopper(self, request, context):
+        """What the service holds of one shopper. UNAVAILABLE means that Redis did not answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ForgetShopper(self, request, context):
+        """Erases a shopper for good: from then on they are a guest. After UNAVAILABLE, call again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecommendationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +121,16 @@ def add_RecommendationServiceServicer_to_server(servicer, server):
                     servicer.RecordEvents,
                     request_deserializer=understudy_dot_v1_dot_recommendation__pb2.RecordEventsRequest.FromString,
                     response_serializer=understudy_dot_v1_dot_recommendation__pb2.RecordEventsResponse.SerializeToString,
+            ),
+            'GetShopper': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetShopper,
+                    request_deserializer=understudy_dot_v1_dot_recommendation__pb2.GetShopperRequest.FromString,
+                    response_serializer=understudy_dot_v1_dot_recommendation__pb2.GetShopperResponse.SerializeToString,
+            ),
+            'ForgetShopper': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetShopper,
+                    request_deserializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.FromString,
+                    response_serializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -182,6 +216,60 @@ class RecommendationService:
             '/understudy.v1.RecommendationService/RecordEvents',
             understudy_dot_v1_dot_recommendation__pb2.RecordEventsRequest.SerializeToString,
             understudy_dot_v1_dot_recommendation__pb2.RecordEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetShopper(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/understudy.v1.RecommendationService/GetShopper',
+            understudy_dot_v1_dot_recommendation__pb2.GetShopperRequest.SerializeToString,
+            understudy_dot_v1_dot_recommendation__pb2.GetShopperResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetShopper(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/understudy.v1.RecommendationService/ForgetShopper',
+            understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.SerializeToString,
+            understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.FromString,
             options,
             channel_credentials,
             insecure,
