@@ -13,7 +13,7 @@ class PredictRequest(_message.Message):
     def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("user_id", "product_ids", "placement", "store", "category", "count", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "visitor_id")
+    __slots__ = ("user_id", "product_ids", "placement", "store", "category", "count", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "visitor_id", "purchases_only")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class Query(_message.Message):
     EXCLUDE_PURCHASED_FIELD_NUMBER: _ClassVar[int]
     MAX_PER_CATEGORY_FIELD_NUMBER: _ClassVar[int]
     VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
+    PURCHASES_ONLY_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     product_ids: _containers.RepeatedScalarFieldContainer[str]
     placement: str
@@ -40,7 +41,8 @@ class Query(_message.Message):
     exclude_purchased: bool
     max_per_category: int
     visitor_id: str
-    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ...) -> None: ...
+    purchases_only: bool
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ..., purchases_only: _Optional[bool] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("predictions",)
