@@ -1,74 +1,216 @@
-"""The catalogue as servers need it: what may be shown, under which id, in which categories."""
+"""The catalogue as servers need it: what may be shown, under which id, and what it is."""
 
-import io
-import sys
-import time
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import chain, compress
 from typing import Any, Self
 
 import msgspec
 
+from understudy_models.product_facts import Facts, Rows
+from understudy_models.table_lines import (
+    ENTRIES_PER_LINE,
+    Line,
+    Pause,
+    decode_lines,
+    encode_lines,
+    no_pause,
+    shared,
+)
+from understudy_models.table_lines import decode_tables as decode_tables
+from understudy_models.table_lines import encode_tables as encode_tables
+
 EVERY_CATEGORY = ""
-_ENTRIES_PER_LINE = 2048
+FORMAT = 2
+
+
+class Product(msgspec.Struct, gc=False):
+    id: str  # As it is served.
+    categories: tuple[str, ...] = ()  # With their ancestors.
+    on_sale: bool = True
+    title: str = ""
+    brand: str = ""
+    price: float = 0  # 0 if unknown, as is `added_at`.
+    added_at: float = 0
 
 
 @dataclass(frozen=True)
 class Assortment:
-    # Served id -> key of `category_sets`. Products share sets, which keeps large catalogues small.
-    on_sale: dict[str, str]
-    category_sets: dict[str, list[str]]
+    facts: Facts  # Shared by assortments that differ only in stock.
+    category_sets: dict[str, tuple[str, ...]]  # By the keys in `facts`; products share them.
     # Any other id of a product (a variant's, its parent's) -> the id that is served for it.
     served_as: dict[str, str]
-    # Category, or EVERY_CATEGORY -> served ids, newest first.
+    # Category, or EVERY_CATEGORY -> served ids, newest first, whether on sale or not.
     new_arrivals: dict[str, list[str]]
+    sale_flags: bytes = b""  # By row of `facts`: 1 if on sale.
 
-    def categories_of(self, product_id: str) -> tuple[str, ...]:
-        return tuple(self.category_sets[self.on_sale[product_id]])
+    def __post_init__(self) -> None:
+        if isinstance(given := vars(self)["facts"], dict):  # Until all callers use `of`.
+            built = self.of(Product(i, tuple(self.category_sets[k])) for i, k in given.items())
+            vars(self).update(vars(built), served_as=self.served_as, new_arrivals=self.new_arrivals)
+
+    @classmethod
+    def of(
+        cls,
+        products: Iterable[Product],
+        served_as: dict[str, str] | None = None,
+        new_arrivals: dict[str, list[str]] | None = None,
+    ) -> Self:
+        listed, facts = list(products), Facts()
+        keys = {c: str(n) for n, c in enumerate(dict.fromkeys(p.categories for p in listed))}
+        facts.extend(
+            Rows(
+                [p.id for p in listed],
+                [keys[p.categories] for p in listed],
+                [p.title for p in listed],
+                [p.brand for p in listed],
+                [p.price for p in listed],
+                [p.added_at for p in listed],
+            )
+        )
+        sets = {key: categories for categories, key in keys.items()}
+        flags = bytes(p.on_sale for p in listed)
+        return cls(facts, sets, served_as or {}, new_arrivals or {}, flags)
 
     def served_id(self, product_id: str) -> str:
         return self.served_as.get(product_id, product_id)
 
     def knows(self, product_id: str) -> bool:
-        return product_id in self.on_sale or product_id in self.served_as
+        """By any of its ids. The methods below take served ids."""
+        return product_id in self.facts.row_of or product_id in self.served_as
 
-    def off_sale(self) -> list[str]:
-        """Served ids. Each is in `served_as` as itself, which none on sale is."""
-        return [i for i, served in self.served_as.items() if i == served]
+    def is_on_sale(self, product_id: str) -> bool:
+        row = self.facts.row_of.get(product_id)
+        return row is not None and self.sale_flags[row] == 1
+
+    def categories_of(self, product_id: str) -> tuple[str, ...]:
+        row = self.facts.row_of.get(product_id)
+        return () if row is None else self.category_sets[self.facts.category_keys[row]]
+
+    def leaf_categories_of(self, product_id: str) -> tuple[str, ...]:
+        """Without those that it is in only by way of a more specific one."""
+        return leaves(self.categories_of(product_id))
+
+    def title_of(self, product_id: str) -> str:
+        row = self.facts.row_of.get(product_id)
+        return "" if row is None else self.facts.titles[row]
+
+    def brand_of(self, product_id: str) -> str:
+        row = self.facts.row_of.get(product_id)
+        return "" if row is None else self.facts.brands[row]
+
+    def price_of(self, product_id: str) -> float:
+        """NaN if unknown, so that it passes no comparison."""
+        row = self.facts.row_of.get(product_id)
+        return math.nan if row is None else self.facts.prices[row] or math.nan
+
+    def added_at(self, product_id: str) -> float:
+        """In seconds since the epoch; NaN if unknown."""
+        row = self.facts.row_of.get(product_id)
+        return math.nan if row is None else self.facts.added[row] or math.nan
 
     @property
     def products(self) -> int:
-        return len(self.on_sale) + len(self.off_sale())
+        return len(self.facts.ids)
+
+    @cached_property
+    def categories(self) -> frozenset[str]:
+        return frozenset(chain.from_iterable(self.category_sets.values()))
+
+    @cached_property
+    def brands(self) -> frozenset[str]:
+        """Casefolded."""
+        return frozenset(brand.casefold() for brand in self.facts.brands.distinct if brand)
+
+    @property
+    def on_sale(self) -> Collection[str]:
+        return _OnSale(self)
+
+    def off_sale(self) -> list[str]:
+        return [i for i, flag in zip(self.facts.ids, self.sale_flags, strict=True) if not flag]
+
+    def restocked(self, on_sale: Mapping[str, bool]) -> Self:
+        """Itself if nothing changes; else a copy that shares all but a byte for each product."""
+        flags = bytearray(self.sale_flags)
+        for product_id, flag in on_sale.items():
+            flags[self.facts.row_of[product_id]] = flag
+        if flags == self.sale_flags:
+            return self
+        restocked = copy(self)  # With `categories` and `brands`, if they have been worked out.
+        vars(restocked)["sale_flags"] = bytes(flags)
+        return restocked
 
     def encode(self) -> bytes:
-        return encode_tables(vars(self))
+        tables = ("category_sets", "served_as", "new_arrivals")
+        return (
+            encode_lines([("format", {"version": FORMAT})])
+            + encode_lines(self._product_lines())
+            + encode_tables({name: getattr(self, name) for name in tables})
+        )
+
+    def _product_lines(self) -> Iterator[Line]:
+        for number, rows in enumerate(self.facts.in_parts()):
+            flags = self.sale_flags[number * ENTRIES_PER_LINE : (number + 1) * ENTRIES_PER_LINE]
+            yield "products", {"rows": rows, "on_sale": list(flags)}
 
     @classmethod
-    def decode(cls, content: bytes) -> Self:
-        return cls(**decode_tables(content))
+    def decode(cls, content: bytes, pause: Pause = no_pause) -> Self:
+        facts, flags = Facts(), bytearray()
+        tables: dict[str, dict[str, Any]] = {}
+        for name, part in decode_lines(content, pause):
+            if name == "format" and part["version"] != FORMAT:
+                raise ValueError("the catalogue was written by a newer Understudy")
+            if name == "products":
+                facts.extend(msgspec.convert(part["rows"], Rows))
+                flags.extend(part["on_sale"])
+                continue
+            if "format" not in tables:
+                _take_format_1(name, part, facts, flags)
+            tables.setdefault(name, {}).update(shared(part))
+        sets = tables["category_sets"]
+        if "format" not in tables:
+            sets[""] = ()
+        if len(flags) != len(facts.ids) or not sets.keys() >= set(facts.category_keys.distinct):
+            raise ValueError("the catalogue's tables do not agree")
+        for key, categories in sets.items():
+            sets[key] = tuple(categories)
+            pause()
+        return cls(facts, sets, tables["served_as"], tables["new_arrivals"], bytes(flags))
 
 
-def encode_tables(tables: Mapping[str, Mapping[str, Any]]) -> bytes:
-    """Named mappings as short JSON lines of `[name, some entries]`."""
-    lines = ((name, part) for name, table in tables.items() for part in _parts(table))
-    return msgspec.json.Encoder().encode_lines(lines)
+@dataclass(frozen=True)
+class _OnSale(Collection[str]):
+    assortment: Assortment
+
+    def __contains__(self, product_id: object) -> bool:
+        return isinstance(product_id, str) and self.assortment.is_on_sale(product_id)
+
+    def __iter__(self) -> Iterator[str]:
+        return compress(self.assortment.facts.ids, self.assortment.sale_flags)
+
+    def __len__(self) -> int:
+        return self.assortment.sale_flags.count(1)
 
 
-def decode_tables(content: bytes) -> dict[str, dict[str, Any]]:
-    tables: dict[str, dict[str, Any]] = {}
-    for line in io.BytesIO(content):
-        name, part = msgspec.json.decode(line, type=tuple[str, dict[str, Any]])
-        if isinstance(next(iter(part.values()), None), str):  # Many entries share each value.
-            part = dict(zip(part, map(sys.intern, part.values()), strict=True))
-        tables.setdefault(name, {}).update(part)
-        time.sleep(0.0005)  # Hands the interpreter to threads that are answering requests.
-    return tables
+@lru_cache(maxsize=65_536)
+def leaves(categories: tuple[str, ...]) -> tuple[str, ...]:
+    parents = {category.rpartition(" > ")[0] for category in categories}
+    return tuple(category for category in categories if category not in parents)
 
 
-def _parts(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    holds_lists = isinstance(next(iter(table.values()), None), list)
-    size = 8 if holds_lists else _ENTRIES_PER_LINE
-    entries = iter(table.items())
-    for _ in range(0, len(table) or 1, size):
-        yield dict(islice(entries, size))
+def _take_format_1(name: str, part: dict[str, Any], facts: Facts, flags: bytearray) -> None:
+    """Moves products out of `part`. Format 1 marked one as off sale by serving it as itself."""
+    if name == "on_sale":
+        keys = dict(part)
+    elif name == "served_as":
+        keys = {i: "" for i, served in part.items() if i == served}
+    else:
+        return
+    for product_id in keys:
+        del part[product_id]
+    blank, unknown = [""] * len(keys), [0.0] * len(keys)
+    facts.extend(Rows(list(keys), list(keys.values()), blank, blank, unknown, unknown))
+    flags.extend([name == "on_sale"] * len(keys))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import asdict, replace
 
-from understudy_models.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.assortment import EVERY_CATEGORY, Assortment, Product
 from understudy_models.errors import UserError
 from understudy_models.exports.read_summary import Source
 
@@ -163,55 +163,42 @@ class Catalog(msgspec.Struct, frozen=True):
         return replace(self, items=items)
 
     def assortment(self) -> Assortment:
-        paths: dict[str, list[str]] = {}  # Of what is on sale.
+        products: dict[str, Product] = {}
         served_as: dict[str, str] = {}
-        entries: list[str] = []
-        added: dict[str, int] = {}
         for root, family in self._families().items():
-            entries.append(served := _served(root, family))
-            head, variants, categories, moments = None, [], [], []
-            for item in family:
-                categories += item.categories
-                if item.added_at is not None:
-                    moments.append(item.added_at)
-                if item.id == root:
-                    head = item
-                else:
-                    variants.append(item)
-                    served_as[item.id] = served
-            head = head or Item(root)
-            if served != root:
-                served_as[root] = served
-            if _can_be_bought(head, variants):
-                paths.setdefault(served, []).extend(categories)
-            if moments:
-                added[served] = head.added_at or min(moments)
+            served = _served(root, family)
+            head = next((item for item in family if item.id == root), None) or Item(root)
+            variants = [item for item in family if item.id != root]
+            served_as |= dict.fromkeys([root, *(variant.id for variant in variants)], served)
+            moments = [item.added_at for item in family if item.added_at is not None]
+            products[served] = Product(
+                served,
+                tuple(_with_ancestors(path for item in family for path in item.categories)),
+                _can_be_bought(head, variants) or (served in products and products[served].on_sale),
+                added_at=head.added_at or min(moments, default=0),
+            )
         for alias, owner in self._aliases_in_force().items():
             served_as.setdefault(alias, served_as.get(owner, owner))
-        # A served id stands for itself, whatever else it may be. What is not on sale keeps an
-        # entry, so that it is still known as a product.
-        for served in entries:
-            if served in paths:
-                served_as.pop(served, None)
-            else:
-                served_as[served] = served
-        keys: dict[frozenset[str], str] = {}
-        offered = {i: keys.setdefault(frozenset(p), str(len(keys))) for i, p in paths.items()}
-        category_sets = {key: _with_ancestors(paths) for paths, key in keys.items()}
-        assortment = Assortment(offered, category_sets, served_as, {})
+        # A served id stands for itself, whatever else it may be.
+        served_as = {name: served for name, served in served_as.items() if name not in products}
+        assortment = Assortment.of(products.values(), served_as)
         now = time.time()
-        arrived = sorted(i for i, moment in added.items() if moment < now and i in offered)
-        arrived.sort(key=added.__getitem__, reverse=True)
-        assortment.new_arrivals.update(_by_category(arrived, assortment, {}))
+        arrived = sorted(i for i, p in products.items() if 0 < p.added_at < now and p.on_sale)
+        arrived.sort(key=assortment.added_at, reverse=True)
+        assortment.new_arrivals.update(self.lists(arrived, assortment))
         return assortment
 
     def lists(self, ranking: Iterable[str], assortment: Assortment) -> dict[str, list[str]]:
         """The ranking for each category. What is not on sale keeps its place, for its return."""
-        paths: dict[str, set[str]] = defaultdict(set)
-        for item in self.items.values():
-            if (served := assortment.served_id(item.id)) not in assortment.on_sale:
-                paths[served].update(item.categories)
-        return _by_category(ranking, assortment, paths)
+        lists: dict[str, list[str]] = defaultdict(list)
+        depths: dict[str, int] = defaultdict(int)
+        for product_id in ranking:
+            on_sale = assortment.is_on_sale(product_id)
+            for category in (EVERY_CATEGORY, *assortment.categories_of(product_id)):
+                if depths[category] < LIST_DEPTH:
+                    lists[category].append(product_id)
+                    depths[category] += on_sale
+        return dict(lists)
 
     def encode(self) -> bytes:
         return zlib.compress(msgspec.msgpack.encode(self), level=1)
@@ -275,22 +262,3 @@ def _can_be_bought(head: Item, variants: list[Item]) -> bool:
 def _with_ancestors(paths: Iterable[str]) -> list[str]:
     steps = (accumulate(path.split(" > "), "{} > {}".format) for path in paths)
     return sorted({category for step in steps for category in step} - {EVERY_CATEGORY})
-
-
-def _by_category(
-    ranking: Iterable[str], assortment: Assortment, paths_off_sale: dict[str, set[str]]
-) -> dict[str, list[str]]:
-    lists: dict[str, list[str]] = defaultdict(list)
-    depths: dict[str, int] = defaultdict(int)
-    for product_id in ranking:
-        key = assortment.on_sale.get(product_id)
-        categories = (
-            _with_ancestors(paths_off_sale[product_id])
-            if key is None
-            else assortment.category_sets[key]
-        )
-        for category in (EVERY_CATEGORY, *categories):
-            if depths[category] < LIST_DEPTH:
-                lists[category].append(product_id)
-                depths[category] += key is not None
-    return dict(lists)

@@ -18,7 +18,7 @@ from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.read_summary import Source
 
 ITEMS = "items.msgpack.zlib"
-_NOTHING = Assortment({}, {}, {}, {})
+_NOTHING = Assortment.of([])
 
 
 @dataclass(frozen=True)

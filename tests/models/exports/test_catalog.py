@@ -55,7 +55,7 @@ def test_woocommerce(read):
     offered = Catalog.of(read(WOOCOMMERCE)).assortment()
     assert set(offered.on_sale) == {"SHOE", "6"}
     assert {offered.served_id(other) for other in ("1", "2", "3", "SHOE-S")} == {"SHOE"}
-    categories = offered.category_sets[offered.on_sale["SHOE"]]
+    categories = list(offered.categories_of("SHOE"))
     assert categories == ["Clothes", "Clothes > Shoes", "Sale, final"]
 
 

@@ -1,0 +1,94 @@
+"""What a catalogue says of each product, in columns: small, and quick to load and to free."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, islice
+
+import msgspec
+
+from understudy_models.table_lines import ENTRIES_PER_LINE
+
+
+class Rows(msgspec.Struct):
+    """Some products' facts as they are stored."""
+
+    ids: list[str]
+    category_keys: list[str]
+    titles: list[str]
+    brands: list[str]
+    prices: list[float]
+    added: list[float]
+
+
+@dataclass
+class Labels:
+    """A column with few distinct texts."""
+
+    distinct: list[str] = field(default_factory=list)
+    numbers: "array[int]" = field(default_factory=lambda: array("i"))  # By row, into `distinct`.
+    _number_of: dict[str, int] = field(default_factory=dict)
+
+    def __getitem__(self, row: int) -> str:
+        return self.distinct[self.numbers[row]]
+
+    def extend(self, labels: Sequence[str]) -> None:
+        for label in dict.fromkeys(labels):
+            if label not in self._number_of:
+                self._number_of[label] = len(self.distinct)
+                self.distinct.append(label)
+        self.numbers.extend(map(self._number_of.__getitem__, labels))
+
+
+@dataclass
+class Texts:
+    """A column of texts, end to end."""
+
+    utf8: bytearray = field(default_factory=bytearray)
+    starts: "array[int]" = field(default_factory=lambda: array("q", [0]))
+
+    def __getitem__(self, row: int) -> str:
+        return self.utf8[self.starts[row] : self.starts[row + 1]].decode()
+
+    def extend(self, texts: Sequence[str]) -> None:
+        encoded = list(map(str.encode, texts))
+        self.starts.extend(islice(accumulate(map(len, encoded), initial=len(self.utf8)), 1, None))
+        self.utf8 += b"".join(encoded)
+
+
+@dataclass
+class Facts:
+    """A row for each served id, on sale or not. It is only extended while it is being built."""
+
+    ids: list[str] = field(default_factory=list)
+    row_of: dict[str, int] = field(default_factory=dict)
+    category_keys: Labels = field(default_factory=Labels)
+    titles: Texts = field(default_factory=Texts)
+    brands: Labels = field(default_factory=Labels)
+    prices: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
+    added: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
+
+    def extend(self, rows: Rows) -> None:
+        if len({len(column) for column in msgspec.structs.astuple(rows)}) > 1:
+            raise ValueError("the products' columns differ in length")
+        first = len(self.ids)
+        self.row_of.update(zip(rows.ids, range(first, first + len(rows.ids)), strict=True))
+        self.ids += rows.ids
+        self.category_keys.extend(rows.category_keys)
+        self.titles.extend(rows.titles)
+        self.brands.extend(rows.brands)
+        self.prices.extend(rows.prices)
+        self.added.extend(rows.added)
+
+    def in_parts(self) -> Iterator[Rows]:
+        for start in range(0, len(self.ids), ENTRIES_PER_LINE):
+            stop = min(start + ENTRIES_PER_LINE, len(self.ids))
+            rows = range(start, stop)
+            yield Rows(
+                self.ids[start:stop],
+                [self.category_keys[row] for row in rows],
+                [self.titles[row] for row in rows],
+                [self.brands[row] for row in rows],
+                self.prices[start:stop].tolist(),
+                self.added[start:stop].tolist(),
+            )

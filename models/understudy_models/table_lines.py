@@ -1,0 +1,60 @@
+"""Large tables as short JSON lines, so that a server can read them a little at a time."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+# Called between short steps of long work. A server passes one that lets requests go first.
+Pause = Callable[[], None]
+Line = tuple[str, dict[str, Any]]  # A table's name, and some of its entries.
+
+ENTRIES_PER_LINE = 512
+
+
+def no_pause() -> None:
+    pass
+
+
+def encode_tables(tables: Mapping[str, Mapping[str, Any]]) -> bytes:
+    return encode_lines((name, part) for name, table in tables.items() for part in _parts(table))
+
+
+def decode_tables(content: bytes, pause: Pause = no_pause) -> dict[str, dict[str, Any]]:
+    tables: dict[str, dict[str, Any]] = {}
+    for name, part in decode_lines(content, pause):
+        tables.setdefault(name, {}).update(shared(part))
+    return tables
+
+
+def encode_lines(lines: Iterable[Line]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(lines)
+
+
+def decode_lines(content: bytes, pause: Pause = no_pause) -> Iterator[Line]:
+    for line in io.BytesIO(content):
+        yield msgspec.json.decode(line, type=Line)
+        pause()
+
+
+def _parts(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    part, size = {}, 0
+    for key, value in table.items():
+        part[key] = value
+        size += 1 + len(value) if isinstance(value, list | tuple) else 1
+        if size >= ENTRIES_PER_LINE:
+            yield part
+            part, size = {}, 0
+    yield part
+
+
+def shared(part: dict[str, Any]) -> dict[str, Any]:
+    """The same entries, with one copy of each id however often it occurs."""
+    for key, value in part.items():
+        if isinstance(value, str):
+            part[key] = sys.intern(value)
+        elif isinstance(value, list):
+            part[key] = list(map(sys.intern, value))
+    return part
