@@ -13,6 +13,7 @@ from understudy.jobs import blocking, erasure, restore
 from understudy.store import history, keys, records, rollouts, shopper_events, versions
 from understudy.store.connection import connect, connected, on_first_use
 from understudy.store.follower import Follower
+from understudy.store.record_kinds import Block, Switch
 from understudy.store.state_folder import StateFolder
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
@@ -70,7 +71,7 @@ def test_a_publication_that_was_overtaken_changes_nothing(redis):
 def test_blocks_and_the_switch_are_followed(shared, redis):
     understudy("block", "A", "B", "--redis-url", shared.url)
     blocking.set_blocked(redis, "default", ["B"], False, "")
-    records.write(redis, records.SWITCH, "default", records.OFF)
+    records.add(redis, Switch(store="default", off=True))
 
     shop = followed(Follower(lambda: redis, None))
 
@@ -78,10 +79,10 @@ def test_blocks_and_the_switch_are_followed(shared, redis):
 
 
 def test_a_write_that_finds_nothing_to_do_leaves_the_client_usable(redis):
-    records.write(redis, records.SWITCH, "default", records.OFF)
-    records.write(redis, records.SWITCH, "default", records.ON, unless_after=0)
+    records.add(redis, Switch(store="default", off=True))
+    records.add(redis, Switch(store="default", off=False), unless_after=0)
 
-    assert [record.value for record in records.read(redis)] == [records.OFF]
+    assert [record.off for record in records.read(redis)] == [True]
 
 
 def test_events_count_once_and_can_be_forgotten(redis):
@@ -105,7 +106,7 @@ def test_rollout_tallies_add_up(redis):
 
 def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
     live = publish(redis, ["A"])
-    records.write(redis, records.BLOCK, "default", records.ON, ["B"])
+    records.add(redis, Block(store="default", product_id="B"))
     follower = Follower(lambda: redis, StateFolder(tmp_path))
     followed(follower)
     shared.primary.client.flushall()
@@ -116,11 +117,11 @@ def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
 
     assert followed(follower).blocked == {"B"}
     assert versions.live_id(redis, versions.LISTS, "default") == live
-    assert list(records.blocks(records.read(redis), "default")) == ["B"]
+    assert list(records.read(redis).blocks("default")) == ["B"]
 
 
 def test_a_new_release_does_not_hide_that_blocks_were_lost(shared, redis):
-    records.write(redis, records.BLOCK, "default", records.ON, ["B"])
+    records.add(redis, Block(store="default", product_id="B"))
     follower = Follower(lambda: redis, None)
     followed(follower)
     shared.primary.client.flushall()
@@ -175,7 +176,7 @@ def test_a_gateway_starts_before_redis_and_rides_out_a_failover(topology, tmp_pa
         assert ids(gateway.recommend()) == ["A", "B"]
         with connected(deployment.url.replace("@", f"@127.0.0.1:{survivor.port},")) as redis:
             publish(redis, ["C", "D"])
-            records.write(redis, records.SWITCH, "default", records.OFF)
+            records.add(redis, Switch(store="default", off=True))
             gateway.until(lambda answer: ids(answer) == ["C", "D"])
             gateway.until(lambda answer: reason(answer) == "switched_off", user_id="u1")
             eventually(recorded)

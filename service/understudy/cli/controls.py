@@ -50,11 +50,12 @@ def switch(position: str, redis_url: str, store: str, all_stores: bool, reason: 
     """Switch the model off, so that everyone gets the fallback, or on again."""
     from understudy.store import records
     from understudy.store.connection import connected
+    from understudy.store.record_kinds import Switch
 
     scope, where = chosen_stores(store, all_stores)
     with connected(redis_url) as redis:
-        action = f"switch {position}"
-        records.write(redis, records.SWITCH, scope, position, note=reason, action=action)
+        decided = Switch(store=scope, off=position == "off", note=reason)
+        records.add(redis, decided, action=f"switch {position}")
         point_out_unknown_store(redis, scope)
     click.echo(f"The model is switched {position} in {where}.")
 

@@ -7,6 +7,7 @@ from redis import Redis
 from understudy.store import records
 from understudy.store.follower import Follower
 from understudy.store.history import ALL_STORES
+from understudy.store.record_kinds import Block
 from understudy.store.snapshot import Shop, Snapshot
 
 
@@ -18,7 +19,7 @@ def set_blocked(
     follower.poll()
     before = follower.snapshot
     stores = list(before.shops) if store == ALL_STORES else [store]
-    was_blocked = {name: records.blocks(before.records, name) for name in stores}
+    was_blocked = {name: follower.ledger.blocks(name) for name in stores}
 
     def entries_of(product_id: str) -> dict[str, str]:
         """By store, another id that is served for it, or was when it was blocked before."""
@@ -27,10 +28,11 @@ def set_blocked(
         return {name: entry for name, entry in earlier + now if entry != product_id}
 
     entries = {product_id: entries_of(product_id) for product_id in product_ids}
-    value, action = (records.ON, "block") if blocked else (records.OFF, "unblock")
-    records.write(
-        redis, records.BLOCK, store, value, product_ids, note=note, entries=entries, action=action
+    new = (
+        Block(store=store, note=note, product_id=i, lifted=not blocked, served_as=served_as)
+        for i, served_as in entries.items()
     )
+    records.add(redis, *new, action="block" if blocked else "unblock")
     follower.poll()
     after = follower.snapshot
     remarks: list[str] = []
@@ -41,7 +43,7 @@ def set_blocked(
         if store != ALL_STORES and product_id not in was_blocked[store]:
             remarks.append(f"{product_id!r} was not blocked.")
         for name in stores:
-            remarks += _still_blocked(after, name, entries[product_id].get(name, product_id))
+            remarks += _still_blocked(follower, name, entries[product_id].get(name, product_id))
     return remarks
 
 
@@ -60,10 +62,10 @@ def _on_blocking(
             yield f"{product_id!r} is still served in store {name!r}; --all-stores blocks it there."
 
 
-def _still_blocked(snapshot: Snapshot, store: str, entry: str) -> Iterator[str]:
-    shop = snapshot.shop(store)
+def _still_blocked(follower: Follower, store: str, entry: str) -> Iterator[str]:
+    shop = follower.snapshot.shop(store)
     if entry in shop.blocked:
-        for other, its_entry in records.blocks(snapshot.records, store).items():
+        for other, its_entry in follower.ledger.blocks(store).items():
             if entry in (other, its_entry, *shop.served_ids([other, its_entry])):
                 yield f"{entry!r} stays blocked in {store}, until {other!r} is unblocked too."
 

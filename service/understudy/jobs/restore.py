@@ -19,11 +19,12 @@ def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
         raise UserError("; ".join(problems) or f"{state_dir} holds no gateway's copy")
 
     def merge(transaction: Pipeline) -> None:
-        merged = records.merge(records.read(transaction), saved_records)
+        merged = records.read(transaction).merge(saved_records)
+        token = records.read_token(transaction)
         transaction.multi()
-        records.put(transaction, merged)
+        records.put(transaction, token, merged)
 
-    redis.transaction(merge, keys.RECORDS)
+    redis.transaction(merge, keys.HEADS)
     done = [f"Merged {len(saved_records)} blocks, switches and other records."]
     for version in sorted(saved_versions, key=lambda version: version.manifest.kind):
         kind, store = version.manifest.kind, version.manifest.store

@@ -8,7 +8,7 @@ from threading import Thread
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from redis import ConnectionPool, Redis, RedisCluster, Sentinel
+from redis import ConnectionPool, Redis, RedisCluster, Sentinel, exceptions
 from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode
 from redis.connection import parse_url
@@ -17,10 +17,19 @@ from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from understudy.urls import without_secrets
-from understudy_models.errors import UserError
+from understudy_models.errors import TryAgain, UserError
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
 
+_REFUSALS = (exceptions.AuthenticationError, exceptions.AuthorizationError)
+_PASSING = (
+    exceptions.ConnectionError,  # Which includes a server that is still loading.
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.ClusterError,
+    exceptions.TryAgainError,
+    RedisClusterException,
+)
 _FORMS = (
     "redis://HOST:PORT/DB, unix:///PATH, redis+sentinel://HOST:PORT,HOST:PORT/SERVICE or "
     "redis+cluster://HOST:PORT,HOST:PORT (rediss for TLS; percent-encode the password)"
@@ -41,7 +50,14 @@ def connected(url: str) -> Iterator[Redis]:
             yield client
     except (RedisError, RedisClusterException) as error:
         cause = str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
-        raise UserError(f"Redis at {without_secrets(url)} failed: {cause}") from None
+        failure = TryAgain if may_pass(error) else UserError
+        raise failure(f"Redis at {without_secrets(url)} failed: {cause}") from None
+
+
+def may_pass(error: Exception) -> bool:
+    """Whether the same command may work later, with nobody mending anything."""
+    refused = isinstance(error, _REFUSALS) or isinstance(error.__cause__, _REFUSALS)
+    return isinstance(error, _PASSING) and not refused
 
 
 def on_first_use(url: str, timeout: float = 0.5) -> Callable[[], Redis]:

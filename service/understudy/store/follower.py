@@ -11,7 +11,10 @@ from understudy.store import keys, records, versions
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.history import ALL_STORES
+from understudy.store.ledger import Ledger
 from understudy.store.lists import Lists
+from understudy.store.record_format import encode, to_row
+from understudy.store.record_kinds import Record
 from understudy.store.snapshot import Snapshot, build_shop
 from understudy.store.state_folder import StateFolder
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
@@ -44,7 +47,9 @@ class Follower:
         self._records_token: bytes | None = None
         self._records_lost = False
         self._corrupt: dict[str, tuple[float, str]] = {}  # by version id: when found, and what
-        self._records, saved, damaged = folder.load() if folder else ([], [], [])
+        saved_records, saved, damaged = folder.load() if folder else ([], [], [])
+        self.ledger, self._records = Ledger(saved_records), saved_records
+        self._knows_floor = bool(saved_records or saved)
         self._held = {(v.manifest.kind, v.manifest.store): _decode(v) for v in saved}
         self.problems = {STATE_FOLDER: "; ".join(damaged)} if damaged else {}
         self.snapshot = self._build()
@@ -83,9 +88,13 @@ class Follower:
         stored = cast(dict[bytes, bytes], redis.hgetall(keys.HEADS))
         token = stored.pop(keys.RECORDS_HEAD.encode(), b"")
         if token != self._records_token:
-            found = records.read(redis)
+            found = list(records.read(redis))
             self._merge(found)
-            self._records_token, self._records_lost = token, found != self._records
+            self._records_token, self._records_lost = (
+                token,
+                set(map(encode, found)) != set(map(encode, self._records)),
+            )
+            self._knows_floor = True
         return {
             keys.parse_head(field.decode(errors="replace")): version_id.decode(errors="replace")
             for field, version_id in stored.items()
@@ -110,15 +119,15 @@ class Follower:
                 except Corrupt as error:
                     self._corrupt[version_id] = (self._now(), f"store {store!r}: {error}")
 
-    def _merge(self, more: list[records.Record]) -> None:
-        if more:
-            self._records = records.merge(self._records, more)
+    def _merge(self, more: list[Record]) -> None:
+        if self.ledger.merge(more):
+            self._records = sorted(self.ledger, key=encode)
 
     def _held_ids(self) -> dict[tuple[str, str], str]:
         return {place: held.version.manifest.id for place, held in self._held.items()}
 
     def _inputs(self) -> object:
-        return self._configured, self._records, self._held_ids()
+        return self._knows_floor, self._configured, self._records, self._held_ids()
 
     def _build(self) -> Snapshot:
         self._built_from: object = self._inputs()
@@ -129,12 +138,12 @@ class Follower:
                 store,
                 content.get((LISTS, store)),
                 content.get((CATALOG, store)),
-                self._records,
+                self.ledger,
                 self._configured,
             )
             for store in stores
         }
-        return Snapshot(shops, self._records)
+        return Snapshot(shops, list(map(to_row, self.ledger.decisions())), self._knows_floor)
 
 
 def _decode(version: Version) -> _Held:

@@ -10,6 +10,7 @@ _PREFIX = "{understudy}:1"
 HEADS = f"{_PREFIX}:heads"
 RECORDS_HEAD = "records"
 RECORDS = f"{_PREFIX}:records"
+CHANGES = f"{_PREFIX}:records:changes"  # Which fields each change of that token wrote.
 USER_KEY = f"{_PREFIX}:user-key"  # The fingerprint of the key behind the stored pseudonyms.
 PURCHASES = f"{_PREFIX}:events:purchases"
 VIEWS = f"{_PREFIX}:events:views"

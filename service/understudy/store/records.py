@@ -1,11 +1,11 @@
-"""Operators' decisions as timestamped records. The latest wins, and a missing one lifts nothing."""
+"""Records in Redis: one hash, and a short log by which followers learn what changed in it."""
 
 import math
-import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import cast
+from itertools import islice
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -14,76 +14,141 @@ from redis.client import Pipeline
 
 from understudy.store import history, keys
 from understudy.store.history import ALL_STORES
+from understudy.store.ledger import Ledger
+from understudy.store.record_format import KINDS, Row, decode, encode, field_of, from_row, to_row
+from understudy.store.record_kinds import Block, Erasure, Record
 
-BLOCK = "block"  # subject: a product id; value: ON or OFF
-SWITCH = "switch"  # value: ON, or OFF while the model is switched off
-REFRESH = "refresh"  # value: PUBLISHED or REFUSED; note: what the guard saw
-FORGET = "forget"  # subject: a shopper's pseudonym; value: ON; note: the key's fingerprint
-ROLLOUT = "rollout"  # value: the stage and, for a canary, its percentage
-ROLLOUT_CLAIM = "rollout_claim"  # value: a candidate's name; note: `at` of the ROLLOUT record
-ON, OFF = "on", "off"
-PUBLISHED, REFUSED = "published", "refused"
-
-
-class Record(msgspec.Struct, frozen=True):
-    kind: str
-    store: str  # or ALL_STORES
-    subject: str
-    value: str
-    at: float
-    by: str
-    note: str = ""
-    # Of a block, by store: the entry served for it then, which a later catalogue may not tell.
-    entries: dict[str, str] = {}
-
-    def __post_init__(self) -> None:
-        """Damage that is still JSON is refused here, before it can reach a snapshot or the disk."""
-        pattern, text = {
-            FORGET: (r"[0-9]{1,20}", self.subject),
-            ROLLOUT: (r"off|shadow|live|canary [0-9]+(\.[0-9]+)?", self.value),
-            ROLLOUT_CLAIM: (r"[0-9]+\.[0-9]+", self.note),
-        }.get(self.kind, (r"on|off|published|refused", self.value))
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"not a {self.kind} record")
-
-    @property
-    def field(self) -> str:
-        return f"{keys.head(self.kind, self.store)}:{keys.escape(self.subject)}"
+_BATCH = 2000  # Fields in one command, so that Redis is never held up for long.
+_CHANGES_KEPT = 1000
+# Every field but an erasure's, which alone begin with this letter.
+_DECISIONS = f"[^{KINDS[Erasure][0]}]*"
 
 
-def merge(*sources: Iterable[Record]) -> list[Record]:
-    """The latest record on each matter, oldest first. Blocking again frees no entry."""
-    ordered = sorted((r for source in sources for r in source), key=lambda r: (r.at, r.field))
-    latest: dict[tuple[str, str, str], Record] = {}
-    for record in ordered:
-        matter = record.kind, record.store, record.subject
-        if (older := latest.get(matter)) and older.entries and older.value == record.value == ON:
-            record = replace(record, entries=older.entries | record.entries)
-        latest[matter] = record
-    return sorted(latest.values(), key=lambda r: (r.at, r.field))
+class _Change(msgspec.Struct):
+    before: str  # The token in HEADS.
+    after: str
+    fields: list[str]
 
 
-def in_force(records: Sequence[Record], kind: str, store: str) -> dict[str, Record]:
-    """By subject, from merged records: the later of the store's own and that for all stores."""
-    return {r.subject: r for r in records if r.kind == kind and r.store in (store, ALL_STORES)}
+def read(redis: Redis) -> Ledger:
+    return Ledger(scan(redis))
 
 
-def blocks(records: Sequence[Record], store: str) -> dict[str, str]:
-    """Each blocked id -> the entry that was served for it when it was blocked."""
-    standing = (r for r in in_force(records, BLOCK, store).values() if r.value == ON)
-    return {r.subject: r.entries.get(store, r.subject) for r in standing}
+def read_decisions(redis: Redis) -> Ledger:
+    """Without the erasures, which can be very many."""
+    return Ledger(scan(redis, with_erasures=False))
 
 
-def forgotten(records: Sequence[Record], store: str) -> frozenset[int]:
-    return frozenset(map(int, in_force(records, FORGET, store)))
+def is_forgotten(redis: Redis, store: str, pseudonym: int) -> bool:
+    erasure = Erasure(store=store, pseudonym=pseudonym, key_fingerprint="")
+    return any(fetch(redis, [field_of(erasure), field_of(erasure, ALL_STORES)]))
 
 
-def read(redis: Redis) -> list[Record]:
-    found = []
-    for stored in cast(list[bytes], redis.hvals(keys.RECORDS)):
-        with suppress(ValueError):  # One damaged record must not hide the others.
-            found.append(msgspec.json.decode(stored, type=Record))
-    return merge(found)
+def add(
+    redis: Redis, *new: Record, action: str | None = None, unless_after: float = math.inf
+) -> None:
+    """Records one decision; with `action`, it also enters the history under that name.
+
+    Does nothing if a record on the same subject is later than `unless_after`.
+    """
+    for record in new:
+        decode(encode(record))  # What no follower could read must not pass for written.
+    scopes = {ALL_STORES, *(record.store for record in new)}
+    if any(record.store == ALL_STORES and not isinstance(record, Erasure) for record in new):
+        scopes |= read_decisions(redis).stores()
+    fields = [field_of(record, store) for record in new for store in scopes]
+    by = history.operator()
+
+    def write(transaction: Pipeline) -> None:
+        existing = Ledger(fetch(transaction, fields))
+        follows = [max((rival.at for rival in existing.rivals(r)), default=0) for r in new]
+        if max(follows) > unless_after:
+            return
+        # Redis's clock orders the records, so that operators' own clocks need not agree.
+        now, token = redis_time(redis), read_token(transaction)
+        stamped = (
+            replace(record, by=by, at=max(now, just_after(latest)), follows=latest)
+            for record, latest in zip(new, follows, strict=True)
+        )
+        transaction.multi()
+        put(transaction, token, existing.merge(stamped))
+        if action:
+            ids = [record.product_id for record in new if isinstance(record, Block)]
+            history.note(transaction, new[0].store, action, ids=ids, note=new[0].note)
+
+    if new:
+        redis.transaction(write, keys.HEADS)
+
+
+def put(transaction: Pipeline, token: str, records: Sequence[Record]) -> None:
+    """The transaction must have watched HEADS since it read `token`."""
+    stored = {field_of(record): encode(record) for record in records}
+    after = secrets.token_hex(8)
+    for batch in _batches(stored.items()):
+        transaction.hset(keys.RECORDS, mapping=dict(batch))
+    transaction.hset(keys.HEADS, keys.RECORDS_HEAD, after)
+    if len(stored) <= _BATCH:  # A gap in the log makes followers read everything.
+        transaction.lpush(keys.CHANGES, msgspec.json.encode(_Change(token, after, list(stored))))
+        transaction.ltrim(keys.CHANGES, 0, _CHANGES_KEPT - 1)
+
+
+def read_token(redis: Redis) -> str:
+    """It changes with every record."""
+    token = cast(bytes | None, redis.hget(keys.HEADS, keys.RECORDS_HEAD))
+    return (token or b"").decode(errors="replace")
+
+
+def changed_between(redis: Redis, old_token: str, new_token: str) -> list[Record] | None:
+    """None if the log does not lead from one to the other, as after a loss of data."""
+    for depth in (8, _CHANGES_KEPT):
+        token, fields = new_token, set[str]()
+        for stored in cast(list[bytes], redis.lrange(keys.CHANGES, 0, depth - 1)):
+            with suppress(ValueError):
+                if (change := msgspec.json.decode(stored, type=_Change)).after == token:
+                    token = change.before
+                    fields.update(change.fields)
+            if token == old_token:
+                return list(fetch(redis, fields))
+    return None
+
+
+def scan(redis: Redis, *, with_erasures: bool = True) -> Iterator[Record]:
+    found = redis.hscan_iter(keys.RECORDS, None if with_erasures else _DECISIONS, 5 * _BATCH)
+    return _decoded(stored for _, stored in found)
+
+
+def fetch(redis: Redis, fields: Iterable[str]) -> Iterator[Record]:
+    for batch in _batches(fields):
+        yield from _decoded(cast(list[bytes | None], redis.hmget(keys.RECORDS, batch)))
+
+
+def redis_time(redis: Redis) -> float:
+    seconds, microseconds = redis.time()
+    return seconds + microseconds / 1e6
+
+
+def just_after(moment: float) -> float:
+    return max(moment + 1e-6, math.nextafter(moment, math.inf))
+
+
+def _decoded(values: Iterable[bytes | None]) -> Iterator[Record]:
+    for stored in filter(None, values):
+        try:
+            yield decode(stored)
+        except ValueError:
+            continue  # One damaged record must not hide the others.
+
+
+def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+    rest = iter(items)
+    while batch := list(islice(rest, _BATCH)):
+        yield batch
+
+
+# Until their callers have moved to the named kinds.
+BLOCK, SWITCH, REFRESH, FORGET = "block", "switch", "refresh", "forget"
+ROLLOUT, ROLLOUT_CLAIM = "rollout", "rollout_claim"
+ON, OFF, PUBLISHED, REFUSED = "on", "off", "published", "refused"
 
 
 def write(
@@ -94,36 +159,17 @@ def write(
     subjects: Sequence[str] = ("",),
     *,
     note: str = "",
-    entries: Mapping[str, dict[str, str]] | None = None,  # By subject.
     action: str | None = None,
     unless_after: float = math.inf,
 ) -> None:
-    """Records one decision; with `action`, it also enters the history under that name.
-
-    Does nothing if a record of this kind for this store is later than `unless_after`.
-    """
-
-    def add(transaction: Pipeline) -> None:
-        # Redis's clock orders the records, so that operators' own clocks need not agree.
-        seconds, microseconds = redis.time()
-        existing = read(transaction)
-        if any(r.at > unless_after for r in in_force(existing, kind, store).values()):
-            return
-        latest = existing[-1].at if existing else 0.0
-        at, by = max(seconds + microseconds / 1e6, latest + 1e-3), history.operator()
-        transaction.multi()
-        new = (
-            Record(kind, store, s, value, at, by, note, entries[s] if entries else {})
-            for s in subjects
-        )
-        put(transaction, new)
-        if action:
-            history.note(transaction, store, action, ids=list(filter(None, subjects)), note=note)
-
-    redis.transaction(add, keys.RECORDS)
+    new = [from_row(Row(kind, store, subject, value, 0, "", note)) for subject in subjects]
+    add(redis, *new, action=action, unless_after=unless_after)
 
 
-def put(transaction: Pipeline, records: Iterable[Record]) -> None:
-    for record in records:
-        transaction.hset(keys.RECORDS, record.field, msgspec.json.encode(record))
-    transaction.hset(keys.HEADS, keys.RECORDS_HEAD, secrets.token_hex(8))
+def in_force(ledger: Ledger, kind: str, store: str) -> dict[str, Row]:
+    (named,) = (named for named, name in KINDS.items() if name == kind)
+    return {record.subject: to_row(record) for record in ledger.in_force(named, store)}
+
+
+def forgotten(ledger: Ledger, store: str) -> frozenset[int]:
+    return frozenset(ledger.forgotten(store))

@@ -1,16 +1,18 @@
 """A store's rollout stage, and the outcomes that all gateways count during it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast
 
 from redis import Redis
 
 from understudy.store import keys
-from understudy.store.records import OFF, ROLLOUT, ROLLOUT_CLAIM, Record, in_force
+from understudy.store.ledger import Ledger
+from understudy.store.record_kinds import OFF, RolloutClaim, RolloutStage, ShareChange
+from understudy.store.record_kinds import SHADOW as SHADOW
+from understudy.store.record_kinds import STAGES as STAGES
 
-STAGES = (OFF, SHADOW := "shadow", CANARY := "canary", LIVE := "live")
 AUTOMATIC = "Rolled back automatically: "  # How the note of such a record begins.
 
 Tally = Counter[tuple[str, str]]  # (role, outcome) -> requests
@@ -30,6 +32,7 @@ class Rollout:
     # The candidate that was running when the latest stage other than `off` began, and when.
     candidate: str | None = None
     candidate_since: float = 0
+    changes: tuple[ShareChange, ...] = ()  # Oldest first, ending with this stage.
 
     @property
     def claimed(self) -> bool:
@@ -40,20 +43,19 @@ class Rollout:
         return self.stage != OFF and (not self.claimed or self.candidate == candidate)
 
 
-def rollout_of(records: Sequence[Record], store: str) -> Rollout:
-    record = in_force(records, ROLLOUT, store).get("")
+def rollout_of(ledger: Ledger, store: str) -> Rollout:
+    record, claim = ledger.latest(RolloutStage, store), ledger.latest(RolloutClaim, store)
     if record is None:
         return Rollout()
-    stage, _, percent = record.value.partition(" ")
-    claim = in_force(records, ROLLOUT_CLAIM, store).get("")
     return Rollout(
-        stage,
-        100 if stage == LIVE else float(percent or 0),
+        record.stage,
+        record.percent,
         record.at,
         record.by,
         record.note,
-        claim.value if claim else None,
-        float(claim.note) if claim else 0,
+        claim.candidate if claim else None,
+        claim.stage_at if claim else 0,
+        record.changes,
     )
 
 

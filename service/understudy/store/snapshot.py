@@ -1,14 +1,16 @@
 """All that is known of the stores at one moment. It never changes, so readers need no lock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.filters import Rule
 from understudy.store.history import ALL_STORES
+from understudy.store.ledger import Ledger
 from understudy.store.lists import Lists
-from understudy.store.records import FORGET, OFF, SWITCH, Record, blocks, forgotten, in_force
+from understudy.store.record_format import Row
+from understudy.store.record_kinds import Holdout, Promotion, Refresh, Switch
 from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import Assortment
 from understudy_models.pseudonyms import Pseudonyms
@@ -22,9 +24,12 @@ class Shop:
     assortment: Assortment | None = None
     blocked: frozenset[str] = frozenset()  # served ids
     switched_off: bool = False
-    forgotten: frozenset[int] = frozenset()  # pseudonyms
+    forgotten: Container[int] = frozenset()  # pseudonyms
     forgotten_under: str = ""  # The fingerprint of the key behind the latest of them.
     rollout: Rollout = field(default_factory=Rollout)
+    holdout: Holdout | None = None
+    promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
+    refresh_refused: bool = False
 
     def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
         """Under another key, nobody can be told apart from those who are forgotten."""
@@ -52,7 +57,9 @@ class Shop:
 @dataclass(frozen=True)
 class Snapshot:
     shops: Mapping[str, Shop] = field(default_factory=lambda: {ALL_STORES: Shop()})
-    records: Sequence[Record] = ()
+    records: Sequence[Row] = ()
+    # False until blocks and erasures were read once, from Redis or from a copy.
+    knows_floor: bool = True
 
     def shop(self, store: str) -> Shop:
         return self.shops.get(store) or self.shops[ALL_STORES]
@@ -62,22 +69,24 @@ def build_shop(
     store: str,
     lists: Lists | None,
     assortment: Assortment | None,
-    records: Sequence[Record],
+    ledger: Ledger,
     configured: ConfiguredFloor = NO_CONFIGURED_FLOOR,
 ) -> Shop:
-    recorded = blocks(records, store)
+    recorded = ledger.blocks(store)
     blocked = configured.blocked.union(recorded, recorded.values())
     if assortment:
         blocked |= {assortment.served_id(product_id) for product_id in blocked}
-    switch = in_force(records, SWITCH, store).get("")
-    switched_off = configured.switched_off or (switch is not None and switch.value == OFF)
-    keys = [record.note for record in in_force(records, FORGET, store).values()]
+    switch, refresh = ledger.latest(Switch, store), ledger.latest(Refresh, store)
+    promotions = reversed(ledger.in_force(Promotion, store))
     return Shop(
         lists,
         assortment,
         blocked,
-        switched_off,
-        forgotten(records, store),
-        keys[-1] if keys else "",
-        rollout_of(records, store),
+        switched_off=configured.switched_off or bool(switch and switch.off),
+        forgotten=ledger.forgotten(store),
+        forgotten_under=ledger.forgotten_under(store),
+        rollout=rollout_of(ledger, store),
+        holdout=ledger.latest(Holdout, store),
+        promotions=tuple(promotion for promotion in promotions if not promotion.withdrawn),
+        refresh_refused=bool(refresh and refresh.refused),
     )

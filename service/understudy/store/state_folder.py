@@ -9,7 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from understudy.store.records import Record, merge
+from understudy.store.ledger import Ledger
+from understudy.store.record_format import Row, from_row, to_row
+from understudy.store.record_kinds import Record
 from understudy.store.versions import SERVED, Corrupt, Version
 from understudy_models.files import file_name, write_whole
 
@@ -34,7 +36,7 @@ class StateFolder:
         except Corrupt as error:
             return [], [], [str(error)]
         with suppress(Corrupt):  # It holds only zeros until it is needed.
-            records = merge(records, _read_records(self._spare))
+            records = list(Ledger(records + _read_records(self._spare)))
         versions, problems = [], []
         for store in stores:
             try:
@@ -70,7 +72,7 @@ class StateFolder:
             archive.unlink()
 
     def _save_records(self, records: list[Record]) -> None:
-        content = gzip.compress(msgspec.json.encode(records), mtime=0)
+        content = gzip.compress(msgspec.json.encode(list(map(to_row, records))), mtime=0)
         try:
             self._write(self._records, records, content)
         except OSError:
@@ -95,7 +97,8 @@ class StateFolder:
 
 def _read_records(path: Path) -> list[Record]:
     try:
-        return msgspec.json.decode(gzip.decompress(path.read_bytes()), type=list[Record])
+        rows = msgspec.json.decode(gzip.decompress(path.read_bytes()), type=list[Row])
+        return list(map(from_row, rows))
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise Corrupt(f"{path} is damaged: {error}") from None
 

@@ -13,7 +13,7 @@ from redis import Redis
 from redis.client import Pipeline
 
 from understudy.store import history, keys
-from understudy_models.errors import UserError
+from understudy_models.errors import TryAgain, UserError
 
 LISTS = "lists"
 CATALOG = "catalog"
@@ -26,7 +26,7 @@ class Corrupt(UserError):
     """Stored bytes that are damaged, or not what their place says they are."""
 
 
-class Superseded(UserError):
+class Superseded(TryAgain):
     """Another run published after this one had looked at what was live."""
 
 

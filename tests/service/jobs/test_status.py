@@ -14,6 +14,7 @@ from understudy.jobs.status.gateways import look_at_gateways
 from understudy.jobs.status.stored import look_at_redis
 from understudy.store import keys, records, rollouts
 from understudy.store.lists import Lists
+from understudy.store.record_kinds import Refresh, RolloutStage
 from understudy_models.assortment import Assortment
 
 LIST = [f"B{n}" for n in range(20)]
@@ -89,8 +90,8 @@ def test_each_store_s_trouble_is_found(status, redis_server):
     redis = redis_server.client
     publish(redis, Lists(time.time() - 9 * 86400, {"": LIST}), "eu")
     publish(redis, LIST, "kr")
-    records.write(redis, records.REFRESH, "kr", records.REFUSED, note="orders fell by 90%")
-    records.write(redis, records.ROLLOUT, "kr", "off", note=rollouts.AUTOMATIC + "it failed")
+    records.add(redis, Refresh(store="kr", refused=True, note="orders fell by 90%"))
+    records.add(redis, RolloutStage(store="kr", stage="off", note=rollouts.AUTOMATIC + "it failed"))
     stale, refused, rolled_back = status()["findings"]
     assert stale["next"] == "understudy bestsellers refresh ORDERS --store=eu"
     assert "orders fell by 90%" in refused["problem"]

@@ -10,6 +10,7 @@ from understudy.store import keys, records, versions
 from understudy.store.connection import on_first_use
 from understudy.store.follower import Follower
 from understudy.store.history import ALL_STORES
+from understudy.store.record_kinds import Block, Switch
 from understudy.store.state_folder import StateFolder
 
 
@@ -39,8 +40,8 @@ def ranking(follower, store="default"):
     return lists and lists.bestsellers[""]
 
 
-def block(redis, *ids, store="default", value=records.ON):
-    records.write(redis, records.BLOCK, store, value, ids)
+def block(redis, *ids, store="default", lifted=False):
+    records.add(redis, *(Block(store=store, product_id=i, lifted=lifted) for i in ids))
 
 
 def test_stores_are_separate_whatever_their_names(redis, start):
@@ -55,7 +56,7 @@ def test_stores_are_separate_whatever_their_names(redis, start):
 def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, start):
     publish(redis, ["A"])
     block(redis, "A")
-    records.write(redis, records.SWITCH, "default", records.OFF)
+    records.add(redis, Switch(store="default", off=True))
     follower = start()
     redis.flushall()
     assert ranking(follower) == ["A"]
@@ -63,7 +64,7 @@ def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, 
     block(redis, "B")
     assert ranking(follower) == ["B"]
     assert (shop(follower).blocked, shop(follower).switched_off) == ({"A", "B"}, True)
-    block(redis, "A", value=records.OFF)
+    block(redis, "A", lifted=True)
     assert shop(follower).blocked == {"B"}
 
 
@@ -81,7 +82,7 @@ def test_it_starts_from_its_copy_while_redis_is_down(redis_server, redis, start)
 
 def test_a_block_for_all_stores_reaches_future_ones_and_the_later_record_wins(redis, start):
     block(redis, "A", store="")
-    block(redis, "A", store="eu", value=records.OFF)
+    block(redis, "A", store="eu", lifted=True)
     follower = start()
     assert (shop(follower, "new").blocked, shop(follower, "eu").blocked) == ({"A"}, set())
 
@@ -143,7 +144,7 @@ def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp
     start()
     redis.flushall()
     publish(redis, ["new"], "eu")
-    block(redis, "B", value=records.OFF)
+    block(redis, "B", lifted=True)
     restore.restore(redis, tmp_path / "state")
     shutil.rmtree(tmp_path / "state")
     fresh = start()

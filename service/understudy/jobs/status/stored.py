@@ -7,11 +7,11 @@ from redis import Redis
 from redis.exceptions import AuthenticationError, ResponseError
 
 from understudy.jobs.releases import served_by
-from understudy.store import history, records, rollouts, versions
+from understudy.store import history, rollouts, versions
 from understudy.store.connection import REDIS_ERRORS, connect
 from understudy.store.follower import REDIS, RELEASE, Follower
 from understudy.store.history import ALL_STORES
-from understudy.store.snapshot import Snapshot
+from understudy.store.record_kinds import CANARY, Block, Record, Refresh, RolloutStage, Switch
 from understudy.store.versions import CATALOG, LISTS
 from understudy.urls import without_secrets
 from understudy_models.assortment import EVERY_CATEGORY
@@ -62,9 +62,9 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
             follower.poll()
             if REDIS in follower.problems:
                 return RedisView(shown, follower.problems[REDIS])
-            known = (_stores_in_use(follower.snapshot) | expected) - {ALL_STORES} or {"default"}
+            known = (_stores_in_use(follower) | expected) - {ALL_STORES} or {"default"}
             names = [only] if only else sorted(known)
-            stores = {name: _store(redis, follower.snapshot, name, now) for name in names}
+            stores = {name: _store(redis, follower, name, now) for name in names}
             return RedisView(shown, None, follower.problems.get(RELEASE), stores)
     except (AuthenticationError, ResponseError):  # A server's own words can quote the password.
         return RedisView(shown, "it refuses this user, password or command")
@@ -72,25 +72,25 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
         return RedisView(shown, str(error))
 
 
-def _stores_in_use(snapshot: Snapshot) -> set[str]:
+def _stores_in_use(follower: Follower) -> set[str]:
     """Not a mistyped name, once what was done under it has been undone."""
-    standing = {(records.BLOCK, records.ON), (records.SWITCH, records.OFF)}
-    return {name for name, shop in snapshot.shops.items() if shop.lists or shop.assortment} | {
-        r.store
-        for r in snapshot.records
-        if r.kind == records.REFRESH or (r.kind, r.value) in standing
-    }
+    shops = follower.snapshot.shops
+    published = {name for name, shop in shops.items() if shop.lists or shop.assortment}
+    return published | {r.store for r in follower.ledger.decisions() if _stands(r)}
 
 
-def _store(redis: Redis, snapshot: Snapshot, store: str, now: float) -> StoreView:
-    def decided(kind: str, *values: str) -> list[Decision]:
-        return [
-            Decision(r.subject or r.value, _utc(r.at), r.by, r.note, r.store == ALL_STORES)
-            for r in records.in_force(snapshot.records, kind, store).values()
-            if not values or r.value in values
-        ]
+def _stands(record: Record) -> bool:
+    match record:
+        case Refresh() | Block(lifted=False) | Switch(off=True):
+            return True
+    return False
 
-    shop = snapshot.shop(store)
+
+def _store(redis: Redis, follower: Follower, store: str, now: float) -> StoreView:
+    shop, ledger = follower.snapshot.shop(store), follower.ledger
+    refresh, switch = ledger.latest(Refresh, store), ledger.latest(Switch, store)
+    blocks = [block for block in ledger.in_force(Block, store) if not block.lifted]
+    rollout = ledger.latest(RolloutStage, store)
     has_list = bool(shop.lists and shop.lists.bestsellers.get(EVERY_CATEGORY))
     return StoreView(
         list_as_of=_utc(shop.lists.as_of) if shop.lists else None,
@@ -98,13 +98,21 @@ def _store(redis: Redis, snapshot: Snapshot, store: str, now: float) -> StoreVie
         list_unusable=has_list and not served_by(shop),
         live={kind: versions.live_id(redis, kind, store) for kind in (LISTS, CATALOG)},
         previous={kind: _previous(redis, kind, store) for kind in (LISTS, CATALOG)},
-        refusal=next(iter(decided(records.REFRESH, records.REFUSED)), None),
-        switched_off=next(iter(decided(records.SWITCH, records.OFF)), None),
-        blocked=decided(records.BLOCK, records.ON)[::-1],
-        rollout=next(iter(decided(records.ROLLOUT)), None),
+        refusal=_decision("refused", refresh) if refresh and refresh.refused else None,
+        switched_off=_decision("off", switch) if switch and switch.off else None,
+        blocked=[_decision(block.product_id, block) for block in reversed(blocks)],
+        rollout=_decision(_stage(rollout), rollout) if rollout else None,
         rolled_back=shop.rollout.note.startswith(rollouts.AUTOMATIC),
         recent_changes=list(map(_change, history.entries(redis, store)[:_CHANGES_SHOWN])),
     )
+
+
+def _decision(what: str, record: Record) -> Decision:
+    return Decision(what, _utc(record.at), record.by, record.note, record.store == ALL_STORES)
+
+
+def _stage(rollout: RolloutStage) -> str:
+    return f"{CANARY} {rollout.percent:g}" if rollout.stage == CANARY else rollout.stage
 
 
 def _previous(redis: Redis, kind: str, store: str) -> str | None:

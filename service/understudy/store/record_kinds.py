@@ -1,0 +1,131 @@
+"""What operators and jobs decide, a type for each kind. Of two on one matter, the later holds."""
+
+from typing import Self
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+STAGES = (OFF := "off", SHADOW := "shadow", CANARY := "canary", LIVE := "live")
+_CHANGES_KEPT = 100
+
+
+class Record(Struct, frozen=True, kw_only=True, gc=False):
+    store: str  # or ALL_STORES
+    note: str = ""
+    # `records.add` fills in the rest.
+    by: str = ""
+    at: float = 0
+    follows: float = 0  # `at` of the latest record on this subject that Redis had by then.
+
+    @property
+    def subject(self) -> str:
+        """What tells it from others of its kind; empty if a store has only one."""
+        return ""
+
+    def succeeding(self, older: Self) -> Self:
+        """Itself, with whatever must outlast the record that it replaces."""
+        return self
+
+
+class Block(Record, frozen=True, kw_only=True):
+    product_id: str
+    lifted: bool = False
+    # By store, the id that was served for it then, which a later catalogue may not tell.
+    served_as: dict[str, str] = {}
+
+    @property
+    def subject(self) -> str:
+        return self.product_id
+
+    def succeeding(self, older: Self) -> Self:
+        if self.lifted or older.lifted:
+            return self
+        return replace(self, served_as=older.served_as | self.served_as)
+
+
+class Switch(Record, frozen=True, kw_only=True):
+    off: bool
+
+
+class Refresh(Record, frozen=True, kw_only=True):
+    """How the latest refresh ended. Its note says what the guard saw."""
+
+    refused: bool
+
+
+class Erasure(Record, frozen=True, kw_only=True):
+    """A forgotten shopper. Nothing lifts it."""
+
+    pseudonym: int
+    key_fingerprint: str
+
+    @property
+    def subject(self) -> str:
+        return str(self.pseudonym)
+
+
+class ShareChange(Struct, frozen=True, order=True):
+    at: float
+    percent: float
+    stage: str = ""  # Of a rollout.
+
+
+class Share(Record, frozen=True, kw_only=True):
+    """A share of shoppers, which remembers what it was before."""
+
+    percent: float = 0
+    earlier: tuple[ShareChange, ...] = ()
+
+    @property
+    def changes(self) -> tuple[ShareChange, ...]:
+        """Oldest first, ending with the one in force."""
+        return (*self.earlier, self._as_change())
+
+    def succeeding(self, older: Self) -> Self:
+        earlier = sorted(c for c in {*older.changes, *self.earlier} if c.at < self.at)
+        return replace(self, earlier=tuple(earlier[-_CHANGES_KEPT:]))
+
+    def _as_change(self) -> ShareChange:
+        return ShareChange(self.at, self.percent)
+
+
+class Holdout(Share, frozen=True, kw_only=True):
+    """Shoppers who get the bestsellers in place of the model. 0 percent ends it."""
+
+
+class RolloutStage(Share, frozen=True, kw_only=True):
+    """`percent` see the candidate's answers: 0 at OFF and SHADOW, and 100 at LIVE."""
+
+    stage: str
+
+    def _as_change(self) -> ShareChange:
+        return ShareChange(self.at, self.percent, self.stage)
+
+
+class RolloutClaim(Record, frozen=True, kw_only=True):
+    """Which candidate was running when a stage began."""
+
+    candidate: str
+    stage_at: float
+
+
+class Promotion(Record, frozen=True, kw_only=True):
+    """A product, or the best-ranked one of a brand or a category, at a fixed position."""
+
+    product_id: str = ""
+    brand: str = ""
+    category: str = ""
+    position: int
+    placement: str = ""  # Empty for every placement.
+    starts: float | None = None  # Seconds since the epoch.
+    ends: float | None = None
+    withdrawn: bool = False
+
+    @property
+    def subject(self) -> str:
+        """One for each target and placement, so that promoting it again moves it."""
+        return json.encode([self.product_id, self.brand, self.category, self.placement]).decode()
+
+    def runs_at(self, now: float) -> bool:
+        started = self.starts is None or self.starts <= now
+        return started and (self.ends is None or now < self.ends)
