@@ -1,5 +1,6 @@
 """One model behind its breaker. Queries that arrive during a call share the next one."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
@@ -89,6 +90,9 @@ class Batcher:
             ticket.answered.acquire(timeout=budget)
         self._waiting.remove(ticket)
         return ticket.replies
+
+    async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
+        return await asyncio.to_thread(self.ask, queries, budget)
 
     def _send_forever(self) -> None:
         while True:

@@ -12,6 +12,7 @@ from understudy.model_client.grpc_model import GrpcModel
 from understudy.model_client.predictions import ModelFailure, Predictor
 from understudy.model_client.settings import ModelSettings
 from understudy.outcomes import CANDIDATE, CURRENT
+from understudy.runtime.event_log import EventLog
 
 OnCall = Callable[[str, float, ModelFailure | None], None]  # The role, the seconds, what failed.
 
@@ -21,8 +22,13 @@ class Models:
     by_role: dict[str, Predictor]
     breakers: dict[str, Breaker]  # by role
 
+    def breaker_states(self) -> dict[str, int]:
+        return {role: breaker.state for role, breaker in self.breakers.items()}
 
-def connect(settings: ModelSettings, on_call: OnCall, load: Load, traced: bool) -> Models:
+
+def connect(
+    settings: ModelSettings, on_call: OnCall, load: Load, traced: bool, log: EventLog | None = None
+) -> Models:
     models: dict[str, Predictor] = {}
     breakers = {}
     for role, url, name, token in (

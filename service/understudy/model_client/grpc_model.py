@@ -55,6 +55,10 @@ class GrpcModel:
                 **asdict(query.filters),
                 count=query.count,
                 exclude_product_ids=query.exclude_product_ids,
+                visitor_id=query.visitor_id,
+                exclude_purchased=query.exclude_purchased,
+                max_per_category=query.max_per_category,
+                purchases_only=query.purchases_only,
             )
         try:
             body = self._predict(request.SerializeToString(), timeout, self._metadata + headers)

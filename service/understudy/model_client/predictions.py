@@ -22,6 +22,10 @@ class Query(Struct):
     filters: Filters
     count: int
     exclude_product_ids: Sequence[str]
+    visitor_id: str = ""
+    exclude_purchased: bool = False
+    max_per_category: int = 0
+    purchases_only: bool = False
     trace: Any = None  # Set and read by the tracing adapter alone.
 
 
@@ -67,6 +71,9 @@ Reply = Prediction | ModelFailure
 class Predictor(Protocol):
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
         """One reply for each query, within `budget` seconds. Never raises."""
+
+    async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
+        """The same, without blocking the event loop."""
 
 
 def checked(prediction: Prediction) -> Reply:

@@ -19,9 +19,16 @@ class TracedModel:
         self._model = model
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        if trace.get_current_span().get_span_context().is_valid:
-            queries[0].trace = context.get_current()
-        return self._model.ask(queries, budget)
+        return self._model.ask(_in_this_trace(queries), budget)
+
+    async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
+        return await self._model.ask_async(_in_this_trace(queries), budget)
+
+
+def _in_this_trace(queries: Sequence[Query]) -> Sequence[Query]:
+    if trace.get_current_span().get_span_context().is_valid:
+        queries[0].trace = context.get_current()
+    return queries
 
 
 class TracedTransport:
