@@ -161,6 +161,21 @@ def kept(root: Path, store: str) -> list[ModelManifest]:
     return found
 
 
+def purchases_held(root: Path, store: str, pseudonym: int) -> dict[str, list[str]]:
+    """By version, for those that hold the shopper. It reads little, and checks no checksum."""
+    held = {}
+    for version in _versions(root / file_name(store)):
+        with suppress(OSError, ValueError, EOFError, IndexError):
+            pseudonyms, starts, bought = (
+                np.load(version / f"{name}.npy", mmap_mode="r")
+                for name in ("pseudonyms", "starts", "bought")
+            )
+            for row in np.flatnonzero(pseudonyms == np.uint64(pseudonym)):
+                ids = msgspec.json.decode((version / "products.json").read_bytes())
+                held[version.name] = [ids[i] for i in bought[starts[row] : starts[row + 1]]]
+    return held
+
+
 def history(root: Path, store: str) -> list[Change]:
     """Newest first."""
     changes = []

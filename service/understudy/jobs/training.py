@@ -30,7 +30,7 @@ def read(
     if redis_url:
         with connected(redis_url) as redis:
             shopper_events.agree_on_key(redis, pseudonyms)
-            forgotten = records.forgotten(records.read(redis), store)
+            forgotten = frozenset(records.read(redis).forgotten(store))
             catalog = live_catalog(redis, store)
     reading = read_purchases(inputs, pseudonyms, inputs.moment(until) if until else None, catalog)
     purchases = without(reading.purchases, forgotten)

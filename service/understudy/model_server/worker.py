@@ -9,6 +9,7 @@ from prometheus_client import Gauge
 
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.recent import Recent
+from understudy.model_server.scorer import Scorer
 from understudy.model_server.service import ModelService
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.grpc_server import GrpcServer
@@ -54,7 +55,7 @@ def running(
         raise UserError(next(iter(models.problems.values())))
 
     server = GrpcServer(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES)
-    server.add(ModelService(models, pseudonyms, views, purchases, log))
+    server.add(ModelService(Scorer(models, pseudonyms, views, purchases), log))
     announced: dict[str, str] = {}
 
     def refresh() -> None:
