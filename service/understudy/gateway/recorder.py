@@ -12,6 +12,7 @@ from understudy.gateway.request_ids import RequestIds
 from understudy.runtime.threads import waiting
 from understudy.store import shopper_events
 from understudy.store.connection import REDIS_ERRORS
+from understudy.store.shopper_activity import Activities
 from understudy.store.snapshot import Snapshot
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.pseudonyms import Pseudonyms
@@ -32,6 +33,10 @@ class Recorder:
         self._redis, self._snapshot, self._pseudonyms = redis, snapshot, pseudonyms
         self._request_ids = RequestIds(pseudonyms)
         self._room = BoundedSemaphore(MOST_WAITING)
+        self.activities = Activities(snapshot, pseudonyms)
+
+    def poll(self) -> None:
+        self.activities.poll(self._redis)
 
     def record(self, store: str, user_id: str, events: Sequence[shopper_events.Event]) -> int:
         shopper = self._pseudonyms(user_id) if user_id else None

@@ -25,7 +25,11 @@ _SEEN_LIFETIME = _DAY
 _PAGE = 2000
 
 
-class WrongUserKey(UserError):
+class Unusable(UserError):
+    """This Redis cannot take events until an operator acts, so sending them again is no use."""
+
+
+class WrongUserKey(Unusable):
     """Pseudonyms made with different keys would never match, and nothing would show it."""
 
 
