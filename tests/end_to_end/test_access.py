@@ -24,6 +24,7 @@ from understudy.runtime.listener import Listener
 from understudy.store import records
 from understudy.store.connection import connected
 from understudy.store.follower import Follower
+from understudy.store.record_kinds import Block
 from understudy.v1 import model_pb2, model_pb2_grpc, recommendation_pb2_grpc
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
@@ -343,7 +344,7 @@ def test_a_gateway_that_may_only_read_follows_redis_and_refuses_events(tmp_path,
         connected(guarded_redis.url_for("writer")) as writer,
     ):
         publish(writer, ["A", "B"])
-        records.write(writer, records.BLOCK, "default", records.ON, ["A"], action="block")
+        records.add(writer, Block(store="default", product_id="A"), action="block")
 
         gateway.until(lambda answer: ids(answer) == ["B"])
         assert outcome(record, gateway.port, Credentials()) is StatusCode.UNAVAILABLE
@@ -383,7 +384,7 @@ def test_tls_and_the_same_rights_serve_under_sentinel_and_cluster(tmp_path, ours
                 node.client.execute_command(f"ACL SETUSER {user} on >{SECRET} {rights}")
         with connected(urls["writer"]) as writer, connected(urls["reader"]) as reader:
             publish(writer, ["A"])
-            records.write(writer, records.BLOCK, "default", records.ON, ["A"])
+            records.add(writer, Block(store="default", product_id="A"), action="block")
             follower = Follower(lambda: reader, None)
             follower.poll()
 

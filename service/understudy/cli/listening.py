@@ -26,6 +26,7 @@ class Number(click.FloatRange):
 stale_after_days = setting(
     "--stale-after-days", type=Number(0), default=8, help="The age limit of a list."
 )
+http_port = setting("--http-port", type=PORT, help="Also serve the calls as JSON over HTTP here.")
 
 
 def listener_options(port: int, metrics_port: int | None) -> Callable[[Function], Function]:

@@ -26,6 +26,11 @@ class Listener:
     max_connection_age: float
     drain_seconds: float
     otlp_endpoint: str | None = field(repr=False)
+    http_port: int | None = None
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.tokens or self.tls_client_ca or self.mesh_auth)
 
     def check(self) -> None:
         check_tls_files("--tls", self.tls_cert, self.tls_key, self.tls_client_ca, "client-ca")
@@ -33,8 +38,10 @@ class Listener:
             raise UserError("--tls-client-ca needs --tls-cert and --tls-key")
         for token in self.tokens:
             check_token("--token", token)
-        authenticates = self.tokens or self.tls_client_ca or self.mesh_auth
-        if not authenticates and not ipaddress.ip_address(resolve(self.host)[1]).is_loopback:
+        ports = [port for port in (self.port, self.http_port, self.health_port) if port]
+        if len(set(ports)) < len(ports):
+            raise UserError("--port, --http-port and --health-port must differ")
+        if not self.authenticates and not ipaddress.ip_address(resolve(self.host)[1]).is_loopback:
             raise UserError(
                 f"--host {self.host} is reachable from other machines, and answers reveal what "
                 "people bought: set --token or --tls-client-ca, or --mesh-auth if a mesh "

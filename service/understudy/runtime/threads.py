@@ -1,10 +1,10 @@
 """Threads for requests and for background work."""
 
 import time
+from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import SimpleQueue
 from threading import Event, Lock, Thread, local
 from typing import Any
@@ -15,6 +15,7 @@ _Job = tuple[Callable[..., object], tuple[Any, ...]]
 _ACCEPTED: Future[None] = Future()
 _ACCEPTED.set_result(None)
 _LONG_QUEUE = 256
+_MOST_IDLE = 512
 _LONGEST_WAIT = 0.5  # By then most callers have gone, and their jobs end at once.
 _this_thread = local()
 
@@ -30,7 +31,7 @@ class Pool:
 
     def __init__(self, most_working: int, now: Callable[[], float] = time.monotonic) -> None:
         self.working = 0  # Jobs that have started and are not `waiting`.
-        self._most_working, self._now = most_working, now
+        self.most_working, self._now = most_working, now
         self._lock = Lock()
         self._idle: list[SimpleQueue[_Job]] = []
         self._queue: deque[tuple[float, _Job]] = deque()
@@ -50,28 +51,48 @@ class Pool:
             self.working += change
             self._start_next()
 
-    def _start_next(self) -> None:
+    def resume(self) -> None:
+        """Starts the jobs that were left in the queue when no thread could be had."""
+        with self._lock:
+            while self._start_next():
+                pass
+
+    def _start_next(self) -> bool:
         queue = self._queue
-        if not queue or self.working >= self._most_working:
-            return
+        if not queue or self.working >= self.most_working:
+            return False
+        if not self._idle and not self._add_thread():
+            return False
         in_order = len(queue) < _LONG_QUEUE or self._now() - queue[0][0] > _LONGEST_WAIT
         _, job = queue.popleft() if in_order else queue.pop()
         self.working += 1
-        if self._idle:
-            self._idle.pop().put(job)
-        else:
-            Thread(target=self._work, args=job, daemon=True).start()
+        self._idle.pop().put(job)
+        return True
 
-    def _work(self, function: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+    def _add_thread(self) -> bool:
+        """Never raises: the caller may be gRPC's accepting thread, which would end for good."""
+        try:
+            inbox: SimpleQueue[_Job] = SimpleQueue()
+            # Thread.start() waits for the thread, for ever if that dies for want of memory.
+            start_new_thread(self._work, (inbox,))
+        except (RuntimeError, MemoryError):
+            return False
+        self._idle.append(inbox)
+        return True
+
+    def _work(self, inbox: SimpleQueue[_Job]) -> None:
         _this_thread.pool = self
-        inbox: SimpleQueue[_Job] = SimpleQueue()
-        while True:
-            with suppress(Exception):  # A job that raises must still give its place back.
-                function(*arguments)
-            del function, arguments  # An idle thread must not keep its last call alive.
-            self._idle.append(inbox)
-            self.count_working(-1)
+        is_needed = True
+        while is_needed:
             function, arguments = inbox.get()
+            try:  # noqa: SIM105 (`suppress` costs a microsecond per call)
+                function(*arguments)
+            except Exception:  # A job that raises must still give its place back.
+                pass
+            del function, arguments  # An idle thread must not keep its last call alive.
+            if is_needed := len(self._idle) < _MOST_IDLE:
+                self._idle.append(inbox)
+            self.count_working(-1)
 
 
 class waiting:

@@ -1,20 +1,23 @@
 """OpenTelemetry spans for a server's calls. Imported only when an endpoint is configured."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import grpc
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 
+from understudy.runtime.calls import Code, Refused
 from understudy.runtime.event_log import EventLog
+from understudy.runtime.methods import Method
 
 tracer = trace.get_tracer("understudy")
+# The codes that OpenTelemetry counts as errors of a server.
+_OUR_FAULT = {Code.DEADLINE_EXCEEDED, Code.UNIMPLEMENTED, Code.INTERNAL, Code.UNAVAILABLE}
 
 
 @contextmanager
@@ -44,27 +47,26 @@ class _Exporter(OTLPSpanExporter):
         return result
 
 
-class ServerSpans(grpc.ServerInterceptor):
-    """Continues the caller's trace through each unary method of one service."""
-
-    def __init__(self, service: str) -> None:
-        self._service = service
-
-    def intercept_service(
-        self, continuation: Callable[[Any], Any], details: grpc.HandlerCallDetails
-    ) -> Any:
-        handler = continuation(details)
-        if handler is None or not details.method.startswith(f"/{self._service}/"):
-            return handler
-
-        def traced(request: object, context: grpc.ServicerContext) -> Any:
-            caller = propagate.extract(dict(details.invocation_metadata))
-            name = details.method.lstrip("/")
-            with tracer.start_as_current_span(
-                name, caller, trace.SpanKind.SERVER, {"rpc.system": "grpc"}, record_exception=False
-            ):
-                return handler.unary_unary(request, context)
-
-        return grpc.unary_unary_rpc_method_handler(
-            traced, handler.request_deserializer, handler.response_serializer
-        )
+@contextmanager
+def server_span(system: str, method: Method, headers: Mapping[str, Any]) -> Iterator[None]:
+    """Continues the caller's trace through one call, which ends with Refused or with OK."""
+    about = {"rpc.system": system, "rpc.service": method.service, "rpc.method": method.name}
+    with tracer.start_as_current_span(
+        f"{method.service}/{method.name}",
+        propagate.extract(headers),
+        trace.SpanKind.SERVER,
+        about,
+        record_exception=False,
+        set_status_on_exception=False,
+    ) as span:
+        code = Code.CANCELLED
+        try:
+            yield
+            code = Code.OK
+        except Refused as refusal:
+            code = refusal.code
+            raise
+        finally:
+            span.set_attribute("rpc.grpc.status_code", code.value)
+            if code in _OUR_FAULT:
+                span.set_status(trace.StatusCode.ERROR, code.name)

@@ -1,0 +1,69 @@
+"""What a service sees of a call, whichever transport carried it.
+
+A service has one method for each RPC: `Name(request, call)` returns the response or raises Refused.
+"""
+
+from enum import IntEnum
+from threading import Lock
+from typing import Any, NoReturn
+
+from msgspec import Struct
+
+SMALL_BYTES = 16 * 2**10  # Ordinary requests, which are bounded by their number alone.
+_MOST_LARGE_BYTES = 16 * 2**20  # Parsed and passed on to a model, they take several times this.
+
+
+class Code(IntEnum):
+    """gRPC's status codes, which Connect shares."""
+
+    OK = 0
+    CANCELLED = 1
+    INVALID_ARGUMENT = 3
+    DEADLINE_EXCEEDED = 4
+    NOT_FOUND = 5
+    PERMISSION_DENIED = 7
+    RESOURCE_EXHAUSTED = 8
+    FAILED_PRECONDITION = 9
+    UNIMPLEMENTED = 12
+    INTERNAL = 13
+    UNAVAILABLE = 14
+    UNAUTHENTICATED = 16
+
+
+class Refused(Exception):
+    """Its text goes to the caller."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Call(Struct):
+    time_left: float  # In seconds: infinite with no deadline, at most 0 if the caller has gone.
+    overloaded: bool = False  # The worker has no room to hold this request while it waits.
+
+    def time_remaining(self) -> float:
+        return self.time_left
+
+    def is_active(self) -> bool:
+        return True
+
+    def abort(self, code: Any, message: str) -> NoReturn:
+        raise Refused(Code[code.name], message)
+
+
+class LargeRequests:
+    """Counts the bytes of the large requests that a worker is answering."""
+
+    def __init__(self, most_bytes: int = _MOST_LARGE_BYTES) -> None:
+        self._room, self._lock = most_bytes, Lock()
+
+    def admit(self, size: int) -> bool:
+        """Whether there is room. Either way, `release` must follow."""
+        with self._lock:
+            self._room -= size
+            return self._room >= 0
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._room += size

@@ -1,0 +1,200 @@
+"""The gRPC transport, with health, reflection and authentication."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any, NoReturn, cast
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+
+from understudy.runtime.calls import Code, LargeRequests, Refused
+from understudy.runtime.event_log import EventLog
+from understudy.runtime.health import HEALTH, Health
+from understudy.runtime.listener import Listener
+from understudy.runtime.methods import Method, Tokens
+from understudy.runtime.slow_peers import SlowPeers
+from understudy.runtime.threads import Pool
+
+_Handler = Callable[[Iterator[bytes], grpc.ServicerContext], bytes]
+_NO_DEADLINE = 1e9  # gRPC then reports 9e18 seconds.
+_OPTIONS = {
+    # A call that has not been started may send this much, and gRPC must not grow the allowance.
+    "grpc.http2.lookahead_bytes": 64 * 2**10,
+    "grpc.http2.bdp_probe": 0,
+    "grpc.keepalive_permit_without_calls": 1,
+    "grpc.http2.min_ping_interval_without_data_ms": 1000,
+    "grpc.enable_channelz": 0,
+}
+
+
+class GrpcTransport:
+    """One accepting thread, and `pool` for its calls. It answers health checks from the start."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        slow_peers: SlowPeers,
+        health: Health,
+        log: EventLog,
+        max_request_bytes: int,
+        max_connection_age: float,
+        tokens: Sequence[str] = (),
+    ) -> None:
+        self._slow_peers, self._health = slow_peers, health
+        options = _OPTIONS | {
+            "grpc.max_receive_message_length": max_request_bytes,
+            # A connection sticks to one worker, so ending it now and then evens the load.
+            "grpc.max_connection_age_ms": int(max_connection_age * 1000),
+        }
+        interceptors: list[Any] = [_TokenCheck(Tokens(tokens))] if tokens else []
+        self._server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
+        self._check = Method(
+            HEALTH.full_name,
+            "Check",
+            HealthCheckRequest,
+            health.Check,
+            None,
+            LargeRequests(),
+            log.emit_bug,
+        )
+        watch: Any = partial(self._watch)
+        watch.experimental_non_blocking = True  # As in gRPC's own health service.
+        self._add_handlers(
+            HEALTH.full_name,
+            Check=grpc.stream_unary_rpc_method_handler(self._handler(self._check)),
+            Watch=grpc.stream_stream_rpc_method_handler(
+                watch, response_serializer=HealthCheckResponse.SerializeToString
+            ),
+        )
+
+    def add(self, methods: Sequence[Method], traced: bool) -> None:
+        service = methods[0].service
+        # Declared as streams, handlers start before the message is read, and can bound that wait.
+        handlers: dict[str, Any] = {
+            method.name: grpc.stream_unary_rpc_method_handler(self._handler(method, traced))
+            for method in methods
+        }
+        self._add_handlers(service, **handlers)
+        names = [service, HEALTH.full_name, reflection.SERVICE_NAME]
+        self._add_handlers(
+            reflection.SERVICE_NAME,
+            ServerReflectionInfo=grpc.stream_stream_rpc_method_handler(
+                partial(self._reflect, reflection.ReflectionServicer(names)),
+                reflection_pb2.ServerReflectionRequest.FromString,
+                reflection_pb2.ServerReflectionResponse.SerializeToString,
+            ),
+        )
+
+    def listen(self, address: str, tls: Listener | None = None) -> None:
+        if tls and tls.tls_cert and tls.tls_key:
+            identity = (tls.tls_key.read_bytes(), tls.tls_cert.read_bytes())
+            client_ca = tls.tls_client_ca.read_bytes() if tls.tls_client_ca else None
+            credentials = grpc.ssl_server_credentials([identity], client_ca, bool(client_ca))
+            self._server.add_secure_port(address, credentials)
+        else:
+            self._server.add_insecure_port(address)
+
+    def listen_privately(self, path: Path) -> Callable[[float], bool]:
+        """Returns a probe: whether a call gets through this very process within some seconds."""
+        self._server.add_insecure_port(f"unix:{path}")
+        options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500)]
+        channel = grpc.insecure_channel(f"unix:{path}", options)
+
+        def answers(within: float) -> bool:
+            check: Any = channel.unary_unary(f"/{HEALTH.full_name}/Check")
+            try:
+                check(b"", within, wait_for_ready=True)
+            except grpc.RpcError:
+                return False
+            return True
+
+        return answers
+
+    def start(self) -> None:
+        self._server.start()
+
+    def stop(self, grace: float) -> Event:
+        return self._server.stop(grace)
+
+    def _add_handlers(self, service: str, **handlers: Any) -> None:
+        generic = grpc.method_handlers_generic_handler(service, handlers)
+        self._server.add_generic_rpc_handlers([generic])
+
+    def _handler(self, method: Method, traced: bool = False) -> _Handler:
+        def answer(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            body = self._receive(messages, context)
+            time_left = context.time_remaining() if context.is_active() else 0
+            if time_left > _NO_DEADLINE:
+                time_left = float("inf")
+            return method.answer(method.parse(body), len(body), time_left).SerializeToString()
+
+        def answer_in_span(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            from understudy.runtime.tracing import server_span
+
+            with server_span("grpc", method, dict(context.invocation_metadata())):
+                return answer(messages, context)
+
+        respond = answer_in_span if traced else answer
+
+        def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            try:
+                return respond(messages, context)
+            except Refused as refusal:
+                _abort(context, refusal)
+
+        return handle
+
+    def _receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        self._slow_peers.begin(context)
+        try:
+            return next(messages)
+        except StopIteration:
+            raise Refused(Code.UNIMPLEMENTED, "send exactly one message") from None
+        except grpc.RpcError:
+            raise Refused(Code.CANCELLED, "no message arrived") from None
+        finally:
+            self._slow_peers.end(context)
+
+    def _watch(
+        self, messages: Iterator[bytes], context: grpc.ServicerContext, send: Callable[[Any], None]
+    ) -> None:
+        try:
+            request: Any = self._check.parse(self._receive(messages, context))
+        except Refused as refusal:
+            _abort(context, refusal)
+        self._health.watch(request.service, context, send)
+
+    def _reflect(
+        self, servicer: Any, requests: Iterator[Any], context: grpc.ServicerContext
+    ) -> Iterator[Any]:
+        self._slow_peers.begin(context)  # It does next to nothing but wait for the caller.
+        try:
+            yield from servicer.ServerReflectionInfo(requests, context)
+        finally:
+            self._slow_peers.end(context)
+
+
+class _TokenCheck(grpc.ServerInterceptor):
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def intercept_service(
+        self, continuation: Callable[[Any], Any], details: grpc.HandlerCallDetails
+    ) -> Any:
+        if not details.method.startswith(f"/{HEALTH.full_name}/"):
+            try:
+                self._tokens.check(str(dict(details.invocation_metadata).get("authorization", "")))
+            except Refused as refusal:
+                return grpc.stream_stream_rpc_method_handler(partial(_refuse, refusal))
+        return continuation(details)
+
+
+def _refuse(refusal: Refused, _requests: object, context: grpc.ServicerContext) -> NoReturn:
+    _abort(context, refusal)
+
+
+def _abort(context: grpc.ServicerContext, refusal: Refused) -> NoReturn:
+    context.abort(grpc.StatusCode[refusal.code.name], str(refusal))

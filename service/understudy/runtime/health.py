@@ -1,0 +1,91 @@
+"""gRPC's health service. The stock one sends under a lock, so one unread Watch stops them all."""
+
+from collections.abc import Callable
+from functools import partial
+from threading import Lock
+from typing import Any
+
+import grpc
+from grpc_health.v1.health_pb2 import DESCRIPTOR, HealthCheckRequest, HealthCheckResponse
+
+from understudy.runtime.calls import Call, Code, Refused
+from understudy.runtime.slow_peers import SlowPeers
+from understudy.runtime.threads import Pool
+
+HEALTH = DESCRIPTOR.services_by_name["Health"]
+LIVENESS = "liveness"  # SERVING for as long as calls get through the worker.
+
+
+class Health:
+    """Readiness under "" and the service's name, and liveness. `pool` sends to the watchers."""
+
+    def __init__(self, service: str, pool: Pool, slow_peers: SlowPeers) -> None:
+        self.ready = self.draining = False
+        self.live = True
+        self._service, self._pool, self._slow_peers = service, pool, slow_peers
+        self._watchers: set[_Watcher] = set()
+
+    def update(self, **facts: bool) -> None:
+        if any(getattr(self, name) != fact for name, fact in facts.items()):
+            vars(self).update(facts)
+            for watcher in self._watchers.copy():
+                self._pool.submit(self._tell, watcher)
+
+    def status(self, name: str) -> Any:
+        if name == LIVENESS:
+            serving = self.live
+        elif name in ("", self._service):
+            serving = self.live and self.ready and not self.draining
+        else:
+            return HealthCheckResponse.SERVICE_UNKNOWN
+        return HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
+
+    def is_serving(self, name: str) -> bool:
+        return bool(self.status(name) == HealthCheckResponse.SERVING)
+
+    def Check(self, request: HealthCheckRequest, _call: Call) -> HealthCheckResponse:
+        status = self.status(request.service)
+        if status == HealthCheckResponse.SERVICE_UNKNOWN:
+            raise Refused(Code.NOT_FOUND, "unknown service")
+        return HealthCheckResponse(status=status)
+
+    def watch(self, name: str, context: grpc.ServicerContext, send: Callable[[Any], None]) -> None:
+        """Returns at once: a stream that stays open holds no thread."""
+        watcher = _Watcher(name, context, send)
+        self._watchers.add(watcher)
+        if context.add_callback(partial(self._watchers.discard, watcher)):
+            self._pool.submit(self._tell, watcher)
+        else:
+            self._watchers.discard(watcher)
+
+    def end_watches(self) -> None:
+        """They would otherwise hold a stopping server for all of its grace."""
+        for watcher in self._watchers.copy():
+            watcher.last = True
+            self._pool.submit(self._tell, watcher)
+
+    def _tell(self, watcher: "_Watcher") -> None:
+        watcher.due = True
+        # Whoever is still sending to it will see `due`, and send the latest status.
+        while watcher.due and watcher.sending.acquire(blocking=False):
+            self._slow_peers.begin(watcher.context)
+            try:
+                watcher.due = False
+                if (status := self.status(watcher.name)) != watcher.sent:
+                    watcher.sent = status
+                    watcher.send(HealthCheckResponse(status=status))
+                if watcher.last and watcher.context.is_active():
+                    watcher.send(None)
+            finally:
+                self._slow_peers.end(watcher.context)
+                watcher.sending.release()
+
+
+class _Watcher:
+    def __init__(
+        self, name: str, context: grpc.ServicerContext, send: Callable[[Any], None]
+    ) -> None:
+        self.name, self.context, self.send = name, context, send
+        self.sent: int | None = None
+        self.due = self.last = False
+        self.sending = Lock()

@@ -1,0 +1,94 @@
+"""A service's methods, with what every transport does around them."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from understudy.runtime import metrics
+from understudy.runtime.calls import SMALL_BYTES, Call, Code, LargeRequests, Refused
+from understudy.runtime.event_log import EventLog
+
+
+@dataclass(frozen=True)
+class Method:
+    service: str
+    name: str
+    request_type: type[Message]
+    _handle: Callable[[Any, Call], Message]
+    _handle_async: Callable[[Any, Call], Awaitable[Message]] | None
+    _large: LargeRequests
+    _on_bug: Callable[[Exception], None]
+
+    @property
+    def blocks(self) -> bool:
+        return self._handle_async is None
+
+    def parse(self, body: bytes) -> Message:
+        try:
+            return self.request_type.FromString(body)
+        except DecodeError:
+            expected = self.request_type.DESCRIPTOR.name
+            raise Refused(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
+
+    def answer(self, request: Message, size: int, time_left: float) -> Message:
+        """Raises Refused, and nothing else."""
+        is_large = size > SMALL_BYTES
+        try:
+            return self._handle(request, Call(time_left, is_large and not self._large.admit(size)))
+        except Exception as error:
+            raise self._refusal(error) from None
+        finally:
+            if is_large:
+                self._large.release(size)
+
+    async def answer_async(self, request: Message, size: int, time_left: float) -> Message:
+        assert self._handle_async
+        is_large = size > SMALL_BYTES
+        try:
+            call = Call(time_left, is_large and not self._large.admit(size))
+            return await self._handle_async(request, call)
+        except Exception as error:
+            raise self._refusal(error) from None
+        finally:
+            if is_large:
+                self._large.release(size)
+
+    def _refusal(self, error: Exception) -> Refused:
+        if isinstance(error, Refused):
+            return error
+        self._on_bug(error)
+        return Refused(Code.INTERNAL, "internal error")  # Its text could quote a shopper's id.
+
+
+def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog) -> list[Method]:
+    """`NameAsync`, where there is one, answers like `Name` without holding a thread."""
+    large = LargeRequests()
+    return [
+        Method(
+            service.full_name,
+            method.name,
+            GetMessageClass(method.input_type),
+            getattr(implementation, method.name),
+            getattr(implementation, f"{method.name}Async", None),
+            large,
+            getattr(implementation, "on_bug", log.emit_bug),
+        )
+        for method in service.methods
+    ]
+
+
+class Tokens:
+    def __init__(self, tokens: Sequence[str]) -> None:
+        self._tokens = [token.encode() for token in tokens]
+
+    def check(self, authorization: str) -> None:
+        scheme, _, offered = authorization.encode(errors="replace").partition(b" ")
+        known = any(hmac.compare_digest(offered, token) for token in self._tokens)
+        if not known or scheme.lower() != b"bearer":
+            metrics.tokens_refused.inc()
+            raise Refused(Code.UNAUTHENTICATED, "send `authorization: Bearer TOKEN`")

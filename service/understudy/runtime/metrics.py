@@ -1,0 +1,14 @@
+"""The Prometheus series of both servers. Import it once the metrics' folder has been set."""
+
+from prometheus_client import Counter, Gauge
+
+DIED, STUCK = "died", "stuck"
+
+tokens_refused = Counter("understudy_tokens_refused", "Calls with a missing or unknown token.")
+_replaced = Counter("understudy_workers_replaced", "Worker processes replaced.", ["cause"])
+workers_replaced = {cause: _replaced.labels(cause) for cause in (DIED, STUCK)}
+last_replacement = Gauge(
+    "understudy_worker_replaced_timestamp_seconds",
+    "When a worker was last replaced; 0 if never.",
+    multiprocess_mode="max",
+)

@@ -1,0 +1,107 @@
+"""One worker's transports, started, checked and drained together."""
+
+import os
+import time
+from pathlib import Path
+from threading import Thread
+from typing import Self
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from understudy.runtime.event_log import EventLog
+from understudy.runtime.grpc_transport import GrpcTransport
+from understudy.runtime.health import Health
+from understudy.runtime.listener import Listener
+from understudy.runtime.methods import methods_of
+from understudy.runtime.slow_peers import SlowPeers
+from understudy.runtime.supervisor import GRACE_SECONDS, private_folder
+from understudy.runtime.threads import Pool
+
+_HEALTH_REQUEST_BYTES = 4096
+_PROBE_SECONDS = 3.0
+_LONGEST_SOCKET_FOLDER = 88  # A socket's whole path must fit in 104 bytes.
+
+
+class Server:
+    """Add the service's implementation, then enter."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        service: ServiceDescriptor,
+        pool: Pool,
+        max_request_bytes: int,
+        log: EventLog,
+    ) -> None:
+        self._listener, self._service, self._log = listener, service, log
+        health_pool = Pool(16)
+        self._slow_peers = {each: SlowPeers(each) for each in (pool, health_pool)}
+        self._health = Health(service.full_name, health_pool, self._slow_peers[health_pool])
+
+        def over_grpc(pool: Pool, max_bytes: int, tokens: tuple[str, ...] = ()) -> GrpcTransport:
+            slow_peers, age = self._slow_peers[pool], listener.max_connection_age
+            return GrpcTransport(pool, slow_peers, self._health, log, max_bytes, age, tokens)
+
+        main = over_grpc(pool, max_request_bytes, listener.tokens)
+        main.listen(listener.address(listener.port), tls=listener)
+        # The shared port could lead to another worker, and may ask for a client certificate.
+        self._probes = [main.listen_privately(_private_socket())]
+        self._grpc = [main]
+        if listener.health_port:
+            self._grpc.append(over_grpc(health_pool, _HEALTH_REQUEST_BYTES))
+            self._grpc[-1].listen(listener.address(listener.health_port))
+        self._http = None
+        if listener.http_port:
+            from understudy.runtime.http_transport import HttpTransport
+
+            self._http = HttpTransport(listener, pool, self._health, log, max_request_bytes)
+            self._probes.append(self._http.answers)
+
+    def add(self, implementation: object) -> None:
+        methods = methods_of(self._service, implementation, self._log)
+        self._grpc[0].add(methods, traced=bool(self._listener.otlp_endpoint))
+        if self._http:
+            self._http.add(methods)
+
+    def set_ready(self, ready: bool) -> None:
+        self._health.update(ready=ready)
+
+    def answers(self) -> bool:
+        """Sends a call through each transport. The outcome is also what liveness reports."""
+        live = all(probe(_PROBE_SECONDS) for probe in self._probes)
+        self._health.update(live=live)
+        return live
+
+    def __enter__(self) -> Self:
+        Thread(target=self._watch_pools, daemon=True).start()
+        if self._http:
+            self._http.start()
+        for server in self._grpc:
+            server.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._health.update(draining=True)
+        time.sleep(self._listener.drain_seconds)
+        stopped = [server.stop(GRACE_SECONDS) for server in self._grpc]
+        self._health.end_watches()
+        if self._http:
+            self._http.stop(GRACE_SECONDS)
+        for each in stopped:
+            each.wait()
+
+    def _watch_pools(self) -> None:
+        while True:
+            try:
+                for pool in self._slow_peers:
+                    pool.resume()
+                time.sleep(min([slow_peers.review() for slow_peers in self._slow_peers.values()]))
+            except MemoryError:
+                time.sleep(0.1)
+
+
+def _private_socket() -> Path:
+    folder = private_folder()
+    if len(bytes(folder)) > _LONGEST_SOCKET_FOLDER:
+        folder = Path("/proc/self/fd", str(os.open(folder, os.O_RDONLY)))
+    return folder / f"{os.getpid()}.socket"
