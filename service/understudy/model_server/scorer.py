@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from understudy.model_server.live_models import Live, LiveModels
-from understudy.model_server.recent import Recent
 from understudy.store.filters import NO_FILTERS, Filters
+from understudy.store.shopper_activity import Activities
 from understudy.v1 import model_pb2 as pb
-from understudy_models.placements import BUY_AGAIN, RELATED
+from understudy_models.placements import BUY_AGAIN, RELATED, SIMILAR
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender.scoring import ScoringQuery
 
@@ -17,8 +17,7 @@ from understudy_models.recommender.scoring import ScoringQuery
 class Scorer:
     models: LiveModels
     pseudonyms: Pseudonyms
-    views: Recent
-    purchases: Recent
+    activities: Activities
 
     def predict(self, queries: Sequence[pb.Query]) -> pb.PredictResponse:
         response = pb.PredictResponse()
@@ -34,6 +33,9 @@ class Scorer:
                 continue
             results = live.model.recommend([self._query(store, live, query) for query, _ in pairs])
             for (query, prediction), result in zip(pairs, results, strict=True):
+                if query.placement == SIMILAR:
+                    prediction.cold_start = True
+                    continue
                 prediction.product_ids.extend(result.product_ids)
                 prediction.scores.extend(result.scores)
                 prediction.source = live.model.name
@@ -46,10 +48,7 @@ class Scorer:
     def _query(self, store: str, live: Live, query: pb.Query) -> ScoringQuery:
         is_guest = not query.user_id or live.shop.must_forget(query.user_id, self.pseudonyms)
         shopper = None if is_guest else self.pseudonyms(query.user_id)
-        viewed, bought = (
-            () if shopper is None else live.shop.served_ids(recent.of(store, shopper))
-            for recent in (self.views, self.purchases)
-        )
+        activity = self.activities.of(store, query.user_id, query.visitor_id)
         return ScoringQuery(
             shopper,
             query.placement,
@@ -57,8 +56,8 @@ class Scorer:
             query.count,
             query.exclude_product_ids[:],
             live.masks.allowed(Filters.of(query)),
-            viewed,
-            bought,
+            [*activity.cart, *activity.viewed][::-1],
+            activity.bought[::-1],
         )
 
 

@@ -1,23 +1,21 @@
 """Puts one model server process together."""
 
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from prometheus_client import Gauge
 
 from understudy.model_server.live_models import LiveModels
-from understudy.model_server.recent import Recent
 from understudy.model_server.scorer import Scorer
 from understudy.model_server.service import ModelService
 from understudy.runtime.event_log import EventLog
-from understudy.runtime.grpc_server import GrpcServer
 from understudy.runtime.listener import Listener
+from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
-from understudy.store import keys
-from understudy.store.connection import REDIS_ERRORS, on_first_use
+from understudy.store.connection import on_first_use
 from understudy.store.follower import POLL_SECONDS, Follower
+from understudy.store.shopper_activity import Activities
 from understudy.store.shopper_events import user_key_problems
 from understudy.store.snapshot import Snapshot
 from understudy.v1.model_pb2 import DESCRIPTOR
@@ -43,19 +41,17 @@ _load_failures = Gauge(
 @contextmanager
 def running(
     listener: Listener, settings: tuple[Path, str | None, str], log: EventLog
-) -> Iterator[None]:
+) -> Iterator[Server]:
     root, redis_url, user_key = settings
     pseudonyms = Pseudonyms(user_key)
-    views, purchases = Recent(keys.VIEWS, 20), Recent(keys.PURCHASES, 500)
-    follower = _follow(redis_url, pseudonyms, [purchases, views], log) if redis_url else None
-    nothing_known = Snapshot()
-    models = LiveModels(root, lambda: follower.snapshot if follower else nothing_known, pseudonyms)
+    snapshot, activities = _follow(redis_url, pseudonyms, log)
+    models = LiveModels(root, snapshot, pseudonyms)
     models.poll()
     if models.problems and not models.by_store:
         raise UserError(next(iter(models.problems.values())))
 
-    server = GrpcServer(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES)
-    server.add(ModelService(Scorer(models, pseudonyms, views, purchases), log))
+    server = Server(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES, log)
+    server.add(ModelService(Scorer(models, pseudonyms, activities)))
     announced: dict[str, str] = {}
 
     def refresh() -> None:
@@ -76,21 +72,25 @@ def running(
 
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-model"))
         stack.enter_context(server)
-        yield
+        yield server
 
 
-def _follow(url: str, pseudonyms: Pseudonyms, streams: list[Recent], log: EventLog) -> Follower:
+def _follow(
+    url: str | None, pseudonyms: Pseudonyms, log: EventLog
+) -> tuple[Callable[[], Snapshot], Activities]:
+    """Without Redis there are no blocks, stock or events."""
+    if not url:
+        nothing_known = Snapshot()
+        return lambda: nothing_known, Activities(lambda: nothing_known, pseudonyms)
     redis = on_first_use(url)
     follower = Follower(redis, None)
+    activities = Activities(lambda: follower.snapshot, pseudonyms)
 
     def poll() -> None:
         follower.poll()
         log.track("store", follower.problems)
-        for recent in streams:
-            with suppress(*REDIS_ERRORS):  # The follower has reported it.
-                recent.catch_up(redis())
-            recent.expire(time.time())
 
     every(5, lambda: log.track("user_key", user_key_problems(redis, pseudonyms)), log)
     every(POLL_SECONDS, poll, log).wait(5)
-    return follower
+    every(POLL_SECONDS, lambda: activities.poll(redis), log).wait(5)
+    return lambda: follower.snapshot, activities
