@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import duckdb
+from typing import TYPE_CHECKING, Any
 
 from understudy_models.errors import UserError
 from understudy_models.exports.scratch import scratch_folder
+
+if TYPE_CHECKING:  # Reading a small text file must not wait for DuckDB to load.
+    import duckdb
 
 _NESTED = re.compile(r"^(STRUCT|MAP|UNION)|\]$")
 _OFFLINE: dict[str, Any] = {
@@ -38,8 +39,10 @@ def is_gzip(path: Path) -> bool:
 
 
 @contextmanager
-def connect() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+def connect() -> Iterator[tuple["duckdb.DuckDBPyConnection", Path]]:
     """A connection, and the private folder into which it spills."""
+    import duckdb
+
     with (
         scratch_folder() as scratch,
         duckdb.connect(config=_OFFLINE | {"temp_directory": f"{scratch}/spill"}) as connection,
@@ -78,6 +81,8 @@ def parquet_source(path: Path) -> str:
 
 
 def parquet_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    import duckdb
+
     with connect() as (connection, _):
         try:
             connection.execute("SET preserve_insertion_order = true")

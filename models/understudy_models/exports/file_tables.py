@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Generic
 
 from understudy_models.errors import UserError
@@ -101,19 +101,18 @@ def open_tables(
     return [table for file in filled for table in _tables(file, schema, encoding)]
 
 
+def is_export(relative: PurePath) -> bool:
+    """Hidden files, Spark's bookkeeping and Excel's locks are not."""
+    hidden = any(part.startswith((".", "_", "~$")) for part in relative.parts)
+    return bool(_SUFFIXES.fullmatch(relative.name)) and not hidden
+
+
 def files_in(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise UserError(f"{path} " + ("is not a regular file" if path.exists() else "is not there"))
-    found = [
-        file
-        for file in sorted(path.rglob("*"))
-        if _SUFFIXES.fullmatch(file.name)
-        and file.is_file()
-        # Hidden files, Spark's bookkeeping and Excel's locks.
-        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-    ]
+    found = [f for f in sorted(path.rglob("*")) if is_export(f.relative_to(path)) and f.is_file()]
     if not found:
         raise UserError(f"{path} holds no CSV, TSV, xlsx, Parquet or JSON Lines file")
     return found

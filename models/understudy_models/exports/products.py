@@ -33,8 +33,7 @@ class Products:
             if fees and is_fee(product):
                 served = ""
             elif assortment:
-                served = assortment.served_as.get(product, "")
-                served = served or (product if product in assortment.on_sale else "")
+                served = assortment.served_id(product) if assortment.knows(product) else ""
             if served != (product or cell):
                 self._renamed[product or cell] = served
         if self._renamed:
