@@ -1,8 +1,9 @@
 """The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
 
 import gc
-import re
 import sys
+from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from understudy.cli import (
     bestsellers,
     catalog_commands,
     controls,
+    failures,
     model,
     recommend,
     report,
@@ -22,8 +24,6 @@ from understudy.cli import (
     up,
 )
 from understudy.cli.config_file import read_levels
-from understudy.terminal import printable
-from understudy_models.errors import UserError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -79,25 +79,13 @@ for _module in (
         _register(understudy, _command, [])
 
 
-def main(**arguments: Any) -> None:
+def main(args: Sequence[str] | None = None, **arguments: Any) -> None:
     gc.set_threshold(100_000, 1000)  # Jobs make millions of small objects, and hardly a cycle.
+    words = sys.argv[1:] if args is None else args
+    # Looked for here, since a mistake among the other words ends the parsing.
+    as_json = "--json" in takewhile(lambda word: word != "--", words)
+    run = failures.ending_in_json if as_json else failures.ending_of
     try:
-        sys.exit(understudy.main(standalone_mode=False, **arguments))
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        sys.exit(error.exit_code)
-    except click.ClickException as error:
-        # A stray argument is not echoed: after `--token A B`, it is a secret.
-        message = re.sub(r"(?s)(unexpected extra arguments?) \(.*", r"\1", error.format_message())
-        _fail(message, error.exit_code)
-    except (UserError, OSError) as error:
-        _fail(str(error), 1)
-    except click.Abort:
-        sys.exit(130)
+        sys.exit(run(lambda: understudy.main(words, standalone_mode=False, **arguments)).status)
     finally:
         gc.freeze()  # Or the interpreter would search all that is loaded for cycles as it exits.
-
-
-def _fail(message: str, status: int) -> None:
-    click.echo("Error: " + "\n".join(map(printable, message.split("\n"))), err=True)
-    sys.exit(status)
