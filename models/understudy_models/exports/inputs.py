@@ -7,6 +7,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from understudy_models.errors import UserError
+from understudy_models.sources.address import name_of
 
 DAY = 86_400
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -43,14 +44,14 @@ class Inputs:
 
     @property
     def name(self) -> str:
-        more = f" and {len(self.orders) - 3} more" if len(self.orders) > 3 else ""
-        return ", ".join(map(self.shown, self.orders[:3])) + more
+        names = [self.shown(path) for path in self.orders] + list(map(name_of, self.addresses))
+        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
     def shown(self, path: Path) -> str:
         for copy in (path, *path.parents):
             if copy in self.origins:
                 return self.origins[copy] + str(path).removeprefix(str(copy))
-        return str(path)
+        return name_of(path)
 
     def moment(self, text: str) -> float:
         """A date means its 00:00, and a time with no offset is the shop's."""

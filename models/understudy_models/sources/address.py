@@ -1,0 +1,117 @@
+"""The address of a database or bucket, split so that its password cannot end up in a message."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from understudy_models.errors import UserError
+
+STANDARD_INPUT = "-"
+# One slash is enough, because a `Path` makes one of two.
+_URL = re.compile(r"(?:jdbc:)?([a-z][a-z0-9]+)(?:\+\w+)?://?(.*)", re.I | re.S)
+_LOGIN = re.compile(r"(password|pwd)\s*=|:.*@", re.I)
+_ALIASES = {"postgres": "postgresql", "mariadb": "mysql", "sqlite3": "sqlite", "s3a": "s3"}
+_SCHEMES = ("postgresql", "mysql", "sqlite", "s3")
+_KNOWN = "postgresql://, mysql://, sqlite:/// or s3://"
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    rest: str = field(repr=False)  # What follows `://`.
+
+    @classmethod
+    def of(cls, text: str) -> Self | None:
+        """None for what is meant as a path."""
+        if os.path.lexists(text):
+            return None
+        if not (found := _URL.fullmatch(text.strip())):
+            if _LOGIN.search(text):
+                raise UserError(
+                    f"an input is not there, and looks like a login. Addresses start with {_KNOWN}"
+                )
+            return None
+        scheme = _ALIASES.get(found[1].lower(), found[1].lower())
+        if scheme not in _SCHEMES:
+            raise UserError(
+                f"{scheme}:// addresses are not read, only {_KNOWN}. "
+                "Pipe an export in, and give `-` as ORDERS."
+            )
+        return cls(scheme, found[2])
+
+
+@dataclass(frozen=True)
+class Server:
+    """A database on a server. As text, it has neither login nor options."""
+
+    scheme: str
+    host: str
+    port: int | None
+    database: str
+    user: str = field(repr=False)
+    password: str = field(repr=False)
+    options: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def at(cls, address: Address) -> Self:
+        login, _, place = address.rest.rpartition("@")
+        user, _, password = login.partition(":")
+        try:
+            if re.search(r"\?(.*&)?\w+=", login) or "#" in place:
+                raise ValueError("part of a password would be taken for an address, and shown")
+            parts = urlsplit(f"//{place}")
+            host, port = unquote(parts.hostname or ""), parts.port
+            options = dict(parse_qsl(parts.query, strict_parsing=True))
+            if re.search("[;&=]", parts.netloc + parts.path):
+                raise ValueError("options that lack their question mark")
+        except ValueError:  # Its text can quote the password.
+            raise UserError(
+                f"the address must look like {address.scheme}://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "with the password percent-encoded"
+            ) from None
+        return cls(
+            address.scheme,
+            host,
+            port,
+            unquote(parts.path.strip("/")),
+            options.pop("user", unquote(user)),
+            options.pop("password", unquote(password)),
+            options,
+        )
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}{f':{self.port}' if self.port else ''}/{self.database}"
+
+
+def missing_extra(scheme: str) -> UserError:
+    return UserError(f"{scheme}:// needs the `{scheme}` extra: pip install '.[{scheme}]'")
+
+
+def name_of(source: object) -> str:
+    """What a source is called in messages and in what is stored."""
+    if not isinstance(source, str | Path):
+        return "a data frame"
+    text = str(source)
+    if text == STANDARD_INPUT:
+        return "standard input"
+    if (address := Address.of(text)) is None:
+        return text
+    if address.scheme == "s3":
+        return "s3://{}/{}".format(*bucket_and_key(address))
+    if address.scheme == "sqlite":
+        return f"sqlite://{address.rest.partition('?')[0]}"
+    return str(Server.at(address))
+
+
+def bucket_and_key(address: Address) -> tuple[str, str]:
+    bucket, _, key = address.rest.partition("/")
+    if not re.fullmatch(r"[\w.-]+", bucket) or re.search(r"\?.*=", key):
+        raise UserError(
+            "the address must look like s3://BUCKET/KEY. Credentials and options go in "
+            "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL and the like."
+        )
+    return bucket, key

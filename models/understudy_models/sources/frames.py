@@ -1,0 +1,29 @@
+"""A data frame of pandas, Polars or Arrow, as Parquet."""
+
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from understudy_models.errors import UserError
+from understudy_models.exports import duck
+from understudy_models.sources.parquet import write_parquet
+
+
+def save(frame: Any, path: Path) -> None:
+    if hasattr(frame, "reset_index") and any(frame.index.names):  # In pandas, a column may hide.
+        hidden = [name for name in frame.index.names if name and name not in frame.columns]
+        frame = frame.reset_index(hidden)
+    with duck.connect() as (connection, _):
+        # Or a column of Python objects would be given the type of its first thousand.
+        connection.execute(f"SET pandas_analyze_sample = {2**62}")
+        try:
+            connection.register("frame", frame)
+            rows = connection.table("frame")
+            names = frame.columns if hasattr(frame, "reset_index") else rows.columns
+            write_parquet(connection, rows, path, [str(name) for name in names])
+        except duckdb.Error as error:  # Its text can quote a cell.
+            raise UserError(
+                f"this {type(frame).__name__} cannot be read ({type(error).__name__}): orders are "
+                "a path, an address, or a data frame of pandas, Polars or Arrow"
+            ) from None

@@ -1,0 +1,35 @@
+"""Table formats whose folders keep deleted and replaced rows, and so cannot be read as files."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from understudy_models.errors import UserError
+
+_MARKS = {
+    "a Delta Lake": re.compile(r"(^|/)_delta_log(/|$)"),
+    "an Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$"),
+    "a Hudi": re.compile(r"(^|/)\.hoodie(/|$)"),
+}
+LOG_FOLDERS = ("_delta_log", ".hoodie")
+
+
+def refuse_among(entries: Iterable[str], name: str) -> None:
+    for entry in entries:
+        for kind, mark in _MARKS.items():
+            if mark.search(entry):
+                raise UserError(
+                    f"{name} is in {kind} table, whose files also hold deleted and replaced rows. "
+                    "Write its current version out as Parquet, or pass it to "
+                    "understudy.api as a data frame."
+                )
+
+
+def refuse_folder(folder: Path) -> None:
+    """Also if it is one partition of such a table."""
+    inside = (entry.relative_to(folder).as_posix() for entry in folder.rglob("*"))
+    refuse_among(inside, str(folder))
+    root = folder.absolute()
+    while "=" in root.name:
+        root = root.parent
+    refuse_among((log for log in LOG_FOLDERS if (root / log).is_dir()), str(folder))

@@ -1,0 +1,39 @@
+"""Rows that came from no file, as one that the order reader and both engines can read."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from understudy_models.errors import UserError
+from understudy_models.exports import duck
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def write_parquet(
+    connection: DuckDBPyConnection, rows: DuckDBPyRelation, path: Path, names: Sequence[str]
+) -> None:
+    """`SELECT *` over a join repeats names. A repeat must agree with its first, or be an `id`."""
+    connection.execute("SET preserve_insertion_order = true")
+    rows.create_view("_result")
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names, 1):
+        places.setdefault(name.lower(), []).append(place)
+    columns = []
+    for key, (first, *others) in places.items():
+        name = names[first - 1]
+        cells = [f"#{place}::TEXT" for place in (first, *others)]
+        differ = " OR ".join(f"{cells[0]} IS DISTINCT FROM {cell}" for cell in cells[1:])
+        if not others or not connection.execute(f"FROM _result WHERE {differ} LIMIT 1").fetchall():
+            columns.append(f"#{first} AS {identifier(name or f'column {first}')}")
+        elif key == "id":  # Each table's own row number: none of them may pass for the order's.
+            columns += [f'#{place} AS "id of column {place}"' for place in (first, *others)]
+        else:
+            raise UserError(
+                f"two different columns are named {name!r}: select one, or rename the other"
+            )
+    selected = f"SELECT {', '.join(columns)} FROM _result"
+    connection.execute(f"COPY ({selected}) TO {duck.text(str(path))} (FORMAT parquet)")

@@ -1,0 +1,97 @@
+"""PostgreSQL, through psycopg. The server itself writes the CSV."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from understudy_models.errors import TryAgain, UserError
+from understudy_models.sources.address import Server
+from understudy_models.sources.databases import CONNECT_SECONDS
+from understudy_models.sources.parquet import identifier
+
+# By SQLSTATE: connection, conflict, resources, a lock not had, shutdown or timeout.
+_PASSING = ("08", "40", "53", "55P03", "57")
+# Only these name no value from the rows: unsupported, read-only, schema, syntax and access.
+_QUOTABLE = ("0A", "25", "3F", "42", *_PASSING)
+# A failure to connect has no SQLSTATE, only libpq's words.
+_LASTING = (
+    "authentication failed",
+    "no password supplied",
+    "does not exist",
+    "pg_hba.conf",
+    "permission denied",
+    "not permitted",
+    "certificate",
+    "does not support SSL",
+    "invalid ",
+)
+# Without keepalives, a server that vanishes in a long query would hang the job for hours.
+_DEFAULTS = {
+    "application_name": "understudy",
+    "connect_timeout": CONNECT_SECONDS,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+}
+
+
+class PostgreSQL:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+        connection.read_only = True
+        connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        connection.execute("SET LOCAL DateStyle = ISO")
+
+    def tables(self) -> list[str]:
+        found = self._connection.execute(
+            """SELECT DISTINCT relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+                AND nspname = ANY (current_schemas(false))"""
+        )
+        return [name for (name,) in found]
+
+    def quoted(self, table: str) -> str:
+        return identifier(table)
+
+    def export(self, query: str, csv_file: Path) -> list[str]:
+        # A cursor is declared, never run: that takes one SELECT alone, and gives its columns.
+        with self._connection.cursor("columns") as declared:
+            columns = [column.name for column in declared.execute(query.encode()).description or ()]
+        statement = f"COPY (\n{query}\n) TO STDOUT (FORMAT csv, HEADER)".encode()
+        with self._connection.cursor().copy(statement) as rows, csv_file.open("wb") as file:
+            file.writelines(rows)
+        return columns
+
+
+@contextmanager
+def session(server: Server) -> Iterator[PostgreSQL]:
+    given = {
+        "host": server.host,
+        "port": server.port,
+        "dbname": server.database,
+        "user": server.user,
+        "password": server.password,
+    }
+    # What is not given, libpq takes from PGPASSWORD, ~/.pgpass and the like.
+    settings: dict[str, Any] = _DEFAULTS | {key: value for key, value in given.items() if value}
+    settings |= server.options | {"client_encoding": "UTF8"}
+    try:
+        with closing(psycopg.connect(**settings)) as connection:
+            yield PostgreSQL(connection)
+    except psycopg.Error as error:
+        raise _explained(error, server) from None
+
+
+def _explained(error: psycopg.Error, server: Server) -> UserError:
+    cause = error.diag.message_primary or str(error).partition("\n")[0]
+    if state := error.sqlstate:
+        passing = state.startswith(_PASSING)
+        if not state.startswith(_QUOTABLE):
+            cause = f"the query failed on a row ({type(error).__name__}, SQLSTATE {state})"
+    else:
+        lasting = any(words in cause for words in _LASTING)
+        passing = isinstance(error, psycopg.OperationalError) and not lasting
+    return (TryAgain if passing else UserError)(f"{server}: {cause}")

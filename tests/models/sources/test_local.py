@@ -1,0 +1,104 @@
+"""Pipes, data frames, table formats, and --query over files."""
+
+import json
+import os
+import subprocess
+import tempfile
+from threading import Thread
+
+import pandas as pd
+import pytest
+
+from tests.support.exports import AS_OF, HEADER, IN_WEEK, bought, write
+from tests.support.processes import UNDERSTUDY
+from understudy_models.errors import UserError
+
+LINES = bought({"007": 3, "B": 2, "C": 1})
+
+
+@pytest.fixture
+def orders(tmp_path):
+    return write(tmp_path / "orders.csv", [HEADER, *LINES])
+
+
+def test_standard_input(orders, redis_server):
+    def refresh(piped, *words):
+        command = [*UNDERSTUDY, "bestsellers", "refresh", "-", "--as-of", AS_OF, "--json", *words]
+        command += ["--redis-url", redis_server.url]
+        return json.loads(subprocess.run(command, input=piped, capture_output=True).stdout)
+
+    assert refresh(orders.read_bytes())["product_ids"] == ["007", "B", "C"]
+    query = "SELECT * FROM orders WHERE product_id <> 'B'"
+    assert refresh(orders.read_bytes(), "--query", query)["product_ids"] == ["007", "C"]
+    assert refresh(b"")["error"] == "standard input is empty"
+
+
+def test_a_named_pipe(orders, ranking, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    Thread(target=pipe.write_bytes, args=[orders.read_bytes()], daemon=True).start()
+    assert ranking(pipe) == ["007", "B", "C"]
+
+
+def test_a_data_frame_with_an_index_mixed_ids_and_zoned_times(ranking):
+    frame = pd.DataFrame(bought({7: 1500, "B-1": 2}), columns=HEADER)
+    frame["ordered_at"] = pd.to_datetime(frame.ordered_at).dt.tz_localize("Asia/Seoul")
+    assert ranking(frame.set_index("ordered_at")) == ["7", "B-1"]
+    assert ranking(frame, query="FROM orders WHERE product_id <> '7'") == ["B-1"]
+
+
+def test_what_is_no_data_frame_is_refused(ranking):
+    with pytest.raises(UserError, match="this int cannot be read"):
+        ranking(7)
+
+
+@pytest.mark.parametrize(
+    ("mark", "name"),
+    [
+        ("_delta_log/0.json", "Delta Lake"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+        (".hoodie/hoodie.properties", "Hudi"),
+    ],
+)
+def test_table_formats_are_refused_by_name(ranking, tmp_path, mark, name):
+    for file in (tmp_path / "table" / mark, tmp_path / "table/day=1/part-0.csv"):
+        file.parent.mkdir(parents=True)
+        write(file, [HEADER, *LINES])
+    for folder in (tmp_path, tmp_path / "table"):
+        with pytest.raises(UserError, match=name):
+            ranking(folder)
+
+
+def test_a_query_joins_files_by_their_names(orders, ranking, tmp_path):
+    staff = write(tmp_path / "Staff-List.csv", [["Staff Id"], ["c0"]])
+    query = 'SELECT * FROM orders WHERE customer_id NOT IN (SELECT "Staff Id" FROM staff_list);'
+    assert ranking(orders, staff, query=query) == ["007", "B"]
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("SELECT colour FROM orders", "colour"),
+        ("SELECT * FROM sales", 'Its tables are "orders"'),
+        ("DROP VIEW orders", "one SELECT"),
+        ("SELECT customer_id::INT FROM orders", "failed on a row"),
+    ],
+)
+def test_a_query_that_fails_says_why_and_quotes_no_row(ranking, tmp_path, query, cause):
+    file = write(tmp_path / "orders.csv", [HEADER, [1, "ann@example.com", "A", 1, IN_WEEK]])
+    with pytest.raises(UserError, match=cause) as failure:
+        ranking(file, query=query)
+    assert "ann@" not in str(failure.value)
+
+
+def test_a_query_cannot_join_a_file_to_a_database(orders, ranking):
+    with pytest.raises(UserError, match="cannot join the two"):
+        ranking(orders, "sqlite:///shop.db", query="SELECT 1")
+
+
+def test_no_copy_outlasts_the_job(orders, ranking, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    ranking(orders, query="FROM orders")
+    with pytest.raises(UserError):
+        ranking(pd.DataFrame({"a": [1]}))
+    assert not any(scratch.iterdir())
