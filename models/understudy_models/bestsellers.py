@@ -7,11 +7,10 @@ from understudy_models.exports.engine import Engine
 
 # A guest's order is one buyer, and so is a line with neither customer nor order.
 _RANKING = """
-    SELECT product FROM (
-        SELECT product, coalesce(customer, order_id) AS buyer, sum(n) AS n, sum(units) AS units
+    SELECT product, sum(CASE WHEN buyer IS NULL THEN lines ELSE 1 END) AS buyers FROM (
+        SELECT product, coalesce(customer, order_id) AS buyer, sum(n) AS lines, sum(units) AS units
         FROM sales GROUP BY product, coalesce(customer, order_id), customer IS NULL) AS by_buyer
-    GROUP BY product
-    ORDER BY sum(CASE WHEN buyer IS NULL THEN n ELSE 1 END) DESC, sum(units) DESC, product"""
+    GROUP BY product ORDER BY buyers DESC, sum(units) DESC, product"""
 
 
 def week_before(as_of: float, zone: ZoneInfo) -> float:
@@ -19,6 +18,10 @@ def week_before(as_of: float, zone: ZoneInfo) -> float:
     return (datetime.fromtimestamp(as_of, zone) - timedelta(days=7)).timestamp()
 
 
+def buyers(engine: Engine) -> dict[str, int]:
+    """Each product's, best first, in the `sales` that the order reader has left in the engine."""
+    return dict(engine.rows(_RANKING))
+
+
 def rank(engine: Engine) -> list[str]:
-    """Ranks the `sales` that the order reader has left in the engine."""
-    return [product for (product,) in engine.rows(_RANKING)]
+    return list(buyers(engine))

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from understudy.cli import options
-from understudy.cli.inputs import approve, dry_run, order_inputs, print_account
+from understudy.cli.inputs import approve, dry_run, order_inputs
+from understudy.cli.read_summary import print_summary
 from understudy.terminal import say
 from understudy_models.errors import UserError
-from understudy_models.exports.inputs import Inputs
 
 if TYPE_CHECKING:
     from understudy.jobs.refresh import Outcome
@@ -36,24 +36,20 @@ def bestsellers() -> None:
 @options.setting("--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb")
 @options.setting("--spark-master", default="local[*]", help="For --engine spark.")
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
-def refresh(engine: str, spark_master: str, redis_url: str, as_json: bool, **request: Any) -> None:
-    """Rank the 7 days before --as-of, from files or folders of ORDERS, and publish."""
-    import msgspec
+def refresh(as_json: bool, **settings: Any) -> None:
+    """Rank the 7 days before --as-of, count what is bought together, and publish.
 
-    from understudy.jobs import refresh as job
-    from understudy.store.connection import connected
-    from understudy_models.exports.engine import duck_engine
-    from understudy_models.exports.spark import spark_engine
+    ORDERS are files, folders, `-` for standard input, or addresses that start with postgresql://,
+    mysql://, sqlite:/// or s3://.
+    """
+    from understudy.jobs.refresh import run
 
-    inputs: Inputs = request["inputs"]
-    opened = spark_engine(spark_master, inputs.zone.key) if engine == "spark" else duck_engine()
-    with connected(redis_url) as redis, opened as sql:
-        outcome = job.refresh(redis, sql, job.Request(**request))
-    print_account(outcome.account)
+    outcome = run(**settings)
+    print_summary(outcome.account)
     if as_json:
-        options.print_json(msgspec.to_builtins(outcome) | {"published": bool(outcome.version)})
+        options.print_json(outcome.report())
     elif outcome.product_ids or outcome.version:
-        say(_outcome_in_words(outcome, dry_run=request["dry_run"]))
+        say(_outcome_in_words(outcome, dry_run=settings["dry_run"]))
     if outcome.refusal:
         raise UserError(outcome.refusal)
 
@@ -131,7 +127,10 @@ def rollback_command(kind: str, description: str) -> click.Command:
 def _outcome_in_words(outcome: "Outcome", *, dry_run: bool) -> Iterator[str]:
     categories = f", {outcome.categories:,} categories" if outcome.categories else ""
     yield f"The week before {outcome.as_of}: {outcome.orders:,} orders{categories}"
-    yield from _ranks(outcome.product_ids, _SHOWN)
+    yield from _ranks(
+        [f"{p}  ({n:,} buyer{'s' * (n != 1)})" for p, n in outcome.buyers.items()], _SHOWN
+    )
+    yield f"Bought together: lists for {outcome.bought_together:,} products"
     if dry_run:
         for verb, moves in zip(_VERBS, vars(outcome.changes).values(), strict=True):
             listed = [f"{m['product_id']} ({m['from'] or '-'} > {m['to'] or '-'})" for m in moves]
@@ -139,6 +138,8 @@ def _outcome_in_words(outcome: "Outcome", *, dry_run: bool) -> Iterator[str]:
         yield "Dry run: nothing was changed."
     elif outcome.version:
         yield from (f"Approved although {finding}" for finding in outcome.findings)
+        if not outcome.compared:
+            yield "Nothing was live to compare with. A gateway that holds a copy checks against it."
         yield f"Published version {outcome.version}"
 
 

@@ -1,9 +1,13 @@
 """What keeps a bad input from replacing good lists, catalogues or models. Plain values, no I/O."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
+from statistics import median_low
+from typing import Any, Self
 
+from understudy.store.lists import Lists
+from understudy_models.assortment import EVERY_CATEGORY
 from understudy_models.exports.inputs import DAY
 
 COLLAPSE = 1 / 3
@@ -11,6 +15,10 @@ SMALLEST_BASELINE = 5  # Below it, any change is chance.
 LEADERS = 100
 LEADERS_EXPECTED = 1 / 5
 HALF_LIFE = 14 * DAY
+USUAL_WEEKS = 4  # A weekday's usual orders are its median over this many earlier weeks.
+MISSING_SHARE = 1 / 10  # Of those. A stalled feed may still let a straggler through.
+MISSING_DAYS = 2  # One is a public holiday, or an export that is made overnight.
+MISSING_ORDERS = 10  # A small shop goes without fewer by chance.
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,13 @@ class Week:
     as_of: float
     orders: float
     products: int
+
+    @classmethod
+    def of_release(cls, about: Mapping[str, Any]) -> Self | None:
+        """As a baseline for later weeks. None if no refresh published it."""
+        if not {"sales_until", "usual_orders", "products"} <= about.keys():
+            return None
+        return cls(int(about["sales_until"]), about["usual_orders"], about["products"])
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,49 @@ def week_findings(new: Week, live: Week | None, now: float) -> Iterator[str]:
         yield f"the week has {new.orders:,.0f} orders, against about {expected:,.0f} lately"
     if _collapsed(new.products, live.products):
         yield f"the week has {new.products:,} products, against {live.products:,} in the live one"
+
+
+def missing_days(orders: Mapping[date, int], end: datetime) -> list[str]:
+    """Whether the orders stop before the week's `end`, on days when the shop usually sells."""
+    today, first = end.date(), min(orders, default=date.max)
+    missing: dict[date, int] = {}
+    for day in (today - timedelta(days=back) for back in range(8)):
+        earlier = (day - timedelta(weeks=back) for back in range(1, USUAL_WEEKS + 1))
+        usual = median_low([orders.get(d, 0) for d in earlier if d >= first] or [0])
+        if orders.get(day, 0) > MISSING_SHARE * usual:
+            break
+        if usual and day < today:  # The day on which the week ends is not over.
+            missing[day] = usual
+    if len(missing) < MISSING_DAYS or sum(missing.values()) < MISSING_ORDERS:
+        return []
+    found = sum(orders.get(day, 0) for day in missing)
+    return [
+        f"the week's last days are missing: {min(missing)} to {max(missing)} have {found:,} "
+        f"orders, against about {sum(missing.values()):,} on those weekdays lately"
+    ]
+
+
+def recent_days(
+    orders: Mapping[date, int], live: Mapping[str, int], end: datetime
+) -> dict[date, int]:
+    """What `missing_days` needs. The live release remembers what a short export leaves out."""
+    days = {date.fromisoformat(day): count for day, count in live.items()}
+    days = {day: count for day, count in days.items() if day <= min(orders, default=date.max)}
+    days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
+    since = end.date() - timedelta(weeks=USUAL_WEEKS + 1)
+    return {day: days[day] for day in sorted(days) if since <= day <= end.date()}
+
+
+def release_findings(
+    new_about: Mapping[str, Any], new: Lists, old_about: Mapping[str, Any], old: Lists
+) -> list[str]:
+    """What a refresh would have found, had Redis still held `old`, judged without its input."""
+    findings: list[str] = []
+    if week := Week.of_release(new_about):
+        week = Week(week.as_of, new_about.get("orders", week.orders), week.products)
+        findings += week_findings(week, Week.of_release(old_about), now=week.as_of)
+    known = set(new.bought_together).union(*new.bestsellers.values())
+    return findings + strangers(old.bestsellers.get(EVERY_CATEGORY, []), known, "the new lists")
 
 
 def strangers(

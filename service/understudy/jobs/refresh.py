@@ -4,24 +4,31 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
 
+import msgspec
 from redis import Redis
 
 from understudy.jobs import catalog_update as catalogs
 from understudy.jobs import guard, releases
 from understudy.store import records, versions
-from understudy.store.connection import REDIS_ERRORS
+from understudy.store.connection import REDIS_ERRORS, connected
 from understudy.store.lists import Lists
+from understudy.store.record_kinds import Refresh
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
-from understudy_models.bestsellers import rank, week_before
+from understudy_models.bestsellers import buyers, week_before
+from understudy_models.bought_together import WEEKS, bought_together
 from understudy_models.catalog import LIST_DEPTH
 from understudy_models.errors import UserError
 from understudy_models.exports.catalog_reader import current_catalog, note_catalog
-from understudy_models.exports.engine import Engine
-from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.engine import Engine, duck_engine
+from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.orders import Orders
-from understudy_models.exports.read_summary import Account
+from understudy_models.exports.read_summary import ReadSummary
+from understudy_models.exports.spark import spark_engine
+from understudy_models.sources.fetch import fetched
 
 COMPARED_PLACES = 20
 
@@ -39,13 +46,29 @@ class Request:
 class Outcome:
     as_of: str
     product_ids: list[str]  # As they would be served.
+    buyers: dict[str, int]  # Of each of those, in the week.
     orders: int
     categories: int
+    bought_together: int  # How many products have such a list.
     changes: releases.Changes
-    account: Account
+    account: ReadSummary
+    compared: bool  # False if no release was live for the guard to compare with.
     findings: list[str]
     refusal: str | None  # What the guard saw, what is still live and what to do.
     version: str | None = None  # None if nothing was published.
+
+    def report(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {**msgspec.to_builtins(self), "published": bool(self.version)}
+
+
+def run(redis_url: str, engine: str, spark_master: str, **request: Any) -> Outcome:
+    """`refresh`, from the settings of the command."""
+    asked = Request(**request)
+    zone = asked.inputs.zone.key
+    opened = spark_engine(spark_master, zone) if engine == "spark" else duck_engine()
+    with connected(redis_url) as redis, opened as sql:
+        return refresh(redis, sql, asked)
 
 
 def refresh(
@@ -53,19 +76,20 @@ def refresh(
 ) -> Outcome:
     """Unless it is a dry run, how it ended is recorded for `status` and the gateway's metrics."""
 
-    def record(value: str, note: str = "") -> None:
+    def record(note: str, *, refused: bool) -> None:
         if not request.dry_run:
             with suppress(*REDIS_ERRORS):  # The outcome itself matters more than its record.
-                records.write(redis, records.REFRESH, request.store, value, note=note[:500])
+                records.add(redis, Refresh(store=request.store, refused=refused, note=note[:500]))
 
     try:
-        outcome = _run(redis, engine, request, clock)
+        with fetched(request.inputs) as inputs:
+            outcome = _run(redis, engine, replace(request, inputs=inputs), clock)
     except versions.Superseded:
         raise  # The other run's record stands.
     except (UserError, *REDIS_ERRORS) as error:
-        record(records.REFUSED, str(error).partition("\n")[0])
+        record(str(error).partition("\n")[0], refused=True)
         raise
-    record(records.REFUSED if outcome.refusal else records.PUBLISHED, "; ".join(outcome.findings))
+    record("; ".join(outcome.findings), refused=bool(outcome.refusal))
     return outcome
 
 
@@ -80,20 +104,25 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     orders = Orders(engine, replace(inputs, min_match=0) if request.approve else inputs)
     as_of = _as_of(request, orders, clock())
     start = week_before(as_of, inputs.zone)
-    account = orders.read(start, as_of, assortment)
+    account = orders.read(start, as_of, assortment, history_from=as_of - WEEKS * 7 * DAY)
     note_catalog(account, inputs, catalog, live_catalog)
-    ranking = rank(engine)
-    lists = Lists(as_of, {EVERY_CATEGORY: ranking[:LIST_DEPTH]})
+    ranking = list(bought := buyers(engine))
+    bestsellers = {EVERY_CATEGORY: ranking[:LIST_DEPTH]}
     if catalog and assortment:
-        lists = Lists(as_of, catalog.lists(ranking, assortment))
+        bestsellers = catalog.lists(ranking, assortment)
+    lists = Lists(as_of, bestsellers, bought_together(engine, as_of) if ranking else {})
 
     # Only now, so that a long run is judged against what a quicker one published meanwhile.
     live_id, live = _live(redis, LISTS, store, replaceable=True)
     live_lists = releases.lists_of(live)
     week = guard.Week(as_of, account.orders, len(ranking))
-    live_week = _week(live) if live else None
+    live_about = live.manifest.about if live else {}
+    live_week = guard.Week.of_release(live_about)
+    end = datetime.fromtimestamp(min(as_of, clock()), inputs.zone)
+    days = guard.recent_days(orders.per_day(), live_about.get("daily_orders", {}), end)
     if ranking:
         findings = list(guard.week_findings(week, live_week, clock()))
+        findings += guard.missing_days(days, end)
         if live_lists:
             findings += _wrong_file(live_lists, ranking, orders, assortment)
         if assortment and inputs.catalog:
@@ -109,10 +138,13 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     outcome = Outcome(
         inputs.iso(as_of),
         product_ids,
+        {product: bought[product] for product in product_ids},
         account.orders,
         len(lists.bestsellers.keys() - {EVERY_CATEGORY}),
+        len(lists.bought_together),
         releases.changes(before, product_ids, COMPARED_PLACES),
         account,
+        live is not None,
         findings,
         _refusal(findings, live, advice) if findings and advice else None,
     )
@@ -128,11 +160,14 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
         "orders": week.orders,
         "usual_orders": guard.usual_orders(week, None if findings else live_week),
         "products": week.products,
+        "daily_orders": {day.isoformat(): count for day, count in days.items()},
         "approved": findings,
+        "forced": request.approve,  # A gateway then takes it in place of any copy that it holds.
     }
     new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
     if catalog and assortment and (catalog, assortment) != (live_catalog, was_offered):
-        new.append(catalogs.pack(store, stocked_id, catalog, assortment, str(inputs.catalog)))
+        source = inputs.shown(inputs.catalog) if inputs.catalog else ""
+        new.append(catalogs.pack(store, stocked_id, catalog, assortment, source))
     versions.publish(redis, new)
     return replace(outcome, version=new[0].manifest.id)
 
@@ -157,13 +192,6 @@ def _as_of(request: Request, orders: Orders, now: float) -> float:
     if request.as_of == "latest":
         return orders.latest() or int(now)
     return int(now if request.as_of == "now" else request.inputs.moment(request.as_of))
-
-
-def _week(live: Version) -> guard.Week | None:
-    about = live.manifest.about
-    if "usual_orders" not in about:  # Not published by a refresh.
-        return None
-    return guard.Week(int(about["sales_until"]), about["usual_orders"], about["products"])
 
 
 def _wrong_file(

@@ -37,7 +37,7 @@ def served(
     assortment: Assortment | None,
     category: str = EVERY_CATEGORY,
 ) -> list[str]:
-    return served_by(build_shop(store, lists, assortment, records.read(redis)), category)
+    return served_by(build_shop(store, lists, assortment, records.read_decisions(redis)), category)
 
 
 def served_by(shop: Shop, category: str = EVERY_CATEGORY) -> list[str]:

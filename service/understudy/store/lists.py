@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from understudy_models.assortment import decode_tables, encode_tables
+from understudy_models.table_lines import Pause, decode_tables, encode_tables, no_pause
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Lists:
         )
 
     @classmethod
-    def decode(cls, content: bytes) -> Self:
-        tables = decode_tables(content)
+    def decode(cls, content: bytes, pause: Pause = no_pause) -> Self:
+        tables = decode_tables(content, pause)
         return cls(
             tables["window"]["as_of"], tables["bestsellers"], tables.get("bought_together", {})
         )
