@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
-PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
+PROTOC = .venv/protoc/bin/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 
 .PHONY: demo test lint stubs stubs-are-current lock bench drill redis
@@ -24,12 +24,18 @@ bench: .venv/has-bench redis
 drill: .venv/has-test redis
 	$(BIN)/python -m benchmarks.drill
 
-stubs: .venv/has-dev
+stubs: .venv/protoc
 	$(call PROTOC,service)
+	cp protos/understudy/v1/recommendation.proto examples/node/
 
-stubs-are-current: .venv/has-dev
+stubs-are-current: .venv/protoc
 	rm -rf .venv/stubs && mkdir .venv/stubs && $(call PROTOC,.venv/stubs)
 	diff -r -x __init__.py -x __pycache__ .venv/stubs/understudy/v1 service/understudy/v1
+	diff protos/understudy/v1/recommendation.proto examples/node/recommendation.proto
+
+# An old generator on purpose: its stubs work with every later grpcio and protobuf.
+.venv/protoc: | $(BIN)/python
+	$(PYTHON) -m venv $@ && $@/bin/pip install --quiet grpcio-tools==1.66.2 || { rm -rf $@; exit 1; }
 
 lock: .venv/has-base
 	$(BIN)/pip install --quiet uv

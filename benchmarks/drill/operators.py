@@ -19,6 +19,7 @@ from understudy.client import Answer, Visit, Widget
 from understudy.store import records, versions
 from understudy.store.connection import connected
 from understudy.store.lists import Lists
+from understudy.store.record_kinds import Block, Switch
 
 _HALF = shop.RANKED // 2  # Blocks take one half and stock the other, so that each change shows.
 
@@ -63,20 +64,22 @@ class Operator:
         facts = self.timelines[store].latest
         lifting = len(facts.blocked) >= 8
         choices = facts.blocked if lifting else set(shop.products(store)[:_HALF]) - facts.blocked
-        product, value = self._rng.choice(sorted(choices)), records.OFF if lifting else records.ON
+        product = self._rng.choice(sorted(choices))
         self._change(
             store,
             replace(facts, blocked=facts.blocked ^ {product}),
-            lambda redis: records.write(redis, records.BLOCK, store, value, [product]),
+            lambda redis: records.add(
+                redis, Block(store=store, product_id=product, lifted=lifting)
+            ),
         )
 
     def flip_switch(self, store: str) -> None:
         facts = self.timelines[store].latest
-        value = records.ON if facts.switched_off else records.OFF
+        switch = Switch(store=store, off=not facts.switched_off)
         self._change(
             store,
             replace(facts, switched_off=not facts.switched_off),
-            lambda redis: records.write(redis, records.SWITCH, store, value),
+            lambda redis: records.add(redis, switch),
         )
 
     def _change(self, store: str, facts: Facts, write: Callable[[Redis], object]) -> None:

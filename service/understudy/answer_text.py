@@ -14,7 +14,10 @@ def in_words(answer: Answer, names: Mapping[str, str]) -> list[str]:
     lines = [f"{answer.title or 'Nothing to show'}  ({', '.join(facts)})"]
     width = max(map(len, answer.product_ids), default=0)
     for place, product_id in enumerate(answer.product_ids):
-        score = f"  {answer.scores[place]:7.3f}" if answer.scores else ""
-        line = f"{place + 1:4}. {product_id:{width}}{score}  {names.get(product_id, '')}"
+        score = answer.scores[place] if answer.scores else None
+        note = (
+            "  promoted" * (product_id in answer.promoted) if score is None else f"  {score:7.3f}"
+        )
+        line = f"{place + 1:4}. {product_id:{width}}{note}  {names.get(product_id, '')}"
         lines.append(line.rstrip())
     return lines

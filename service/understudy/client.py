@@ -3,38 +3,68 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, NotRequired, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack, cast
 
 import grpc
+from google.protobuf.message import Message
 
 from understudy.channels import Credentials, open_channel
+from understudy.client_messages import (
+    UNREACHABLE,
+    Answer,
+    Event,
+    Request,
+    Shopper,
+    Visit,
+    Widget,
+    build,
+    events_request,
+    page_request,
+)
 from understudy.v1 import recommendation_pb2 as pb
-from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
+
+__all__ = [
+    "UNREACHABLE",
+    "Answer",
+    "AsyncClient",
+    "Client",
+    "Event",
+    "Refused",
+    "Request",
+    "Shopper",
+    "Visit",
+    "Widget",
+]
 
 _log = logging.getLogger(__name__)
 _SERVICE = "understudy.v1.RecommendationService"
-_SERVICE_CONFIG = {
-    "healthCheckConfig": {"serviceName": _SERVICE},
-    "methodConfig": [
-        {
-            "name": [{"service": _SERVICE}],
-            "retryPolicy": {
-                # A server that is stopping cancels the calls that it has not yet begun.
-                "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
-                "maxAttempts": 4,
-                "initialBackoff": "0.004s",
-                "maxBackoff": "0.02s",
-                "backoffMultiplier": 2,
-            },
-        }
-    ],
-}
+_ERASURE_SECONDS = 10.0
+# A server that is stopping cancels the calls that it has not yet begun.
+_WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_HEALTHY_ONLY = json.dumps({"healthCheckConfig": {"serviceName": _SERVICE}})
+# For the retries. A draining gateway still answers, and it may be the only one that is known yet
+# or, behind a proxy, have spoken for the others.
+_ANY_GATEWAY = json.dumps(
+    {
+        "methodConfig": [
+            {
+                "name": [{"service": _SERVICE}],
+                "retryPolicy": {
+                    "retryableStatusCodes": [code.name for code in _WORTH_RETRYING],
+                    "maxAttempts": 4,
+                    "initialBackoff": "0.004s",
+                    "maxBackoff": "0.02s",
+                    "backoffMultiplier": 3,
+                },
+            }
+        ]
+    }
+)
 _MISTAKES = {
     grpc.StatusCode.INVALID_ARGUMENT,
     grpc.StatusCode.FAILED_PRECONDITION,
@@ -49,70 +79,6 @@ _MISTAKE_WORDS = re.compile(
 )
 # Under TLS 1.3, a server refuses our certificate only by hanging up after the handshake.
 _HUNG_UP = re.compile(r"last error: UNAVAILABLE: \S+ (Socket closed|recvmsg|sendmsg)")
-
-
-class Widget(TypedDict, total=False):
-    placement: Literal["for_you", "buy_again", "related"]
-    product_ids: Sequence[str]
-    count: int
-    min_count: int
-    category: str
-    exclude_product_ids: Sequence[str]
-
-
-class Shopper(TypedDict, total=False):
-    user_id: str
-    store: str
-    opt_out: bool
-
-
-class Visit(Shopper, total=False):
-    locale: str
-
-
-class Request(Visit, Widget, total=False):
-    pass
-
-
-class Event(TypedDict):
-    type: Literal["view", "cart_add", "purchase", "click"]
-    product_id: str
-    request_id: NotRequired[str]
-    event_id: NotRequired[str]
-
-
-@dataclass(frozen=True)
-class Answer:
-    """One widget. With no `product_ids`, hide it."""
-
-    source: str
-    title: str = ""
-    product_ids: tuple[str, ...] = ()
-    scores: tuple[float, ...] = ()  # One for each product, if the model gave them.
-    fallback_reason: str | None = None  # Such as "timeout"; None if the products are the model's.
-    request_id: str = ""
-    list_as_of: datetime | None = None
-    stale: bool = False
-
-    @classmethod
-    def of(cls, response: pb.RecommendResponse) -> Self:
-        reason, items = response.fallback_reason, response.items
-        return cls(
-            response.source,
-            response.title,
-            tuple(item.product_id for item in items),
-            tuple(item.score for item in items if item.HasField("score")),
-            _REASONS.get(reason, "unknown") if reason else None,
-            response.request_id,
-            response.list_as_of.ToDatetime(UTC) if response.HasField("list_as_of") else None,
-            response.stale,
-        )
-
-
-_REASONS = {
-    n: name.removeprefix("FALLBACK_REASON_").lower() for name, n in pb.FallbackReason.items()
-}
-UNREACHABLE = Answer("presentation_fallback", fallback_reason="unreachable")
 
 
 class Refused(Exception):
@@ -145,20 +111,25 @@ class _Connection:
             raise ValueError("the token must be printable ASCII, with no spaces or line ends")
         self._target, self._timeout = target, timeout
         self._credentials = Credentials(token, tls, ca, cert, key)
-        self._opened: tuple[Any, Any] | None = None
+        self._channels: dict[str, Any] = {}  # by service config
         self._failing: set[str] = set()
         self._unproven_cert = bool(cert)
 
-    def _call(self, method: str, request: object, timeout: float | None) -> Any:
+    def _send(self, service_config: str, method: str, request: Message, deadline: float) -> Any:
         # Opened on first use, and so in the process and the event loop that will use it.
-        if not (opened := self._opened):
-            options = [("grpc.service_config", json.dumps(_SERVICE_CONFIG))]
+        if not (channel := self._channels.get(service_config)):
+            options = [("grpc.service_config", service_config)]
             channel = open_channel(self._api, self._target, self._credentials, options)
-            opened = self._opened = channel, RecommendationServiceStub(channel)  # type: ignore[no-untyped-call]
-        seconds = self._timeout if timeout is None else timeout
-        return getattr(opened[1], method)(
-            request, timeout=seconds, metadata=self._credentials.metadata
+            channel = self._channels.setdefault(service_config, channel)
+        response = getattr(pb, f"{method}Response")
+        call = channel.unary_unary(f"/{_SERVICE}/{method}", None, response.FromString)
+        seconds = deadline - time.monotonic()
+        return call(
+            request.SerializeToString(), timeout=seconds, metadata=self._credentials.metadata
         )
+
+    def _deadline(self, timeout: float | None) -> float:
+        return time.monotonic() + (self._timeout if timeout is None else timeout)
 
     @contextmanager
     def _surviving_outages(self, what: str) -> Iterator[None]:
@@ -177,9 +148,9 @@ class _Connection:
             self._failing.discard(what)
             self._unproven_cert = False
 
-    def _take_channel(self) -> Any:
-        opened, self._opened = self._opened, None
-        return opened and opened[0]
+    def _take_channels(self) -> Iterable[Any]:
+        opened, self._channels = self._channels, {}
+        return opened.values()
 
 
 class Client(_Connection):
@@ -189,7 +160,7 @@ class Client(_Connection):
 
     def recommend(self, *, timeout: float | None = None, **request: Unpack[Request]) -> Answer:
         with self._surviving_outages("recommendations"):
-            return Answer.of(self._call("Recommend", _one(request), timeout))
+            return Answer.of(self._call("Recommend", build(pb.RecommendRequest, request), timeout))
         return UNREACHABLE
 
     def page(
@@ -197,7 +168,7 @@ class Client(_Connection):
     ) -> list[Answer]:
         """An answer for each widget, under one deadline, with no product twice."""
         with self._surviving_outages("recommendations"):
-            response = self._call("BatchRecommend", _page(widgets, visit), timeout)
+            response = self._call("BatchRecommend", page_request(widgets, visit), timeout)
             return [Answer.of(widget) for widget in response.widgets]
         return [UNREACHABLE] * len(widgets)
 
@@ -206,12 +177,35 @@ class Client(_Connection):
     ) -> bool:
         """Whether they are known to be stored. After False, sending them again is safe."""
         with self._surviving_outages("events"):
-            self._call("RecordEvents", _events(events, shopper), timeout)
+            self._call("RecordEvents", events_request(events, shopper), timeout)
             return True
         return False
 
+    def get_shopper(
+        self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
+    ) -> pb.GetShopperResponse:
+        """What is held of them. An outage raises grpc.RpcError: it must not pass for nothing."""
+        request = build(pb.GetShopperRequest, {"user_id": user_id, "store": store})
+        return cast(pb.GetShopperResponse, self._call("GetShopper", request, timeout))
+
+    def forget_shopper(
+        self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
+    ) -> pb.ForgetShopperResponse:
+        """Erases them for good. After grpc.RpcError, calling again is safe."""
+        request = build(pb.ForgetShopperRequest, {"user_id": user_id, "store": store})
+        return cast(pb.ForgetShopperResponse, self._call("ForgetShopper", request, timeout))
+
+    def _call(self, method: str, request: Message, timeout: float | None) -> Any:
+        deadline = self._deadline(timeout)
+        try:
+            return self._send(_HEALTHY_ONLY, method, request, deadline)
+        except grpc.RpcError as error:
+            if error.code() not in _WORTH_RETRYING:
+                raise
+        return self._send(_ANY_GATEWAY, method, request, deadline)
+
     def close(self) -> None:
-        if channel := self._take_channel():
+        for channel in self._take_channels():
             channel.close()
 
     def __enter__(self) -> Self:
@@ -230,14 +224,16 @@ class AsyncClient(_Connection):
         self, *, timeout: float | None = None, **request: Unpack[Request]
     ) -> Answer:
         with self._surviving_outages("recommendations"):
-            return Answer.of(await self._call("Recommend", _one(request), timeout))
+            return Answer.of(
+                await self._call("Recommend", build(pb.RecommendRequest, request), timeout)
+            )
         return UNREACHABLE
 
     async def page(
         self, widgets: Sequence[Widget], *, timeout: float | None = None, **visit: Unpack[Visit]
     ) -> list[Answer]:
         with self._surviving_outages("recommendations"):
-            response = await self._call("BatchRecommend", _page(widgets, visit), timeout)
+            response = await self._call("BatchRecommend", page_request(widgets, visit), timeout)
             return [Answer.of(widget) for widget in response.widgets]
         return [UNREACHABLE] * len(widgets)
 
@@ -245,12 +241,33 @@ class AsyncClient(_Connection):
         self, events: Sequence[Event], *, timeout: float | None = None, **shopper: Unpack[Shopper]
     ) -> bool:
         with self._surviving_outages("events"):
-            await self._call("RecordEvents", _events(events, shopper), timeout)
+            await self._call("RecordEvents", events_request(events, shopper), timeout)
             return True
         return False
 
+    async def get_shopper(
+        self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
+    ) -> pb.GetShopperResponse:
+        request = build(pb.GetShopperRequest, {"user_id": user_id, "store": store})
+        return cast(pb.GetShopperResponse, await self._call("GetShopper", request, timeout))
+
+    async def forget_shopper(
+        self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
+    ) -> pb.ForgetShopperResponse:
+        request = build(pb.ForgetShopperRequest, {"user_id": user_id, "store": store})
+        return cast(pb.ForgetShopperResponse, await self._call("ForgetShopper", request, timeout))
+
+    async def _call(self, method: str, request: Message, timeout: float | None) -> Any:
+        deadline = self._deadline(timeout)
+        try:
+            return await self._send(_HEALTHY_ONLY, method, request, deadline)
+        except grpc.RpcError as error:
+            if error.code() not in _WORTH_RETRYING:
+                raise
+        return await self._send(_ANY_GATEWAY, method, request, deadline)
+
     async def close(self) -> None:
-        if channel := self._take_channel():
+        for channel in self._take_channels():
             await channel.close()
 
     async def __aenter__(self) -> Self:
@@ -258,23 +275,3 @@ class AsyncClient(_Connection):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-
-def _one(request: Request) -> pb.RecommendRequest:
-    return pb.RecommendRequest(**_with_lists(request))
-
-
-def _page(widgets: Sequence[Widget], visit: Visit) -> pb.BatchRecommendRequest:
-    return pb.BatchRecommendRequest(widgets=[_with_lists(widget) for widget in widgets], **visit)
-
-
-def _events(events: Sequence[Event], shopper: Shopper) -> pb.RecordEventsRequest:
-    named = [{**event, "type": f"EVENT_TYPE_{event['type'].upper()}"} for event in events]
-    return pb.RecordEventsRequest(events=named, **shopper)
-
-
-def _with_lists(fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    for name in ("product_ids", "exclude_product_ids"):
-        if isinstance(fields.get(name), str):  # Protobuf would take each letter for an id.
-            raise TypeError(f"{name} must be a list of ids, not one string")
-    return fields

@@ -4,7 +4,7 @@ from itertools import product
 from typing import NamedTuple
 
 from understudy.outcomes import PERSONAL, ROLES, UNHEALTHY, Reason
-from understudy.placements import PLACEMENTS
+from understudy.placements import MODEL_PLACEMENTS, PLACEMENTS
 
 SIGNED_IN, GUEST = SHOPPERS = ("signed_in", "guest")
 COLD_START, FAILED, NOT_ASKED = "cold_start", "unhealthy", "not_asked"
@@ -27,6 +27,6 @@ def outcome_of(reason: Reason | None) -> str:
 
 OUTCOMES = (PERSONAL, COLD_START, FAILED)
 COHORTS = [
-    *(Cohort(*labels) for labels in product(PLACEMENTS, SHOPPERS, ROLES, OUTCOMES)),
+    *(Cohort(*labels) for labels in product(MODEL_PLACEMENTS, SHOPPERS, ROLES, OUTCOMES)),
     *(Cohort(*labels) for labels in product(PLACEMENTS, SHOPPERS)),
 ]

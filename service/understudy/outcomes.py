@@ -3,7 +3,9 @@
 from enum import StrEnum, auto
 
 CURRENT, CANDIDATE = ROLES = ("current", "candidate")  # A model's part in a rollout.
-BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
+HOLDOUT = "holdout"  # The arm of shoppers who see neither.
+BOUGHT_TOGETHER, BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
+    "fallback_bought_together",
     "fallback_bestseller",
     "fallback_new_arrivals",
     "fallback_curated",

@@ -2,22 +2,34 @@
 
 from dataclasses import dataclass
 
-from understudy.outcomes import BESTSELLER, CURATED, NEW_ARRIVALS
-from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED, SIMILAR
 
 
 @dataclass(frozen=True)
 class Placement:
-    title: str  # The name of the title over the model's answer.
     chain: tuple[str, ...]  # The sources that stand in for the model, in order.
+    title: str = ""  # The name of the title over the model's answer.
     needs_shopper: bool = False
     needs_products: bool = False
-    for_guests: str | None = None  # The placement that a guest gets instead.
+    for_strangers: str | None = None  # What is asked instead, for a guest who has done nothing.
+
+    @property
+    def asks_model(self) -> bool:
+        """If not, the chain's answer is the one that was wanted, and no fallback."""
+        return bool(self.title)
 
 
-_POPULAR = (BESTSELLER, NEW_ARRIVALS, CURATED)
+POPULAR = ("bestsellers", "new_arrivals", "curated")
 PLACEMENTS = {
-    FOR_YOU: Placement("for_you", _POPULAR, needs_shopper=True, for_guests=RELATED),
-    BUY_AGAIN: Placement("buy_again", _POPULAR, needs_shopper=True),
-    RELATED: Placement("related", _POPULAR, needs_products=True),
+    FOR_YOU: Placement(POPULAR, "for_you", needs_shopper=True, for_strangers=RELATED),
+    BUY_AGAIN: Placement(POPULAR, "buy_again", needs_shopper=True),
+    RELATED: Placement(
+        ("bought_together", "same_category", *POPULAR), "related", needs_products=True
+    ),
+    SIMILAR: Placement(("same_category", *POPULAR), "similar", needs_products=True),
+    "recently_viewed": Placement(("recently_viewed",)),
+    "bestsellers": Placement(("bestsellers",)),
+    "new_arrivals": Placement(("new_arrivals",)),
 }
+MODEL_PLACEMENTS = [name for name, placement in PLACEMENTS.items() if placement.asks_model]
+LIST_PLACEMENTS = [name for name, placement in PLACEMENTS.items() if not placement.asks_model]

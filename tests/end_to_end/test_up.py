@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from tests.support.up import (
     write_old_export,
 )
 from understudy.client import Event
+from understudy.store.record_kinds import Block
 from understudy.store.state_folder import StateFolder
 
 ROOT = Path(__file__).parents[2]
@@ -84,7 +86,8 @@ def test_a_second_up_on_the_folder_is_refused(up):
 
 
 def test_a_real_gateways_folder_is_refused(tmp_path, up):
-    StateFolder(tmp_path).save(*StateFolder(up.state_dir).load()[:2])
+    own = shutil.ignore_patterns("up-v1", ".draft-*")
+    shutil.copytree(up.state_dir, tmp_path, dirs_exist_ok=True, ignore=own)
     before = sorted(tmp_path.rglob("*"))
     refused = understudy("up", *FREE_PORTS, "--state-dir", tmp_path, check=False)
     assert "belongs to `understudy serve`" in refused.stderr
@@ -141,7 +144,7 @@ def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
         understudy("block", "OLD-0", "--redis-url", up.redis_url)
         understudy("forget", SAMPLE_SHOPPER, "--redis-url", up.redis_url)
         assert up.client.record_events([Event(type="view", product_id="COF-101")], user_id="new")
-        eventually(lambda: any(r.kind == "block" for r in StateFolder(up.state_dir).load()[0]))
+        eventually(lambda: any(isinstance(r, Block) for r in StateFolder(up.state_dir).load()[0]))
         end(up, signal.SIGKILL)
 
     with Up(tmp_path, *export, env=env) as up:

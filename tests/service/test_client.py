@@ -127,6 +127,12 @@ def test_a_mistake_raises(connect, gateway, options, fields, words):
 def test_what_could_not_be_sent_raises_at_once(connect):
     with pytest.raises(TypeError, match="list of ids"):
         connect(free_port()).recommend(product_ids="SKU-1")
+    with pytest.raises(TypeError, match="user_id cannot be this int"):
+        connect(free_port()).recommend(user_id=15221)
+    with pytest.raises(TypeError, match=r"^product_ids"):
+        connect(free_port()).page([Widget(product_ids=[22727])])
+    with pytest.raises(ValueError, match="optout"):
+        connect(free_port()).recommend(optout=True)
     with pytest.raises(ValueError, match="EVENT_TYPE_LIKE"):
         connect(free_port()).record_events([Event(type="like", product_id="A")])
     with pytest.raises(ValueError, match="token"):

@@ -6,6 +6,7 @@ from understudy.gateway.sources import Sources
 from understudy.gateway.titles import build_titles
 from understudy.outcomes import CURRENT
 from understudy.store.lists import Lists
+from understudy.store.shopper_activity import NO_ACTIVITY
 from understudy.store.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -38,15 +39,25 @@ class Replying:
         return [self.replies[n % len(self.replies)] for n in range(len(queries))]
 
 
-def decider(model, shop=None, curated=(), model_timeout=0.05):
+def decider(
+    model,
+    shop=None,
+    curated=(),
+    model_timeout=0.05,
+    activity=NO_ACTIVITY,
+    chains=None,
+    knows_floor=True,
+):
     titles = build_titles({}, "en")
-    snapshot = Snapshot({"": Shop(), "default": shop or Shop(LISTS)})
+    snapshot = Snapshot({"": Shop(), "default": shop or Shop(LISTS)}, knows_floor=knows_floor)
     return Decider(
         snapshot=lambda: snapshot,
+        activity=lambda *_: activity,
         pseudonyms=Pseudonyms(),
         models={CURRENT: model},
         choose_role=lambda *_: CURRENT,
-        sources=Sources({"default": curated}, 8 * DAY, lambda: NOW),
+        sources=Sources({"default": curated}, 8 * DAY, 60 * DAY, lambda: NOW),
+        chains=chains or {},
         titles=titles,
         model_timeout=model_timeout,
         reserve=0.01,

@@ -13,7 +13,7 @@ from understudy.store import versions
 from understudy.store.lists import Lists
 from understudy.v1 import recommendation_pb2 as pb
 from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
-from understudy_models.assortment import Assortment
+from understudy_models.assortment import Assortment, Product
 
 # Long enough that a busy test machine never causes a timeout by accident.
 PATIENT = ("--model-timeout-ms", 5000)
@@ -28,11 +28,11 @@ class Logged(Server):
 
 class Gateway(Logged):
     def __init__(self, folder, redis_url, model_url, *options, env=None):
-        port, self.metrics_port = free_port(), free_port()
+        port, self.metrics_port, self.http_port = free_port(), free_port(), free_port()
         self.state_dir = folder / f"state-{port}"
         command = [*UNDERSTUDY, "serve", "--port", port, "--metrics-port", self.metrics_port]
         command += ["--redis-url", redis_url, "--model-url", model_url]
-        command += ["--state-dir", self.state_dir, *options]
+        command += ["--http-port", self.http_port, "--state-dir", self.state_dir, *options]
         super().__init__(command, port, folder / f"gateway-{port}.log", env)
         self.channel = open_channel(grpc, f"127.0.0.1:{port}", Credentials())
         self.stub = RecommendationServiceStub(self.channel)
@@ -77,8 +77,8 @@ def reason(answer):
 
 def assortment(on_sale, served_as=None, new_arrivals=None):
     """`on_sale` maps each product to its one category."""
-    sets = {category: [category] for category in on_sale.values()}
-    return Assortment(dict(on_sale), sets, served_as or {}, new_arrivals or {})
+    products = [Product(product_id, (category,)) for product_id, category in on_sale.items()]
+    return Assortment.of(products, served_as, new_arrivals)
 
 
 def publish(redis, content, store="default"):

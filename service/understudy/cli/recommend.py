@@ -8,20 +8,29 @@ import click
 from understudy.cli import options
 from understudy.cli.listening import FILE, Number
 from understudy.cli.options import setting
+from understudy.placements import PLACEMENTS
 from understudy.terminal import say
 from understudy_models.errors import UserError
 
 
 @click.command()
 @click.option("--user", "user_id", default="", help="The shopper.  [default: a guest]")
+@click.option("--visitor", "visitor_id", default="", help="The browser's cookie.")
 @click.option("--product", "product_ids", multiple=True, help="Being viewed; repeatable.")
 @click.option(
     "--exclude", "exclude_product_ids", multiple=True, help="Not to be shown; repeatable."
 )
-@click.option("--placement", default="for_you", help="for_you (default), buy_again or related.")
+@click.option("--placement", default="for_you", help=f"{', '.join(PLACEMENTS)}.")
 @click.option("--count", type=int, default=10, show_default=True, help="How many products.")
 @click.option("--min-count", type=int, default=1, help="The fewest worth showing.")
 @click.option("--category", default="", help="Only products of this category.")
+@click.option("--brand", default="", help="Only products of this brand.")
+@click.option("--min-price", type=float, help="Only products that cost at least this.")
+@click.option("--max-price", type=float, help="Only products that cost at most this.")
+@click.option("--exclude-purchased", is_flag=True, help="Nothing that the shopper has bought.")
+@click.option("--max-per-category", type=int, default=0, help="At most so many of one category.")
+@click.option("--offset", type=int, default=0, help="How many products earlier pages showed.")
+@click.option("--allow-promoted", is_flag=True, help="Show promotions too.")
 @click.option("--locale", default="", help="For the title, such as ko-KR.")
 @click.option("--opt-out", is_flag=True, help="The shopper refused personalization.")
 @options.store

@@ -15,7 +15,7 @@ _place = group_of(options.redis_url, options.store)
 
 @click.group()
 def rollout() -> None:
-    """Bring in the gateway's --candidate-url by stages."""
+    """Bring in the gateway's --candidate-url by stages, or hold shoppers out."""
 
 
 @rollout.command()
@@ -30,14 +30,14 @@ def shadow(redis_url: str, store: str) -> None:
 @_place
 def canary(percent: float, redis_url: str, store: str) -> None:
     """Show the candidate's answers to this share of shoppers."""
-    _set_stage(redis_url, store, f"canary {percent:g}")
+    _set_stage(redis_url, store, "canary", percent)
 
 
 @rollout.command()
 @_place
 def live(redis_url: str, store: str) -> None:
     """Show everyone the candidate's answers."""
-    _set_stage(redis_url, store, "live")
+    _set_stage(redis_url, store, "live", 100)
 
 
 @rollout.command()
@@ -45,6 +45,23 @@ def live(redis_url: str, store: str) -> None:
 def off(redis_url: str, store: str) -> None:
     """Stop asking the candidate."""
     _set_stage(redis_url, store, "off")
+
+
+@rollout.command()
+@click.argument("percent", type=Number(0, 100))
+@_place
+def holdout(percent: float, redis_url: str, store: str) -> None:
+    """Give this share of signed-in shoppers the bestsellers in place of any model; 0 ends it."""
+    from understudy.store import records
+    from understudy.store.connection import connected
+    from understudy.store.record_kinds import Holdout
+
+    with connected(redis_url) as redis:
+        record = Holdout(store=store, percent=percent)
+        records.add(redis, record, action=f"rollout holdout {percent:g}")
+        point_out_unknown_store(redis, store)
+    state = f"holds out {percent:g}% of signed-in shoppers" if percent else "has no holdout"
+    click.echo(f"Store {store!r} {state}. `understudy report --orders ORDERS` compares the arms.")
 
 
 @rollout.command()
@@ -63,12 +80,15 @@ def show(redis_url: str, store: str, as_json: bool) -> None:
         click.echo("\n".join(map(printable, _lines(report))))
 
 
-def _set_stage(redis_url: str, store: str, stage: str) -> None:
+def _set_stage(redis_url: str, store: str, stage: str, percent: float = 0) -> None:
     from understudy.store import records
     from understudy.store.connection import connected
+    from understudy.store.record_kinds import RolloutStage
 
+    record = RolloutStage(store=store, stage=stage, percent=percent)
+    stage += f" {percent:g}" if stage == "canary" else ""
     with connected(redis_url) as redis:
-        records.write(redis, records.ROLLOUT, store, stage, action=f"rollout {stage}")
+        records.add(redis, record, action=f"rollout {stage}")
         point_out_unknown_store(redis, store)
     click.echo(f"Store {store!r} is at stage {stage}. `understudy rollout show` compares the two.")
 
@@ -77,6 +97,8 @@ def _lines(report: dict[str, Any]) -> list[str]:
     share = f" {report['percent']:g}%" if report["stage"] == "canary" else ""
     since = f", set by {report['by']} at {report['since']}" if report["since"] else ""
     lines = [f"Stage: {report['stage']}{share}{since}", *filter(None, [report["reason"]])]
+    if report["holdout_percent"]:
+        lines.append(f"Holdout: {report['holdout_percent']:g}% of signed-in shoppers")
     if report["candidate_name"] is None:
         unseen = "No gateway with a --candidate-url has taken this stage up yet."
         return lines if report["stage"] == "off" else [*lines, unseen]

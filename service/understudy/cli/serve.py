@@ -9,19 +9,23 @@ from typing import Any
 import click
 
 from understudy.cli import options
-from understudy.cli.listening import Number, listener_options, run_server, stale_after_days
+from understudy.cli.listening import (
+    Number,
+    http_port,
+    listener_options,
+    run_server,
+)
 from understudy.cli.model_options import model_options
-from understudy.cli.options import Json, setting, take
-from understudy.store.configured import ConfiguredFloor
+from understudy.cli.options import setting, take
+from understudy.cli.shelf_options import shelf_options, take_shelf_settings
 from understudy.urls import without_secrets
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
 
-_IDS = Json(list[str | int])
-
 
 @click.command()
 @listener_options(port=50051, metrics_port=9464)
+@http_port
 @options.redis_url
 @setting(
     "--state-dir",
@@ -31,23 +35,8 @@ _IDS = Json(list[str | int])
 @options.user_key
 @model_options
 @setting("--reserve-ms", type=Number(0), default=10, help="Kept from the deadline for answering.")
-@stale_after_days
 @setting("--ready-timeout", type=Number(0, 600), default=3, help="Seconds to wait for a list.")
-@setting("--default-locale", default="en", help="For requests whose locale has no titles.")
-@setting(
-    "--titles",
-    type=Json(dict[str, dict[str, str]]),
-    default="{}",
-    help='By locale: {"fr": {"for_you": "Pour vous"}}.',
-)
-@setting(
-    "--curated",
-    type=Json(list[str] | dict[str, list[str]]),
-    default="[]",
-    help='The last fallback: ["A", "B"] for the default store, or {"STORE": ["A", "B"]}.',
-)
-@setting("--blocked", type=_IDS, default="[]", help='Products to serve in no store: ["A", "B"].')
-@setting("--switched-off", is_flag=True, help="Ask no model, in any store.")
+@shelf_options
 @click.pass_context
 def serve(context: click.Context, /, **given: Any) -> None:
     """Run the gateway."""
@@ -72,21 +61,10 @@ def _model_settings(folder: Path, redis_url: str | None, user_key: str) -> objec
     return folder, redis_url, user_key
 
 
-def _gateway_settings(
-    context: click.Context,
-    blocked: list[str | int],
-    switched_off: bool,
-    curated: list[str] | dict[str, list[str]],
-    state_dir: Path | None,
-    **rest: Any,
-) -> object:
+def _gateway_settings(context: click.Context, state_dir: Path | None, **rest: Any) -> object:
     from understudy.gateway.settings import GatewaySettings
     from understudy.model_client.settings import ModelSettings
 
-    def fixed(name: str) -> bool:
-        return context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT_MAP
-
-    at_start = _floor(blocked if fixed("blocked") else [], switched_off and fixed("switched_off"))
     state_dir = state_dir or _default_state_dir(rest["redis_url"])
     try:
         private_folder(state_dir)
@@ -94,35 +72,9 @@ def _gateway_settings(
         raise UserError(f"--state-dir {state_dir}: {error.strerror}") from None
     if not os.access(state_dir, os.W_OK | os.X_OK):
         raise UserError(f"--state-dir {state_dir} is not writable")
-    settings = GatewaySettings(
-        models=take(ModelSettings, rest),
-        state_dir=state_dir,
-        curated=curated if isinstance(curated, dict) else {"default": curated},
-        read_floor=partial(_read_floor, context.meta.get("config"), at_start),
-        **rest,
-    )
-    settings.check()
-    return settings
-
-
-def _read_floor(config: Path | None, floor: ConfiguredFloor) -> ConfiguredFloor:
-    """Adds what the file says now, at any level, to what flags and variables fixed at start-up."""
-    from understudy.cli import understudy
-    from understudy.cli.config_file import read_levels
-
-    for values in read_levels(config, understudy, ["serve"]) if config else []:
-        if '"blocked":' in values.get("curated", ""):
-            raise UserError(f"--config {config}: move `blocked` above [curated]; it is no store")
-        try:
-            blocked = _IDS(values.get("blocked", "[]"))
-            floor |= _floor(blocked, click.BOOL(values.get("switched_off", False)))
-        except click.BadParameter as error:
-            raise UserError(f"--config {config}: blocked or switched_off: {error}") from None
-    return floor
-
-
-def _floor(blocked: list[str | int], switched_off: bool) -> ConfiguredFloor:
-    return ConfiguredFloor(frozenset(map(str, blocked)), switched_off)
+    shelves, models = take_shelf_settings(context, rest), take(ModelSettings, rest)
+    models.check()
+    return GatewaySettings(state_dir=state_dir, shelves=shelves, models=models, **rest)
 
 
 def _default_state_dir(redis_url: str) -> Path:

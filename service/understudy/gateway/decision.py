@@ -4,18 +4,21 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
+from msgspec import Struct
 
+from understudy.arms import in_holdout
 from understudy.gateway.limits import check_page
-from understudy.gateway.pages import Page, Served, Shelf, WidgetRequest, cohort_of
+from understudy.gateway.pages import Page, Served, Shelf, Visit, WidgetRequest, cohort_of
+from understudy.gateway.queries import placement_to_ask, purchases_query, query_for
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.review import select
-from understudy.gateway.sources import SOURCES, Sources
+from understudy.gateway.shelves import Shelver
+from understudy.gateway.sources import Ranking, Sources
 from understudy.gateway.titles import Titles
 from understudy.model_client import predictions
-from understudy.model_client.predictions import ModelFailure, Predictor, Query, Reply
-from understudy.outcomes import NOTHING, Reason, Verdict
-from understudy.placements import PLACEMENTS
+from understudy.model_client.predictions import ModelFailure, Prediction, Predictor, Query, Reply
+from understudy.outcomes import HOLDOUT, NOTHING, Reason, Verdict
+from understudy.placements import PLACEMENTS, POPULAR
+from understudy.store.shopper_activity import NO_ACTIVITY, Activity
 from understudy.store.snapshot import Shop, Snapshot
 from understudy_models.placements import RELATED
 from understudy_models.pseudonyms import Pseudonyms
@@ -35,118 +38,181 @@ REASON_FOR = {
 class Recommender:
     """What every front calls."""
 
-    decide: Callable[[Page, float], list[Shelf]]
+    decider: "Decider"
     request_ids: RequestIds
     observers: Sequence[Callable[[Served], None]]
     on_bug: Callable[[Exception], None]
 
-    def recommend(self, page: Page, time_left: float) -> list[Shelf]:
+    def recommend(self, page: Page, time_left: float, overloaded: bool = False) -> list[Shelf]:
         """One shelf for each widget. Raises Malformed, and nothing else."""
         started = time.monotonic()
         check_page(page)
         try:
-            shelves = self.decide(page, time_left)
-        except Exception as error:  # Even a bug of ours must not fail the page.
-            self.on_bug(error)
-            shelves = [Shelf(NOTHING, reason=Reason.MODEL_ERROR) for _ in page.widgets]
-        cohorts = [cohort_of(page, *pair) for pair in zip(page.widgets, shelves, strict=True)]
-        for shelf, cohort in zip(shelves, cohorts, strict=True):
+            shelves = self.decider.decide(page, time_left, overloaded)
+        except Exception as error:
+            shelves = self._hidden(page, error)
+        return self._observed(page, shelves, time_left, started)
+
+    async def recommend_async(self, page: Page, time_left: float, overloaded: bool) -> list[Shelf]:
+        started = time.monotonic()
+        check_page(page)
+        try:
+            plan = self.decider.plan(page, time_left, overloaded)
+            replies = await plan.model.ask_async(plan.queries, plan.budget) if plan.queries else ()
+            shelves = self.decider.fill(plan, replies)
+        except Exception as error:
+            shelves = self._hidden(page, error)
+        return self._observed(page, shelves, time_left, started)
+
+    def _hidden(self, page: Page, bug: Exception) -> list[Shelf]:
+        """Even a bug of ours must not fail the page."""
+        self.on_bug(bug)
+        return [Shelf(NOTHING, reason=Reason.MODEL_ERROR) for _ in page.widgets]
+
+    def _observed(
+        self, page: Page, shelves: list[Shelf], time_left: float, started: float
+    ) -> list[Shelf]:
+        cohorts = []
+        for widget, shelf in zip(page.widgets, shelves, strict=True):
+            cohorts.append(cohort := cohort_of(page, widget, shelf))
             shelf.request_id = self.request_ids.issue(cohort)
         served = Served(page, shelves, cohorts, time_left, time.monotonic() - started)
         for observe in self.observers:
             try:
                 observe(served)
-            except Exception as error:  # Nor may bookkeeping spoil a good answer.
+            except Exception as error:  # Bookkeeping must not spoil a good answer.
                 self.on_bug(error)
         return shelves
+
+
+class Plan(Struct):
+    visit: Visit
+    # For each widget: what to ask the model, why not to, or None if it is not the model's to fill.
+    steps: list[Query | Reason | None]
+    queries: list[Query]  # Those steps, and last, if it is needed, what the shopper has bought.
+    role: str
+    model: Predictor
+    budget: float
 
 
 @dataclass(frozen=True)
 class Decider:
     snapshot: Callable[[], Snapshot]
+    activity: Callable[[str, str, str], Activity]  # of a store, a user id and a visitor id
     pseudonyms: Pseudonyms
     models: Mapping[str, Predictor]  # by role
     choose_role: Callable[[Shop, str], str]
     sources: Sources
+    chains: Mapping[str, Sequence[str]]  # By placement, where the shop has set its own.
     titles: Titles
     model_timeout: float
     reserve: float  # Kept back from the caller's deadline, for answering.
 
-    def decide(self, page: Page, time_left: float) -> list[Shelf]:
-        shop = self.snapshot().shop(page.store)
-        budget = min(self.model_timeout, time_left - self.reserve)
-        user_id = "" if shop.must_forget(page.user_id, self.pseudonyms) else page.user_id
-        plans = list(_plans(page, user_id, shop, budget))
-        queries = [plan for plan in plans if isinstance(plan, Query)]
-        role = self.choose_role(shop, user_id)
-        replies = iter(self.models[role].ask(queries, budget) if queries else ())
+    def decide(self, page: Page, time_left: float, overloaded: bool = False) -> list[Shelf]:
+        plan = self.plan(page, time_left, overloaded)
+        return self.fill(plan, plan.model.ask(plan.queries, plan.budget) if plan.queries else ())
 
-        shelves = []
-        shown: list[str] = []
-        for widget, plan in zip(page.widgets, plans, strict=True):
-            unwanted = {*shown, *shop.served_ids([*widget.product_ids, *widget.exclude])}
-            if isinstance(plan, Query):
-                shelf = _reviewed(next(replies), plan, widget, shop, unwanted)
-                shelf.role = role
+    def plan(self, page: Page, time_left: float, overloaded: bool = False) -> Plan:
+        snapshot = self.snapshot()
+        visit = self._visit(page, snapshot.shop(page.store))
+        budget = min(self.model_timeout, time_left - self.reserve)
+        obstacle = _obstacle(visit.shop, budget, overloaded)
+        role = self.choose_role(visit.shop, visit.user_id)
+        plan = Plan(visit, [], [], role, self.models[role], budget)
+        if not snapshot.knows_floor:
+            plan.steps = [Reason.NOT_READY for _ in page.widgets]
+            return plan
+        plan.steps = list(_steps(visit, obstacle))
+        plan.queries = [step for step in plan.steps if isinstance(step, Query)]
+        if visit.user_id and not obstacle and any(w.exclude_purchased for w in page.widgets):
+            plan.queries.append(purchases_query(visit))
+        return plan
+
+    def fill(self, plan: Plan, replies: Sequence[Reply]) -> list[Shelf]:
+        visit, purchased = plan.visit, plan.visit.activity.bought
+        if replies and plan.queries[-1].purchases_only and isinstance(replies[-1], Prediction):
+            purchased = [*purchased, *visit.shop.served_ids(replies[-1].product_ids)]
+        shelver = Shelver(visit, self.sources, self.titles(visit.page.locale), purchased)
+        shelves, next_reply = [], iter(replies)
+        for widget, step in zip(visit.page.widgets, plan.steps, strict=True):
+            if step is None:
+                shelf = shelver.asked_for(widget)
+            elif isinstance(step, Reason):
+                shelf = self._fall_back(step, widget, shelver)
             else:
-                shelf = Shelf(NOTHING, reason=plan)
-            if shelf.reason:
-                shelf = self._fall_back(shelf, page, widget, shop, unwanted)
-            shelf.title = shelf.title and self.titles(page.locale)[shelf.title]
-            shown += shelf.product_ids
+                found = _reviewed(next(next_reply), step, widget, shelver)
+                shelf = (
+                    self._fall_back(found, widget, shelver) if isinstance(found, Reason) else found
+                )
+                shelf.role = plan.role
+            shelf.arm = HOLDOUT if visit.held_out else plan.role
             shelves.append(shelf)
         return shelves
 
-    def _fall_back(
-        self, empty: Shelf, page: Page, widget: WidgetRequest, shop: Shop, unwanted: set[str]
-    ) -> Shelf:
-        """The first source in the placement's chain that has enough products answers."""
-        for source in PLACEMENTS[widget.placement].chain:
-            ranking = SOURCES[source](self.sources, page, widget, shop)
-            if ranking and (kept := select(ranking.product_ids, widget, shop, unwanted)):
-                found = replace(empty, source=source, title=ranking.title, product_ids=list(kept))
-                found.list_as_of, found.stale = ranking.as_of, ranking.stale
-                return found
-        return empty
+    def _visit(self, page: Page, shop: Shop) -> Visit:
+        user_id, visitor_id, activity = page.user_id, page.visitor_id, NO_ACTIVITY
+        if page.opt_out or (user_id and shop.must_forget(user_id, self.pseudonyms)):
+            user_id = visitor_id = ""
+        elif user_id or visitor_id:
+            activity = self.activity(page.store, user_id, visitor_id)
+        on_page = shop.served_ids([p for widget in page.widgets for p in widget.product_ids])
+        held_out = bool(
+            user_id and shop.holdout and in_holdout(self.pseudonyms(user_id), shop.holdout.percent)
+        )
+        return Visit(
+            page, shop, user_id, visitor_id, activity, [*on_page, *activity.cart], held_out
+        )
+
+    def _fall_back(self, reason: Reason, widget: WidgetRequest, shelver: Shelver) -> Shelf:
+        chain = self.chains.get(widget.placement, PLACEMENTS[widget.placement].chain)
+        if reason is Reason.HELD_OUT:
+            chain = POPULAR
+        shelf = shelver.fallback(() if reason is Reason.NOT_READY else chain, widget)
+        shelf.reason = reason
+        shelf.verdict = Verdict.REJECTED if reason is Reason.REJECTED else None
+        return shelf
 
 
-def _plans(page: Page, user_id: str, shop: Shop, budget: float) -> Iterator[Query | Reason]:
-    """For each widget: what to ask the model, or why not to ask."""
-    spare = 10 + min(len(shop.blocked), 100)  # Review drops some, and the widget should still fill.
-    for widget in page.widgets:
-        name = (not user_id and PLACEMENTS[widget.placement].for_guests) or widget.placement
-        placement = PLACEMENTS[name]
-        if page.opt_out:
+def _obstacle(shop: Shop, budget: float, overloaded: bool) -> Reason | None:
+    """Why the model can be asked nothing for this page."""
+    if shop.switched_off:
+        return Reason.SWITCHED_OFF
+    if budget < _SHORTEST_BUDGET:
+        return Reason.NO_TIME
+    return Reason.OVERLOADED if overloaded else None
+
+
+def _steps(visit: Visit, obstacle: Reason | None) -> Iterator[Query | Reason | None]:
+    shown_earlier = 0
+    for widget in visit.page.widgets:
+        placement = PLACEMENTS[widget.placement]
+        if not placement.asks_model:
+            yield None
+        elif visit.page.opt_out and placement.needs_shopper:
             yield Reason.OPTED_OUT
-        elif (placement.needs_shopper and not user_id) or (
-            placement.needs_products and not widget.product_ids
-        ):
+        elif visit.held_out:
+            yield Reason.HELD_OUT
+        elif not (asked := placement_to_ask(visit, widget)):
             yield Reason.COLD_START
-        elif shop.switched_off:
-            yield Reason.SWITCHED_OFF
-        elif budget < _SHORTEST_BUDGET:
-            yield Reason.NO_TIME
         else:
-            products, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
-            count = widget.count + spare
-            yield Query(user_id, products, name, page.store, widget.filters, count, exclude)
-        spare += widget.count  # An earlier widget may take what a later one would show.
+            yield obstacle or query_for(visit, widget, asked, shown_earlier)
+        shown_earlier += widget.count
 
 
 def _reviewed(
-    reply: Reply, query: Query, widget: WidgetRequest, shop: Shop, unwanted: set[str]
-) -> Shelf:
-    """What may be shown of the model's answer, or an empty shelf with the reason."""
+    reply: Reply, query: Query, widget: WidgetRequest, shelver: Shelver
+) -> Shelf | Reason:
+    """What may be shown of the model's answer, or why nothing may."""
     if isinstance(reply, ModelFailure):
-        return Shelf(NOTHING, reason=REASON_FOR[type(reply)])
+        return REASON_FOR[type(reply)]
     if reply.cold_start:
-        return Shelf(NOTHING, reason=Reason.COLD_START)
+        return Reason.COLD_START
     if not reply.product_ids:
-        return Shelf(NOTHING, reason=Reason.EMPTY_OUTPUT)
-    if not (kept := select(reply.product_ids, widget, shop, unwanted)):
-        return Shelf(NOTHING, reason=Reason.REJECTED, verdict=Verdict.REJECTED)
-    product_ids = list(kept)
-    scores = [reply.scores[place] for place in kept.values()] if reply.scores else []
-    verdict = Verdict.OK if product_ids == reply.product_ids[: widget.count] else Verdict.REVISED
+        return Reason.EMPTY_OUTPUT
     title = PLACEMENTS[RELATED if reply.from_products else query.placement].title
-    return Shelf(reply.source, title, product_ids, scores, verdict=verdict)
+    ranking = Ranking(reply.source, title, reply.product_ids, reply.scores)
+    if not (shelf := shelver.from_ranking(ranking, widget)):
+        return Reason.REJECTED
+    as_sent = reply.product_ids[widget.offset : widget.offset + widget.count]
+    shelf.verdict = Verdict.OK if shelf.product_ids == as_sent else Verdict.REVISED
+    return shelf

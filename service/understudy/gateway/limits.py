@@ -1,14 +1,17 @@
 """What a request may hold, whichever front it came through."""
 
 from collections.abc import Sequence
+from math import inf
 
 from understudy.gateway.pages import Page, WidgetRequest
 from understudy.ids import MAX_ID_BYTES, any_too_long
 from understudy.placements import PLACEMENTS
+from understudy.store.filters import NO_FILTERS, Filters
 
 MAX_COUNT = 100
 MAX_PRODUCT_IDS = 100
 MAX_EXCLUSIONS = 1000
+MAX_OFFSET = 1000
 MAX_WIDGETS = 10
 MAX_STORE_BYTES = 64
 
@@ -29,6 +32,7 @@ def check_page(page: Page) -> None:
             error.widget = index
             raise
     check_text("user_id", page.user_id)
+    check_text("visitor_id", page.visitor_id)
     check_text("locale", page.locale)
     check_text("store", page.store, MAX_STORE_BYTES)
 
@@ -47,8 +51,23 @@ def _check_widget(widget: WidgetRequest) -> None:
     if not 0 < widget.min_count <= widget.count:
         raise Malformed(f"min_count must be from 0 to the count, {widget.count}")
     _check_ids("product_ids", widget.product_ids, MAX_PRODUCT_IDS)
-    check_text("category", widget.filters.category)
+    if not 0 <= widget.offset <= MAX_OFFSET:
+        raise Malformed(f"offset must be from 0 to {MAX_OFFSET}")
+    if not 0 <= widget.max_per_category <= MAX_COUNT:
+        raise Malformed(f"max_per_category must be from 0 to {MAX_COUNT}")
+    if widget.filters != NO_FILTERS:
+        _check_filters(widget.filters)
     _check_ids("exclude_product_ids", widget.exclude, MAX_EXCLUSIONS)
+
+
+def _check_filters(filters: Filters) -> None:
+    check_text("category", filters.category)
+    check_text("brand", filters.brand)
+    for field, price in (("min_price", filters.min_price), ("max_price", filters.max_price)):
+        if price is not None and not 0 <= price < inf:
+            raise Malformed(f"{field} must be a finite number, 0 or more")
+    if filters.max_price is not None and filters.max_price < (filters.min_price or 0):
+        raise Malformed("max_price must not be less than min_price")
 
 
 def _check_ids(field: str, ids: Sequence[str], limit: int) -> None:

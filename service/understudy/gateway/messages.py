@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from understudy.gateway.limits import MAX_WIDGETS
 from understudy.gateway.pages import Page, Shelf, WidgetRequest
 from understudy.outcomes import Reason
 from understudy.store.filters import Filters
@@ -11,16 +12,24 @@ from understudy_models.placements import FOR_YOU
 _REASONS = {reason: pb.FallbackReason.Value(f"FALLBACK_REASON_{reason.name}") for reason in Reason}
 
 
-def read_page(
-    request: pb.RecommendRequest | pb.BatchRecommendRequest,
-    widgets: Iterable[pb.RecommendRequest | pb.Widget],
-) -> Page:
-    store = request.store or "default"
-    return Page(request.user_id, [*map(_widget, widgets)], store, request.locale, request.opt_out)
+def read_request(request: pb.RecommendRequest) -> Page:
+    return _page(request, [_widget(request)])
 
 
-def write_shelf(response: pb.RecommendResponse, shelf: Shelf) -> None:
-    response.request_id = shelf.request_id
+def read_batch(request: pb.BatchRecommendRequest) -> Page:
+    enough_to_refuse = request.widgets[: MAX_WIDGETS + 1]
+    return _page(request, [*map(_widget, enough_to_refuse)])
+
+
+def write_batch(shelves: Iterable[Shelf]) -> pb.BatchRecommendResponse:
+    response = pb.BatchRecommendResponse()
+    for shelf in shelves:
+        write_shelf(response.widgets.add(), shelf)
+    return response
+
+
+def write_shelf(response: pb.RecommendResponse, shelf: Shelf) -> pb.RecommendResponse:
+    response.request_id, response.arm = shelf.request_id, shelf.arm
     response.source, response.title = shelf.source, shelf.title
     add_item = response.items.add
     if shelf.scores:
@@ -29,13 +38,26 @@ def write_shelf(response: pb.RecommendResponse, shelf: Shelf) -> None:
     else:
         for product_id in shelf.product_ids:
             add_item(product_id=product_id)
-    if shelf.reason is None:
-        response.status = pb.STATUS_COMPLETED
-        return
-    response.status = pb.STATUS_COMPLETED_WITH_FALLBACK
-    response.fallback_reason = _REASONS[shelf.reason]  # type: ignore[assignment]
+    if shelf.promoted:
+        for item in response.items:
+            item.promoted = item.product_id in shelf.promoted
     if shelf.list_as_of is not None:
         response.list_as_of.seconds, response.stale = int(shelf.list_as_of), shelf.stale
+    if shelf.reason is None:
+        response.status = pb.STATUS_COMPLETED
+    else:
+        response.status = pb.STATUS_COMPLETED_WITH_FALLBACK
+        response.fallback_reason = _REASONS[shelf.reason]  # type: ignore[assignment]
+    return response
+
+
+def _page(
+    request: pb.RecommendRequest | pb.BatchRecommendRequest, widgets: list[WidgetRequest]
+) -> Page:
+    store = request.store or "default"
+    return Page(
+        request.user_id, widgets, store, request.locale, request.opt_out, request.visitor_id
+    )
 
 
 def _widget(message: pb.RecommendRequest | pb.Widget) -> WidgetRequest:
@@ -46,4 +68,8 @@ def _widget(message: pb.RecommendRequest | pb.Widget) -> WidgetRequest:
         message.min_count or 1,
         Filters.of(message),
         message.exclude_product_ids[:],
+        message.exclude_purchased,
+        message.max_per_category,
+        message.offset,
+        message.allow_promoted,
     )

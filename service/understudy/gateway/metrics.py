@@ -1,14 +1,18 @@
 """The gateway's Prometheus series. Every label value is ours, or a store that was published."""
 
+from functools import cache
 from itertools import product
 
 from prometheus_client import Counter, Gauge, Histogram
 
 from understudy.cohorts import COHORTS, OUTCOMES, Cohort
-from understudy.outcomes import FALLBACK_SOURCES, ROLES, Reason, Verdict
+from understudy.outcomes import CANDIDATE, FALLBACK_SOURCES, ROLES, Reason, Verdict
+from understudy.placements import LIST_PLACEMENTS
 from understudy.store.shopper_events import TYPES
+from understudy.store.snapshot import Shop
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
+UNMATCHED = ("store", "category", "brand", "price")
 
 
 def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[str, ...], Counter]:
@@ -17,27 +21,48 @@ def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[st
     return {values: counter.labels(*values) for values in product(*labels.values())}
 
 
-def _by_cohort(name: str, about: str) -> dict[Cohort, Counter]:
-    counter = Counter(f"understudy_{name}", about, Cohort._fields)
-    return {cohort: counter.labels(*cohort) for cohort in COHORTS}
-
-
 def _worst(name: str, about: str, *labels: str) -> Gauge:
     return Gauge(f"understudy_{name}", about, labels, multiprocess_mode="livemax")
 
 
-requests = _counters(
-    "requests", "Widgets answered.", source=("model", "candidate", *FALLBACK_SOURCES)
-)
-fallbacks = _counters(
-    "fallbacks",
-    "Widgets answered without the model.",
-    reason=tuple(Reason),
-    source=FALLBACK_SOURCES,
-)
+def _per_store(name: str, about: str, *labels: str) -> Counter:
+    return Counter(f"understudy_{name}", about, ("store", *labels))
+
+
+_requests = _per_store("requests", "Widgets answered.", "source")
+_fallbacks = _per_store("fallbacks", "Widgets answered without the model.", "reason", "source")
+_widgets = _per_store("widgets", "Widgets, by who asked and how the model fared.", *Cohort._fields)
+_clicked = _per_store("clicked_widgets", "Widgets that were clicked.", *Cohort._fields)
+_repeats = _per_store("hidden_repeats", "Widgets hidden so that a page shows no list twice.")
+_unmatched = _per_store("unmatched_widgets", "Widgets that name something unknown.", "what")
+
+
+class StoreCounters:
+    """All at 0 from the start, so that the first increase of each is seen."""
+
+    def __init__(self, store: str) -> None:
+        sources = ("model", CANDIDATE, *LIST_PLACEMENTS, *FALLBACK_SOURCES)
+        self.requests = {source: _requests.labels(store, source) for source in sources}
+        self.fallbacks = {
+            labels: _fallbacks.labels(store, *labels)
+            for labels in product(Reason, FALLBACK_SOURCES)
+        }
+        self.widgets = {cohort: _widgets.labels(store, *cohort) for cohort in COHORTS}
+        self.clicked = {cohort: _clicked.labels(store, *cohort) for cohort in COHORTS}
+        self.hidden_repeats = _repeats.labels(store)
+        self.unmatched = {what: _unmatched.labels(store, what) for what in UNMATCHED}
+
+
+_of_store = cache(StoreCounters)
+
+
+def of_store(store: str, shop: Shop) -> StoreCounters:
+    """Names that callers made up share the empty label."""
+    return _of_store(store if shop.lists or shop.assortment or store == "default" else "")
+
+
 verdicts = _counters("review_verdicts", "Predictions reviewed.", verdict=tuple(Verdict))
-widgets = _by_cohort("widgets", "Widgets answered, by who asked and how the model fared.")
-clicked_widgets = _by_cohort("clicked_widgets", "Widgets that were clicked at least once.")
+clicked_widgets = _of_store("default").clicked
 copies = _counters(
     "copied_widgets",
     "Copies given to the model that the shopper did not see, during a rollout.",
@@ -61,6 +86,7 @@ model_seconds = Histogram(
 
 breaker_state = _worst("breaker_state", "0 closed, 1 half open, 2 open.", "model")
 redis_up = Gauge("understudy_redis_up", "Whether Redis answers.", multiprocess_mode="livemin")
+poll_age = _worst("poll_age_seconds", "Time since the last completed poll of Redis.")
 problem = _worst("problem", "1 while the gateway cannot use this.", "what")
 lists_held = Gauge("understudy_lists_held", "Stores with a list.", multiprocess_mode="livemin")
 list_age = _worst("list_age_seconds", "Time since the list's week ended.", "store")

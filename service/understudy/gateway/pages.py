@@ -1,12 +1,14 @@
 """What a front hands to the core, and what it gets back."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
 from understudy.cohorts import GUEST, SIGNED_IN, Cohort, outcome_of
-from understudy.outcomes import Reason, Verdict
+from understudy.outcomes import CURRENT, Reason, Verdict
 from understudy.store.filters import NO_FILTERS, Filters
+from understudy.store.shopper_activity import Activity
+from understudy.store.snapshot import Shop
 from understudy_models.placements import FOR_YOU
 
 
@@ -17,6 +19,10 @@ class WidgetRequest(Struct):
     min_count: int = 1
     filters: Filters = NO_FILTERS
     exclude: Sequence[str] = ()
+    exclude_purchased: bool = False
+    max_per_category: int = 0
+    offset: int = 0
+    allow_promoted: bool = False
 
 
 class Page(Struct):
@@ -25,6 +31,19 @@ class Page(Struct):
     store: str = "default"
     locale: str = ""
     opt_out: bool = False
+    visitor_id: str = ""
+
+
+class Visit(Struct):
+    """A page, with what may be known of its shopper. One who is forgotten has no ids here."""
+
+    page: Page
+    shop: Shop
+    user_id: str
+    visitor_id: str
+    activity: Activity
+    in_view: Sequence[str]  # What is on the page or in the cart, which no widget shows.
+    held_out: bool
 
 
 class Shelf(Struct):
@@ -33,12 +52,15 @@ class Shelf(Struct):
     source: str
     title: str = ""
     product_ids: Sequence[str] = ()
-    scores: Sequence[float] = ()
+    scores: Sequence[float | None] = ()  # None for a promotion.
     reason: Reason | None = None
     verdict: Verdict | None = None  # Only if there were products to review.
     role: str | None = None  # The model that the widget was for; None if none was to be asked.
     list_as_of: float | None = None
     stale: bool = False
+    promoted: Container[str] = ()
+    would_repeat: bool = False  # Hidden, since the page already has each title that it could get.
+    arm: str = CURRENT
     request_id: str = ""
 
 

@@ -1,6 +1,7 @@
 """A request id names its cohort under a seal, so that any replica can count a click on it."""
 
 import random
+import time
 from zlib import crc32
 
 from understudy.cohorts import COHORTS, Cohort
@@ -16,7 +17,12 @@ class RequestIds:
         self._hash = keyed_hash
 
     def issue(self, cohort: Cohort) -> str:
-        return self._sealed(f"{random.getrandbits(72):018x}-{_CODES[cohort]}")
+        unique = f"{int(time.time() * 1000):011x}{random.getrandbits(44):011x}"
+        return self._sealed(f"{unique}-{_CODES[cohort]}")
+
+    def issued_at(self, request_id: str) -> float:
+        """Of an id that has a cohort, in seconds since the epoch."""
+        return int(request_id[:11], 16) / 1000
 
     def cohort_of(self, request_id: str) -> Cohort | None:
         """None for an id that no gateway with this key has issued."""

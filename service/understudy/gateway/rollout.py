@@ -1,4 +1,4 @@
-"""Gives a candidate its share of shoppers, compares it with the current model, and withdraws it."""
+"""Compares a candidate with the current model, and withdraws it."""
 
 import random
 from collections import defaultdict
@@ -17,26 +17,12 @@ from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool
 from understudy.store import records, rollouts
 from understudy.store.connection import REDIS_ERRORS
+from understudy.store.record_kinds import OFF, SHADOW, RolloutClaim, RolloutStage
 from understudy.store.rollouts import Rollout, Tally
-from understudy.store.snapshot import Shop
 
 _MOST_COPIES = 8  # Being worked on. While any more are queued, further ones are dropped.
 # Copies make up each model's traffic to this share, so that there is enough to compare soon.
 _LEAST_PERCENT = 5
-
-
-def role_chooser(
-    candidate: str | None, pseudonym: Callable[[str], int]
-) -> Callable[[Shop, str], str]:
-    """A shopper's place in line is fixed, so all replicas agree and a larger share keeps them."""
-
-    def choose(shop: Shop, user_id: str) -> str:
-        if not (candidate and shop.rollout.applies_to(candidate)):
-            return CURRENT
-        place = pseudonym(user_id) % 10_000 if user_id else 9_999  # Guests come last.
-        return CANDIDATE if place < shop.rollout.percent * 100 else CURRENT
-
-    return choose
 
 
 class RolloutWatch:
@@ -67,7 +53,7 @@ class RolloutWatch:
             other, shortfall = CANDIDATE, _LEAST_PERCENT - rollout.percent
         else:
             other, shortfall = CURRENT, _LEAST_PERCENT - (100 - rollout.percent)
-        if rollout.stage == rollouts.SHADOW or random.uniform(0, 100) < shortfall:
+        if rollout.stage == SHADOW or random.uniform(0, 100) < shortfall:
             self._copying.submit(self._copy, other, page, time_left, rollout)
 
     def judge(self) -> None:
@@ -86,15 +72,14 @@ class RolloutWatch:
     def _judge(self, store: str, rollout: Rollout, tally: Tally) -> None:
         redis, since = self._redis(), rollout.since
         if not rollout.claimed:
-            claim = (records.ROLLOUT_CLAIM, store, self._candidate)
-            records.write(redis, *claim, note=repr(since), unless_after=since)
+            claim = RolloutClaim(store=store, candidate=self._candidate, stage_at=since)
+            records.add(redis, claim, unless_after=since)
         if not tally:
             return
         recent, whole = rollouts.add_to_tally(redis, store, since, tally)
         if why := why_worse(recent) or why_worse(whole):
-            note, action = rollouts.AUTOMATIC + why, "rollout off"
-            off = (records.ROLLOUT, store, records.OFF)
-            records.write(redis, *off, note=note, action=action, unless_after=since)
+            off = RolloutStage(store=store, stage=OFF, note=rollouts.AUTOMATIC + why)
+            records.add(redis, off, action="rollout off", unless_after=since)
             self._log.emit("rollout_rolled_back", store=store, detail=why)
 
     def _copy(self, role: str, page: Page, time_left: float, rollout: Rollout) -> None:

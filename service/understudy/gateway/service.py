@@ -1,75 +1,93 @@
-"""RecommendationService's calls, as protobuf messages in and out."""
+"""RecommendationService's calls, as protobuf messages in and out, behind any front."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn
-
-import grpc
 
 from understudy.gateway import metrics
 from understudy.gateway.decision import Recommender
-from understudy.gateway.limits import MAX_WIDGETS, Malformed
-from understudy.gateway.messages import read_page, write_shelf
+from understudy.gateway.limits import Malformed
+from understudy.gateway.messages import read_batch, read_request, write_batch, write_shelf
 from understudy.gateway.pages import Page, Shelf
 from understudy.gateway.recorder import NotStored, Recorder, read_events
-from understudy.store.shopper_events import WrongUserKey
+from understudy.runtime.calls import Call, Code, Refused
+from understudy.store.shopper_events import Unusable
 from understudy.v1 import recommendation_pb2 as pb
 
 
 @dataclass(frozen=True)
 class RecommendationService:
+    """A front with an event loop calls a method's `Async` twin, where there is one."""
+
     recommender: Recommender
     recorder: Recorder
     on_bug: Callable[[Exception], None]
 
-    def Recommend(
-        self, request: pb.RecommendRequest, context: grpc.ServicerContext
+    def Recommend(self, request: pb.RecommendRequest, call: Call) -> pb.RecommendResponse:
+        (shelf,) = self._shelves(read_request(request), call, in_batch=False)
+        return write_shelf(pb.RecommendResponse(), shelf)
+
+    async def RecommendAsync(
+        self, request: pb.RecommendRequest, call: Call
     ) -> pb.RecommendResponse:
-        response = pb.RecommendResponse()
-        (shelf,) = self._shelves(read_page(request, [request]), context, in_batch=False)
-        write_shelf(response, shelf)
-        return response
+        (shelf,) = await self._shelves_async(read_request(request), call, in_batch=False)
+        return write_shelf(pb.RecommendResponse(), shelf)
 
     def BatchRecommend(
-        self, request: pb.BatchRecommendRequest, context: grpc.ServicerContext
+        self, request: pb.BatchRecommendRequest, call: Call
     ) -> pb.BatchRecommendResponse:
-        response = pb.BatchRecommendResponse()
-        page = read_page(request, request.widgets[: MAX_WIDGETS + 1])  # Enough to refuse it.
-        for shelf in self._shelves(page, context, in_batch=True):
-            write_shelf(response.widgets.add(), shelf)
-        return response
+        return write_batch(self._shelves(read_batch(request), call, in_batch=True))
 
-    def RecordEvents(
-        self, request: pb.RecordEventsRequest, context: grpc.ServicerContext
-    ) -> pb.RecordEventsResponse:
-        try:
+    async def BatchRecommendAsync(
+        self, request: pb.BatchRecommendRequest, call: Call
+    ) -> pb.BatchRecommendResponse:
+        return write_batch(await self._shelves_async(read_batch(request), call, in_batch=True))
+
+    def RecordEvents(self, request: pb.RecordEventsRequest, call: Call) -> pb.RecordEventsResponse:
+        with _needing_redis():
             return pb.RecordEventsResponse(recorded=self.recorder.record(*read_events(request)))
-        except Malformed as error:
-            _abort(context, "invalid_argument", grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except WrongUserKey as error:
-            _abort(context, "events_not_stored", grpc.StatusCode.FAILED_PRECONDITION, str(error))
-        except NotStored as error:
-            _abort(context, "events_not_stored", grpc.StatusCode.UNAVAILABLE, str(error))
-        except Exception as error:
-            self.on_bug(error)
-            context.abort(grpc.StatusCode.INTERNAL, "the events were not stored")
 
-    def GetShopper(self, request: pb.GetShopperRequest, context: grpc.ServicerContext) -> NoReturn:
-        context.abort(grpc.StatusCode.UNIMPLEMENTED, "not yet")
+    def GetShopper(self, request: pb.GetShopperRequest, call: Call) -> pb.GetShopperResponse:
+        raise Refused(Code.UNIMPLEMENTED, "not yet")
 
     ForgetShopper = GetShopper
 
-    def _shelves(self, page: Page, context: grpc.ServicerContext, in_batch: bool) -> list[Shelf]:
-        time_left = context.time_remaining()
-        if time_left <= 0 or not context.is_active():
-            _abort(context, "caller_gone", grpc.StatusCode.DEADLINE_EXCEEDED, "too late")
+    def _shelves(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
         try:
-            return self.recommender.recommend(page, time_left)
+            return self.recommender.recommend(page, _time_left(call), call.overloaded)
         except Malformed as error:
-            where = f"widgets[{error.widget}]." if in_batch and error.widget is not None else ""
-            _abort(context, "invalid_argument", grpc.StatusCode.INVALID_ARGUMENT, f"{where}{error}")
+            raise _invalid(error, in_batch) from None
+
+    async def _shelves_async(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
+        try:
+            return await self.recommender.recommend_async(page, _time_left(call), call.overloaded)
+        except Malformed as error:
+            raise _invalid(error, in_batch) from None
 
 
-def _abort(context: grpc.ServicerContext, cause: str, code: grpc.StatusCode, why: str) -> NoReturn:
+@contextmanager
+def _needing_redis() -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise _invalid(error, in_batch=False) from None
+    except Unusable as error:
+        raise _counted("events_not_stored", Code.FAILED_PRECONDITION, str(error)) from None
+    except NotStored as error:
+        raise _counted("events_not_stored", Code.UNAVAILABLE, str(error)) from None
+
+
+def _time_left(call: Call) -> float:
+    if (time_left := call.time_left) <= 0:
+        raise _counted("caller_gone", Code.DEADLINE_EXCEEDED, "too late")
+    return time_left
+
+
+def _invalid(error: Malformed, in_batch: bool) -> Refused:
+    where = f"widgets[{error.widget}]." if in_batch and error.widget is not None else ""
+    return _counted("invalid_argument", Code.INVALID_ARGUMENT, f"{where}{error}")
+
+
+def _counted(cause: str, code: Code, why: str) -> Refused:
     metrics.errors[cause,].inc()
-    context.abort(code, why)
+    return Refused(code, why)

@@ -1,12 +1,69 @@
 """The gateway's settings, checked before any worker starts."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from understudy.arms import role_chooser
+from understudy.gateway.decision import Decider
+from understudy.gateway.sources import FALLBACKS, Sources
 from understudy.gateway.titles import build_titles
+from understudy.model_client.predictions import Predictor
 from understudy.model_client.settings import ModelSettings
+from understudy.placements import MODEL_PLACEMENTS
 from understudy.store.configured import ConfiguredFloor
+from understudy.store.shopper_activity import Activity
+from understudy.store.snapshot import Snapshot
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+
+_DAY = 86400
+
+
+@dataclass(frozen=True)
+class ShelfSettings:
+    stale_after_days: float
+    new_for_days: float
+    chains: Mapping[str, Sequence[str]]
+    default_locale: str
+    titles: Mapping[str, Mapping[str, str]]
+    curated: Mapping[str, Sequence[str]]
+    read_floor: Callable[[], ConfiguredFloor]
+
+    def check(self) -> None:
+        build_titles(self.titles, self.default_locale)
+        for placement, chain in self.chains.items():
+            if placement not in MODEL_PLACEMENTS or not FALLBACKS.keys() >= set(chain):
+                raise UserError(
+                    f"--chains: each of {', '.join(MODEL_PLACEMENTS)} may have a list of "
+                    f"{', '.join(FALLBACKS)}; check {placement!r}"
+                )
+
+    def decider(
+        self,
+        snapshot: Callable[[], Snapshot],
+        activity: Callable[[str, str, str], Activity],
+        pseudonyms: Pseudonyms,
+        models: Mapping[str, Predictor],
+        model_timeout: float,
+        reserve: float = 0,
+        candidate: str | None = None,
+    ) -> Decider:
+        return Decider(
+            snapshot=snapshot,
+            activity=activity,
+            pseudonyms=pseudonyms,
+            models=models,
+            choose_role=role_chooser(candidate, pseudonyms),
+            sources=Sources(
+                self.curated, self.stale_after_days * _DAY, self.new_for_days * _DAY, time.time
+            ),
+            chains=self.chains,
+            titles=build_titles(self.titles, self.default_locale),
+            model_timeout=model_timeout,
+            reserve=reserve,
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,14 +72,6 @@ class GatewaySettings:
     state_dir: Path
     user_key: str
     models: ModelSettings
+    shelves: ShelfSettings
     reserve_ms: float
-    stale_after_days: float
     ready_timeout: float
-    default_locale: str
-    titles: Mapping[str, Mapping[str, str]]
-    curated: Mapping[str, Sequence[str]]
-    read_floor: Callable[[], ConfiguredFloor]
-
-    def check(self) -> None:
-        build_titles(self.titles, self.default_locale)
-        self.models.check()

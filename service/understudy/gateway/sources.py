@@ -1,52 +1,126 @@
-"""The sources that stand in for the model. Each offers a ranking, or None if it has none."""
+"""Where products come from, other than the model. Each source offers rankings, best first."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec import Struct
 
-from understudy.gateway.pages import Page, WidgetRequest
-from understudy.outcomes import BESTSELLER, CURATED, NEW_ARRIVALS
-from understudy.store.filters import NO_FILTERS
+from understudy.gateway.pages import Visit, WidgetRequest
+from understudy.outcomes import BESTSELLER, BOUGHT_TOGETHER, CURATED, NEW_ARRIVALS
+from understudy.store.filters import NO_FILTERS, Filters
 from understudy.store.lists import Lists
-from understudy.store.snapshot import Shop
+from understudy_models.assortment import Assortment
+
+_CART_PRODUCTS = 20  # Only so many of a cart's products are looked up.
+_MOST_KEPT = 512
 
 
 class Ranking(Struct):
+    source: str
     title: str  # The title's name.
     product_ids: Sequence[str]
+    scores: Sequence[float] = ()
     as_of: float | None = None
     stale: bool = False
+
+
+Rankings = Iterator[Ranking]
 
 
 @dataclass(frozen=True)
 class Sources:
     picks: Mapping[str, Sequence[str]]  # by store
     stale_after: float
+    new_for: float
     now: Callable[[], float]
+    # By store, list and filters: the list, the catalogue's facts, and what passes.
+    _narrowed: dict[object, tuple[Any, Any, list[str]]] = field(default_factory=dict)
 
     def is_stale(self, lists: Lists) -> bool:
         return self.now() - lists.as_of > self.stale_after
 
-    def bestsellers(self, page: Page, widget: WidgetRequest, shop: Shop) -> Ranking | None:
-        if not (lists := shop.lists):
-            return None
-        stale, category = self.is_stale(lists), widget.filters.category
-        title = "stale" if stale else "category" if category else "bestseller"
-        return Ranking(title, lists.bestsellers.get(category, ()), lists.as_of, stale)
+    def bought_together(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        if not (lists := visit.shop.lists):
+            return
+        cart = widget.product_ids[:_CART_PRODUCTS]
+        # The lists may be older than the catalogue, and so know a variant but not its product.
+        asked = dict.fromkeys([*visit.shop.served_ids(cart), *cart])
+        if found := [*filter(None, map(lists.bought_together.get, asked))]:
+            yield Ranking(BOUGHT_TOGETHER, "bought_together", _merged(found), as_of=lists.as_of)
 
-    def new_arrivals(self, page: Page, widget: WidgetRequest, shop: Shop) -> Ranking | None:
-        newest = shop.assortment.new_arrivals if shop.assortment else {}
-        return Ranking("new_arrivals", newest.get(widget.filters.category, ()))
+    def same_category(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        """The bestsellers of the first product's own category, then of those above it."""
+        if (assortment := visit.shop.assortment) and widget.product_ids:
+            categories = assortment.categories_of(assortment.served_id(widget.product_ids[0]))
+            for category in sorted(categories, key=lambda path: -path.count(" > ")):
+                yield from self._bestsellers_of(category, visit, widget.filters)
 
-    def curated(self, page: Page, widget: WidgetRequest, shop: Shop) -> Ranking | None:
-        if widget.filters != NO_FILTERS and not shop.assortment:
-            return None  # Only a catalogue knows a pick's category.
-        return Ranking("curated", self.picks.get(page.store, ()))
+    def bestsellers(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        return self._bestsellers_of(widget.filters.category, visit, widget.filters)
+
+    def new_arrivals(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        if assortment := visit.shop.assortment:
+            listed = assortment.new_arrivals.get(widget.filters.category, ())
+            newest = self._passing(listed, NEW_ARRIVALS, visit, widget.filters)
+            yield Ranking(NEW_ARRIVALS, "new_arrivals", self._still_new(newest, assortment))
+
+    def curated(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        if visit.shop.assortment or widget.filters == NO_FILTERS:  # Else no pick's facts are known.
+            yield Ranking(CURATED, "curated", self.picks.get(visit.page.store, ()))
+
+    def recently_viewed(self, visit: Visit, widget: WidgetRequest) -> Rankings:
+        if visit.shop.assortment or widget.filters == NO_FILTERS:
+            yield Ranking("recently_viewed", "recently_viewed", visit.activity.viewed)
+
+    def _bestsellers_of(self, category: str, visit: Visit, filters: Filters) -> Rankings:
+        if lists := visit.shop.lists:
+            stale = self.is_stale(lists)
+            title = "stale" if stale else "category" if category else "bestseller"
+            listed = lists.bestsellers.get(category, ())
+            ranked = self._passing(listed, (BESTSELLER, category), visit, filters)
+            yield Ranking(BESTSELLER, title, ranked, as_of=lists.as_of, stale=stale)
+
+    def _still_new(self, newest: Sequence[str], assortment: Assortment) -> Sequence[str]:
+        oldest = self.now() - self.new_for
+        return newest[: bisect_left(newest, True, key=lambda p: assortment.added_at(p) < oldest)]
+
+    def _passing(
+        self, ranked: Sequence[str], name: object, visit: Visit, filters: Filters
+    ) -> Sequence[str]:
+        """Spares review a walk down a long list for each request with a narrow filter."""
+        if not (filters.need_catalogue and (assortment := visit.shop.assortment) and ranked):
+            return ranked
+        key = visit.page.store, name, filters
+        kept_ranked, kept_facts, passing = self._narrowed.get(key, (None, None, []))
+        if kept_ranked is not ranked or kept_facts is not assortment.facts:
+            passing = list(visit.shop.served_ids(ranked))
+            for rule, wanted in filters.conditions():
+                passing = [p for p in passing if rule.holds(rule.fact(assortment, p), wanted)]
+            if len(self._narrowed) >= _MOST_KEPT:
+                self._narrowed.clear()
+            self._narrowed[key] = ranked, assortment.facts, passing
+        return passing
 
 
-SOURCES = {
-    BESTSELLER: Sources.bestsellers,
-    NEW_ARRIVALS: Sources.new_arrivals,
-    CURATED: Sources.curated,
+FALLBACKS = {
+    "bought_together": Sources.bought_together,
+    "same_category": Sources.same_category,
+    "bestsellers": Sources.bestsellers,
+    "new_arrivals": Sources.new_arrivals,
+    "curated": Sources.curated,
 }
+SOURCES = FALLBACKS | {"recently_viewed": Sources.recently_viewed}
+
+
+def _merged(rankings: list[list[str]]) -> list[str]:
+    """What is high in several of them comes first."""
+    if len(rankings) == 1:
+        return rankings[0]
+    weights: dict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for place, product_id in enumerate(ranking):
+            weights[product_id] += 1 / (5 + place)
+    return sorted(weights, key=weights.__getitem__, reverse=True)

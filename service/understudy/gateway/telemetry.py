@@ -1,42 +1,55 @@
 """Turns answers and the gateway's state into log events and metrics."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 
 from understudy.cohorts import Cohort, outcome_of
 from understudy.gateway import metrics
 from understudy.gateway.decision import REASON_FOR
 from understudy.gateway.pages import Page, Served, Shelf
 from understudy.gateway.sources import Sources
-from understudy.model_client.breaker import Breaker
+from understudy.gateway.unmatched import unmatched
 from understudy.model_client.predictions import ModelFailure
-from understudy.outcomes import CANDIDATE
+from understudy.outcomes import CANDIDATE, Reason
 from understudy.runtime.event_log import EventLog
-from understudy.store import records, rollouts
+from understudy.store import rollouts
 from understudy.store.follower import PROBLEMS, REDIS, Follower
 from understudy.store.history import ALL_STORES
+from understudy.store.record_kinds import STAGES
+from understudy.store.snapshot import Snapshot
 
 
 class Telemetry:
-    def __init__(self, request_log: EventLog, log: EventLog) -> None:
-        self._request_log, self._log = request_log, log
+    def __init__(
+        self, snapshot: Callable[[], Snapshot], request_log: EventLog, log: EventLog
+    ) -> None:
+        self._snapshot, self._request_log, self._log = snapshot, request_log, log
         request_log.on_dropped = log.on_dropped = metrics.dropped_lines.inc
+        self._once_a_minute = lru_cache(maxsize=1024)(self._log_unmatched)
 
     def served(self, served: Served) -> None:
+        page, ms = served.page, round(served.seconds * 1000, 3)
+        shop = self._snapshot().shop(page.store)
+        counters = metrics.of_store(page.store, shop)
         metrics.request_seconds.observe(served.seconds)
-        for shelf, cohort in zip(served.shelves, served.cohorts, strict=True):
-            self._shelf_served(served.page, shelf, cohort, round(served.seconds * 1000, 3))
+        for widget, shelf, cohort in zip(page.widgets, served.shelves, served.cohorts, strict=True):
+            _count(counters, shelf, cohort)
+            self._log_shelf(page, shelf, cohort, ms)
+            if shelf.reason is not Reason.NOT_READY and (
+                found := unmatched(page.store, shop, widget, shelf)
+            ):
+                what, name = found
+                counters.unmatched[what].inc()
+                self._once_a_minute(page.store, what, name, time.monotonic() // 60)
 
-    def _shelf_served(self, page: Page, shelf: Shelf, cohort: Cohort, ms: float) -> None:
+    def _log_unmatched(self, store: str, what: str, name: str, _minute: float) -> None:
+        self._log.emit("request_unmatched", store=store, what=what, name=name)
+
+    def _log_shelf(self, page: Page, shelf: Shelf, cohort: Cohort, ms: float) -> None:
         reason, request_id = shelf.reason, shelf.request_id
-        metrics.widgets[cohort].inc()
-        if shelf.verdict:
-            metrics.verdicts[shelf.verdict,].inc()
         if reason:
-            metrics.requests[shelf.source,].inc()
-            metrics.fallbacks[reason, shelf.source].inc()
             self._request_log.emit("fallback_started", request_id=request_id, reason=reason)
-        else:
-            metrics.requests[CANDIDATE if shelf.role == CANDIDATE else "model",].inc()
         self._request_log.emit(
             "run_completed",
             request_id=request_id,
@@ -64,27 +77,43 @@ class Telemetry:
         metrics.problem.labels("user_key").set(bool(problems))
 
     def report_state(
-        self, follower: Follower, sources: Sources, breakers: Mapping[str, Breaker]
+        self, follower: Follower, sources: Sources, breakers: Mapping[str, int]
     ) -> None:
-        for role, breaker in breakers.items():
-            metrics.breaker_state.labels(role).set(breaker.state)
+        for role, state in breakers.items():
+            metrics.breaker_state.labels(role).set(state)
         self._log.track("store", follower.problems)
         metrics.redis_up.set(REDIS not in follower.problems)
         for what in PROBLEMS:
             metrics.problem.labels(what).set(what in follower.problems)
         snapshot = follower.snapshot
-        refreshes = {r.store: r.value for r in snapshot.records if r.kind == records.REFRESH}
+        metrics.of_store("", snapshot.shop(ALL_STORES))
         metrics.lists_held.set(sum(bool(shop.lists) for shop in snapshot.shops.values()))
         for store in {"default", *snapshot.shops} - {ALL_STORES}:
             shop = snapshot.shop(store)
+            metrics.of_store(store, shop)
             if shop.lists:
                 metrics.list_age.labels(store).set(max(0, sources.now() - shop.lists.as_of))
                 metrics.list_stale.labels(store).set(sources.is_stale(shop.lists))
-            metrics.refresh_refused.labels(store).set(refreshes.get(store) == records.REFUSED)
+            metrics.refresh_refused.labels(store).set(shop.refresh_refused)
             metrics.switched_off.labels(store).set(shop.switched_off)
             metrics.blocked_products.labels(store).set(len(shop.blocked))
-            metrics.rollout_stage.labels(store).set(rollouts.STAGES.index(shop.rollout.stage))
+            metrics.rollout_stage.labels(store).set(STAGES.index(shop.rollout.stage))
             metrics.rolled_back.labels(store).set(shop.rollout.note.startswith(rollouts.AUTOMATIC))
+
+
+def _count(counters: metrics.StoreCounters, shelf: Shelf, cohort: Cohort) -> None:
+    counters.widgets[cohort].inc()
+    if shelf.verdict:
+        metrics.verdicts[shelf.verdict,].inc()
+    if shelf.would_repeat:
+        counters.hidden_repeats.inc()
+    if shelf.reason:
+        counters.requests[shelf.source].inc()
+        counters.fallbacks[shelf.reason, shelf.source].inc()
+    elif shelf.role:
+        counters.requests[CANDIDATE if shelf.role == CANDIDATE else "model"].inc()
+    else:
+        counters.requests[cohort.placement].inc()
 
 
 def count_copies(shelves: Iterable[Shelf]) -> None:

@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from understudy.gateway import metrics
-from understudy.gateway.decision import Decider, Recommender
+from understudy.gateway.decision import Recommender
 from understudy.gateway.pages import Served
 from understudy.gateway.recorder import Recorder
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.rollout import RolloutWatch, role_chooser
+from understudy.gateway.rollout import RolloutWatch
 from understudy.gateway.service import RecommendationService
 from understudy.gateway.settings import GatewaySettings
-from understudy.gateway.sources import Sources
 from understudy.gateway.telemetry import Telemetry
-from understudy.gateway.titles import build_titles
 from understudy.model_client.connect import connect
 from understudy.runtime.event_log import STDOUT, EventLog
-from understudy.runtime.grpc_server import GrpcServer
 from understudy.runtime.listener import Listener
+from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
 from understudy.store.connection import on_first_use
 from understudy.store.follower import POLL_SECONDS, Follower
@@ -33,15 +31,15 @@ _MOST_WORKING = 32
 
 
 @contextmanager
-def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Iterator[None]:
+def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Iterator[Server]:
     started = time.monotonic()
     redis = on_first_use(settings.redis_url)
-    follower = Follower(redis, StateFolder(settings.state_dir), settings.read_floor)
+    follower = Follower(redis, StateFolder(settings.state_dir), settings.shelves.read_floor)
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)
 
     with ExitStack() as stack:
-        telemetry = Telemetry(stack.enter_context(EventLog(STDOUT)), log)
+        telemetry = Telemetry(lambda: follower.snapshot, stack.enter_context(EventLog(STDOUT)), log)
         observers: list[Callable[[Served], None]] = [telemetry.served]
         if listener.otlp_endpoint:
             from understudy.gateway.tracing import annotate_span
@@ -50,41 +48,41 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-gateway"))
             observers.append(annotate_span)
         pool = Pool(_MOST_WORKING)
-        server = GrpcServer(listener, _SERVICE, pool, _MAX_REQUEST_BYTES)
+        server = Server(listener, _SERVICE, pool, _MAX_REQUEST_BYTES, log)
         models = connect(
-            settings.models, telemetry.model_called, pool, bool(listener.otlp_endpoint)
+            settings.models, telemetry.model_called, pool, bool(listener.otlp_endpoint), log
         )
         for role in models.by_role:
             metrics.model_seconds.labels(role)
         pseudonyms = Pseudonyms(settings.user_key)
         candidate = settings.models.candidate_name if settings.models.candidate_url else None
-        sources = Sources(settings.curated, settings.stale_after_days * 86400, time.time)
-        decider = Decider(
-            snapshot=lambda: follower.snapshot,
-            pseudonyms=pseudonyms,
-            models=models.by_role,
-            choose_role=role_chooser(candidate, pseudonyms),
-            sources=sources,
-            titles=build_titles(settings.titles, settings.default_locale),
-            model_timeout=settings.models.model_timeout_ms / 1000,
-            reserve=settings.reserve_ms / 1000,
+        recorder = Recorder(redis, lambda: follower.snapshot, pseudonyms)
+        decider = settings.shelves.decider(
+            lambda: follower.snapshot,
+            recorder.activities.of,
+            pseudonyms,
+            models.by_role,
+            settings.models.model_timeout_ms / 1000,
+            settings.reserve_ms / 1000,
+            candidate,
         )
         if candidate:
             rollout = RolloutWatch(candidate, decider, redis, log)
             observers.append(rollout.observe)
             every(1, rollout.judge, log)
-        recorder = Recorder(redis, decider.snapshot, pseudonyms)
         every(5, lambda: telemetry.report_user_key(user_key_problems(redis, pseudonyms)), log)
 
-        recommender = Recommender(decider.decide, RequestIds(pseudonyms), observers, telemetry.bug)
+        recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
         server.add(RecommendationService(recommender, recorder, telemetry.bug))
 
         def report() -> None:
-            telemetry.report_state(follower, sources, models.breakers)
+            telemetry.report_state(follower, decider.sources, models.breaker_states())
             holds_a_list = any(shop.lists for shop in follower.snapshot.shops.values())
-            server.set_ready(holds_a_list or time.monotonic() - started > settings.ready_timeout)
+            waited = time.monotonic() - started > settings.ready_timeout
+            server.set_ready(follower.snapshot.knows_floor and (holds_a_list or waited))
 
         has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
+        every(POLL_SECONDS, recorder.poll, log).wait(settings.ready_timeout)
         every(POLL_SECONDS, report, log).wait()
         stack.enter_context(server)
-        yield
+        yield server

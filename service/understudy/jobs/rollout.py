@@ -8,12 +8,14 @@ from redis import Redis
 from understudy.gateway.comparison import failures
 from understudy.outcomes import ROLES
 from understudy.store import records, rollouts
+from understudy.store.record_kinds import OFF, Holdout
 
 
 def describe(redis: Redis, store: str) -> dict[str, Any]:
     """At stage `off`, the figures are those of the stage before it."""
-    rollout = rollouts.rollout_of(records.read(redis), store)
-    counted = rollout.claimed or rollout.stage == records.OFF
+    ledger = records.read_decisions(redis)
+    rollout, holdout = rollouts.rollout_of(ledger, store), ledger.latest(Holdout, store)
+    counted = rollout.claimed or rollout.stage == OFF
     tally = rollouts.read_tally(redis, store, rollout.candidate_since if counted else rollout.since)
     since = datetime.fromtimestamp(rollout.since, UTC).isoformat(timespec="seconds")
     report: dict[str, Any] = {
@@ -24,6 +26,7 @@ def describe(redis: Redis, store: str) -> dict[str, Any]:
         "by": rollout.by or None,
         "reason": rollout.note or None,
         "candidate_name": rollout.candidate if counted else None,
+        "holdout_percent": holdout.percent if holdout else 0,
     }
     for role in ROLES:
         faults, total = failures(tally, role)

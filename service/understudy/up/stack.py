@@ -69,7 +69,7 @@ class Stack:
 
     def forgotten(self) -> frozenset[int]:
         with connected(self.redis_url) as redis:
-            return records.forgotten(records.read(redis), "default")
+            return frozenset(records.read(redis).forgotten("default"))
 
     def start_servers(self, model_timeout_ms: float) -> None:
         self._start_model()

@@ -1,8 +1,7 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -42,7 +41,7 @@ class Query(_message.Message):
     max_per_category: int
     visitor_id: str
     purchases_only: bool
-    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ..., purchases_only: _Optional[bool] = ...) -> None: ...
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: bool = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ..., purchases_only: bool = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("predictions",)
@@ -62,4 +61,4 @@ class Prediction(_message.Message):
     cold_start: bool
     source: str
     from_products: bool
-    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., scores: _Optional[_Iterable[float]] = ..., cold_start: _Optional[bool] = ..., source: _Optional[str] = ..., from_products: _Optional[bool] = ...) -> None: ...
+    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., scores: _Optional[_Iterable[float]] = ..., cold_start: bool = ..., source: _Optional[str] = ..., from_products: bool = ...) -> None: ...

@@ -5,7 +5,7 @@ import warnings
 
 from understudy.v1 import model_pb2 as understudy_dot_v1_dot_model__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in understudy/v1/model_pb2_grpc.py depends on'
+        + f' but the generated code in understudy/v1/model_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ModelServiceStub:
+class ModelServiceStub(object):
     """What the gateway asks of a model at a grpc:// URL. Storefronts do not call it.
     """
 
@@ -42,7 +42,7 @@ class ModelServiceStub:
                 _registered_method=True)
 
 
-class ModelServiceServicer:
+class ModelServiceServicer(object):
     """What the gateway asks of a model at a grpc:// URL. Storefronts do not call it.
     """
 
@@ -68,7 +68,7 @@ def add_ModelServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ModelService:
+class ModelService(object):
     """What the gateway asks of a model at a grpc:// URL. Storefronts do not call it.
     """
 

@@ -1,12 +1,9 @@
-import datetime
-
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -103,7 +100,7 @@ class RecommendRequest(_message.Message):
     max_per_category: int
     offset: int
     allow_promoted: bool
-    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: bool = ..., visitor_id: _Optional[str] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: bool = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: bool = ...) -> None: ...
 
 class RecommendResponse(_message.Message):
     __slots__ = ("items", "title", "source", "status", "fallback_reason", "request_id", "list_as_of", "stale", "arm")
@@ -125,7 +122,7 @@ class RecommendResponse(_message.Message):
     list_as_of: _timestamp_pb2.Timestamp
     stale: bool
     arm: str
-    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., title: _Optional[str] = ..., source: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., fallback_reason: _Optional[_Union[FallbackReason, str]] = ..., request_id: _Optional[str] = ..., list_as_of: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., stale: _Optional[bool] = ..., arm: _Optional[str] = ...) -> None: ...
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., title: _Optional[str] = ..., source: _Optional[str] = ..., status: _Optional[_Union[Status, str]] = ..., fallback_reason: _Optional[_Union[FallbackReason, str]] = ..., request_id: _Optional[str] = ..., list_as_of: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., stale: bool = ..., arm: _Optional[str] = ...) -> None: ...
 
 class Item(_message.Message):
     __slots__ = ("product_id", "score", "promoted")
@@ -135,7 +132,7 @@ class Item(_message.Message):
     product_id: str
     score: float
     promoted: bool
-    def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ..., promoted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ..., promoted: bool = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
     __slots__ = ("user_id", "widgets", "locale", "store", "opt_out", "visitor_id")
@@ -151,7 +148,7 @@ class BatchRecommendRequest(_message.Message):
     store: str
     opt_out: bool
     visitor_id: str
-    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ...) -> None: ...
+    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: bool = ..., visitor_id: _Optional[str] = ...) -> None: ...
 
 class Widget(_message.Message):
     __slots__ = ("product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")
@@ -181,7 +178,7 @@ class Widget(_message.Message):
     max_per_category: int
     offset: int
     allow_promoted: bool
-    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: _Optional[bool] = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: _Optional[bool] = ...) -> None: ...
+    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ..., min_count: _Optional[int] = ..., placement: _Optional[str] = ..., category: _Optional[str] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: bool = ..., max_per_category: _Optional[int] = ..., offset: _Optional[int] = ..., allow_promoted: bool = ...) -> None: ...
 
 class BatchRecommendResponse(_message.Message):
     __slots__ = ("widgets",)
@@ -201,7 +198,7 @@ class RecordEventsRequest(_message.Message):
     store: str
     opt_out: bool
     visitor_id: str
-    def __init__(self, user_id: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., store: _Optional[str] = ..., opt_out: _Optional[bool] = ..., visitor_id: _Optional[str] = ...) -> None: ...
+    def __init__(self, user_id: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., store: _Optional[str] = ..., opt_out: bool = ..., visitor_id: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("type", "product_id", "request_id", "event_id")
@@ -230,16 +227,20 @@ class GetShopperRequest(_message.Message):
     def __init__(self, user_id: _Optional[str] = ..., store: _Optional[str] = ...) -> None: ...
 
 class GetShopperResponse(_message.Message):
-    __slots__ = ("forgotten", "viewed_product_ids", "cart_product_ids", "purchased_product_ids")
+    __slots__ = ("forgotten", "viewed_product_ids", "cart_product_ids", "purchased_product_ids", "model_product_ids", "model_answered")
     FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     VIEWED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     CART_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     PURCHASED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ANSWERED_FIELD_NUMBER: _ClassVar[int]
     forgotten: bool
     viewed_product_ids: _containers.RepeatedScalarFieldContainer[str]
     cart_product_ids: _containers.RepeatedScalarFieldContainer[str]
     purchased_product_ids: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, forgotten: _Optional[bool] = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
+    model_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    model_answered: bool
+    def __init__(self, forgotten: bool = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ..., model_product_ids: _Optional[_Iterable[str]] = ..., model_answered: bool = ...) -> None: ...
 
 class ForgetShopperRequest(_message.Message):
     __slots__ = ("user_id", "store")

@@ -5,7 +5,7 @@ import warnings
 
 from understudy.v1 import recommendation_pb2 as understudy_dot_v1_dot_recommendation__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in understudy/v1/recommendation_pb2_grpc.py depends on'
+        + f' but the generated code in understudy/v1/recommendation_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RecommendationServiceStub:
+class RecommendationServiceStub(object):
     """Recommendations for a storefront. Ids, categories and locales are at most 256 bytes of UTF-8,
     a store's name at most 64. A request past a limit gets INVALID_ARGUMENT, naming the field.
     """
@@ -63,7 +63,7 @@ class RecommendationServiceStub:
                 _registered_method=True)
 
 
-class RecommendationServiceServicer:
+class RecommendationServiceServicer(object):
     """Recommendations for a storefront. Ids, categories and locales are at most 256 bytes of UTF-8,
     a store's name at most 64. A request past a limit gets INVALID_ARGUMENT, naming the field.
     """
@@ -140,7 +140,7 @@ def add_RecommendationServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class RecommendationService:
+class RecommendationService(object):
     """Recommendations for a storefront. Ids, categories and locales are at most 256 bytes of UTF-8,
     a store's name at most 64. A request past a limit gets INVALID_ARGUMENT, naming the field.
     """

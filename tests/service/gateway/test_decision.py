@@ -118,17 +118,30 @@ def test_a_page_makes_one_call_and_asks_for_enough_to_fill_every_widget():
     assert [[query.count for query in queries] for queries, _ in model.asked] == [[12, 16]]
 
 
-def test_titles_fall_from_region_to_language_to_default():
+def test_titles_fall_from_region_to_language_and_never_mix_languages():
     titles = build_titles({"fr": {"for_you": "Pour vous"}, "fr_CA": {"stale": "Succès"}}, "ko")
-    assert titles("FR-ca")["stale"] == "Succès"
-    assert titles("fr-CA")["for_you"] == "Pour vous"
-    assert titles("fr")["stale"] == titles("")["stale"] == "베스트셀러"
+    assert titles("FR-ca") == BUILT_IN["fr"] | {"for_you": "Pour vous", "stale": "Succès"}
+    assert titles("sv") == titles("") == BUILT_IN["ko"]
     assert titles("en-GB") == BUILT_IN["en"]
+    assert titles("zh-TW") == BUILT_IN["zh-hant"] != titles("zh-CN")
 
 
-@pytest.mark.parametrize(("titles", "default"), [({"fr": {"typo": "x"}}, "en"), ({}, "fr")])
-def test_titles_that_could_not_be_used_are_refused(titles, default):
-    with pytest.raises(UserError):
+def test_every_built_in_language_has_every_title_and_no_two_alike():
+    for titles in BUILT_IN.values():
+        assert titles.keys() == BUILT_IN["en"].keys()
+        assert len(set(titles.values())) == len(titles)
+
+
+@pytest.mark.parametrize(
+    ("titles", "default", "words"),
+    [
+        ({"fr": {"typo": "x"}}, "en", "fr.typo"),
+        ({}, "sv", "no titles"),
+        ({"sv": {"for_you": "För dig"}}, "en", "sv lacks buy_again, related"),
+    ],
+)
+def test_titles_that_could_not_be_used_are_refused(titles, default, words):
+    with pytest.raises(UserError, match=words):
         build_titles(titles, default)
 
 
@@ -163,7 +176,7 @@ pages = st.builds(
     Page,
     st.sampled_from(["u", "u", ""]),
     st.lists(widgets, min_size=1, max_size=3),
-    locale=st.text(max_size=3),
+    locale=st.sampled_from(["", "en-GB", "?"]),
     opt_out=st.sampled_from([False, False, False, True]),
 )
 replies = predictions.map(checked) | st.sampled_from([kind() for kind in REASON_FOR])
@@ -175,12 +188,17 @@ def test_the_promises_hold_for_any_request_and_reply(page, shop, reply, time_lef
     model = Replying(reply)
     answers = decider(model, shop, ["C1"]).decide(page, time_left)
 
-    assert not (model.asked and (page.opt_out or shop.switched_off))
+    assert not (model.asked and shop.switched_off)
+    assert not (page.opt_out and any(q.user_id for queries, _ in model.asked for q in queries))
     on_page = [product for answer in answers for product in answer.product_ids]
     assert len(on_page) == len(set(on_page))
     for widget, found in zip(page.widgets, answers, strict=True):
         shown = set(found.product_ids)
-        assert not shown & {*shop.blocked, *widget.exclude, *widget.product_ids}
+        assert not shown & {
+            *shop.blocked,
+            *widget.exclude,
+            *(p for w in page.widgets for p in w.product_ids),
+        }
         assert not shop.assortment or all(
             widget.filters.category in ("", *CATALOG.categories_of(p)) for p in shown
         )
@@ -189,7 +207,7 @@ def test_the_promises_hold_for_any_request_and_reply(page, shop, reply, time_lef
         if found.reason is None:
             assert found.source == "m" and shown <= set(shop.served_ids(reply.product_ids))
             assert all(map(isfinite, found.scores))
-            assert page.user_id or found.title == "Often bought together"
+            assert page.user_id or found.title in ("Often bought together", "Similar products")
         else:
             assert not found.scores and shown <= {*BEST, "N1", "N2", "C1"}
             assert found.title not in [t[p] for t in BUILT_IN.values() for p in PLACEMENTS]

@@ -1,4 +1,5 @@
 from math import inf
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,7 @@ from understudy_models.pseudonyms import Pseudonyms
 
 IDS = RequestIds(Pseudonyms("key"))
 PAGE = Page("u", [WidgetRequest()])
-DECIDE = decider(Replying(Prediction("m", ["P1"]))).decide
+DECIDER = decider(Replying(Prediction("m", ["P1"])))
 
 
 def broken(*_):
@@ -22,20 +23,22 @@ def broken(*_):
 
 def test_a_bug_in_the_decision_hides_the_widget_and_is_still_observed():
     bugs, seen = [], []
-    (shelf,) = Recommender(broken, IDS, [seen.append], bugs.append).recommend(PAGE, inf)
+    (shelf,) = Recommender(
+        SimpleNamespace(decide=broken), IDS, [seen.append], bugs.append
+    ).recommend(PAGE, inf)
     assert (shelf.source, len(bugs), seen[0].shelves) == ("presentation_fallback", 1, [shelf])
 
 
 def test_a_bug_in_one_observer_spoils_neither_the_answer_nor_the_next_observer():
     bugs, seen = [], []
-    (shelf,) = Recommender(DECIDE, IDS, [broken, seen.append], bugs.append).recommend(PAGE, inf)
+    (shelf,) = Recommender(DECIDER, IDS, [broken, seen.append], bugs.append).recommend(PAGE, inf)
     assert (shelf.product_ids, len(bugs), len(seen)) == (["P1"], 1, 1)
 
 
 def test_limits_hold_behind_any_front():
     page = Page("u", [WidgetRequest(), WidgetRequest(count=101)])
     with pytest.raises(Malformed, match=r"^count") as raised:
-        Recommender(DECIDE, IDS, [], broken).recommend(page, inf)
+        Recommender(DECIDER, IDS, [], broken).recommend(page, inf)
     assert raised.value.widget == 1
 
 

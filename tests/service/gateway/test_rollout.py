@@ -2,9 +2,10 @@ import random
 
 import pytest
 
+from understudy.arms import role_chooser
 from understudy.gateway.comparison import why_worse
-from understudy.gateway.rollout import role_chooser
 from understudy.store import records
+from understudy.store.record_kinds import RolloutStage
 from understudy.store.rollouts import Rollout, Tally, rollout_of
 from understudy.store.snapshot import Shop
 from understudy_models.pseudonyms import Pseudonyms
@@ -85,8 +86,8 @@ def test_models_that_fail_alike_are_never_told_apart():
 
 def test_an_automatic_rollback_does_not_undo_a_later_command(redis_server):
     redis = redis_server.client
-    records.write(redis, records.ROLLOUT, "s", "canary 5")
+    records.add(redis, RolloutStage(store="s", stage="canary", percent=5))
     judged = rollout_of(records.read(redis), "s")
-    records.write(redis, records.ROLLOUT, "s", "shadow")
-    records.write(redis, records.ROLLOUT, "s", "off", unless_after=judged.since)
+    records.add(redis, RolloutStage(store="s", stage="shadow"))
+    records.add(redis, RolloutStage(store="s", stage="off"), unless_after=judged.since)
     assert rollout_of(records.read(redis), "s").stage == "shadow"

@@ -1,0 +1,123 @@
+"""What the storefront's client takes and returns, and the same as protobuf messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, NotRequired, Self, TypedDict, TypeVar
+
+from google.protobuf.message import Message
+
+from understudy.v1 import recommendation_pb2 as pb
+
+_Message = TypeVar("_Message", bound=Message)
+
+
+class Widget(TypedDict, total=False):
+    placement: Literal[
+        "for_you",
+        "buy_again",
+        "related",
+        "similar",
+        "recently_viewed",
+        "bestsellers",
+        "new_arrivals",
+    ]
+    product_ids: Sequence[str]
+    count: int
+    min_count: int
+    category: str
+    brand: str
+    min_price: float
+    max_price: float
+    exclude_product_ids: Sequence[str]
+    exclude_purchased: bool
+    max_per_category: int
+    offset: int
+    allow_promoted: bool
+
+
+class Shopper(TypedDict, total=False):
+    user_id: str
+    visitor_id: str
+    store: str
+    opt_out: bool
+
+
+class Visit(Shopper, total=False):
+    locale: str
+
+
+class Request(Visit, Widget, total=False):
+    pass
+
+
+class Event(TypedDict):
+    type: Literal["view", "cart_add", "purchase", "click"]
+    product_id: str
+    request_id: NotRequired[str]
+    event_id: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One widget. With no `product_ids`, hide it."""
+
+    source: str
+    title: str = ""
+    product_ids: tuple[str, ...] = ()
+    scores: tuple[float | None, ...] = ()  # One each, if the model gave them; None if promoted.
+    fallback_reason: str | None = None  # Such as "timeout"; None if it is no fallback.
+    request_id: str = ""
+    list_as_of: datetime | None = None
+    stale: bool = False
+    promoted: frozenset[str] = frozenset()  # Those of `product_ids` that need a label.
+    arm: str = ""
+
+    @classmethod
+    def of(cls, response: pb.RecommendResponse) -> Self:
+        reason, items = response.fallback_reason, response.items
+        scores = tuple(item.score if item.HasField("score") else None for item in items)
+        return cls(
+            response.source,
+            response.title,
+            tuple(item.product_id for item in items),
+            scores if scores.count(None) < len(scores) else (),
+            _REASONS.get(reason, "unknown") if reason else None,
+            response.request_id,
+            response.list_as_of.ToDatetime(UTC) if response.HasField("list_as_of") else None,
+            response.stale,
+            frozenset(item.product_id for item in items if item.promoted),
+            response.arm,
+        )
+
+
+_REASONS = {
+    n: name.removeprefix("FALLBACK_REASON_").lower() for name, n in pb.FallbackReason.items()
+}
+UNREACHABLE = Answer("presentation_fallback", fallback_reason="unreachable")
+
+
+def page_request(widgets: Sequence[Widget], visit: Visit) -> pb.BatchRecommendRequest:
+    built = [build(pb.Widget, widget) for widget in widgets]
+    return build(pb.BatchRecommendRequest, {**visit, "widgets": built})
+
+
+def events_request(events: Sequence[Event], shopper: Shopper) -> pb.RecordEventsRequest:
+    built = [build(pb.Event, {**e, "type": f"EVENT_TYPE_{e['type']}".upper()}) for e in events]
+    return build(pb.RecordEventsRequest, {**shopper, "events": built})
+
+
+def build(kind: type[_Message], fields: Mapping[str, Any]) -> _Message:
+    """Protobuf's own errors do not say which field is wrong."""
+    message = kind()
+    for name, value in fields.items():
+        if name.endswith("_ids") and isinstance(value, str):  # Each letter would pass for an id.
+            raise TypeError(f"{name} must be a list of ids, not one string")
+        try:
+            message.MergeFrom(kind(**{name: value}))
+        except TypeError:
+            hint = ": ids are strings" if name.endswith(("_id", "_ids")) else ""
+            raise TypeError(f"{name} cannot be this {type(value).__name__}{hint}") from None
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    return message

@@ -1,0 +1,49 @@
+"""What the model is asked for a widget."""
+
+from understudy.gateway.pages import Visit, WidgetRequest
+from understudy.model_client.predictions import MAX_PRODUCTS, Query
+from understudy.placements import PLACEMENTS
+from understudy.store.filters import NO_FILTERS
+from understudy_models.placements import BUY_AGAIN
+
+
+def placement_to_ask(visit: Visit, widget: WidgetRequest) -> str | None:
+    """None if there is nothing to go on."""
+    name, placement = widget.placement, PLACEMENTS[widget.placement]
+    if placement.needs_shopper and not visit.user_id:
+        activity = visit.activity
+        if activity.bought or (name != BUY_AGAIN and (activity.viewed or activity.cart)):
+            return name
+        if not placement.for_strangers:
+            return None
+        name = placement.for_strangers
+    return None if PLACEMENTS[name].needs_products and not widget.product_ids else name
+
+
+def query_for(visit: Visit, widget: WidgetRequest, placement: str, shown_earlier: int) -> Query:
+    shop = visit.shop
+    # Review drops some and an earlier widget may take others, and this one should still fill.
+    spare = 10 + min(len(shop.blocked), 100) + shown_earlier
+    product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
+    if len(visit.in_view) > len(product_ids):
+        exclude = [*exclude, *set(visit.in_view).difference(product_ids)]
+    return Query(
+        visit.user_id,
+        product_ids,
+        placement,
+        visit.page.store,
+        widget.filters,
+        widget.offset + widget.count + spare,
+        exclude,
+        visitor_id=visit.visitor_id,
+        exclude_purchased=widget.exclude_purchased,
+        max_per_category=widget.max_per_category,
+    )
+
+
+def purchases_query(visit: Visit) -> Query:
+    """Only the model knows of older purchases, and the other sources must leave them out too."""
+    store = visit.page.store
+    return Query(
+        visit.user_id, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True
+    )

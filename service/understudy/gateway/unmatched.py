@@ -1,0 +1,23 @@
+"""What a request names that the shop does not have. It is answered, but it is likely a typo."""
+
+from understudy.gateway.pages import Shelf, WidgetRequest
+from understudy.outcomes import NOTHING
+from understudy.store.snapshot import Shop
+
+
+def unmatched(
+    store: str, shop: Shop, widget: WidgetRequest, shelf: Shelf
+) -> tuple[str, str] | None:
+    """What kind of thing it is, and its name. Only a widget that came up empty is in doubt."""
+    filters, lists, assortment = widget.filters, shop.lists, shop.assortment
+    if shelf.source != NOTHING:
+        return None
+    if not (lists or assortment or store == "default"):
+        return "store", store
+    known = (lists.bestsellers if lists else (), assortment.categories if assortment else ())
+    if filters.category and not any(filters.category in categories for categories in known):
+        return "category", filters.category
+    if filters.brand and not (assortment and filters.brand.casefold() in assortment.brands):
+        return "brand", filters.brand
+    priced = filters.min_price is not None or filters.max_price is not None
+    return ("price", "") if priced and not (assortment and any(assortment.facts.prices)) else None
