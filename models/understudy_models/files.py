@@ -18,6 +18,15 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def signature(path: Path) -> object:
+    """Changes whenever the file does. None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def write_whole(path: Path, content: bytes) -> None:
     descriptor, draft = tempfile.mkstemp(dir=private_folder(path.parent), prefix=".draft-")
     try:

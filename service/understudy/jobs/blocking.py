@@ -15,7 +15,7 @@ def set_blocked(
     redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
 ) -> list[str]:
     """Makes the change, then returns whatever the operator should know about it."""
-    follower = Follower(lambda: redis, None)
+    follower = Follower(lambda: redis, None, with_erasures=False)
     follower.poll()
     before = follower.snapshot
     stores = list(before.shops) if store == ALL_STORES else [store]

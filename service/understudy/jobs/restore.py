@@ -1,40 +1,56 @@
-"""Refilling a wiped Redis from a gateway's state folder."""
+"""Putting back what Redis has lost, from a gateway's state folder."""
 
-from contextlib import suppress
+import time
 from pathlib import Path
 
 from msgspec.structs import replace
 from redis import Redis
-from redis.client import Pipeline
 
-from understudy.store import keys, records, versions
+from understudy.store import heads, versions
+from understudy.store.copy import Copy
+from understudy.store.stamps import just_after
 from understudy.store.state_folder import StateFolder
-from understudy_models.errors import UserError
+from understudy.store.versions import SERVED, Corrupt, Release
+from understudy_models.errors import TryAgain, UserError
+
+_ATTEMPTS = 20  # Each is cut short only by a change that arrives within milliseconds.
 
 
 def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
-    """Adds what Redis lacks and overwrites nothing newer. Returns what was done, and problems."""
-    saved_records, saved_versions, problems = StateFolder(state_dir).load()
-    if not (saved_records or saved_versions):
-        raise UserError("; ".join(problems) or f"{state_dir} holds no gateway's copy")
+    """Keeps the later of each thing, as a gateway does. Returns what was done, and problems."""
+    saved = StateFolder(state_dir).load()
+    if not (saved.records or saved.releases):
+        raise UserError("; ".join(saved.problems) or f"{state_dir} holds no gateway's copy")
+    copy = Copy(time.monotonic, time.time)
+    copy.learn(saved)
+    copy.poll(redis)
+    lost = copy.losses()
+    for _ in range(_ATTEMPTS):
+        if not (losses := copy.losses()):
+            break
+        losses.put_back(redis)
+        copy.poll(redis)
+    else:
+        raise TryAgain("Redis kept changing, so not everything was restored; run it again")
 
-    def merge(transaction: Pipeline) -> None:
-        merged = records.read(transaction).merge(saved_records)
-        token = records.read_token(transaction)
-        transaction.multi()
-        records.put(transaction, token, merged)
+    done = [f"Restored {len(lost.records):,} blocks, switches and other records that Redis lacked."]
+    done += [f"In Redis, {each.refusal}." for each in lost.releases if each.refusal]
+    restored = {each.release.version.place for each in lost.releases if not each.only_its_time}
+    for (kind, store), release in sorted(saved.releases.items()):
+        if (kind, store) in restored or _replace_if_damaged(redis, release):
+            done.append(f"Restored the {kind} of store {store!r}: {release.head.version}.")
+        else:
+            done.append(f"Kept the {kind} that Redis has for store {store!r}.")
+    return done, saved.problems
 
-    redis.transaction(merge, keys.HEADS)
-    done = [f"Merged {len(saved_records)} blocks, switches and other records."]
-    for version in sorted(saved_versions, key=lambda version: version.manifest.kind):
-        kind, store = version.manifest.kind, version.manifest.store
-        live_id = versions.live_id(redis, kind, store)
-        with suppress(versions.Corrupt):
-            if live := versions.live(redis, kind, store):
-                live.part(versions.SERVED)
-                done.append(f"Kept the {kind} that Redis has for store {store!r}.")
-                continue
-        replacing = versions.Version(replace(version.manifest, previous=live_id), version.archive)
-        versions.publish(redis, [replacing], "restore")
-        done.append(f"Restored the {kind} of store {store!r}: {version.manifest.id}.")
-    return done, problems
+
+def _replace_if_damaged(redis: Redis, release: Release) -> bool:
+    place = release.version.place
+    if not (head := heads.read(redis, *place)):
+        return False
+    try:
+        versions.fetch(redis, *place, head.version).part(SERVED)
+    except Corrupt:
+        after = replace(release.head, at=just_after(head.at), follows=head.at, implied=False)
+        return versions.put_back(redis, Release(after, release.version), head)
+    return False

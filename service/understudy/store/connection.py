@@ -16,10 +16,13 @@ from redis.exceptions import RedisClusterException, RedisError
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
+from understudy.store import keys
 from understudy.urls import without_secrets
 from understudy_models.errors import TryAgain, UserError
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
+
+TOO_OLD = "Redis is older than 6.2, so it cannot store shoppers' events"
 
 _REFUSALS = (exceptions.AuthenticationError, exceptions.AuthorizationError)
 _PASSING = (
@@ -49,9 +52,21 @@ def connected(url: str) -> Iterator[Redis]:
         with connect(url, timeout=10) as client:
             yield client
     except (RedisError, RedisClusterException) as error:
-        cause = str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
         failure = TryAgain if may_pass(error) else UserError
-        raise failure(f"Redis at {without_secrets(url)} failed: {cause}") from None
+        raise failure(f"Redis at {without_secrets(url)} failed: {cause_of(error)}") from None
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
+
+
+def is_too_old(redis: Redis) -> bool:
+    """Tries a command that came with 6.2, since a read-only user may not ask for the version."""
+    try:
+        redis.zmscore(keys.NOTHING, [""])
+    except exceptions.ResponseError as error:
+        return "unknown command" in str(error).lower()
+    return False
 
 
 def may_pass(error: Exception) -> bool:

@@ -5,12 +5,13 @@ from urllib.parse import quote, unquote
 # One hash tag, so that whatever is written together lives in one Cluster slot.
 _PREFIX = "{understudy}:1"
 
-# A hash from `head(...)` to the live version's id, and from RECORDS_HEAD to a token that changes
-# with every record. Reading it is all that a poll costs while nothing changes.
+# A hash from `head(...)` to the live version's id and its time, and from RECORDS_HEAD to a token
+# that changes with every record. While it stays the same, a poll reads nothing else.
 HEADS = f"{_PREFIX}:heads"
 RECORDS_HEAD = "records"
 RECORDS = f"{_PREFIX}:records"
 CHANGES = f"{_PREFIX}:records:changes"  # Which fields each change of that token wrote.
+NOTHING = f"{_PREFIX}:nothing"  # Never written.
 USER_KEY = f"{_PREFIX}:user-key"  # The fingerprint of the key behind the stored pseudonyms.
 PURCHASES = f"{_PREFIX}:events:purchases"
 VIEWS = f"{_PREFIX}:events:views"

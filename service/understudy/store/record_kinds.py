@@ -38,7 +38,7 @@ class Block(Record, frozen=True, kw_only=True):
         return self.product_id
 
     def succeeding(self, older: Self) -> Self:
-        if self.lifted or older.lifted:
+        if self.lifted or older.lifted or self.follows > older.at:
             return self
         return replace(self, served_as=older.served_as | self.served_as)
 

@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
 from understudy.store.record_format import KINDS, Row, decode, encode, field_of, from_row, to_row
 from understudy.store.record_kinds import Block, Erasure, Record
+from understudy.store.stamps import just_after, redis_time
 
 _BATCH = 2000  # Fields in one command, so that Redis is never held up for long.
 _CHANGES_KEPT = 1000
@@ -64,14 +66,13 @@ def add(
         follows = [max((rival.at for rival in existing.rivals(r)), default=0) for r in new]
         if max(follows) > unless_after:
             return
-        # Redis's clock orders the records, so that operators' own clocks need not agree.
         now, token = redis_time(redis), read_token(transaction)
         stamped = (
             replace(record, by=by, at=max(now, just_after(latest)), follows=latest)
             for record, latest in zip(new, follows, strict=True)
         )
         transaction.multi()
-        put(transaction, token, existing.merge(stamped))
+        _put(transaction, token, existing.merge(stamped))
         if action:
             ids = [record.product_id for record in new if isinstance(record, Block)]
             history.note(transaction, new[0].store, action, ids=ids, note=new[0].note)
@@ -80,7 +81,29 @@ def add(
         redis.transaction(write, keys.HEADS)
 
 
-def put(transaction: Pipeline, token: str, records: Sequence[Record]) -> None:
+def put_back(redis: Redis, token: str, lost: Sequence[Record]) -> int:
+    """Returns how many were written. If `token` has changed, decisions wait for a fresh look."""
+
+    def merge(transaction: Pipeline, batch: list[Record], only_at: str | None) -> Any:
+        current = read_token(transaction)
+        if only_at not in (None, current):
+            return 0
+        changed = Ledger(fetch(transaction, map(field_of, batch))).merge(batch)
+        transaction.multi()
+        if changed:
+            _put(transaction, current, changed)
+        return len(changed)
+
+    def write(batch: list[Record], only_at: str | None = None) -> int:
+        work = partial(merge, batch=batch, only_at=only_at)
+        return cast(int, redis.transaction(work, keys.HEADS, value_from_callable=True))
+
+    decisions = [record for record in lost if not isinstance(record, Erasure)]
+    erasures = (record for record in lost if isinstance(record, Erasure))
+    return (write(decisions, token) if decisions else 0) + sum(map(write, _batches(erasures)))
+
+
+def _put(transaction: Pipeline, token: str, records: Sequence[Record]) -> None:
     """The transaction must have watched HEADS since it read `token`."""
     stored = {field_of(record): encode(record) for record in records}
     after = secrets.token_hex(8)
@@ -120,15 +143,6 @@ def scan(redis: Redis, *, with_erasures: bool = True) -> Iterator[Record]:
 def fetch(redis: Redis, fields: Iterable[str]) -> Iterator[Record]:
     for batch in _batches(fields):
         yield from _decoded(cast(list[bytes | None], redis.hmget(keys.RECORDS, batch)))
-
-
-def redis_time(redis: Redis) -> float:
-    seconds, microseconds = redis.time()
-    return seconds + microseconds / 1e6
-
-
-def just_after(moment: float) -> float:
-    return max(moment + 1e-6, math.nextafter(moment, math.inf))
 
 
 def _decoded(values: Iterable[bytes | None]) -> Iterator[Record]:

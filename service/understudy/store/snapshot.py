@@ -1,15 +1,15 @@
 """All that is known of the stores at one moment. It never changes, so readers need no lock."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.filters import Rule
 from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
 from understudy.store.lists import Lists
-from understudy.store.record_format import Row
+from understudy.store.record_format import Row, to_row
 from understudy.store.record_kinds import Holdout, Promotion, Refresh, Switch
 from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import Assortment
@@ -43,7 +43,7 @@ class Shop:
             return False
         if (assortment := self.assortment) is None:
             return True
-        return product_id in assortment.on_sale and (
+        return assortment.is_on_sale(product_id) and (
             not conditions
             or all(rule.holds(rule.fact(assortment, product_id), v) for rule, v in conditions)
         )
@@ -90,3 +90,45 @@ def build_shop(
         promotions=tuple(promotion for promotion in promotions if not promotion.withdrawn),
         refresh_refused=bool(refresh and refresh.refused),
     )
+
+
+class Content(NamedTuple):
+    lists: Lists | None = None
+    assortment: Assortment | None = None
+
+
+class SnapshotBuilder:
+    """Builds anew only what has changed, so that readers keep what they made of the rest."""
+
+    def __init__(self) -> None:
+        self._snapshot = Snapshot(knows_floor=False)
+        self._decided: dict[str, tuple[int, ConfiguredFloor]] = {}  # What each shop was built from.
+
+    def build(
+        self,
+        contents: Mapping[str, Content],
+        ledger: Ledger,
+        configured: ConfiguredFloor,
+        *,
+        knows_floor: bool,
+    ) -> Snapshot:
+        changed = {}
+        for store in {ALL_STORES, *contents, *ledger.stores()}:
+            lists, assortment = contents.get(store, Content())
+            old, decided = self._snapshot.shop(store), (ledger.revision(store), configured)
+            if self._decided.get(store) != decided or not _same_ids(old.assortment, assortment):
+                new = build_shop(store, lists, assortment, ledger, configured)
+                same_blocks = new.blocked == old.blocked
+                changed[store] = replace(new, blocked=old.blocked) if same_blocks else new
+                self._decided[store] = decided
+            elif old.lists is not lists or old.assortment is not assortment:
+                changed[store] = replace(old, lists=lists, assortment=assortment)
+        if changed or knows_floor != self._snapshot.knows_floor:
+            rows = list(map(to_row, ledger.decisions()))
+            self._snapshot = Snapshot({**self._snapshot.shops, **changed}, rows, knows_floor)
+        return self._snapshot
+
+
+def _same_ids(one: Assortment | None, other: Assortment | None) -> bool:
+    """True across a change of stock."""
+    return one is other or bool(one and other and one.facts is other.facts)

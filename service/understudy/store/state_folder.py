@@ -1,111 +1,125 @@
 """A server's last good copy on disk, so that it can start while Redis is down."""
 
-import gzip
-import os
-import zlib
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from understudy.store.ledger import Ledger
-from understudy.store.record_format import Row, from_row, to_row
+from understudy.store.heads import Head, Place
+from understudy.store.record_files import RecordFiles
 from understudy.store.record_kinds import Record
-from understudy.store.versions import SERVED, Corrupt, Version
-from understudy_models.files import file_name, write_whole
+from understudy.store.versions import SERVED, Corrupt, Release, Version
+from understudy_models.files import file_name, signature, write_whole
 
-_SPARE_BYTES = 2**18  # Room for about 10,000 records.
+
+class Saved(NamedTuple):
+    """What was read from the folder, and what went wrong there."""
+
+    records: list[Record]
+    releases: dict[Place, Release]
+    problems: list[str]
+    has_floor: bool = False  # Whether these are all the blocks and erasures that a server knew.
 
 
 class StateFolder:
-    """Several processes may share one: each write is atomic, and records are merged."""
+    """Several processes may share one: each write is atomic, and the later content stays."""
 
     def __init__(self, root: Path) -> None:
-        self._folder = root / "copy-v1"  # The number is the version of the format.
-        self._records = self._folder / "records.json.gz"
-        # Space claimed in advance, so that a full disk cannot make a restart forget a block.
-        self._spare = self._folder / "records.spare"
-        self._checked: dict[Path, tuple[object, object]] = {}
+        self._folder = root / "copy-v2"  # The number is the version of the format.
+        self._format_1 = root / "copy-v1"
+        self._records = RecordFiles(self._folder)
+        self._on_disk: dict[Path, tuple[object, Head]] = {}  # Each file's signature and head.
+        self._has_migrated = False
 
-    def load(self) -> tuple[list[Record], list[Version], list[str]]:
-        """Records, versions and problems. Lists never come without the floor that filters them."""
-        stores = sorted({path.parent for path in self._folder.glob("*/*.zip")})
+    def load(self) -> Saved:
+        """Lists never come without the floor that filters them."""
+        saved = _load(self._folder, self._records, with_settled=True)
+        if not self._format_1.is_dir():
+            return saved
+        # That format saved an empty copy even if it had never reached Redis.
+        old = _load(self._format_1, RecordFiles(self._format_1), with_settled=False)
+        self._records.add(old.records)
+        self._has_migrated = True
+        return Saved(
+            saved.records + old.records,
+            old.releases | saved.releases,
+            saved.problems + old.problems,
+            saved.has_floor or (old.has_floor and bool(old.records or old.releases)),
+        )
+
+    def exchange(self, changes: Iterable[Record], releases: Mapping[Place, Release]) -> Saved:
+        """Saves what is given, and returns whatever later things other processes have saved.
+
+        Cheap when nothing changed. Mends what was damaged, or could not be written before.
+        """
+        self._records.add(changes)
+        news = Saved(self._records.news(), {}, [])
         try:
-            records = _read_records(self._records) if stores or self._records.exists() else []
-        except Corrupt as error:
-            return [], [], [str(error)]
-        with suppress(Corrupt):  # It holds only zeros until it is needed.
-            records = list(Ledger(records + _read_records(self._spare)))
-        versions, problems = [], []
-        for store in stores:
-            try:
-                found = [Version.unpack(path.read_bytes()) for path in store.glob("*.zip")]
-                for version in found:
-                    version.part(SERVED)
-                versions += found
-            except (Corrupt, OSError) as error:
-                problems.append(f"{store}: {error}")
-        return records, versions, problems
-
-    def records_from_others(self) -> list[Record]:
-        """What another process has written since this one last looked."""
-        if self._checked.get(self._records, (None, None))[1] == _signature(self._records):
-            return []
-        try:
-            return _read_records(self._records)
-        except Corrupt:
-            return []
-
-    def save(self, records: list[Record], versions: Iterable[Version]) -> None:
-        """Cheap when nothing changed; mends whatever was damaged or could not be written before."""
-        if not self._holds(self._records, records):
-            self._save_records(records)
-        for version in sorted(versions, key=lambda version: version.manifest.kind):
-            manifest = version.manifest
-            path = self._folder / file_name(manifest.store) / f"{manifest.kind}.zip"
-            if not self._holds(path, manifest.id):
-                self._write(path, manifest.id, version.archive)
+            self._records.save()
+            for place, release in sorted(releases.items()):  # Catalogues before lists.
+                if later := self._exchange_release(place, release):
+                    news.releases[place] = later
+            if self._has_migrated:
+                shutil.rmtree(self._format_1, ignore_errors=True)
+                self._has_migrated = False
+        except OSError as error:
+            news.problems.append(str(error))
+        return news
 
     def drop_versions(self) -> None:
-        for archive in self._folder.glob("*/*.zip"):
-            archive.unlink()
+        for folder in (self._folder, self._format_1):
+            for store in [path for path in folder.glob("*") if path.is_dir()]:
+                shutil.rmtree(store)
 
-    def _save_records(self, records: list[Record]) -> None:
-        content = gzip.compress(msgspec.json.encode(list(map(to_row, records))), mtime=0)
-        try:
-            self._write(self._records, records, content)
-        except OSError:
-            with suppress(OSError), self._spare.open("r+b") as spare:
-                padded = content.ljust(_SPARE_BYTES, b"\0")  # gzip ignores trailing zeros.
-                if spare.read() != padded:
-                    os.pwrite(spare.fileno(), padded, 0)
-                    os.fsync(spare)
-            raise
-        if not self._spare.exists():
-            with suppress(OSError):
-                write_whole(self._spare, bytes(_SPARE_BYTES))
-
-    def _holds(self, path: Path, identity: object) -> bool:
-        return self._checked.get(path) == (identity, _signature(path))
-
-    def _write(self, path: Path, identity: object, content: bytes) -> None:
-        if not path.is_file() or path.read_bytes() != content:
-            write_whole(path, content)
-        self._checked[path] = (identity, _signature(path))
-
-
-def _read_records(path: Path) -> list[Record]:
-    try:
-        rows = msgspec.json.decode(gzip.decompress(path.read_bytes()), type=list[Row])
-        return list(map(from_row, rows))
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise Corrupt(f"{path} is damaged: {error}") from None
-
-
-def _signature(path: Path) -> object:
-    try:
-        status = path.stat()
-    except OSError:
+    def _exchange_release(self, place: Place, release: Release) -> Release | None:
+        kind, store = place
+        path = self._folder / file_name(store) / f"{kind}.zip"
+        current = signature(path)
+        if self._on_disk.get(path) == (current, release.head):
+            return None
+        with suppress(Corrupt, OSError):
+            found = _read_release(path)
+            if found.head.is_after(release.head):
+                found.version.part(SERVED)
+                return found
+            if found == release:
+                self._on_disk[path] = current, release.head
+                return None
+        # Zip tools skip a line in front of an archive.
+        write_whole(path, msgspec.json.encode(release.head) + b"\n" + release.version.archive)
         return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _load(folder: Path, record_files: RecordFiles, *, with_settled: bool) -> Saved:
+    stores = sorted({path.parent for path in folder.glob("*/*.zip")})
+    if not (stores or record_files.exist):
+        return Saved([], {}, [])
+    try:
+        saved = Saved(record_files.load(with_settled=with_settled), {}, [], has_floor=True)
+    except Corrupt as error:
+        return Saved(record_files.recent, {}, [str(error)])
+    for store in stores:
+        try:
+            found = [_read_release(path) for path in store.glob("*.zip")]
+            for release in found:
+                release.version.part(SERVED)
+            saved.releases.update({release.version.place: release for release in found})
+        except (Corrupt, OSError) as error:
+            saved.problems.append(f"{store}: {error}")
+    return saved
+
+
+def _read_release(path: Path) -> Release:
+    content = path.read_bytes()
+    if not content.startswith(b"{"):  # Format 1 kept the archive alone.
+        version = Version.unpack(content)
+        return Release(Head.implied_by(version.manifest.id), version)
+    first_line, _, archive = content.partition(b"\n")
+    version = Version.unpack(archive)
+    with suppress(ValueError):
+        if (head := msgspec.json.decode(first_line, type=Head)).version == version.manifest.id:
+            return Release(head, version)
+    raise Corrupt(f"{path} is damaged")

@@ -12,7 +12,9 @@ import msgspec
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.store import history, keys
+from understudy.store import heads, history, keys
+from understudy.store.heads import Head, Place
+from understudy.store.stamps import just_after, redis_time
 from understudy_models.errors import TryAgain, UserError
 
 LISTS = "lists"
@@ -20,6 +22,7 @@ CATALOG = "catalog"
 VERSIONS_KEPT = {LISTS: 10, CATALOG: 3}
 SERVED = "served.jsonl"  # The part that servers load. Jobs may add parts of their own.
 FORMAT = 1
+_PIECE_BYTES = 2**20  # A client's timeout covers the sending of one whole piece.
 
 
 class Corrupt(UserError):
@@ -78,6 +81,18 @@ class Version:
     def part(self, name: str) -> bytes:
         return _read(self.archive, name)
 
+    @property
+    def place(self) -> Place:
+        return self.manifest.kind, self.manifest.store
+
+
+@dataclass(frozen=True)
+class Release:
+    """A version, as it was made live."""
+
+    head: Head
+    version: Version
+
 
 def live_id(redis: Redis, kind: str, store: str) -> str | None:
     found = cast(bytes | None, redis.hget(keys.HEADS, keys.head(kind, store)))
@@ -106,7 +121,7 @@ def kept_ids(redis: Redis, kind: str, store: str) -> list[str]:
     return [version_id.decode() for version_id in found]
 
 
-def publish(redis: Redis, versions: Sequence[Version], action: str = "publish") -> None:
+def publish(redis: Redis, versions: Sequence[Version]) -> None:
     """Makes all of them live or none, provided that each one's `previous` is still live."""
 
     def switch(transaction: Pipeline) -> None:
@@ -117,10 +132,13 @@ def publish(redis: Redis, versions: Sequence[Version], action: str = "publish") 
                     "this one published nothing; run it again"
                 )
         kept = [kept_ids(transaction, v.manifest.kind, v.manifest.store) for v in versions]
+        current, now = heads.read_all(transaction), redis_time(redis)
         transaction.multi()
         for version, older in zip(versions, kept, strict=True):
+            before, about = heads.head_in(current, *version.place), version.manifest.about
+            head = _next_head(version, before, now, forced=bool(about.get("forced")))
             _store(transaction, version, older)
-            _switch_to(transaction, version.manifest, action)
+            _switch_to(transaction, version.manifest, head, "publish")
 
     redis.transaction(switch, keys.HEADS)
 
@@ -140,11 +158,41 @@ def roll_back(redis: Redis, kind: str, store: str, to: str | None = None) -> Ver
             )
         target = fetch(transaction, kind, store, wanted)
         target.part(SERVED)  # A damaged version must not become live.
+        head = _next_head(target, heads.read(transaction, kind, store), redis_time(redis), True)
         transaction.multi()
-        _switch_to(transaction, target.manifest, "rollback")
+        _switch_to(transaction, target.manifest, head, "rollback")
         return target
 
     return cast(Version, redis.transaction(switch, keys.HEADS, value_from_callable=True))
+
+
+def put_back(redis: Redis, release: Release, expected: Head | None) -> bool:
+    """Makes a copy's release live, provided that Redis still has the head that it outranks."""
+    version = release.version
+
+    def switch(transaction: Pipeline) -> Any:
+        if heads.read(transaction, *version.place) != expected:
+            return False
+        older = kept_ids(transaction, *version.place)
+        transaction.multi()
+        _store(transaction, version, older)
+        if expected and expected.version == release.head.version:
+            heads.write(transaction, *version.place, release.head)
+        else:
+            _switch_to(transaction, version.manifest, release.head, "restore")
+        return True
+
+    return cast(bool, redis.transaction(switch, keys.HEADS, value_from_callable=True))
+
+
+def _next_head(version: Version, before: Head | None, now: float, forced: bool) -> Head:
+    follows = before.at if before else 0
+    at = max(now, just_after(follows))
+    if forced:
+        return Head(version.manifest.id, at, follows, forced=True)
+    # A job also has nothing to compare with when the live version is damaged, and says so.
+    compared = before and not version.manifest.about.get("unchecked")
+    return Head(version.manifest.id, at, follows, before.founded if before and compared else at)
 
 
 def _store(transaction: Pipeline, version: Version, older: list[str]) -> None:
@@ -152,15 +200,18 @@ def _store(transaction: Pipeline, version: Version, older: list[str]) -> None:
     # The version that this one replaces is kept whatever its age, so that a rollback works.
     others = sorted((i for i in older if i != new.id), key=lambda i: i != new.previous)
     ids, limit = [new.id, *others], VERSIONS_KEPT[new.kind]
-    transaction.set(keys.version(new.kind, new.store, new.id), version.archive)
+    key = keys.version(new.kind, new.store, new.id)
+    transaction.delete(key)
+    for start in range(0, len(version.archive), _PIECE_BYTES):
+        transaction.append(key, version.archive[start : start + _PIECE_BYTES])
     for expired in ids[limit:]:
         transaction.delete(keys.version(new.kind, new.store, expired))
     transaction.delete(keys.kept_versions(new.kind, new.store))
     transaction.rpush(keys.kept_versions(new.kind, new.store), *ids[:limit])
 
 
-def _switch_to(transaction: Pipeline, target: Manifest, action: str) -> None:
-    transaction.hset(keys.HEADS, keys.head(target.kind, target.store), target.id)
+def _switch_to(transaction: Pipeline, target: Manifest, head: Head, action: str) -> None:
+    heads.write(transaction, target.kind, target.store, head)
     history.note(
         transaction, target.store, action, kind=target.kind, version=target.id, about=target.about
     )

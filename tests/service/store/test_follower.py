@@ -4,44 +4,12 @@ from dataclasses import replace
 import pytest
 
 from tests.support.core import CATALOG, Clock
+from tests.support.following import block, ranking, shop
 from tests.support.gateway import publish
 from understudy.jobs import blocking, restore
 from understudy.store import keys, records, versions
-from understudy.store.connection import on_first_use
-from understudy.store.follower import Follower
 from understudy.store.history import ALL_STORES
-from understudy.store.record_kinds import Block, Switch
-from understudy.store.state_folder import StateFolder
-
-
-@pytest.fixture
-def redis(redis_server):
-    return redis_server.client
-
-
-@pytest.fixture
-def start(redis_server, tmp_path):
-    def start(clock=None):
-        client = on_first_use(redis_server.url, 5)
-        follower = Follower(client, StateFolder(tmp_path / "state"), now=clock or Clock())
-        follower.poll()
-        return follower
-
-    return start
-
-
-def shop(follower, store="default"):
-    follower.poll()
-    return follower.snapshot.shop(store)
-
-
-def ranking(follower, store="default"):
-    lists = shop(follower, store).lists
-    return lists and lists.bestsellers[""]
-
-
-def block(redis, *ids, store="default", lifted=False):
-    records.add(redis, *(Block(store=store, product_id=i, lifted=lifted) for i in ids))
+from understudy.store.record_kinds import Switch
 
 
 def test_stores_are_separate_whatever_their_names(redis, start):
@@ -60,9 +28,9 @@ def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, 
     follower = start()
     redis.flushall()
     assert ranking(follower) == ["A"]
-    publish(redis, ["B"])
+    publish(redis, ["B", "A"])
     block(redis, "B")
-    assert ranking(follower) == ["B"]
+    assert ranking(follower) == ["B", "A"]
     assert (shop(follower).blocked, shop(follower).switched_off) == ({"A", "B"}, True)
     block(redis, "A", lifted=True)
     assert shop(follower).blocked == {"B"}
@@ -117,7 +85,9 @@ def test_lists_are_not_served_without_their_catalogue(redis, start):
     assert ranking(follower) is None and "release" in follower.problems
 
 
-@pytest.mark.parametrize("name", ["records.json.gz", "catalog.zip", "lists.zip"])
+@pytest.mark.parametrize(
+    "name", ["records.json.gz", "erasures.json.gz", "catalog.zip", "lists.zip"]
+)
 def test_a_damaged_copy_is_not_served(redis_server, redis, start, tmp_path, name):
     publish(redis, ["A"])
     publish(redis, CATALOG)
@@ -143,12 +113,13 @@ def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp
     block(redis, "A", "B")
     start()
     redis.flushall()
-    publish(redis, ["new"], "eu")
+    publish(redis, ["new", "old"], "eu")
     block(redis, "B", lifted=True)
     restore.restore(redis, tmp_path / "state")
     shutil.rmtree(tmp_path / "state")
     fresh = start()
-    assert (ranking(fresh), ranking(fresh, "eu"), shop(fresh).blocked) == (["A"], ["new"], {"A"})
+    assert (ranking(fresh), ranking(fresh, "eu")) == (["A"], ["new", "old"])
+    assert shop(fresh).blocked == {"A"}
 
 
 def test_blocking_points_out_what_the_operator_might_miss(redis):

@@ -58,7 +58,7 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
     try:
         with connect(url, _TIMEOUT) as redis:
             redis.ping()
-            follower = Follower(lambda: redis, None)
+            follower = Follower(lambda: redis, None, with_erasures=False)
             follower.poll()
             if REDIS in follower.problems:
                 return RedisView(shown, follower.problems[REDIS])

@@ -1,0 +1,96 @@
+"""What a poll does besides reading Redis. Each has a thread, so that none can hold up a block."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from redis import Redis
+
+from understudy.store.configured import ConfiguredFloor
+from understudy.store.connection import REDIS_ERRORS, cause_of
+from understudy.store.copy import Copy
+from understudy.store.errand import Errand
+from understudy.store.losses import Losses
+from understudy.store.state_folder import Saved, StateFolder
+from understudy.store.versions import Corrupt
+from understudy_models.errors import UserError
+
+_HUNG_SECONDS = 4
+_RETRY_PUT_BACK_SECONDS = 2
+_TELL_OF_PUT_BACK_SECONDS = 5
+
+
+class ConfigReader:
+    def __init__(
+        self, read: Callable[[], ConfiguredFloor], now: Callable[[], float], patience: float
+    ) -> None:
+        self._read, self._patience, self._errand = read, patience, Errand[ConfiguredFloor](now)
+        self.floor = self._last_read = read()
+        self.problem = ""
+
+    def poll(self) -> None:
+        if self._errand.idle:
+            self._errand.start(self._read, self._patience)
+        try:
+            if read := self._errand.collect():
+                # Lifting takes two readings, since a file that is being saved is briefly empty.
+                self.floor, self._last_read, self.problem = read | self._last_read, read, ""
+        except UserError as error:
+            self.problem = str(error)
+        if self._errand.seconds_running > _HUNG_SECONDS:
+            self.problem = "the --config file's disk does not answer"
+
+
+class FolderKeeper:
+    def __init__(
+        self, folder: StateFolder, copy: Copy, now: Callable[[], float], patience: float
+    ) -> None:
+        self._folder, self._copy, self._patience = folder, copy, patience
+        self._errand = Errand[Saved](now)
+        self.problem = ""
+        copy.unsaved = []
+        self._errand.start(folder.load, max(patience, _HUNG_SECONDS))
+        self._collect()
+
+    def poll(self) -> None:
+        copy = self._copy
+        # A copy saved before the floor is known would pass for one that knows it.
+        if self._errand.idle and copy.knows_floor:
+            changes, copy.unsaved = copy.unsaved or [], []
+            exchange = partial(self._folder.exchange, changes, copy.releases())
+            self._errand.start(exchange, self._patience)
+        self._collect()
+
+    def _collect(self) -> None:
+        try:
+            if saved := self._errand.collect():
+                self.problem = "; ".join(saved.problems)
+                self._copy.learn(saved)
+        except (Corrupt, OSError) as error:
+            self.problem = str(error)
+        if self._errand.seconds_running > _HUNG_SECONDS:
+            self.problem = "the disk of --state-dir does not answer, so changes are not saved"
+
+
+class Mender:
+    """Puts back what Redis has lost, so that new replicas and jobs see it too."""
+
+    def __init__(self, redis: Callable[[], Redis], now: Callable[[], float]) -> None:
+        self._redis, self._now, self._errand = redis, now, Errand[bool](now)
+        self._failed_at = self._wrote_at = -math.inf
+        self.failure = ""
+
+    @property
+    def wrote_lately(self) -> bool:
+        return self._now() - self._wrote_at < _TELL_OF_PUT_BACK_SECONDS
+
+    def poll(self, losses: Losses) -> None:
+        try:
+            if self._errand.collect():
+                self._wrote_at = self._now()
+        except REDIS_ERRORS as error:
+            self.failure, self._failed_at = cause_of(error), self._now()
+        if not losses:
+            self.failure = ""
+        elif self._errand.idle and self._now() - self._failed_at >= _RETRY_PUT_BACK_SECONDS:
+            self._errand.start(partial(losses.put_back, self._redis()), patience=0)

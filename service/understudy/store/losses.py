@@ -1,0 +1,57 @@
+"""What a copy holds and Redis lacks, and putting it back."""
+
+from dataclasses import dataclass
+
+from redis import Redis
+
+from understudy.store import history, records, versions
+from understudy.store.heads import Head
+from understudy.store.history import ALL_STORES
+from understudy.store.record_kinds import Record, Refresh
+from understudy.store.versions import Release
+
+
+@dataclass(frozen=True)
+class LostRelease:
+    release: Release
+    in_redis: Head | None
+
+    @property
+    def refusal(self) -> str:
+        """Why the release in Redis is not served, if it is the newer of the two."""
+        head = self.release.head
+        return head.overrules if self.in_redis and self.in_redis.at == head.follows else ""
+
+    @property
+    def only_its_time(self) -> bool:
+        return bool(self.in_redis and self.in_redis.version == self.release.head.version)
+
+
+@dataclass(frozen=True)
+class Losses:
+    token: str  # That of the records which were compared.
+    records: list[Record]
+    releases: list[LostRelease]  # Catalogues before lists.
+
+    def __bool__(self) -> bool:
+        return bool(self.records or self.releases)
+
+    @property
+    def matter(self) -> bool:
+        """Whether a new replica would serve something older than this copy."""
+        older = (not (lost.only_its_time or lost.refusal) for lost in self.releases)
+        return bool(self.records) or any(older)
+
+    def put_back(self, redis: Redis) -> bool:
+        """Leaves out what changed in Redis since the comparison. Returns whether it wrote any."""
+        written = records.put_back(redis, self.token, self.records)
+        if written:
+            history.note(redis, ALL_STORES, "restore", ids=[], note=f"{written:,} lost records")
+        # Filters go first, so that a replica which starts meanwhile never has lists without them.
+        for lost in self.releases:
+            if versions.put_back(redis, lost.release, lost.in_redis):
+                written += not lost.only_its_time
+                if lost.refusal:  # Its job has reported success, so this is how anyone learns.
+                    store = lost.release.version.manifest.store
+                    records.add(redis, Refresh(store=store, refused=True, note=lost.refusal))
+        return bool(written)

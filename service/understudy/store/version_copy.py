@@ -1,0 +1,140 @@
+"""A server's copy of each store's live versions. Only a person's rollback takes it back in time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from msgspec import structs
+from redis import Redis
+
+from understudy.store import release_check, versions
+from understudy.store.heads import Head, Heads, Place, head_in
+from understudy.store.lists import Lists
+from understudy.store.stamps import just_after, later_despite_stamps
+from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Release
+from understudy_models.assortment import Assortment
+from understudy_models.pacing import GiveWay
+
+_RETRY_CORRUPT_SECONDS = 5
+# Releases that have stood this long are trusted above a copy from before them.
+_ESTABLISHED_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Held:
+    release: Release
+    content: Any  # Lists or Assortment
+
+    def under(self, head: Head) -> "Held":
+        return replace(self, release=Release(head, self.release.version))
+
+
+class VersionCopy:
+    def __init__(self, now: Callable[[], float], clock: Callable[[], float]) -> None:
+        self.held: dict[Place, Held] = {}
+        self.behind: dict[Place, Head | None] = {}  # What Redis has, where this copy is later.
+        self._now, self._clock = now, clock
+        self._corrupt: dict[str, tuple[float, str]] = {}  # By version id: when found, and what.
+
+    @property
+    def damage(self) -> list[str]:
+        return [what for _, what in self._corrupt.values()]
+
+    def learn(self, saved: Mapping[Place, Release]) -> None:
+        """Takes releases from the state folder, where they are later than what is held."""
+        for place, release in sorted(saved.items()):
+            held = self.held.get(place)
+            if held is None or release.head.is_after(held.release.head):
+                same = held and held.release.head.version == release.head.version
+                self.held[place] = held.under(release.head) if held and same else _decode(release)
+
+    def poll(self, redis: Redis, heads: Heads) -> None:
+        self._corrupt = {
+            version_id: (found, what)
+            for version_id, (found, what) in self._corrupt.items()
+            if version_id in heads.values() and self._now() - found < _RETRY_CORRUPT_SECONDS
+        }
+        behind = {}
+        places = {place for place in heads if place[0] in (CATALOG, LISTS)} | self.held.keys()
+        for place in sorted(places):  # CATALOG sorts before LISTS.
+            kind, store = place
+            # Lists hold products that are out of stock, so they wait for their catalogue.
+            unfiltered = (CATALOG, store) in heads and (CATALOG, store) not in self.held
+            theirs = head_in(heads, kind, store)
+            waits = kind == LISTS and unfiltered
+            if theirs and theirs.version not in self._corrupt and not waits:
+                try:
+                    self._consider(redis, place, theirs)
+                except Corrupt as error:
+                    self._corrupt[theirs.version] = (self._now(), f"store {store!r}: {error}")
+            held = self.held.get(place)
+            if held and (theirs is None or self._outranks(held.release.head, theirs)):
+                behind[place] = theirs
+        self.behind = behind
+
+    def _outranks(self, mine: Head, theirs: Head) -> bool:
+        return mine.is_after(theirs) and not later_despite_stamps(theirs, mine, self._clock())
+
+    def _consider(self, redis: Redis, place: Place, theirs: Head) -> None:
+        held = self.held.get(place)
+        if held is None:
+            self.held[place] = _fetch(redis, place, theirs)
+            return
+        mine = held.release.head
+        if theirs == mine:
+            return
+        by_hand = _moved_without_a_time(redis, place, theirs, mine)
+        if self._outranks(mine, theirs) and not by_hand:
+            return
+        head = theirs if theirs.is_after(mine) else _placed_after(mine, theirs, theirs)
+        if theirs.version == mine.version:
+            self.held[place] = held.under(head)
+            return
+        new = _fetch(redis, place, head)
+        if not by_hand and _made_unaware(theirs, mine) and (findings := _findings(new, held)):
+            why = (
+                f"version {theirs.version} of the {place[0]} was made while Redis had lost the "
+                f"live one, and is not served: {'; '.join(findings)}"
+            )
+            kept = _placed_after(head, theirs, structs.replace(mine, overrules=why))
+            new = held.under(kept)
+        self.held[place] = new
+
+
+def _placed_after(latest: Head, theirs: Head, head: Head) -> Head:
+    return structs.replace(head, at=just_after(latest.at), follows=theirs.at, implied=False)
+
+
+def _moved_without_a_time(redis: Redis, place: Place, theirs: Head, mine: Head) -> bool:
+    """An earlier release's commands stamp no head. If Redis still has mine, nothing was lost."""
+    unclear = theirs.implied and theirs.version != mine.version
+    if not unclear or mine.forced or mine.overrules:
+        return False
+    return mine.version in versions.kept_ids(redis, *place)
+
+
+def _made_unaware(theirs: Head, mine: Head) -> bool:
+    """Whether no guard has compared it with mine, or with anything that came of mine."""
+    if theirs.forced:
+        return False
+    lately_founded = theirs.at - theirs.founded < _ESTABLISHED_SECONDS
+    return theirs.follows < mine.at or (theirs.founded > mine.founded and lately_founded)
+
+
+def _findings(new: Held, held: Held) -> list[str]:
+    new_manifest, held_manifest = new.release.version.manifest, held.release.version.manifest
+    return release_check.findings(new_manifest, new.content, held_manifest, held.content)
+
+
+def _fetch(redis: Redis, place: Place, head: Head) -> Held:
+    return _decode(Release(head, versions.fetch(redis, *place, head.version)))
+
+
+def _decode(release: Release) -> Held:
+    version = release.version
+    try:
+        if version.manifest.kind == LISTS:
+            return Held(release, Lists.decode(version.part(SERVED)))
+        return Held(release, Assortment.decode(version.part(SERVED), GiveWay()))
+    except (ValueError, KeyError, TypeError) as error:
+        raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None

@@ -1,0 +1,28 @@
+"""A follower, polled by hand."""
+
+from tests.support.processes import eventually
+from understudy.store import records
+from understudy.store.record_kinds import Block
+
+
+def shop(follower, store="default"):
+    follower.poll()
+    return follower.snapshot.shop(store)
+
+
+def ranking(follower, store="default"):
+    lists = shop(follower, store).lists
+    return lists and lists.bestsellers[""]
+
+
+def problems(follower):
+    follower.poll()
+    return set(follower.problems)
+
+
+def has_put_back(follower):
+    return eventually(lambda: problems(follower) == {"redis_refilled"})
+
+
+def block(redis, *ids, store="default", lifted=False):
+    records.add(redis, *(Block(store=store, product_id=i, lifted=lifted) for i in ids))
