@@ -9,7 +9,6 @@ from understudy.store.filters import Rule
 from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
 from understudy.store.lists import Lists
-from understudy.store.record_format import Row, to_row
 from understudy.store.record_kinds import Holdout, Promotion, Refresh, Switch
 from understudy.store.rollouts import Rollout, rollout_of
 from understudy_models.assortment import Assortment
@@ -57,7 +56,6 @@ class Shop:
 @dataclass(frozen=True)
 class Snapshot:
     shops: Mapping[str, Shop] = field(default_factory=lambda: {ALL_STORES: Shop()})
-    records: Sequence[Row] = ()
     # False until blocks and erasures were read once, from Redis or from a copy.
     knows_floor: bool = True
 
@@ -124,8 +122,7 @@ class SnapshotBuilder:
             elif old.lists is not lists or old.assortment is not assortment:
                 changed[store] = replace(old, lists=lists, assortment=assortment)
         if changed or knows_floor != self._snapshot.knows_floor:
-            rows = list(map(to_row, ledger.decisions()))
-            self._snapshot = Snapshot({**self._snapshot.shops, **changed}, rows, knows_floor)
+            self._snapshot = Snapshot({**self._snapshot.shops, **changed}, knows_floor)
         return self._snapshot
 
 

@@ -132,9 +132,8 @@ def _fetch(redis: Redis, place: Place, head: Head) -> Held:
 
 def _decode(release: Release) -> Held:
     version = release.version
+    decode = Lists.decode if version.manifest.kind == LISTS else Assortment.decode
     try:
-        if version.manifest.kind == LISTS:
-            return Held(release, Lists.decode(version.part(SERVED)))
-        return Held(release, Assortment.decode(version.part(SERVED), GiveWay()))
+        return Held(release, decode(version.part(SERVED), GiveWay()))
     except (ValueError, KeyError, TypeError) as error:
         raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None
