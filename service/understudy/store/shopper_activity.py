@@ -18,7 +18,6 @@ from understudy.store.shopper_streams import (
     LIFETIMES,
     SHARED_SPACE,
     START,
-    Entry,
     Stream,
     milliseconds,
     space_of,
@@ -50,7 +49,7 @@ class Activities:
         self,
         snapshot: Callable[[], Snapshot],
         pseudonyms: Pseudonyms,
-        on_sign_in: Callable[[Entry], None] = lambda claim: None,
+        on_sign_in: Callable[[str, int, int], None] = lambda store, shopper, visitor: None,
         most_bytes: int = MOST_BYTES,
         elapsed: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -85,15 +84,15 @@ class Activities:
         """The visitor's trails that hold something unclaimed."""
         found = (table.get((store, visitor)) for table in self._tables(store).values())
         if unclaimed := [trail for trail in found if trail and trail.has_unclaimed]:
-            self._on_sign_in(Entry(store, shopper, visitor, []))
+            self._on_sign_in(store, shopper, visitor)
         return unclaimed
 
     def poll(self, redis: Callable[[], Redis]) -> None:
         with suppress(*REDIS_ERRORS):  # The snapshot's follower reports them.
-            self._catch_up(redis())
+            self.catch_up(redis())
         self._expire()
 
-    def _catch_up(self, redis: Redis) -> None:
+    def catch_up(self, redis: Redis) -> None:
         with suppress(NoPermissionError):
             seconds, microseconds = redis.time()
             self._clock_offset = seconds + microseconds / 1e6 - self._elapsed()

@@ -66,6 +66,11 @@ def written_spaces(redis: Redis) -> set[str]:
     return {space.decode(errors="replace") for space in cast(set[bytes], redis.smembers(SPACES))}
 
 
+def list_spaces(redis: Redis, spaces: Collection[str]) -> None:
+    redis.sadd(SPACES, *spaces)
+    redis.expire(SPACES, LIFETIMES[BUYING])
+
+
 def streams_of(spaces: Collection[str]) -> list[Stream]:
     return [Stream(kind, space) for space in (None, *sorted(spaces)) for kind in KINDS]
 

@@ -25,14 +25,9 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
         return self.last_active > self.claimed_until
 
     def add(self, events: list[tuple[str, str]], at: int) -> None:
-        for kind, product in events:
-            times = (
-                self.bought
-                if kind == PURCHASE
-                else self.carted
-                if kind == CART_ADD
-                else self.viewed
-            )
+        by_type = {PURCHASE: self.bought, CART_ADD: self.carted}
+        for event_type, product in events:
+            times = by_type.get(event_type, self.viewed)
             times[product] = max(at, times.pop(product, 0))
         self.last_active = max(at, self.last_active)
 

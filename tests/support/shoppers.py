@@ -1,0 +1,72 @@
+"""A gateway's handling of events, in this process."""
+
+from collections import namedtuple
+from dataclasses import replace
+from unittest.mock import patch
+
+from understudy.cohorts import COHORTS
+from understudy.gateway import metrics
+from understudy.gateway.recorder import Recorder
+from understudy.gateway.request_ids import RequestIds
+from understudy.gateway.shopper_rights import ShopperRights
+from understudy.jobs import erasure
+from understudy.store import records
+from understudy.store.lists import Lists
+from understudy.store.shopper_events import Event
+from understudy.store.snapshot import Shop, Snapshot
+from understudy_models.pseudonyms import Pseudonyms
+
+Seen = namedtuple("Seen", "viewed cart bought")
+
+
+def view(product, event_id=""):
+    return Event("view", product, event_id=event_id)
+
+
+def cart_add(product):
+    return Event("cart_add", product)
+
+
+def purchase(product):
+    return Event("purchase", product)
+
+
+def click(product, request_id):
+    return Event("click", product, request_id)
+
+
+class Desk:
+    """Stores "a" and "b" are published."""
+
+    def __init__(self, redis):
+        self.redis, self.pseudonyms, self.snapshot = redis, Pseudonyms("key"), Snapshot()
+        for store in "ab":
+            self.set_shop(store)
+        self.recorder = Recorder(lambda: redis, lambda: self.snapshot, self.pseudonyms)
+        self.rights = ShopperRights(lambda: redis, self.pseudonyms, None)
+
+    def set_shop(self, store, **fields):
+        shops = {**self.snapshot.shops, store: Shop(Lists(0, {}), **fields)}
+        self.snapshot = replace(self.snapshot, shops=shops)
+
+    def record(self, *events, user="u", visitor="", store="a"):
+        return self.recorder.record(store, user, visitor, events)
+
+    def activity(self, user="u", visitor="", store="a"):
+        self.recorder.poll()
+        found = self.recorder.activities.of(store, user, visitor)
+        return Seen(list(found.viewed), list(found.cart), list(found.bought))
+
+    def forget(self, user="u"):
+        with patch.object(erasure, "_GATEWAYS_FOLLOW_WITHIN", 0):
+            removed = self.rights.forget("a", user)
+        forgotten = frozenset(records.read(self.redis).forgotten("a"))
+        self.set_shop("a", forgotten=forgotten, forgotten_under=self.pseudonyms.fingerprint)
+        return removed
+
+    def request_id(self):
+        return RequestIds(self.pseudonyms).issue(next(iter(COHORTS)))
+
+    def clicked_widgets(self):
+        counters = (metrics.of_store(store, self.snapshot.shop(store)) for store in "ab")
+        return sum(counter._value.get() for of in counters for counter in of.clicked.values())
