@@ -9,6 +9,7 @@ from tests.support.exports import AS_OF, EXPECTED, HEADER, PLAIN, SAMPLES, bough
 from tests.support.processes import UNDERSTUDY, eventually, understudy
 from understudy.jobs import guard
 from understudy.store import history, keys, records, versions
+from understudy.store.record_kinds import Refresh
 from understudy.store.versions import LISTS, Superseded
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import DAY
@@ -16,9 +17,8 @@ from understudy_models.exports.inputs import DAY
 USUAL = {name: 20 - n for n, name in enumerate("ABCDEFGHIJ")}
 
 
-def last_refresh(redis_server):
-    found = records.in_force(records.read(redis_server.client), records.REFRESH, "default")
-    return found[""].value
+def refused(redis_server):
+    return records.read(redis_server.client).latest(Refresh, "default").refused
 
 
 def everything(redis_server):
@@ -30,7 +30,7 @@ def test_a_refresh_is_published_and_can_be_repeated(commands, redis_server):
         report = commands.refresh(PLAIN, as_of="latest")
         assert (report["product_ids"], report["as_of"]) == (EXPECTED, "2026-03-15T00:00:00+00:00")
     assert commands.shown() == EXPECTED
-    assert last_refresh(redis_server) == records.PUBLISHED
+    assert not refused(redis_server)
 
 
 def test_a_person_sees_the_columns_and_every_line_but_no_customer(commands, redis_server):
@@ -71,7 +71,7 @@ def test_the_guard_refuses_until_approved(
     live = commands.refresh(orders(USUAL))["version"]
     with pytest.raises(UserError, match=f"(?s){seen}.*Still live: version {live}.*--approve"):
         commands.refresh(path := orders(buyers, when), as_of=as_of)
-    assert (commands.shown(), last_refresh(redis_server)) == (list(USUAL), records.REFUSED)
+    assert (commands.shown(), refused(redis_server)) == (list(USUAL), True)
     assert commands.refresh(path, "--approve", as_of=as_of)["published"]
     assert seen in commands.run("bestsellers", "history").stdout
 
@@ -104,7 +104,7 @@ def test_no_rows_leave_the_old_list_and_exit_non_zero(commands, redis_server, fi
     arguments = [file(*rows), "--approve", "--redis-url", redis_server.url]
     done = understudy("bestsellers", "refresh", *arguments, check=False)
     assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert (commands.shown(), last_refresh(redis_server)) == (EXPECTED, records.REFUSED)
+    assert (commands.shown(), refused(redis_server)) == (EXPECTED, True)
 
 
 def test_a_redis_that_refuses_the_write_keeps_the_old_list(commands, redis_server, orders):
