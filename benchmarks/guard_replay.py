@@ -8,6 +8,7 @@ Nobody approves anything: after a refusal, the next day is judged against what i
 import tempfile
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import click
 
@@ -15,6 +16,7 @@ from tests.support.processes import RedisServer
 from understudy.cli.inputs import order_inputs
 from understudy.jobs.refresh import Request, refresh
 from understudy_models.exports.engine import duck_engine
+from understudy_models.sources.fetch import fetched
 
 
 @click.command(help=__doc__)
@@ -24,7 +26,12 @@ from understudy_models.exports.engine import duck_engine
 def main(inputs, first, last):
     days = [(first + timedelta(days=n)).date() for n in range((last - first).days + 1)]
     refused = 0
-    with tempfile.TemporaryDirectory() as scratch, RedisServer(Path(scratch)) as redis:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        RedisServer(Path(scratch)) as redis,
+        fetched(inputs) as inputs,
+        patch("understudy.jobs.refresh.bought_together", return_value={}),  # Slow, and not judged.
+    ):
         for day in days:
             with duck_engine() as engine:
                 outcome = refresh(redis.client, engine, Request("default", inputs, str(day)))

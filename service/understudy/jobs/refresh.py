@@ -163,6 +163,7 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
         "daily_orders": {day.isoformat(): count for day, count in days.items()},
         "approved": findings,
         "forced": request.approve,  # A gateway then takes it in place of any copy that it holds.
+        "unchecked": live is None,
     }
     new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
     if catalog and assortment and (catalog, assortment) != (live_catalog, was_offered):
