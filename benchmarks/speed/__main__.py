@@ -7,9 +7,10 @@ from pathlib import Path
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.headline import headline
 from benchmarks.speed.overload import overload
+from benchmarks.speed.shapes import shapes
 from benchmarks.speed.width import width
 
-PARTS = ["headline", "overload", "width"]
+PARTS = ["headline", "shapes", "overload", "width"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("orders", type=Path, help="UCI Online Retail, as CSV")
@@ -24,6 +25,8 @@ with tempfile.TemporaryDirectory() as folder, Bench(given.orders, Path(folder)) 
     bench.prepare()
     if "headline" in given.only:
         headline(bench, given.rounds)
+    if "shapes" in given.only:
+        shapes(bench)
     if "overload" in given.only:
         overload(bench, given.chart)
     if "width" in given.only:

@@ -4,22 +4,28 @@ import json
 import os
 import statistics
 import sys
+import time
 import zlib
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+import msgspec
 import pandas as pd
 import psutil
 
-from benchmarks.speed.load import drive
+from benchmarks.speed.load import drive, drive_http
 from tests.support.gateway import Gateway, ModelServer
 from tests.support.processes import RedisServer, Server, free_port, understudy
+from understudy.runtime.proto_json import write_json
 from understudy.v1 import recommendation_pb2 as pb
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
 SHOPPERS = 4000
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-FALLBACK = "fallback_bestseller"
+FALLBACK, ANY_SOURCE = "fallback_bestseller", "*"
+WARM_UP = 0.3
+RECORD_EVENTS = "/understudy.v1.RecommendationService/RecordEvents"
 
 
 @dataclass
@@ -47,6 +53,7 @@ class Stack:
     model: Server | None
     redis: Server
     source: str
+    speaks_http: bool = False
 
     def cpu_seconds(self):
         servers = [
@@ -55,17 +62,40 @@ class Stack:
         family = [p for server in servers for p in (server, *server.children(recursive=True))]
         return sum(sum(process.cpu_times()[:2]) for process in family)
 
-    def measure(self, requests, seconds=3.0, source=None, **load):
+    def over_http(self):
+        return replace(self, speaks_http=True)
+
+    def measure(self, requests, seconds=2.0, source=None, **load):
+        """`source` is what each widget is expected to have: the model's name unless given."""
         method = type(requests[0]).__name__.removesuffix("Request")
-        messages = [request.SerializeToString() for request in requests]
-        drive(self.gateway.port, messages, 0.5, method=method, **load)
+        if self.speaks_http:
+            messages = [write_json(request) for request in requests]
+            send = partial(drive_http, self.gateway.http_port, messages, method=method, **load)
+        else:
+            messages = [request.SerializeToString() for request in requests]
+            send = partial(drive, self.gateway.port, messages, method=method, **load)
+        send(WARM_UP)
         before = self.cpu_seconds()
-        run = drive(self.gateway.port, messages, seconds, method=method, **load)
+        run = send(seconds)
         cpu = self.cpu_seconds() - before
-        expected = sum(_expected(method, body, source or self.source) for *_, body in run.calls)
+        expected = sum(
+            self._expected(method, body, source or self.source) for *_, body in run.calls
+        )
         cuts = statistics.quantiles([latency * 1000 for _, latency, _ in run.calls], n=100)
         cpu_us = cpu * 1e6 / expected if expected else float("inf")
         return Figures(cpu_us, expected / run.seconds, cuts[49], cuts[98], expected / run.sent)
+
+    def _expected(self, method, body, source):
+        if not body:
+            return False
+        if self.speaks_http:
+            answer = msgspec.json.decode(body, type=_Answer)
+        else:
+            answer = getattr(pb, f"{method}Response").FromString(body)
+        if method == "RecordEvents":
+            return answer.recorded > 0
+        widgets = answer.widgets if method == "BatchRecommend" else [answer]
+        return bool(widgets) and all(source in (ANY_SOURCE, widget.source) for widget in widgets)
 
     @contextmanager
     def frozen(self):
@@ -76,12 +106,37 @@ class Stack:
             self.model.thaw()
 
 
-def _expected(method, body, source):
-    response = getattr(pb, f"{method}Response").FromString(body)
-    if method == "RecordEvents":
-        return response.recorded > 0
-    widgets = response.widgets if method == "BatchRecommend" else [response]
-    return bool(widgets) and all(widget.source == source for widget in widgets)
+class _Answer(msgspec.Struct):
+    source: str = ""
+    recorded: int = 0
+    widgets: list["_Answer"] = []
+
+
+def in_turns(rounds, *measurements):
+    """The median of each measurement, taken in turns so that all see the same machine."""
+    turns = [[measure() for measure in measurements] for _ in range(rounds)]
+    return [median(side) for side in zip(*turns, strict=True)]
+
+
+def show(title, figures):
+    print(f"{title:<46}{figures}", flush=True)
+
+
+def _catalog(lines):
+    """The data has none. Titles and prices are its own; the rest gives filters real work."""
+    products = lines.drop_duplicates("StockCode", keep="last")
+    number = products["StockCode"].map(lambda code: zlib.crc32(code.encode()))
+    return pd.DataFrame(
+        {
+            "product_id": products["StockCode"],
+            "title": products["Description"],
+            "price": products["UnitPrice"],
+            "category": "c" + (number % 101).astype(str),
+            "brand": "b" + (number % 103).astype(str),
+            "in_stock": number % 20 > 0,
+            "added_at": pd.Timestamp.now().floor("D") - pd.to_timedelta(1 + number % 365, "D"),
+        }
+    )
 
 
 class Bench(ExitStack):
@@ -98,11 +153,8 @@ class Bench(ExitStack):
         purchases.to_csv(self.folder / "purchases.csv", index=False)
         self.shoppers = list(purchases["user"].value_counts().index[:SHOPPERS])
         self.products = list(purchases["product"].value_counts().index)
-        # The data has no catalogue. This one gives review real work: 1 in 20 is out of stock.
         catalog = self.folder / "catalog.csv"
-        rows = [(p, zlib.crc32(p.encode())) for p in self.products]
-        text = "".join(f"{p},c{n % 101},{str(n % 20 > 0).lower()}\n" for p, n in rows)
-        catalog.write_text("product_id,category,in_stock\n" + text)
+        _catalog(lines).to_csv(catalog, index=False)
         self.redis = self.start(RedisServer(self.folder))
         inputs = (self.orders, "--catalog", catalog)
         place = ("--redis-url", self.redis.url, "--as-of", "latest", "--json")
@@ -114,6 +166,36 @@ class Bench(ExitStack):
 
     def requests(self, **fields):
         return [pb.RecommendRequest(user_id=user, **fields) for user in self.shoppers]
+
+    def visits(self):
+        """Five views and a purchase for each shopper."""
+
+        def event(kind, n):
+            return {"type": kind, "product_id": self.products[n % 2000]}
+
+        return [
+            pb.RecordEventsRequest(
+                user_id=user,
+                events=[event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
+                + [event(pb.EVENT_TYPE_PURCHASE, n)],
+            )
+            for n, user in enumerate(self.shoppers)
+        ]
+
+    @contextmanager
+    def with_visits(self, stack):
+        """Servers that are started afterwards find no events."""
+        visits = [visit.SerializeToString() for visit in self.visits()]
+        record = stack.gateway.channel.unary_unary(RECORD_EVENTS)
+        for first in range(0, len(visits), 32):
+            for call in [record.future(visit, 30) for visit in visits[first : first + 32]]:
+                call.result()
+        time.sleep(1)  # For the servers to follow them.
+        yield
+        self.forget_events()
+
+    def forget_events(self):
+        self.redis.client.delete("nothing", *self.redis.client.keys("*:events:*"))
 
     def start(self, server, cores=(SERVER_CORE,)):
         server.command[:0] = ["taskset", "-c", ",".join(map(str, cores))]
@@ -134,6 +216,7 @@ class Bench(ExitStack):
         server = ModelServer(self.folder, models or self.models, "--redis-url", self.redis.url)
         model = self.start(server)
         gateway = self.gateway(model.url)
+        gateway.until(lambda answer: answer.items)
         yield Stack(gateway, model, self.redis, "reco_model_v1")
         gateway.kill()
         model.kill()

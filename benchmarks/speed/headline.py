@@ -1,36 +1,40 @@
-"""Understudy beside the textbook stack, in turns."""
+"""Understudy, over gRPC and over HTTP, beside the textbook stack."""
 
 import time
+from functools import partial
 
-from benchmarks.speed.bench import FALLBACK, Stack, median
+from benchmarks.speed.bench import FALLBACK, Stack, in_turns, show
 from understudy.v1 import recommendation_pb2 as pb
 
 
 def headline(bench, rounds):
     requests, textbook = bench.requests(), bench.textbook()
     empty = Stack(bench.script("textbook", "empty", "{}"), None, bench.redis, "empty")
-    print(f"{'empty grpcio handler':<42}{median(empty.measure(requests) for _ in range(rounds))}")
+    show("empty grpcio handler", empty.measure(requests))
     with bench.ours() as ours:
+        stacks = {"textbook": textbook, "gRPC": ours, "HTTP": ours.over_http()}
 
-        def compare(title, figure, **load):
-            turns = [[s.measure(requests, **load) for s in (textbook, ours)] for _ in range(rounds)]
-            theirs, mine = (median(side) for side in zip(*turns, strict=True))
-            ratio = getattr(theirs, figure) / getattr(mine, figure)
-            print(f"{title}: {1 / ratio if figure == 'per_second' else ratio:.1f}x by {figure}")
-            print(f"{'  textbook':<42}{theirs}\n{'  understudy':<42}{mine}")
+        def compare(title, figure, rounds=rounds, **load):
+            measurements = [partial(stack.measure, requests, **load) for stack in stacks.values()]
+            theirs, *mine = in_turns(rounds, *measurements)
+            print(f"{title}, by {figure}")
+            show("  textbook", theirs)
+            for name, figures in zip(["gRPC", "HTTP"], mine, strict=True):
+                ratio = getattr(theirs, figure) / getattr(figures, figure)
+                show(f"  {name}: {1 / ratio if figure == 'per_second' else ratio:.1f}x", figures)
 
         compare("healthy", "cpu_us")
-        compare("healthy, a lone request", "p50_ms", in_flight=1)
+        compare("healthy, a lone request", "p50_ms", rounds=1, in_flight=1)
         with textbook.frozen(), ours.frozen():
             compare("model frozen", "per_second", source=FALLBACK)
-            compare("model frozen, 400/s", "p99_ms", source=FALLBACK, rate=lambda _: 400)
-        time.sleep(5)  # The textbook's model works off what was sent to it while frozen.
+            compare("model frozen, 400/s", "p99_ms", rounds=1, source=FALLBACK, rate=lambda _: 400)
+        time.sleep(4)  # The textbook's model works off what was sent to it while frozen.
         _page(bench, ours, rounds)
-        _record_events(bench, ours)
-        compare("healthy, every shopper with 5 views and a purchase", "cpu_us")
-        bench.redis.client.delete(*bench.redis.client.keys("*:events:*"))
+        with bench.with_visits(ours):
+            compare("healthy, every shopper with 5 views and a purchase", "cpu_us", rounds=1)
     for server in (textbook.gateway, textbook.model, empty.gateway):
         server.kill()
+    _record_events(bench)
 
 
 def _page(bench, ours, rounds):
@@ -42,28 +46,24 @@ def _page(bench, ours, rounds):
     shoppers = list(enumerate(bench.shoppers[:2000]))
     pages = [pb.BatchRecommendRequest(user_id=user, widgets=widgets(n)) for n, user in shoppers]
     calls = [pb.RecommendRequest(user_id=user, **w) for n, user in shoppers for w in widgets(n)]
-    turns = [(ours.measure(calls), ours.measure(pages)) for _ in range(rounds)]
-    call, page = (median(side) for side in zip(*turns, strict=True))
-    print(f"three widgets in one call: {page.cpu_us / (3 * call.cpu_us):.2f} of three calls' CPU")
-    print(f"{'  one of the three calls':<42}{call}\n{'  the page':<42}{page}")
-    call, page = (ours.measure(requests, in_flight=1) for requests in (calls, pages))
-    print(f"the same, one at a time: {page.cpu_us / (3 * call.cpu_us):.2f} of three calls' CPU")
+    for name, stack in {"gRPC": ours, "HTTP": ours.over_http()}.items():
+        measurements = [partial(stack.measure, requests, 1) for requests in (calls, pages)]
+        call, page = in_turns(rounds, *measurements)
+        print(f"three widgets in one call, {name}: {page.cpu_us / 3 / call.cpu_us:.2f} of three")
+        show("  one of the three calls", call)
+        show("  the page", page)
 
 
-def _record_events(bench, ours):
-    def event(kind, n):
-        return {"type": kind, "product_id": bench.products[n % 2000]}
-
-    visits = [
-        pb.RecordEventsRequest(
-            user_id=user,
-            events=[event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
-            + [event(pb.EVENT_TYPE_PURCHASE, n)],
-        )
-        for n, user in enumerate(bench.shoppers)
-    ]
-    before = ours.cpu_seconds()
-    for visit in visits:
-        ours.gateway.stub.RecordEvents(visit, timeout=10)
-    cpu_us = (ours.cpu_seconds() - before) * 1e6 / len(visits)
-    print(f"{'RecordEvents, six events, one at a time':<42}{cpu_us:7.0f} µs")
+def _record_events(bench):
+    """The model server's work of following the events counts too."""
+    with bench.ours() as ours:
+        stacks = {"gRPC": ours, "HTTP": ours.over_http()}
+        personal = {name: stack.measure(bench.requests()) for name, stack in stacks.items()}
+        print("RecordEvents, six events")
+        for name, stack in stacks.items():
+            figures = stack.measure(bench.visits(), 3)
+            show(
+                f"  {name}: {figures.cpu_us / personal[name].cpu_us:.2f} personal answers", figures
+            )
+        show("  gRPC, one call at a time", ours.measure(bench.visits(), 1, in_flight=1))
+    bench.forget_events()

@@ -1,10 +1,11 @@
-"""A gRPC load generator that speaks just enough HTTP/2 to cost a tenth of the server's CPU.
+"""Load generators that speak just enough gRPC and HTTP to cost a fraction of the server's CPU.
 
 A grpcio client would saturate its core before the gateway does, and h2load sends only one body.
 """
 
 import itertools
 import select
+import selectors
 import socket
 import struct
 import time
@@ -14,6 +15,7 @@ _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GOAWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 
 _END_STREAM = _ACK = 1
 _END_HEADERS = 4
 _LARGEST_FRAME = 16384
+_MOST_HTTP_CONNECTIONS = 900  # Below the usual limit on open files.
 
 
 @dataclass
@@ -113,4 +115,50 @@ def drive(
     run.seconds = now
     for connection in connections:
         connection.socket.close()
+    return run
+
+
+def drive_http(
+    port, messages, seconds, in_flight=32, rate=None, method="Recommend", deadline_ms=150
+):
+    """The same with JSON messages. Each call in flight has a connection, which is kept alive."""
+    head = (
+        f"POST /understudy.v1.RecommendationService/{method} HTTP/1.1\r\nHost: localhost\r\n"
+        f"Content-Type: application/json\r\nConnect-Timeout-Ms: {deadline_ms}\r\n"
+        "Content-Length: %d\r\n\r\n%b"
+    ).encode()
+    run, upcoming = Run(), (head % (len(message), message) for message in itertools.cycle(messages))
+    selector, idle, open_calls = selectors.DefaultSelector(), [], {}
+    began, due = time.perf_counter(), 0.0
+    while (now := time.perf_counter() - began) < seconds + 10 and (now < seconds or open_calls):
+        most = _MOST_HTTP_CONNECTIONS if rate else in_flight
+        while now < seconds and due <= now and len(open_calls) < most:
+            if not idle:
+                idle.append(socket.create_connection(("127.0.0.1", port)))
+                idle[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                selector.register(idle[-1], selectors.EVENT_READ)
+            link = idle.pop()
+            link.sendall(next(upcoming))
+            open_calls[link] = due if rate else now, b""
+            run.sent += 1
+            due += 1 / rate(due) if rate else 0
+        pause = max(0, due - (time.perf_counter() - began)) if rate and now < seconds else 0.01
+        if rate:  # A selector rounds its wait up to a millisecond, which would count as latency.
+            select.select([selector], [], [], min(pause, 0.01))
+        for key, _ in selector.select(0 if rate else pause):
+            link = key.fileobj
+            if not (chunk := link.recv(1 << 16)):
+                raise ConnectionError("the server hung up")
+            at, received = open_calls.pop(link)
+            headers, _, body = (received + chunk).partition(b"\r\n\r\n")
+            if len(body) < int(headers.partition(b"Content-Length: ")[2].partition(b"\r")[0]):
+                open_calls[link] = at, received + chunk
+                continue
+            answer = body if headers.startswith(b"HTTP/1.1 200") else b""
+            run.calls.append((at, time.perf_counter() - began - at, answer))
+            idle.append(link)
+    run.seconds = now
+    selector.close()
+    for link in (*idle, *open_calls):
+        link.close()
     return run

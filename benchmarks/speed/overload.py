@@ -6,10 +6,10 @@ from benchmarks.speed.load import drive
 from understudy.v1 import recommendation_pb2 as pb
 
 DEADLINE = 0.15
-SECONDS = 4
+SECONDS = 3
 
 
-def overload(bench, chart, shares=(0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5)):
+def overload(bench, chart, shares=(0.5, 0.75, 1, 1.25, 1.5, 2, 2.5)):
     messages = [request.SerializeToString() for request in bench.requests()]
     with bench.ours() as ours:
         capacity = ours.measure(bench.requests()).per_second
@@ -20,7 +20,7 @@ def overload(bench, chart, shares=(0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5))
             def rate(at, offered=offered):
                 return offered if at < SECONDS else capacity / 4
 
-            run = drive(ours.gateway.port, messages, SECONDS + 2, rate=rate)
+            run = drive(ours.gateway.port, messages, SECONDS + 1.5, rate=rate)
             outcomes = [(due, _outcome(latency, body)) for due, latency, body in run.calls]
             steady = Counter(outcome for due, outcome in outcomes if 1 <= due < SECONDS)
             late = steady.pop("late or failed", 0)

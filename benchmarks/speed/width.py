@@ -1,4 +1,4 @@
-"""Everything else that users do, each beside the plain request of the same run."""
+"""Other ways to run it: models, workers, stores and a large catalogue."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from threading import Timer
 
 import psutil
 
-from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, Stack
+from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, WARM_UP, Stack, show
 from tests.support.gateway import assortment, publish
 from tests.support.processes import UNDERSTUDY, free_port
 from understudy.store import keys, versions
@@ -18,37 +18,16 @@ from understudy.v1 import recommendation_pb2 as pb
 
 
 def width(bench):
-    for part in (_requests, _http_model, _workers, _start_up, _stores, _large_catalog):
+    for part in (_http_model, _workers, _start_up, _stores, _large_catalog):
         part(bench)
-
-
-def _show(title, figures):
-    print(f"{title:<42}{figures}")
-
-
-def _requests(bench):
-    shapes = {
-        "plain": {},
-        "count 100": {"count": 100},
-        "1,000 exclusions": {"exclude_product_ids": bench.products[:1000]},
-        "a category of 1%": {"category": "c7"},
-        "buy_again": {"placement": "buy_again"},
-        "related to a cart of 5": {"placement": "related", "product_ids": bench.products[50:55]},
-    }
-    with bench.ours() as ours:
-        for title, fields in shapes.items():
-            _show(title, ours.measure(bench.requests(**fields)))
-        with ours.frozen():
-            for title, fields in list(shapes.items())[:4]:
-                _show(f"{title}, frozen", ours.measure(bench.requests(**fields), source=FALLBACK))
 
 
 def _http_model(bench):
     model = bench.script("http_model", "{}", *bench.products[:20])
     gateway = bench.gateway(f"http://127.0.0.1:{model.port}/")
     stack = Stack(gateway, model, bench.redis, "model")
-    _show("an HTTP model that does no work", stack.measure(bench.requests()))
-    _show("the same, a lone request", stack.measure(bench.requests(), in_flight=1))
+    show("an HTTP model that does no work", stack.measure(bench.requests()))
+    show("the same, a lone request", stack.measure(bench.requests(), in_flight=1))
     gateway.kill()
     model.kill()
 
@@ -59,7 +38,7 @@ def _workers(bench):
         time.sleep(1)
         stack = Stack(gateway, None, bench.redis, FALLBACK)
         figures = stack.measure(bench.requests(), in_flight=64, links=16)
-        _show(" ".join(options) + ", fallbacks", figures)
+        show(" ".join(options) + ", fallbacks", figures)
         gateway.kill()
 
 
@@ -78,7 +57,7 @@ def _start_up(bench):
         return time.perf_counter() - began
 
     for title, timed in {"start to first answer": to_first_answer, "--help": help_text}.items():
-        _show(title, f"{statistics.median(timed() for _ in range(5)):7.2f} s")
+        show(title, f"{statistics.median(timed() for _ in range(3)):7.2f} s")
 
 
 def _stores(bench):
@@ -96,7 +75,7 @@ def _stores(bench):
             pb.RecommendRequest(user_id=user, store=names[n % 100])
             for n, user in enumerate(bench.shoppers)
         ]
-        _show("100 stores", ours.measure(requests))
+        show("100 stores", ours.measure(requests))
 
 
 def _large_catalog(bench):
@@ -113,16 +92,17 @@ def _large_catalog(bench):
         publish(redis, lists, "large")
     gateway.until(lambda answer: answer.items, store="large")
     requests, steady = [pb.RecommendRequest(store="large")], {"rate": lambda _: 400}
-    _show("500,000 products, fallbacks at 400/s", stack.measure(requests, **steady))
-    _show(
+    show("500,000 products, fallbacks at 400/s", quiet := stack.measure(requests, 3, **steady))
+    show(
         "memory per worker", f"{worker.memory_info().rss / 1e6:7.0f} MB ({before:.0f} without them)"
     )
     # Switching to kept versions makes the gateway load both anew, at no cost to the client.
     heads = {
         keys.head(k, "large"): versions.kept_ids(redis, k, "large")[1] for k in ("catalog", "lists")
     }
-    Timer(0.6, lambda: redis.hset(keys.HEADS, mapping=heads)).start()
-    _show("the same while a release loads", stack.measure(requests, seconds=1.5, **steady))
+    Timer(WARM_UP + 0.1, lambda: redis.hset(keys.HEADS, mapping=heads)).start()
+    loading = stack.measure(requests, 3, **steady)
+    show(f"the same while a release loads: {loading.p99_ms / quiet.p99_ms:.1f}x p99", loading)
     gateway.kill()
 
 
