@@ -53,6 +53,7 @@ def test_both_servers_answer_beside_callers_who_never_send_or_read(gateway_for, 
         faults.enter_context(callers.silent_calls(health_port, callers.HEALTH_CHECK))
         faults.enter_context(callers.silent_http_calls(gateway.http_port))
 
+        gateway.until(lambda answer: not reason(answer), timeout=15, user_id=SHOPPER)
         for _ in range(20):
             answer = gateway.recommend(SOONER_THAN_A_SLOW_PEER_IS_CANCELLED, user_id=SHOPPER)
             assert reason(answer) is None
@@ -77,10 +78,12 @@ def test_it_answers_after_threads_could_not_be_started(gateway_for):
     gateway = gateway_for()
     gateway.recommend()
     (worker,) = callers.workers_of(gateway)
-    with callers.silent_calls(gateway.port, callers.RECOMMEND, 1), callers.no_new_threads(worker):
-        with callers.silent_calls(gateway.port, callers.RECOMMEND, 50):
-            with pytest.raises(grpc.RpcError):
-                gateway.recommend(timeout=0.5)
+    with (
+        callers.no_new_threads(worker),
+        callers.silent_calls(gateway.port, callers.RECOMMEND, 50),
+        pytest.raises(grpc.RpcError),
+    ):
+        gateway.recommend(timeout=0.5)
 
     assert ids(gateway.recommend()) == ["A"]
 

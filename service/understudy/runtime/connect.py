@@ -10,6 +10,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import lru_cache
 from math import inf
+from operator import methodcaller
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -20,7 +21,7 @@ from google.protobuf.message import Message
 
 from understudy.runtime.calls import Code, Refused
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Method, Tokens
+from understudy.runtime.methods import Method, Tokens, parse
 from understudy.runtime.proto_json import read_json, write_json
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
@@ -43,19 +44,13 @@ _MOST_UPLOADS = 16
 
 
 class _Codec(NamedTuple):
-    read: Callable[[Method, bytes], Message]
+    read: Callable[[bytes, type[Message]], Message]
     write: Callable[[Message], bytes]
     headers: dict[str, str]
 
 
-_JSON = _Codec(
-    lambda method, body: read_json(body, method.request_type),
-    write_json,
-    {"Content-Type": "application/json"},
-)
-_PROTO = _Codec(
-    Method.parse, lambda message: message.SerializeToString(), {"Content-Type": "application/proto"}
-)
+_JSON = _Codec(read_json, write_json, {"Content-Type": "application/json"})
+_PROTO = _Codec(parse, methodcaller("SerializeToString"), {"Content-Type": "application/proto"})
 # A browser sends neither to another site without asking first, and that question is refused.
 _CODECS = {
     "application/json": _JSON,
@@ -129,7 +124,7 @@ class Connect:
             body = await self._receive(request, deadline)
         if is_gzip and body:
             body = self._inflate(body)
-        message, size = codec.read(method, body), len(body)
+        message, size = codec.read(body, method.request_type), len(body)
         del body
 
         def time_left() -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import inf
 from pathlib import Path
 from threading import Event
 from typing import Any, NoReturn, cast
@@ -10,16 +11,15 @@ import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from understudy.runtime.calls import Code, LargeRequests, Refused
-from understudy.runtime.event_log import EventLog
+from understudy.runtime.calls import Code, Refused
 from understudy.runtime.health import HEALTH, Health
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Method, Tokens
+from understudy.runtime.methods import Method, Tokens, parse
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
-_Handler = Callable[[Iterator[bytes], grpc.ServicerContext], bytes]
 _NO_DEADLINE = 1e9  # gRPC then reports 9e18 seconds.
+_LONGEST_NAME = 200  # Of a service: a watcher holds it for as long as it stays.
 _OPTIONS = {
     # A call that has not been started may send this much, and gRPC must not grow the allowance.
     "grpc.http2.lookahead_bytes": 64 * 2**10,
@@ -38,7 +38,6 @@ class GrpcTransport:
         pool: Pool,
         slow_peers: SlowPeers,
         health: Health,
-        log: EventLog,
         max_request_bytes: int,
         max_connection_age: float,
         tokens: Sequence[str] = (),
@@ -51,20 +50,11 @@ class GrpcTransport:
         }
         interceptors: list[Any] = [_TokenCheck(Tokens(tokens))] if tokens else []
         self._server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
-        self._check = Method(
-            HEALTH.full_name,
-            "Check",
-            HealthCheckRequest,
-            health.Check,
-            None,
-            LargeRequests(),
-            log.emit_bug,
-        )
-        watch: Any = partial(self._watch)
+        watch = _refusing(self._watch)
         watch.experimental_non_blocking = True  # As in gRPC's own health service.
         self._add_handlers(
             HEALTH.full_name,
-            Check=grpc.stream_unary_rpc_method_handler(self._handler(self._check)),
+            Check=grpc.stream_unary_rpc_method_handler(_refusing(self._check)),
             Watch=grpc.stream_stream_rpc_method_handler(
                 watch, response_serializer=HealthCheckResponse.SerializeToString
             ),
@@ -123,13 +113,21 @@ class GrpcTransport:
         generic = grpc.method_handlers_generic_handler(service, handlers)
         self._server.add_generic_rpc_handlers([generic])
 
-    def _handler(self, method: Method, traced: bool = False) -> _Handler:
+    def _handler(self, method: Method, traced: bool) -> Any:
+        begin, end = self._slow_peers.begin, self._slow_peers.end
+
         def answer(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-            body = self._receive(messages, context)
+            size = 0
+            begin(context)
+            try:
+                size = len(body := _only(messages))
+            finally:
+                end(context, size)
+            request = parse(body, method.request_type)
+            del body
             time_left = context.time_remaining() if context.is_active() else 0
-            if time_left > _NO_DEADLINE:
-                time_left = float("inf")
-            return method.answer(method.parse(body), len(body), time_left).SerializeToString()
+            answer = method.answer(request, size, inf if time_left > _NO_DEADLINE else time_left)
+            return answer.SerializeToString()
 
         def answer_in_span(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             from understudy.runtime.tracing import server_span
@@ -137,44 +135,46 @@ class GrpcTransport:
             with server_span("grpc", method, dict(context.invocation_metadata())):
                 return answer(messages, context)
 
-        respond = answer_in_span if traced else answer
+        return _refusing(answer_in_span if traced else answer)
 
-        def handle(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-            try:
-                return respond(messages, context)
-            except Refused as refusal:
-                _abort(context, refusal)
-
-        return handle
-
-    def _receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        self._slow_peers.begin(context)
-        try:
-            return next(messages)
-        except StopIteration:
-            raise Refused(Code.UNIMPLEMENTED, "send exactly one message") from None
-        except grpc.RpcError:
-            raise Refused(Code.CANCELLED, "no message arrived") from None
-        finally:
-            self._slow_peers.end(context)
+    def _check(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+        return self._health.check(self._asked_about(messages, context)).SerializeToString()
 
     def _watch(
         self, messages: Iterator[bytes], context: grpc.ServicerContext, send: Callable[[Any], None]
     ) -> None:
-        try:
-            request: Any = self._check.parse(self._receive(messages, context))
-        except Refused as refusal:
-            _abort(context, refusal)
-        self._health.watch(request.service, context, send)
+        self._health.watch(self._asked_about(messages, context), context, send)
+
+    def _asked_about(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> str:
+        with self._slow_peers.expected(context):
+            body = _only(messages)
+        name: str = parse(body, HealthCheckRequest).service
+        return name[:_LONGEST_NAME]
 
     def _reflect(
         self, servicer: Any, requests: Iterator[Any], context: grpc.ServicerContext
     ) -> Iterator[Any]:
-        self._slow_peers.begin(context)  # It does next to nothing but wait for the caller.
-        try:
+        with self._slow_peers.expected(context):
             yield from servicer.ServerReflectionInfo(requests, context)
-        finally:
-            self._slow_peers.end(context)
+
+
+def _only(messages: Iterator[bytes]) -> bytes:
+    try:
+        return next(messages)
+    except StopIteration:
+        raise Refused(Code.UNIMPLEMENTED, "send exactly one message") from None
+    except grpc.RpcError:
+        raise Refused(Code.CANCELLED, "no message arrived") from None
+
+
+def _refusing(handler: Callable[..., Any]) -> Any:
+    def handle(messages: object, context: grpc.ServicerContext, *rest: object) -> Any:
+        try:
+            return handler(messages, context, *rest)
+        except Refused as refusal:
+            _abort(context, refusal)
+
+    return handle
 
 
 class _TokenCheck(grpc.ServerInterceptor):

@@ -43,8 +43,8 @@ class Health:
     def is_serving(self, name: str) -> bool:
         return bool(self.status(name) == HealthCheckResponse.SERVING)
 
-    def Check(self, request: HealthCheckRequest, _call: Call) -> HealthCheckResponse:
-        status = self.status(request.service)
+    def check(self, name: str) -> HealthCheckResponse:
+        status = self.status(name)
         if status == HealthCheckResponse.SERVICE_UNKNOWN:
             raise Refused(Code.NOT_FOUND, "unknown service")
         return HealthCheckResponse(status=status)

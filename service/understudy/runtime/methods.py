@@ -28,13 +28,6 @@ class Method:
     def blocks(self) -> bool:
         return self._handle_async is None
 
-    def parse(self, body: bytes) -> Message:
-        try:
-            return self.request_type.FromString(body)
-        except DecodeError:
-            expected = self.request_type.DESCRIPTOR.name
-            raise Refused(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
-
     def answer(self, request: Message, size: int, time_left: float) -> Message:
         """Raises Refused, and nothing else."""
         is_large = size > SMALL_BYTES
@@ -63,6 +56,14 @@ class Method:
             return error
         self._on_bug(error)
         return Refused(Code.INTERNAL, "internal error")  # Its text could quote a shopper's id.
+
+
+def parse(body: bytes, message_type: type[Message]) -> Any:
+    try:
+        return message_type.FromString(body)
+    except DecodeError:
+        expected = message_type.DESCRIPTOR.name
+        raise Refused(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
 
 
 def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog) -> list[Method]:

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 from typing import Self
@@ -13,7 +15,7 @@ from understudy.runtime.grpc_transport import GrpcTransport
 from understudy.runtime.health import Health
 from understudy.runtime.listener import Listener
 from understudy.runtime.methods import methods_of
-from understudy.runtime.slow_peers import SlowPeers
+from understudy.runtime.slow_peers import REVIEW_SECONDS, SlowPeers
 from understudy.runtime.supervisor import GRACE_SECONDS, private_folder
 from understudy.runtime.threads import Pool
 
@@ -40,16 +42,12 @@ class Server:
 
         def over_grpc(pool: Pool, max_bytes: int, tokens: tuple[str, ...] = ()) -> GrpcTransport:
             slow_peers, age = self._slow_peers[pool], listener.max_connection_age
-            return GrpcTransport(pool, slow_peers, self._health, log, max_bytes, age, tokens)
+            return GrpcTransport(pool, slow_peers, self._health, max_bytes, age, tokens)
 
-        main = over_grpc(pool, max_request_bytes, listener.tokens)
-        main.listen(listener.address(listener.port), tls=listener)
-        # The shared port could lead to another worker, and may ask for a client certificate.
-        self._probes = [main.listen_privately(_private_socket())]
-        self._grpc = [main]
+        self._grpc = [over_grpc(pool, max_request_bytes, listener.tokens)]
         if listener.health_port:
             self._grpc.append(over_grpc(health_pool, _HEALTH_REQUEST_BYTES))
-            self._grpc[-1].listen(listener.address(listener.health_port))
+        self._probes: list[Callable[[float], bool]] = []
         self._http = None
         if listener.http_port:
             from understudy.runtime.http_transport import HttpTransport
@@ -76,6 +74,13 @@ class Server:
         Thread(target=self._watch_pools, daemon=True).start()
         if self._http:
             self._http.start()
+        # Not sooner: a port that is open takes its share of connections, ready or not.
+        main, listener = self._grpc[0], self._listener
+        main.listen(listener.address(listener.port), tls=listener)
+        # The shared port could lead to another worker, and may ask for a client certificate.
+        self._probes.append(main.listen_privately(_private_socket()))
+        if listener.health_port:
+            self._grpc[1].listen(listener.address(listener.health_port))
         for server in self._grpc:
             server.start()
         return self
@@ -92,12 +97,11 @@ class Server:
 
     def _watch_pools(self) -> None:
         while True:
-            try:
-                for pool in self._slow_peers:
+            time.sleep(REVIEW_SECONDS)
+            with suppress(MemoryError):
+                for pool, slow_peers in self._slow_peers.items():
                     pool.resume()
-                time.sleep(min([slow_peers.review() for slow_peers in self._slow_peers.values()]))
-            except MemoryError:
-                time.sleep(0.1)
+                    slow_peers.review()
 
 
 def _private_socket() -> Path:

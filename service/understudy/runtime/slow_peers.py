@@ -1,25 +1,30 @@
 """Keeps callers who are slow to send or to read from holding up the others.
 
-gRPC waits for a peer on the call's own thread, with no time limit. So a watcher looks at those
-waits: one that lasts gives its place in the pool to the next call, and in the end is cancelled.
+gRPC waits for a peer on the call's own thread, with no time limit. So those waits are reviewed:
+one that lasts gives its place in the pool to the next call, and in the end is cancelled.
+
+A large message under way looks the same as a caller who sends nothing, and starting more calls
+would then fill the memory. So while there are signs of uploads, waits keep their places.
 """
 
 import mmap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 from threading import Lock
 from typing import Protocol
 
 from understudy.runtime.threads import Pool
 
+REVIEW_SECONDS = 0.01
 LONGEST_WAIT = 30.0
 MOST_SLOW = 1000  # Each holds a thread.
-_TICK, _SHORT_TICK = 0.01, 0.002
-# What has arrived of a message cannot be seen, only the memory that it takes. Past the first
-# figure, waits are uploads under way and keep their places; past the second they are cancelled.
-_UPLOADING_BYTES, _MOST_BYTES = 48 * 2**20, 256 * 2**20
-_UPLOAD_PATIENCE = 1.0
+_THREAD_BYTES = 64 * 2**10
+# The signs of uploads: a message of this size has just arrived, or memory has just grown by a step.
+_UPLOAD_BYTES, _MEMORY_STEP, _SIGN_SECONDS = 256 * 2**10, 24 * 2**20, 0.5
+_MOST_GROWTH = 384 * 2**20  # Past this, slow peers are cancelled: they may be what holds it.
 
 
 class Peer(Protocol):
@@ -35,7 +40,7 @@ def resident_bytes() -> int:
 
 
 class SlowPeers:
-    """Jobs of `pool` call `begin` and `end` around each wait for a peer."""
+    """Jobs of `pool` call `begin` and `end` around a wait that should be over at once."""
 
     def __init__(
         self,
@@ -46,12 +51,15 @@ class SlowPeers:
         self._pool, self._now, self._memory = pool, now, memory
         self._lock = Lock()
         self._waiting: set[Peer] = set()
-        self._first_seen: dict[Peer, float] = {}
+        self._seen: set[Peer] = set()  # Waiting at the last review.
         self._slow: dict[Peer, float] = {}  # Oldest first, with the time that each was set aside.
-        self._baseline, self._baseline_until = 0, 0.0
+        self._uploading_until = self._baseline_until = -inf
+        self._baseline = self._last_step = 0
         self.begin = self._waiting.add
 
-    def end(self, peer: Peer) -> None:
+    def end(self, peer: Peer, received_bytes: int = 0) -> None:
+        if received_bytes > _UPLOAD_BYTES:
+            self._uploading_until = self._now() + _SIGN_SECONDS
         with self._lock:
             if peer in self._waiting:
                 self._waiting.remove(peer)
@@ -59,34 +67,43 @@ class SlowPeers:
             self._slow.pop(peer, None)
         self._pool.count_working(+1)
 
-    def review(self) -> float:
-        """Returns the seconds until the next review is due."""
-        now, seen = self._now(), self._first_seen
-        self._first_seen = {peer: seen.get(peer, now) for peer in self._waiting.copy()}
-        lasting = self._first_seen.keys() & seen.keys()
-        if not lasting and not self._slow:
-            return _TICK
-        growth = self._growth(now)
-        if growth > _UPLOADING_BYTES:
-            lasting = {peer for peer in lasting if now - seen[peer] > _UPLOAD_PATIENCE}
+    @contextmanager
+    def expected(self, peer: Peer) -> Iterator[None]:
+        """For a job that does little but wait: it gives up its place from the start."""
         with self._lock:
-            lasting &= self._waiting
+            self._slow[peer] = self._now()
+        self._pool.count_working(-1)
+        try:
+            yield
+        finally:
+            self.end(peer)
+
+    def review(self) -> None:
+        """Due every REVIEW_SECONDS."""
+        now, seen = self._now(), self._seen
+        self._seen = self._waiting.copy()
+        lasting = seen & self._seen
+        if not lasting and not self._slow and now < self._baseline_until:
+            return
+        growth = self._follow_memory(now)
+        with self._lock:
+            lasting = lasting & self._waiting if now >= self._uploading_until else set()
             self._waiting -= lasting
             self._slow |= dict.fromkeys(lasting, now)
-            overdue = self._take_overdue(now, 0 if growth > _MOST_BYTES else MOST_SLOW)
+            overdue = self._take_overdue(now, 0 if growth > _MOST_GROWTH else MOST_SLOW)
         for _ in lasting:
             self._pool.count_working(-1)
         for peer in overdue:
             peer.cancel()
-        # A pool that was full of them is likely to have more in its queue.
-        is_flood = len(self._first_seen) >= self._pool.most_working / 2 and self._pool.queued
-        return _SHORT_TICK if self._slow and is_flood else _TICK
 
-    def _growth(self, now: float) -> int:
-        """How much memory has grown since peers began to be slow."""
-        memory = self._memory()
-        if now > self._baseline_until or memory < self._baseline:
-            self._baseline, self._baseline_until = memory, now + LONGEST_WAIT
+    def _follow_memory(self, now: float) -> int:
+        """Returns how much it has grown since before peers were slow."""
+        memory = self._memory() - len(self._slow) * _THREAD_BYTES
+        if now >= self._baseline_until + (LONGEST_WAIT if self._slow or self._seen else 0):
+            self._baseline = self._last_step = memory
+            self._baseline_until = now + _SIGN_SECONDS
+        if memory > self._last_step + _MEMORY_STEP:
+            self._last_step, self._uploading_until = memory, now + _SIGN_SECONDS
         return memory - self._baseline
 
     def _take_overdue(self, now: float, most: int) -> list[Peer]:

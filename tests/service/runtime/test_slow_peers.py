@@ -62,11 +62,40 @@ def test_the_oldest_make_room_when_there_are_too_many(worker):
     assert not any(peer.cancelled for peer in new)
 
 
-def test_uploads_keep_their_places_and_are_cancelled_before_they_fill_the_memory(worker):
-    (first,) = worker.waits_for(1)
-    worker.megabytes += 100
-    worker.waits_for(3)
-    assert (worker.pool.working, first.cancelled) == (3, False)
+def test_an_expected_wait_has_no_place_from_the_start(worker):
+    worker.pool.count_working(+1)
+    with worker.slow_peers.expected(Peer()):
+        assert worker.pool.working == 0
+    assert worker.pool.working == 1
+
+
+@pytest.mark.parametrize("sign", ["memory grows", "a large message arrives"])
+def test_waits_keep_their_places_only_while_there_are_signs_of_uploads(worker, sign):
+    first, *_ = worker.waits_for(4, reviews=1)
+    if sign == "memory grows":
+        worker.megabytes += 50
+    else:
+        worker.slow_peers.end(first, received_bytes=2**20)
+        worker.slow_peers.begin(first)
+    worker.review()
+    assert worker.pool.working == 4
+    worker.review(after=1)
+    assert worker.pool.working == 0
+
+
+def test_slow_peers_are_cancelled_before_they_fill_the_memory(worker):
+    (peer,) = worker.waits_for(1)
     worker.megabytes += 300
     worker.review()
-    assert first.cancelled
+    assert not peer.cancelled
+    worker.megabytes += 100
+    worker.review()
+    assert peer.cancelled
+
+
+def test_memory_that_grew_earlier_is_not_held_against_them(worker):
+    worker.review()
+    worker.megabytes += 1000
+    worker.review(after=1)
+    (peer,) = worker.waits_for(1)
+    assert (worker.pool.working, peer.cancelled) == (0, False)
