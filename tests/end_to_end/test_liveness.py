@@ -16,6 +16,7 @@ from tests.support.http import post
 from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port
 from tests.support.shop import SHOPPER, trained
+from understudy.v1 import recommendation_pb2 as pb
 
 SERVING, NOT_SERVING = HealthCheckResponse.SERVING, HealthCheckResponse.NOT_SERVING
 SOONER_THAN_A_SLOW_PEER_IS_CANCELLED = 15
@@ -78,12 +79,8 @@ def test_it_answers_after_threads_could_not_be_started(gateway_for):
     gateway = gateway_for()
     gateway.recommend()
     (worker,) = callers.workers_of(gateway)
-    with (
-        callers.no_new_threads(worker),
-        callers.silent_calls(gateway.port, callers.RECOMMEND, 50),
-        pytest.raises(grpc.RpcError),
-    ):
-        gateway.recommend(timeout=0.5)
+    with callers.no_new_threads(worker), callers.silent_calls(gateway.port, callers.RECOMMEND):
+        eventually(lambda: gateway.stub.Recommend.future(pb.RecommendRequest(), 0.3).exception())
 
     assert ids(gateway.recommend()) == ["A"]
 

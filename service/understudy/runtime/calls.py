@@ -5,7 +5,6 @@ A service has one method for each RPC: `Name(request, call)` returns the respons
 
 from enum import IntEnum
 from threading import Lock
-from typing import Any, NoReturn
 
 from msgspec import Struct
 
@@ -41,15 +40,6 @@ class Refused(Exception):
 class Call(Struct):
     time_left: float  # In seconds: infinite with no deadline, at most 0 if the caller has gone.
     overloaded: bool = False  # The worker has no room to hold this request while it waits.
-
-    def time_remaining(self) -> float:
-        return self.time_left
-
-    def is_active(self) -> bool:
-        return True
-
-    def abort(self, code: Any, message: str) -> NoReturn:
-        raise Refused(Code[code.name], message)
 
 
 class LargeRequests:

@@ -6,9 +6,9 @@ from threading import Lock
 from typing import Any
 
 import grpc
-from grpc_health.v1.health_pb2 import DESCRIPTOR, HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2 import DESCRIPTOR, HealthCheckResponse
 
-from understudy.runtime.calls import Call, Code, Refused
+from understudy.runtime.calls import Code, Refused
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 

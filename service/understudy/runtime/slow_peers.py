@@ -24,7 +24,8 @@ MOST_SLOW = 1000  # Each holds a thread.
 _THREAD_BYTES = 64 * 2**10
 # The signs of uploads: a message of this size has just arrived, or memory has just grown by a step.
 _UPLOAD_BYTES, _MEMORY_STEP, _SIGN_SECONDS = 256 * 2**10, 24 * 2**20, 0.5
-_MOST_GROWTH = 384 * 2**20  # Past this, slow peers are cancelled: they may be what holds it.
+# Past this growth, slow peers are cancelled sooner: they may be what holds the memory.
+_MOST_GROWTH, _SHORT_WAIT = 384 * 2**20, 0.1
 
 
 class Peer(Protocol):
@@ -90,7 +91,9 @@ class SlowPeers:
             lasting = lasting & self._waiting if now >= self._uploading_until else set()
             self._waiting -= lasting
             self._slow |= dict.fromkeys(lasting, now)
-            overdue = self._take_overdue(now, 0 if growth > _MOST_GROWTH else MOST_SLOW)
+            overdue = self._take_overdue(
+                now - (_SHORT_WAIT if growth > _MOST_GROWTH else LONGEST_WAIT)
+            )
         for _ in lasting:
             self._pool.count_working(-1)
         for peer in overdue:
@@ -106,11 +109,11 @@ class SlowPeers:
             self._last_step, self._uploading_until = memory, now + _SIGN_SECONDS
         return memory - self._baseline
 
-    def _take_overdue(self, now: float, most: int) -> list[Peer]:
+    def _take_overdue(self, cutoff: float) -> list[Peer]:
         overdue = []
         while self._slow:
             peer, since = next(iter(self._slow.items()))
-            if len(self._slow) <= most and now - since < LONGEST_WAIT:
+            if len(self._slow) <= MOST_SLOW and since > cutoff:
                 break
             del self._slow[peer]
             overdue.append(peer)

@@ -78,7 +78,7 @@ def _work(target: str, listener: Listener, settings: object, report: Connection)
             gc.freeze()
             gc.set_threshold(10_000)  # Requests leave few cycles, and each collection is a pause.
             while not wait([stop, parent.sentinel], BEAT_SECONDS):
-                if server is None or server.answers():
+                if server.answers():
                     report.send(None)
     except BaseException:
         traceback.print_exc()

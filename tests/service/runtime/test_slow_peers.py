@@ -86,7 +86,7 @@ def test_waits_keep_their_places_only_while_there_are_signs_of_uploads(worker, s
 def test_slow_peers_are_cancelled_before_they_fill_the_memory(worker):
     (peer,) = worker.waits_for(1)
     worker.megabytes += 300
-    worker.review()
+    worker.review(after=1)
     assert not peer.cancelled
     worker.megabytes += 100
     worker.review()
