@@ -17,11 +17,10 @@ from understudy_models.table_lines import (
     Pause,
     decode_lines,
     encode_lines,
+    encode_tables,
     no_pause,
     shared,
 )
-from understudy_models.table_lines import decode_tables as decode_tables
-from understudy_models.table_lines import encode_tables as encode_tables
 
 EVERY_CATEGORY = ""
 FORMAT = 2
@@ -132,11 +131,12 @@ class Assortment:
     def off_sale(self) -> list[str]:
         return [i for i, flag in zip(self.facts.ids, self.sale_flags, strict=True) if not flag]
 
-    def restocked(self, on_sale: Mapping[str, bool]) -> Self:
+    def restocked(self, on_sale: Mapping[str, bool], pause: Pause = no_pause) -> Self:
         """Itself if nothing changes; else a copy that shares all but a byte for each product."""
         flags = bytearray(self.sale_flags)
         for product_id, flag in on_sale.items():
             flags[self.facts.row_of[product_id]] = flag
+            pause()
         if flags == self.sale_flags:
             return self
         restocked = copy(self)  # With `categories` and `brands`, if they have been worked out.

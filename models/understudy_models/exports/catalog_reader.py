@@ -1,95 +1,131 @@
-"""Reads a catalogue file, full or partial, into items."""
+"""Reads a catalogue, whole or in part, or a stock feed."""
 
-import re
-import unicodedata
-from collections.abc import Iterator
-from functools import lru_cache
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
-from understudy_models.catalog import Catalog, CatalogFile, Item
+from msgspec.structs import replace
+
+from understudy_models.catalog import Catalog
+from understudy_models.catalog_items import CatalogFile, Item
 from understudy_models.errors import UserError
 from understudy_models.exports import dates
-from understudy_models.exports.engine import duck_engine
-from understudy_models.exports.file_tables import Table, open_tables
-from understudy_models.exports.formats import WORDS, Format, Schema
-from understudy_models.exports.ids import NULLS, ROUNDED, clean_id, safe_to_show
-from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.read_summary import Account
+from understudy_models.exports.catalog_cells import (
+    Cells,
+    Count,
+    count_of,
+    item_of,
+    price_in,
+    variants_in,
+)
+from understudy_models.exports.catalog_rows import Rows, read_rows
+from understudy_models.exports.formats import WORDS
+from understudy_models.exports.ids import clean_id, safe_to_show
+from understudy_models.exports.inputs import DAY, Inputs
+from understudy_models.exports.read_summary import ReadSummary
+from understudy_models.stock import TOTAL, Level
 
-Cells = dict[str, str]  # by role
-
-_HINT = "Name the column with --catalog-column product_id=HEADER."
-_IDS = ("product_id", "parent_id", "other_id", "served")
-_OPTIONS = ("option1", "option2", "option3")
+_DESCRIBING = {
+    "category", "other_category", "published", "visible", "listed", "orderable", "variants",
+}  # fmt: skip
+_CHANGING = {"price", "sale_price"}
+_COUNTING = {"in_stock", "stock", "oversell", "tracker"}
 
 
 def current_catalog(inputs: Inputs, live: Catalog | None) -> Catalog | None:
     """The catalogue that a run over orders goes by."""
-    if inputs.catalog is None:
-        if inputs.serve_column and inputs.serve_column != (live and live.serve_column):
-            raise UserError("--serve-column names a column of the catalogue: pass --catalog too")
-        return live
-    file = read_catalog(inputs, live)
-    return live.refreshed(file) if live else Catalog.of(file)
+    file = catalog_file(inputs, live)
+    return Catalog.refreshed(file, live) if file else live
+
+
+def catalog_file(inputs: Inputs, live: Catalog | None) -> CatalogFile | None:
+    if inputs.catalog:
+        return read_catalog(inputs, live.serve_column if live else "")
+    if inputs.serve_column and inputs.serve_column != (live and live.serve_column):
+        raise UserError("--serve-column names a column of the catalogue: pass --catalog too")
+    return None
 
 
 def note_catalog(
-    account: Account, inputs: Inputs, used: Catalog | None, live: Catalog | None
+    summary: ReadSummary, inputs: Inputs, used: Catalog | None, live: Catalog | None
 ) -> None:
     if used is None:
         return
-    account.served_ids = used.served_ids
+    summary.served_ids = used.served_ids
     if inputs.catalog and used is live:
-        account.catalog_note = (
-            f"{inputs.catalog} was NOT used: `catalog update` has loaded all of "
-            f"{used.source.files[0]} since it was last modified. To use it all the same, run "
-            f"`understudy catalog update {inputs.catalog} --full`."
+        summary.catalog_note = (
+            f"{inputs.shown(inputs.catalog)} says what it did when it was last loaded, so the live "
+            "catalogue and stock stay as they are."
         )
     elif inputs.catalog:
-        account.catalog = used.source
+        summary.catalog = used.source
 
 
-def read_catalog(inputs: Inputs, live: Catalog | None = None) -> CatalogFile:
-    """The live catalogue's served column stays in force unless another is named."""
-    assert inputs.catalog
-    schema = Schema("catalog", ("product_id",), _HINT, inputs.catalog_columns)
-    schema.check_roles("--catalog-column")
-    if not inputs.catalog.is_file():
-        raise UserError(f"the catalogue {inputs.catalog} is not a file")
-    table, *more = open_tables([inputs.catalog], schema, inputs.encoding)
-    if not Schema("orders", ("order_id", "ordered_at"), "").match(table.layout.header).lacking:
-        raise UserError(f"{table.name} holds orders, not a catalogue")
-    serve_column = inputs.serve_column or (live.serve_column if live else "")
-    serving = Schema(schema.kind, schema.essential, "", {**schema.chosen, "served": serve_column})
-    tables = [Table(t.sheet, t.header_line, serving.match(t.layout.header)) for t in (table, *more)]
-    layout = tables[0].layout
-    if inputs.serve_column and layout.lacking:
-        raise UserError(f"--serve-column: {table.name} has no column named {serve_column!r}")
+def read_catalog(inputs: Inputs, live_serve_column: str = "") -> CatalogFile:
+    serve_column = inputs.serve_column or live_serve_column
+    rows = read_rows(inputs, serve_column)
+    roles = rows.source.columns.keys()
+    counts_stock = bool(rows.warehouses or roles & _COUNTING)
+    describes = bool(
+        roles & _DESCRIBING
+        or ("parent_id" in roles and not rows.format.handle_on_every_row)
+        or ("title" in roles and (roles & _CHANGING or not counts_stock))
+    )
+    changes = describes or bool(roles & _CHANGING) or not counts_stock
+    if not changes and "added_at" in roles and "counted_at" not in roles:  # A log's rows.
+        rows.source.columns["counted_at"] = rows.source.columns.pop("added_at")
+        for cells in rows.cells:
+            cells["counted_at"] = cells.pop("added_at")
 
+    read = list(_read(rows, inputs))
+    if not read:
+        raise UserError(f"{rows.source.files[0]} holds no products")
+    _tell_apart([item for item, _ in read])
     items: dict[str, Item] = {}
-    added: dict[str, tuple[str, str]] = {}
-    for table in tables:
-        no_id = ""
-        for line, cells in _products(table):
-            if no_id:  # Only the last row may lack one, being the totals.
-                raise UserError(f"{no_id}: the product has no id")
-            where = f"{table.name} line {line}"
-            try:
-                item = _item(cells, layout.format)
-            except ValueError as error:
-                raise UserError(f"{where}: {error}") from None
-            if not item.id or _is_totals(cells):
-                no_id = "" if item.id else where
-                continue
-            _add(items, item, live)
-            date = clean_id(cells.get("added_at", ""))
-            if date.lower() not in WORDS["missing"] and not date.startswith("0000-"):
-                added[item.id] = date, where
-    if not items:
-        raise UserError(f"{table.name} holds no products")
-    for product_id, moment in _moments(added, inputs).items():
-        items[product_id].added_at = moment
-    source = tables[0].source([str(inputs.catalog)])
-    return CatalogFile(items, source, serve_column, inputs.catalog.stat().st_mtime)
+    counts: dict[str, list[Count]] = defaultdict(list)
+    for item, count in read:
+        if (other := items.get(item.id)) is None or (item.published and other.published is False):
+            items[item.id] = item
+            counts.pop(item.id, None)
+        elif other.published and item.published is False:
+            continue  # A draft copy.
+        else:
+            categories = list(dict.fromkeys([*other.categories, *item.categories]))
+            items[item.id] = replace(other.updated(item), categories=categories)
+        if count.quantities or count.oversold is not None:
+            counts[item.id].append(count)
+    if "variants" in roles:
+        _adopt_variants(items, rows)
+    levels, quantities = _levels(counts, inputs, rows, all_times=not changes)
+    notes = list(_notes(rows, counts))
+    return CatalogFile(
+        items, levels, quantities, rows.source, serve_column, describes, changes, notes
+    )
+
+
+def _read(rows: Rows, inputs: Inputs) -> Iterator[tuple[Item, Count]]:
+    added = _times(rows, inputs, "added_at")
+    sale_times = _sale_times(rows, inputs)
+    # A store view's row holds only what differs there, such as a translated name.
+    defaults = {cells["product_id"] for cells in rows.cells if cells.get("store_view") == ""}
+    for row, cells in enumerate(rows.cells):
+        if _is_totals(cells) or (cells.get("store_view") and cells["product_id"] in defaults):
+            continue
+        try:
+            item, count = item_of(cells, rows.format), count_of(cells, rows.format, rows.warehouses)
+        except ValueError as error:
+            raise UserError(f"{rows.where(row)}: {error}") from None
+        if not item.id:
+            if row + 1 < len(rows.cells):  # The last row may lack one, being the totals.
+                raise UserError(f"{rows.where(row)}: the product has no id")
+            continue
+        item.added_at = added.get(cells.get("added_at", ""))
+        if sale_price := price_in(cells.get("sale_price", "")):
+            start, end = (sale_times.get(cell, default) for cell, default in _sale_period(cells))
+            if start is not None and end is not None and start <= time.time() < end + DAY:
+                item.price = min(sale_price, item.price or sale_price)
+        yield item, count
 
 
 def _is_totals(cells: Cells) -> bool:
@@ -97,107 +133,112 @@ def _is_totals(cells: Cells) -> bool:
     return label.lower() in WORDS["totals"] and {*cells.values()} <= {"", label, count}
 
 
-def _add(items: dict[str, Item], item: Item, live: Catalog | None) -> None:
-    """Of two products that share a SKU, the published one keeps it, else the one that has it."""
-    other = items.get(item.id)
-    if other and other.parent and item.parent and other.parent != item.parent:
-        owner = live.items.get(item.id, other) if live else other
-        item, items[other.id] = sorted(
-            (item, other), key=lambda i: (i.published is not False, i.parent == owner.parent)
-        )
-        item.id = item.id_under_parent
-    items[item.id] = items[item.id].combined(item) if item.id in items else item
+def _tell_apart(items: list[Item]) -> None:
+    """In place. Of products that share a SKU, the published one keeps it, else the first by id."""
+    owners: dict[str, tuple[bool, str]] = {}
+    variants = [item for item in items if item.parent]
+    for item in variants:
+        claim = item.published is False, item.parent
+        owners[item.id] = min(owners.get(item.id, claim), claim)
+    for item in variants:
+        if owners[item.id][1] != item.parent:
+            item.id = item.id_under_parent
 
 
-def _products(table: Table) -> Iterator[tuple[int, Cells]]:
-    layout = table.layout
-    readers = {role: table.id_reader(role) for role in _IDS if role in layout.positions}
-    first_rows: dict[str, Cells] = {}
-    for line, row in table.rows():
-        if not row:
-            raise UserError(f"{table.name} line {line}: its cells do not line up with the header")
-        cells = {role: row[at].strip() for role, at in layout.positions.items()}
-        if row == layout.header or not any(cells.values()):
-            continue
-        for role, read in readers.items():
-            cells[role] = read(cells[role])
-        if layout.format.first_row_only:
-            first = first_rows.setdefault(cells.get("parent_id") or cells["product_id"], cells)
-            own_sku = cells["product_id"] not in ("", cells.get("parent_id"))
-            if not (first is cells or own_sku or cells.get("option1") or cells.get("stock")):
-                continue  # A further image.
-            cells |= {r: cells[r] or first[r] for r in layout.format.first_row_only if r in cells}
-        yield line, cells
+def _adopt_variants(items: dict[str, Item], rows: Rows) -> None:
+    for cells in rows.cells:
+        for sku in variants_in(cells["variants"]):
+            if not (parent := items.get(cells["product_id"])) or sku == parent.id:
+                continue
+            if sku in items:
+                items[sku].parent = items[sku].parent or parent.id
+            else:
+                parent.aliases.append(sku)
 
 
-def _item(cells: Cells, known: Format) -> Item:
-    parent, other_id = cells.get("parent_id", ""), cells.get("other_id", "")
-    # Where a product has no SKU, orders have this name in its place.
-    options = " / ".join(filter(None, map(cells.get, _OPTIONS)))
-    name = clean_id(cells.get("title", ""))
-    name += f" - {options}" if name and options not in ("", "Default Title") else ""
-    product_id = cells["product_id"] or other_id or (parent and f"{parent}/{options}".rstrip("/"))
-    if "+" in product_id and re.match(ROUNDED, product_id):
-        raise ValueError(f"a spreadsheet has rounded the id to {product_id}")
-    in_stock = _flag(cells.get("in_stock", cells.get("stock", "")))
-    oversold = None
-    if cells.get("tracker") == "" or cells.get("oversell", "").lower() in ("continue", "true"):
-        oversold = True
-    elif cells.get("oversell") or ("in_stock" in cells and in_stock is False):
-        oversold = False
-    by_name = known.ordered_by_name or not cells["product_id"]
-    shown = [_flag(cells.get(role, "")) for role in ("published", "visible")]
-    if known.unpublished and cells.get("published") == known.unpublished:
-        shown = [False]
-    return Item(
-        id=product_id,
-        parent="" if parent in ("0", product_id) else parent,
-        aliases=sorted({other_id, name if by_name else ""} - {"", product_id}),
-        served=cells.get("served", ""),
-        categories=[
-            path
-            for role in ("category", "other_category")
-            for path in _categories(cells.get(role, ""), known.category_separator)
-        ],
-        in_stock=in_stock,
-        oversold=oversold,
-        published=None if shown == [None, None] else False not in shown,
-    )
+def _levels(
+    counts: Mapping[str, list[Count]], inputs: Inputs, rows: Rows, *, all_times: bool
+) -> tuple[dict[str, Level], dict[str, float]]:
+    """Of dated rows for one item and warehouse, the latest counts. Undated ones add up."""
+    times: dict[str, int] = {}
+    if "counted_at" in rows.source.columns:
+        if any(map(_repeats, counts.values())):
+            times = _times(rows, inputs, "counted_at")
+        elif all_times:  # They only serve to turn away a feed that comes late.
+            with suppress(UserError):
+                times = _times(rows, inputs, "counted_at")
+    levels, totals, soon = {}, {}, time.time() + DAY
+    for item_id, stated in counts.items():
+        quantities: dict[str, float] = {}
+        dated, oversold = {}, None
+        for count in sorted(stated, key=lambda c: times.get(c.when, 0)) if times else stated:
+            at = times.get(count.when)
+            for place, n in count.quantities.items():
+                quantities[place] = n if at else n + quantities.get(place, 0)
+                if at and at < soon:
+                    dated[place] = at
+            if count.oversold is not None:
+                oversold = count.oversold or (bool(oversold) and not at)
+        in_stock = None
+        if quantities:
+            totals[item_id] = total = sum(quantities.values())
+            in_stock = total > 0
+        warehouses = {} if TOTAL in quantities else quantities
+        levels[item_id] = Level(in_stock, oversold, warehouses, dated)
+    return levels, totals
 
 
-@lru_cache(maxsize=4096)
-def _flag(cell: str) -> bool | None:
-    """A yes, a no or a number in stock. Guessing here could put a sold-out product on a page."""
-    word = "" if cell in NULLS else unicodedata.normalize("NFKC", cell).lower().removeprefix("'")
-    if not word or word in WORDS["yes"] or word in WORDS["no"]:
-        return word in WORDS["yes"] if word else None
-    if number := re.fullmatch(r"[-+]?([0-9][0-9,.\s]*)(e[-+]?[0-9]+)?", word):
-        return not word.startswith("-") and bool(re.search("[1-9]", number[1]))
-    raise ValueError(
-        f"{safe_to_show(cell)!r} is neither yes, no nor a number; if that is the wrong column, "
-        "name the right one with --catalog-column stock=HEADER (or in_stock, published, visible)"
-    )
+def _repeats(counts: list[Count]) -> bool:
+    places = [place for count in counts for place in count.quantities]
+    return len(set(places)) < len(places)
 
 
-@lru_cache(maxsize=65_536)
-def _categories(cell: str, separator: str) -> list[str]:
-    paths = [p.replace("\\,", ",") for p in re.split(separator, cell)] if separator else [cell]
-    return [re.sub(r"\s*>\s*", " > ", clean_id(path)) for path in paths if clean_id(path)]
-
-
-def _moments(added: dict[str, tuple[str, str]], inputs: Inputs) -> dict[str, int]:
-    cells = list(dict.fromkeys(cell for cell, _ in added.values()))
-    if not cells:
+def _times(rows: Rows, inputs: Inputs, role: str) -> dict[str, int]:
+    """By cell."""
+    if role not in rows.source.columns:
         return {}
-    numeric = [(cell, 1) for cell in cells if re.match(dates.NUMERIC_DATE, cell)]
-    order = inputs.date_order or (
-        dates.shared_order({str(inputs.catalog): numeric}) if numeric else None
-    )
-    with duck_engine() as engine:
-        engine.load("added", ["cell"], ([cell] for cell in cells))
-        seconds = dates.Spelling(inputs.zone.key, order).seconds("cell", cells)
-        moments = dict(engine.rows(f"SELECT cell, {seconds} FROM added"))
-    for cell, where in added.values():
-        if moments[cell] is None:
+    first_rows = {cells[role]: row for row, cells in reversed(list(enumerate(rows.cells)))}
+    cleaned = {cell: clean_id(cell) for cell in first_rows if _is_date(cell)}
+    times, read = {}, dates.read_times(cleaned.values(), inputs, rows.source.files[0])
+    for cell in sorted(cleaned, key=first_rows.__getitem__):
+        if (moment := read[cleaned[cell]]) is None:
+            where = rows.where(first_rows[cell])
             raise UserError(f"{where}: {safe_to_show(cell)!r} is not understood as a date")
-    return {product_id: moments[cell] for product_id, (cell, _) in added.items()}
+        times[cell] = moment
+    return times
+
+
+def _is_date(cell: str) -> bool:
+    return clean_id(cell).lower() not in WORDS["missing"] and not cell.startswith("0000-")
+
+
+def _sale_period(cells: Cells) -> list[tuple[str, float]]:
+    """Its start and its end, each with what it means to have none."""
+    start, _, end = cells.get("sale_period", "").partition("/")
+    return [(cells.get("sale_from", start), 0), (cells.get("sale_until", end), float("inf"))]
+
+
+def _sale_times(rows: Rows, inputs: Inputs) -> Mapping[str, float | None]:
+    """None where a date is unclear: the regular price then stands."""
+    offers = (cells for cells in rows.cells if cells.get("sale_price"))
+    stated = {cell for cells in offers for cell, _ in _sale_period(cells) if _is_date(cell)}
+    try:
+        return dates.read_times(stated, inputs, rows.source.files[0])
+    except UserError:
+        return dict.fromkeys(stated)
+
+
+def _notes(rows: Rows, counts: Mapping[str, list[Count]]) -> Iterator[str]:
+    if not (rows.warehouses or rows.source.columns.keys() & {"in_stock", "stock"}):
+        yield "no column says what is in stock (name one with --catalog-column stock=HEADER)"
+    if rows.unused:
+        more = f" and {len(rows.unused) - 12} more" if rows.unused[12:] else ""
+        yield f"columns not used: {', '.join(rows.unused[:12])}{more}"
+    prices = {cells.get("price", "") for cells in rows.cells}
+    if odd := sorted(p for p in prices if clean_id(p).strip("0.,") and not price_in(p)):
+        yield f"{len(odd):,} values are not prices, such as {safe_to_show(odd[0])!r}"
+    if "counted_at" not in rows.source.columns and (n := sum(map(_repeats, counts.values()))):
+        yield (
+            f"{n:,} ids have several rows, which were added up; if the file is a log, name its "
+            "time with --catalog-column counted_at=HEADER"
+        )

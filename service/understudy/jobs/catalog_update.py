@@ -1,108 +1,266 @@
-"""Changes a store's stock and products without ranking again."""
+"""Changes a store's products and stock: for `catalog update`, and along with a refresh."""
 
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from msgspec.structs import replace
 from redis import Redis
 
-from understudy.jobs import guard
+from understudy.jobs import catalog_guard, guard
 from understudy.jobs.releases import lists_of
-from understudy.store import versions
-from understudy.store.versions import CATALOG, LISTS, SERVED, Version
+from understudy.jobs.stock_feed import Fed, Feeder, count_note, now_stamp
+from understudy.store import stock_index, stock, versions
+from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog import Catalog
-from understudy_models.errors import UserError
-from understudy_models.exports.catalog_reader import read_catalog
+from understudy_models.catalog_families import Families
+from understudy_models.catalog_items import CatalogFile
+from understudy_models.errors import TryAgain, UserError
+from understudy_models.exports.catalog_reader import catalog_file, note_catalog, read_catalog
 from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.read_summary import Source
+from understudy_models.exports.read_summary import FilesRead, ReadSummary
+from understudy_models.stock import Index
 
-ITEMS = "items.msgpack.zlib"
-_NOTHING = Assortment.of([])
+_SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said since stays"
+_FACTS = {"price", "sale_price", "brand", "added_at"}
 
 
 @dataclass(frozen=True)
 class Update:
-    source: Source
+    source: FilesRead
     served_ids: str
     version: str | None  # None if nothing was published.
     products: int
     on_sale: int
     put_on_sale: list[str]
     taken_off_sale: list[str]
-    added: list[str]
-    deleted: list[str]  # Named by a partial file, but dropped by a full one.
-    not_in_file: int  # Items that a partial update left as they were.
     findings: list[str]
+    notes: list[str]
+    stock_only: bool = False  # It made no version of the catalogue.
+    unknown: list[str] = field(default_factory=list)  # In a file that adds no products.
+    added: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)  # In a partial file; dropped by a full one.
+    not_in_file: int = 0  # Items that a partial update left as they were.
+
+
+class Change:
+    """From the live catalogue to the next. `before` and `after` are as servers would have them."""
+
+    def __init__(self, redis: Redis, store: str, inputs: Inputs, *, replacing: bool) -> None:
+        self._redis, self._store, self._inputs = redis, store, inputs
+        self._token, self._stock = stock.token(redis, store), stock.read(redis, store)
+        self._live_id = versions.live_id(redis, CATALOG, store)
+        self.live: Catalog | None = None
+        self._was_listed = self.before = None
+        try:
+            if self._live_id:
+                version = versions.fetch(redis, CATALOG, store, self._live_id)
+                listed = Assortment.decode(version.part(SERVED))
+                before = stock.restocked(listed, stock_index.index_of(version), self._stock)
+                self.live = stock_index.catalog_of(version)
+                self._was_listed, self.before = listed, before
+        except Corrupt:  # It must not stand in the way of the file that would replace it.
+            if not replacing:
+                raise
+        self.catalog, self.after = self.live, self.before
+        self.file: CatalogFile | None = None
+        self._listed, self._index = self._was_listed, dict[int, bytes]()
+
+    def stamp(self, *, dry_run: bool) -> int:
+        """With no catalogue to compare with, a file may be older than any feed."""
+        if self.live is None:
+            return 0
+        fed = (level.stamp for _, level in self._stock.differences(stock.NO_STOCK))
+        listed = (item.stock_stamp for item in self.live.items.values())
+        latest = max(max(fed, default=0), max(listed, default=0))
+        return max(latest + 1, 0 if dry_run else now_stamp(self._redis))
+
+    def propose(self, catalog: Catalog, file: CatalogFile) -> None:
+        families = Families(catalog.items)
+        self.catalog, self.file, self._listed = catalog, file, families.assortment()
+        self._index = Index.pack(families.index())
+        self.after = stock.restocked(self._listed, Index(self._index.get), self._stock)
+
+    @cached_property
+    def findings(self) -> list[str]:
+        if not (self.file and self.catalog and self.after) or self.catalog is self.live:
+            return []
+        live_is_bare = self.live is None or self.live.stock_only or not self.live.last_full
+        return catalog_guard.findings(self.before, self.after) + catalog_guard.stock_for_catalog(
+            self.catalog.stock_only, live_is_bare
+        )
+
+    def notes(self) -> list[str]:
+        if not (self.file and self.live and self.file.stock_digest):
+            return self.file.notes if self.file else []
+        return self.file.notes + ([] if self.live.is_new_count(self.file) else [_SAME_COUNT])
+
+    def note(self, summary: ReadSummary) -> None:
+        note_catalog(summary, self._inputs, self.catalog, self.live)
+        summary.catalog = self.file.source if self.file else None
+        if self.file and self.catalog is not self.live:
+            summary.catalog_note = "; ".join(self.notes())
+
+    def versions(self, *, approved: bool = False) -> list[Version]:
+        """One, or none if nothing would change."""
+        catalog, listed = self.catalog, self._listed
+        if not (catalog and listed and self.after and self.file):
+            return []
+        live = self.live
+        was = live and (live.last_full, live.items, self._was_listed)
+        if was == (catalog.last_full, catalog.items, listed):
+            return []
+        about = {
+            "input": self.file.source.files[0],
+            "products": listed.products,
+            "on_sale": len(listed.on_sale),
+            "on_sale_with_stock": count_note(self._token, len(self.after.on_sale)),
+            "items": len(catalog.items),
+            "served_ids": catalog.served_ids,
+            "serve_column": catalog.serve_column,
+            "stock_only": catalog.stock_only,
+            "file_digest": catalog.last_full,
+            "known_files": [catalog.last_full, catalog.last_refreshed],
+        } | ({"forced": True} if approved else {})
+        parts = {SERVED: listed.encode(), **stock_index.pack(catalog, self._index)}
+        return [Version.pack(CATALOG, self._store, self._live_id, about, parts)]
 
 
 def live_catalog(redis: Redis, store: str) -> Catalog | None:
-    return catalog_of(versions.live(redis, CATALOG, store))
+    version = versions.live(redis, CATALOG, store)
+    return stock_index.catalog_of(version) if version else None
 
 
-def catalog_of(version: Version | None) -> Catalog | None:
-    return Catalog.decode(version.part(ITEMS)) if version else None
-
-
-def pack(
-    store: str, previous: str | None, catalog: Catalog, assortment: Assortment, name: str
-) -> Version:
-    about = {"input": name, "products": assortment.products, "on_sale": len(assortment.on_sale)}
-    parts = {SERVED: assortment.encode(), ITEMS: catalog.encode()}
-    return Version.pack(CATALOG, store, previous, about, parts)
-
-
-def findings(before: Assortment | None, after: Assortment, unknown_rows: int = 0) -> list[str]:
-    before = before or _NOTHING
-    products = before.products, after.products
-    on_sale = len(before.on_sale), len(after.on_sale)
-    return list(guard.catalog_findings(products, on_sale, unknown_rows=unknown_rows))
+def for_refresh(redis: Redis, store: str, inputs: Inputs, *, dry_run: bool = False) -> Change:
+    change = Change(redis, store, inputs, replacing=bool(inputs.catalog))
+    if file := catalog_file(inputs, change.live):
+        change.propose(Catalog.refreshed(file, change.live, change.stamp(dry_run=dry_run)), file)
+    return change
 
 
 def update(
-    redis: Redis, store: str, inputs: Inputs, *, full: bool, dry_run: bool, approve: bool
+    redis: Redis,
+    store: str,
+    inputs: Inputs,
+    *,
+    full: bool,
+    dry_run: bool,
+    approve: bool,
+    absent_sold_out: bool = False,
 ) -> Update:
-    version = versions.live(redis, CATALOG, store)
-    live = catalog_of(version)
-    before = Assortment.decode(version.part(SERVED)) if version else None
-    file = read_catalog(inputs, live)
-    kept = None if full else live
-    if kept:
-        catalog = kept.patched(file, time.time())
-    else:
-        catalog = replace(Catalog.of(file, live), updated_at=time.time())
-    after = catalog.assortment()
+    if full:
+        change = Change(redis, store, inputs, replacing=True)
+        file = read_catalog(inputs, change.live.serve_column if change.live else "")
+        change.propose(Catalog.of(file, change.live, change.stamp(dry_run=dry_run)), file)
+        return _publish(redis, store, change, whole=True, dry_run=dry_run, approve=approve)
 
-    was = before or _NOTHING
-    unknown_rows = len(file.items) if kept and not any(map(was.knows, file.items)) else 0
-    found = findings(before, after, unknown_rows)
-    if not kept and (lists := lists_of(versions.live(redis, LISTS, store))):
-        leaders = lists.bestsellers[EVERY_CATEGORY]
-        found += guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 1 / 2)
-    elif not (live or full):
+    found = stock_index.live_index(redis, store)
+    serve_column = _serve_column(redis, store, found[0].about) if found else ""
+    file = read_catalog(inputs, serve_column)
+    if absent_sold_out and (file.changes_products or not found):
+        raise UserError("--absent-sold-out takes a file of ids and stock, and a live catalogue")
+    if not found:
+        return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
+    if file.serve_column != serve_column:
+        raise UserError("changing --serve-column takes the whole catalogue: pass --full")
+    if not (file.levels or file.describes_products or file.source.columns.keys() & _FACTS):
         raise UserError(
-            f"store {store!r} has no catalogue to update, and no lists to check this file against. "
-            "If Redis was emptied, run `understudy restore STATE_DIR` first. If the file is the "
-            "whole catalogue, pass --full."
+            f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
+            "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER."
         )
+    feeder = Feeder(redis, *found, dry_run, approve)
+    if not file.changes_products:
+        return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
 
-    published = None
-    if not dry_run and (approve or not found):
-        previous = version.manifest.id if version else None
-        new = pack(store, previous, catalog, after, str(inputs.catalog))
-        versions.publish(redis, [new])
-        published = new.manifest.id
-    put_on_sale = [i for i in after.on_sale if i not in was.on_sale]
+    change = Change(redis, store, inputs, replacing=False)
+    if not (live := change.live):
+        raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
+    catalog = live.patched(file, change.stamp(dry_run=dry_run))
+    if catalog is live and file.levels and (live.is_new_count(file) or not file.stock_digest):
+        return _of_feed(feeder, file, feeder.feed(file))
+    change.propose(catalog, file)
+    return _publish(redis, store, change, whole=False, dry_run=dry_run, approve=approve)
+
+
+def only_feeds_to_undo(redis: Redis, store: str) -> bool:
+    found = stock_index.live_index(redis, store)
+    return bool(found and not found[0].previous and redis.exists(stock.Keys(store).undo))
+
+
+def undo_feed(redis: Redis, store: str) -> Fed:
+    if not (found := stock_index.live_index(redis, store)):
+        raise UserError(f"store {store!r} has no catalogue")
+    return Feeder(redis, *found).undo()
+
+
+def _serve_column(redis: Redis, store: str, about: dict[str, object]) -> str:
+    if "serve_column" in about:
+        return str(about["serve_column"])
+    live = live_catalog(redis, store)  # Format 1 has it only there.
+    return live.serve_column if live else ""
+
+
+def _first(redis: Redis, store: str, inputs: Inputs, file: CatalogFile, **flags: bool) -> Update:
+    if not (file.describes_products and versions.live_id(redis, LISTS, store)):
+        why = (
+            "no lists to check this file against"
+            if file.describes_products
+            else "a stock feed cannot be one"
+        )
+        raise UserError(
+            f"store {store!r} has no catalogue to update, and {why}. If Redis was emptied, run "
+            "`understudy restore STATE_DIR` first. If the file is the whole catalogue, pass --full."
+        )
+    change = Change(redis, store, inputs, replacing=True)
+    change.propose(Catalog.of(file), file)
+    return _publish(redis, store, change, whole=True, **flags)
+
+
+def _publish(
+    redis: Redis, store: str, change: Change, *, whole: bool, dry_run: bool, approve: bool
+) -> Update:
+    file, catalog, after = change.file, change.catalog, change.after
+    assert file and catalog and after
+    was, found = change.before or Assortment.of([]), change.findings
+    if not whole:
+        found = found + catalog_guard.none_known(len(file.items), any(map(was.knows, file.items)))
+    elif lists := lists_of(versions.live(redis, LISTS, store)):
+        leaders = lists.bestsellers[EVERY_CATEGORY]
+        found = found + guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 0.5)
+    new = [] if dry_run or (found and not approve) else change.versions(approved=approve)
+    if new:
+        versions.publish(redis, new)
+    left_out = {i for i in file.items if not after.knows(i)}
     return Update(
         file.source,
         catalog.served_ids,
-        published,
-        products=after.products,
-        on_sale=len(after.on_sale),
-        put_on_sale=sorted(put_on_sale),
-        taken_off_sale=sorted(i for i in was.on_sale if i not in after.on_sale),
-        added=sorted(i for i in (*put_on_sale, *after.off_sale()) if not was.knows(i)),
-        deleted=sorted(i for i in catalog.dropped if i in file.items and not after.knows(i)),
-        not_in_file=max(0, len(catalog.items) - len(file.items)) if kept else 0,
+        new[0].manifest.id if new else None,
+        after.products,
+        len(after.on_sale),
+        put_on_sale=sorted(i for i in after.on_sale if not was.is_on_sale(i)),
+        taken_off_sale=sorted(i for i in was.on_sale if not after.is_on_sale(i)),
         findings=found,
+        notes=change.notes(),
+        unknown=sorted(left_out.difference(catalog.dropped)),
+        added=sorted(i for i in after.facts.ids if not was.knows(i)),
+        deleted=sorted(left_out.intersection(catalog.dropped)),
+        not_in_file=0 if whole else max(0, len(catalog.items) - len(file.items)),
+    )
+
+
+def _of_feed(feeder: Feeder, file: CatalogFile, fed: Fed) -> Update:
+    about = feeder.catalog.about
+    known = len(file.items) - len(fed.unknown)
+    return Update(
+        file.source,
+        about.get("served_ids", "the catalogue's ids"),
+        fed.version,
+        about["products"],
+        fed.on_sale,
+        fed.put_on_sale,
+        fed.taken_off_sale,
+        fed.findings,
+        file.notes,
+        stock_only=True,
+        unknown=fed.unknown,
+        not_in_file=max(0, about.get("items", about["products"]) - known),
     )

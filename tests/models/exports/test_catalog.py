@@ -1,7 +1,8 @@
 import pytest
 
 from tests.support.exports import HEADER, PLAIN, bought, week, write
-from understudy_models.catalog import LIST_DEPTH, Catalog
+from understudy_models.catalog import Catalog
+from understudy_models.catalog_families import LIST_DEPTH, by_category
 from understudy_models.errors import UserError
 from understudy_models.exports.catalog_reader import read_catalog
 from understudy_models.exports.inputs import Inputs
@@ -38,7 +39,7 @@ c\t\tHome\tin_stock
 def read(tmp_path):
     def read(text, live=None, **options):
         (path := tmp_path / "catalog.csv").write_text(text, encoding="utf-8")
-        return read_catalog(Inputs(catalog=path, **options), live)
+        return read_catalog(Inputs(catalog=path, **options), live.serve_column if live else "")
 
     return read
 
@@ -69,7 +70,7 @@ def test_the_served_column_is_chosen_once(read):
     live = Catalog.of(read(WOOCOMMERCE, serve_column="ID"))
     assert live.assortment().served_id("SHOE-S") == live.assortment().served_id("SHOE") == "1"
     assert set(Catalog.of(read(WOOCOMMERCE, live)).assortment().on_sale) == {"1", "6"}
-    assert set(live.patched(read("sku,stock\nSHOE,0", live), 1).assortment().on_sale) == {"6"}
+    assert set(live.patched(read("sku,published\nSHOE,0", live)).assortment().on_sale) == {"6"}
     with pytest.raises(UserError, match="--serve-column"):
         Catalog.of(read("sku\nSHOE", live))
 
@@ -77,20 +78,15 @@ def test_the_served_column_is_chosen_once(read):
 @pytest.mark.parametrize(
     ("updates", "on_sale"),
     [
-        (["sku,stock\n0042,0\nHAT,4"], {"hat", "card", "vase"}),
-        (["product_id,in_stock\nshoe,no"], {"card", "vase"}),
-        (["product_id,in_stock\nshoe,no", "sku,stock\nSHOE-S,1"], {"shoe", "card", "vase"}),
         (["Handle,Status\nshoe,draft\ncoat,active"], {"coat", "card", "vase"}),
         (["Handle,Status\nshoe,draft", SHOPIFY], {"shoe", "card", "vase"}),
-        (["Handle,SKU,Available\nvase,VASE,0\nshoe,0042,0"], {"card", "vase"}),
-        (["product_id,in_stock\nvase,0"], {"shoe", "card"}),
         (["product_id,title\nNEW,New"], {"shoe", "card", "vase", "NEW"}),
     ],
 )
 def test_partial_files_change_only_what_they_state(read, updates, on_sale):
     catalog = Catalog.of(read(SHOPIFY))
     for text in updates:
-        catalog = Catalog.decode(catalog.patched(read(text), now=1).encode())
+        catalog = Catalog.decode(catalog.patched(read(text), 1).encode())
     assert set(catalog.assortment().on_sale) == on_sale
     assert catalog.assortment().served_id("0042") == "shoe"
 
@@ -113,28 +109,20 @@ def test_catalogues_as_databases_and_shops_write_them(read, text):
     assert set(Catalog.of(read(text)).assortment().on_sale) == {"B"}
 
 
-def test_a_partial_file_that_states_nothing_is_refused(read):
-    with pytest.raises(UserError, match="would change nothing"):
-        Catalog.of(read(SHOPIFY)).patched(read("Handle,SKU,Lager\nhat,HAT,1\nx,NEW,0"), now=1)
-
-
 @pytest.mark.parametrize("place", [1, 9])
 def test_a_draft_that_shares_a_sku_does_not_hide_the_product(read, place):
     rows = SHOPIFY.splitlines()
     rows.insert(place, "copy,Copy,,FALSE,Default Title,VASE,0,deny,,draft")
-    catalog = Catalog.of(read("\n".join(rows)))
-    for update in ("copy,VASE,0\nvase,VASE,1", "copy,VASE,0", "vase,VASE,1"):
-        offered = catalog.assortment()
-        assert (offered.served_id("VASE"), "vase" in offered.on_sale) == ("vase", True)
-        assert "copy" not in offered.on_sale
-        catalog = catalog.patched(read("Handle,SKU,Available\n" + update, catalog), now=1)
+    offered = Catalog.of(read("\n".join(rows))).assortment()
+    assert (offered.served_id("VASE"), "vase" in offered.on_sale) == ("vase", True)
+    assert "copy" not in offered.on_sale
 
 
-def test_new_arrivals_are_on_sale_dated_and_newest_first(read):
+def test_new_arrivals_are_dated_and_newest_first_and_wait_for_their_stock(read):
     text = "product_id,category,in_stock,added_at\nA,x,1,13/01/2026\nB,y,1,02/02/2026\n"
     text += "C,x,0,03/03/2026\nD,x,1,\nE,x,1,01/01/2199"
     arrivals = Catalog.of(read(text)).assortment().new_arrivals
-    assert arrivals == {"": ["B", "A"], "x": ["A"], "y": ["B"]}
+    assert arrivals == {"": ["C", "B", "A"], "x": ["C", "A"], "y": ["B"]}
 
 
 def test_parents_of_parents_and_loops(read):
@@ -146,7 +134,7 @@ def test_lists_are_deep_in_what_is_on_sale_and_keep_the_place_of_what_is_not(rea
     ranking = [f"P{n}" for n in range(3 * LIST_DEPTH)]
     rows = "".join(f"{product},{n % 2},c\n" for n, product in enumerate(ranking))
     catalog = Catalog.of(read("product_id,in_stock,category\n" + rows))
-    assert catalog.lists(ranking, catalog.assortment())["c"] == ranking[: 2 * LIST_DEPTH]
+    assert by_category(ranking, catalog.assortment())["c"] == ranking[: 2 * LIST_DEPTH]
 
 
 @pytest.mark.parametrize(

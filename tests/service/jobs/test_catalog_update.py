@@ -1,11 +1,9 @@
-import os
-import time
-
 import pytest
 
 from tests.support.exports import AS_OF
 from tests.support.gateway import Gateway, ids
 from tests.support.processes import free_port
+from understudy.jobs.releases import live_assortment
 from understudy_models.errors import UserError
 
 SALES = {"A1": 6, "B": 5, "C": 4, "D": 3, "E": 2, "POST": 9}
@@ -15,9 +13,7 @@ STOCK = "product_id,in_stock"
 @pytest.fixture
 def catalog(file):
     rows = ["A1,A,C++,1", "A2,A,,1", "B,,a:b,0", "C,,{x},1", "D,,家电 > TV,1", "E,,C++,1"]
-    path = file("product_id,parent_id,category,in_stock", *rows)
-    os.utime(path, (time.time() - 60,) * 2)
-    return path
+    return file("product_id,parent_id,category,in_stock", *rows)
 
 
 @pytest.fixture
@@ -54,26 +50,36 @@ def test_a_stock_feed_does_not_become_the_catalogue_of_an_emptied_redis(shop, fi
     assert redis_server.client.keys() == []
 
 
-def test_fresher_stock_outlives_refreshes_and_rollbacks(shop, file, orders, catalog):
+def test_stock_outlives_refreshes_with_the_same_catalogue_and_rollbacks(
+    shop, file, orders, catalog
+):
     shop.update(file(STOCK, "C,0"))
     assert shop.refresh(orders(SALES))["product_ids"] == list("ADE")
-    assert shop.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ADE")
+    header, *rows = catalog.read_text(encoding="utf-8").splitlines()
+    again = file(header, *reversed(rows))
+    assert shop.refresh(orders(SALES), "--catalog", again)["product_ids"] == list("ADE")
+    shop.update(again)
+    shop.update(again, "--full")
     shop.run("bestsellers", "rollback")
     assert shop.shown() == list("ADE")
-    os.utime(catalog, (time.time() + 1,) * 2)
-    assert shop.refresh(orders(SALES), "--catalog", catalog)["product_ids"] == list("ACDE")
 
 
-def test_an_update_outlives_a_refresh_only_in_what_it_stated(shop, file, orders):
-    nightly = file("sku,published,stock", "A1,true,1", "C,false,1", "D,true,1", "B,true,0")
-    os.utime(nightly, (time.time() - 9,) * 2)
-    hourly = file("sku,stock", "B,4", "C,4", "E,4", "NEW,4")
-    shop.update(hourly)
-    shop.update(file("sku,category", "D,moved"))
+def test_a_new_count_overrules_feeds_until_it_is_rolled_back(shop, file, orders):
+    shop.update(file(STOCK, "C,0"))
+    nightly = file("sku,category,stock", *(f"{name},x,3" for name in ("A1", *"BCDE")))
+    assert shop.refresh(orders(SALES), "--catalog", nightly)["product_ids"] == ["A1", *"BCDE"]
+    shop.update(file(STOCK, "E,0"))
+    shop.run("catalog", "rollback")
+    assert shop.shown() == list("AD")
+
+
+def test_updates_outlive_the_same_catalogue_but_not_a_new_one(shop, file, orders, catalog):
+    shop.update(file("sku,published,category", "C,false,", "NEW,true,x"))
     sales = orders(SALES | {"NEW": 1})
-    assert shop.refresh(sales, "--catalog", nightly)["product_ids"] == ["A1", "B", "D", "NEW"]
-    assert shop.shown("--category", "moved") == ["D"]
-    report = shop.update(hourly)
+    assert shop.refresh(sales, "--catalog", catalog)["product_ids"] == [*"ADE", "NEW"]
+    later = file("sku,published", *(f"{name},true" for name in "ABCD"), "A1,false")
+    assert shop.refresh(sales, "--catalog", later)["product_ids"] == list("CD")
+    report = shop.update(file("sku,category", "E,x"))
     assert (report["put_on_sale"], report["deleted"]) == ([], ["E"])
     assert shop.update(file("sku,published", "E,true"))["put_on_sale"] == ["E"]
 
@@ -86,8 +92,7 @@ def test_a_refresh_says_what_it_made_of_the_catalogue(shop, file, orders, catalo
     assert "in_stock = 'in_stock'" in said(catalog)
     other = file("sku", "A1", *"BCDE")
     assert "no column says what is in stock" in said(other)
-    shop.update(other, "--full")
-    assert f"{catalog} was NOT used" in said(catalog)
+    assert "stay as they are" in said(other)
 
 
 def test_a_full_file_drops_what_it_lacks(shop, file):
@@ -95,7 +100,21 @@ def test_a_full_file_drops_what_it_lacks(shop, file):
     shop.update(path)
     assert shop.shown() == list("ACDE")
     shop.update(path, "--full")
-    assert shop.shown() == list("ABCD")
+    assert shop.shown() == list("ACD")
+
+
+def test_a_partial_file_that_states_nothing_is_refused(shop, file):
+    with pytest.raises(UserError, match="would change nothing"):
+        shop.update(file("Handle,SKU,Lager", "hat,C,1", "x,NEW,0"))
+
+
+def test_prices_change_products_but_add_none(shop, file, redis_server):
+    report = shop.update(file("sku,price,stock", "C,9.50,0", "NEW,1,1"))
+    assert (report["taken_off_sale"], report["unknown"]) == (["C"], ["NEW"])
+    assert live_assortment(redis_server.client, "default").price_of("C") == 9.5
+    assert shop.update(file("sku,price,stock", "C,9.50,2"))["stock_only"]
+    shop.run("catalog", "rollback")
+    assert shop.shown() == list("ACDE")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +123,7 @@ def test_a_full_file_drops_what_it_lacks(shop, file):
         (["A,1"], ["--full"], "shrink from 5 products to 1"),
         ([f"{name},1" for name in "VWXYZ"], ["--full"], "only 0 of the live list"),
         ([f"{name},0" for name in "ABCDE"], [], "0 products would be on sale"),
+        ([f"{name},1" for name in "ABCDE"], ["--full"], "looks like a stock feed"),
         ([f"X{n},1" for n in range(20)], [], "none of the file's 20"),
     ],
 )
@@ -111,13 +131,15 @@ def test_a_wrong_or_truncated_file_is_refused_until_approved(shop, file, rows, f
     with pytest.raises(UserError, match=seen):
         shop.update(path := file(STOCK, *rows), *flags)
     assert shop.shown() == list("ACDE")
-    assert shop.update(path, *flags, "--approve")["published"]
+    assert seen in "".join(shop.update(path, *flags, "--approve")["findings"])
 
 
 def test_a_partial_file_is_not_taken_for_the_first_catalogue(commands, orders, file):
     commands.refresh(orders(SALES))
     with pytest.raises(UserError, match="only 1 of"):
-        commands.update(file(STOCK, "B,1"))
+        commands.update(file("sku,category", "B,x"))
+    with pytest.raises(UserError, match="a stock feed cannot be one"):
+        commands.update(file(STOCK, *(f"{name},1" for name in SALES)))
 
 
 def test_a_refused_refresh_publishes_no_catalogue(shop, orders, file):

@@ -1,0 +1,49 @@
+"""A large table in hashed buckets, so that reading or changing a few entries costs little."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from understudy_models.table_lines import Pause, no_pause
+
+BUCKETS = 256  # Part of the stored format.
+ReadBucket = Callable[[int], bytes | None]
+T = TypeVar("T")
+
+_ENTRIES = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
+
+
+def by_bucket(keys: Iterable[str], pause: Pause = no_pause) -> dict[int, list[str]]:
+    grouped = defaultdict(list)
+    for key in keys:
+        grouped[zlib.crc32(key.encode()) % BUCKETS].append(key)
+        pause()
+    return grouped
+
+
+def pack(entries: Mapping[str, Any]) -> bytes:
+    return zlib.compress(msgspec.msgpack.encode(entries), level=1)
+
+
+def unpack(bucket: bytes | None) -> dict[str, msgspec.Raw]:
+    """Values stay encoded, since most are not wanted. Raises ValueError if it is damaged."""
+    try:
+        return _ENTRIES.decode(zlib.decompress(bucket)) if bucket else {}
+    except zlib.error as error:
+        raise ValueError(error) from None
+
+
+def look_up(
+    read: ReadBucket, keys: Iterable[str], kind: type[T], pause: Pause = no_pause
+) -> Iterator[tuple[str, T]]:
+    """Those of `keys` that are there. Each bucket is read once."""
+    decode = msgspec.msgpack.Decoder(kind).decode
+    for number, wanted in by_bucket(keys, pause).items():
+        entries = unpack(read(number))
+        for key in wanted:
+            if key in entries:
+                yield key, decode(entries[key])
+            pause()

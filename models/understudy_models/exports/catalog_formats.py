@@ -1,0 +1,66 @@
+"""Which column of a catalogue or stock feed plays which role, from `catalog_formats.toml`."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from understudy_models.exports.formats import Format, Layout, header_key
+
+_KNOWN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["words"].items()}
+
+
+@dataclass(frozen=True, eq=False)
+class CatalogFormat(Format):
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # role -> cell -> meaning
+    not_columns: Sequence[str] = ()  # Headers that do not mean what they do in the plain format.
+    not_roles: Sequence[str] = ()
+    first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
+    category_separator: str = ""  # A regular expression, as is the next.
+    level_separator: str = ">"
+    optional_root: str = ""  # A top category that shoppers do not see.
+    ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
+    handle_on_every_row: bool = False  # So a stock feed names parents too.
+    listings: bool = False  # A row may have several SKUs or none, and its title is HTML.
+    warehouses_after: str = ""  # The columns after this one are locations, if none is the stock.
+    flag_overrules_oversell: bool = False  # "Out of stock" already allows for back-orders.
+    flag_needs_quantity: bool = False  # "In stock" with nothing there is not.
+
+
+FORMATS = [
+    CatalogFormat(**entry | {"known_by": headers})
+    for entry in _KNOWN["catalog"]
+    for headers in entry["known_by"]
+]
+
+
+def positions_in(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:
+    """By role. What the user chose stands."""
+    known = layout.format
+    unmeant = {header_key(name) for name in known.not_columns}
+    return {
+        role: at
+        for role, at in layout.positions.items()
+        if role in chosen
+        or not (role in known.not_roles or header_key(layout.header[at]) in unmeant)
+    }
+
+
+def warehouse_columns(layout: Layout[CatalogFormat], chosen: Sequence[str]) -> dict[str, int]:
+    """By warehouse, where each has a column of its own."""
+    keys = [header_key(name) for name in layout.header]
+    if chosen:
+        return {key: keys.index(key) for key in map(header_key, chosen) if key in keys}
+    if "stock" in layout.positions:
+        return {}
+    if (last := header_key(layout.format.warehouses_after)) and last in keys:
+        return {key: at for at, key in enumerate(keys) if key and at > keys.index(last)}
+    free = [at for at, key in enumerate(keys) if key and at not in layout.positions.values()]
+    found, rule = {}, _KNOWN["warehouse_columns"]
+    for at in free:
+        words = " ".join(re.findall(r"[^\W_]+", layout.header[at].casefold()))
+        if (named := re.fullmatch(rule["like"], words)) and not re.search(rule["unless"], words):
+            found[header_key(named[1] or named[2])] = at
+    return found if len(found) > 1 else {}

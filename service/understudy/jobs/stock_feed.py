@@ -1,0 +1,184 @@
+"""Applies a file of ids and stock, or takes one back, at the cost of the rows in it."""
+
+import time
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, cast
+
+import msgspec
+from msgspec.structs import replace
+from redis import Redis
+from redis.client import Pipeline
+
+from understudy.jobs import catalog_guard
+from understudy.store import stamps, stock
+from understudy.store.versions import Manifest
+from understudy_models import buckets
+from understudy_models.catalog_items import CatalogFile
+from understudy_models.errors import UserError
+from understudy_models.stock import Index, Level, Named, Variant, is_on_sale
+
+UNDOS_KEPT = 10
+# Up to this many rows are written even if Redis has them so. It may be an old dump, and a server
+# hold something later; a long feed is a full count, which comes again.
+_ALWAYS_WRITTEN = 100
+
+Products = Mapping[str, list[Variant]]
+# From a variant and what feeds have said of it, to what they say now; None leaves it alone.
+Rule = Callable[[Variant, Level | None], Level | None]
+
+
+class Undo(msgspec.Struct):
+    input: str
+    stamp: int
+    levels: dict[str, Level]  # As they were.
+
+
+@dataclass
+class Fed:
+    input: str
+    on_sale: int = 0
+    put_on_sale: list[str] = field(default_factory=list)
+    taken_off_sale: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    changed: int = 0  # Items.
+    version: str | None = None  # None unless a change was written.
+
+
+def now_stamp(redis: Redis) -> int:
+    return int(stamps.redis_time(redis) * 1e6)
+
+
+def count_note(token: str, on_sale: int) -> str:
+    return f"{token} {on_sale}"
+
+
+@dataclass(frozen=True)
+class Feeder:
+    redis: Redis
+    catalog: Manifest
+    index: Index
+    dry_run: bool = False
+    approve: bool = False
+
+    def feed(self, file: CatalogFile, *, absent_sold_out: bool = False) -> Fed:
+        ids = [i for item in file.items.values() for i in (item.id, *item.aliases)]
+        ids += [item.id_under_parent for item in file.items.values() if item.parent]
+        named, products = self.index.find(self.index.ids() if absent_sold_out else ids)
+        rows: list[tuple[Named, Level | None]] = []
+        unknown = []
+        for item in file.items.values():
+            names = filter(named.__contains__, (item.id_under_parent, item.id, *item.aliases))
+            if name := next(names, None):
+                rows.append((named[name], file.levels.get(item.id)))
+            else:
+                unknown.append(item.id)
+        stated: dict[str, Level | None] = {}
+        for target, level in sorted(rows, key=lambda row: bool(row[0].variant)):  # Parents first.
+            whole = (variant.id for variant in products[target.product])
+            stated |= dict.fromkeys([target.variant] if target.variant else whole, level)
+        places = dict.fromkeys((p for level in file.levels.values() for p in level.warehouses), 0.0)
+
+        def rule(variant: Variant, fed: Level | None) -> Level | None:
+            level = stated.get(variant.id)
+            if absent_sold_out and level and level.warehouses:
+                level = replace(level, warehouses=places | level.warehouses)
+            elif absent_sold_out and variant.id not in stated:
+                level = Level(in_stock=False, warehouses=places)
+            return level and variant.fed(fed, level)
+
+        findings = catalog_guard.none_known(len(file.items), bool(rows))
+        done = self._change(file.source.files[0], products, rule, findings)
+        done.unknown = sorted(unknown)
+        return done
+
+    def undo(self) -> Fed:
+        """As a feed of what was there before, since only a later stamp reaches every copy."""
+        stored = cast(bytes | None, self.redis.lindex(stock.Keys(self.catalog.store).undo, 0))
+        if not stored:
+            raise UserError(f"store {self.catalog.store!r} has no stock feed to take back")
+        undo = msgspec.msgpack.decode(zlib.decompress(stored), type=Undo)
+
+        def rule(variant: Variant, _: Level | None) -> Level | None:
+            counted_since = variant.listed.stamp >= undo.stamp
+            return None if counted_since else undo.levels.get(variant.id)
+
+        return self._change(undo.input, self.index.find(undo.levels)[1], rule, [], stored)
+
+    def _change(
+        self, name: str, products: Products, rule: Rule, findings: list[str], undone: bytes = b""
+    ) -> Fed:
+        store, place = self.catalog.store, stock.Keys(self.catalog.store)
+        variants = [variant for some in products.values() for variant in some]
+
+        def attempt(transaction: Pipeline | None) -> Any:
+            read = cache(lambda n: stock.merged(None, stock.read_bucket(self.redis, store, n)))
+            fed = dict(buckets.look_up(read, (variant.id for variant in variants), Level))
+            ruled = [(v, new) for v in variants if (new := rule(v, fed.get(v.id)))]
+            clock = now_stamp(self.redis) if transaction else int(time.time() * 1e6)
+            stamps = [*(level.stamp for level in fed.values()), *(v.listed.stamp for v in variants)]
+            stamp = max(clock, max(stamps, default=0) + 1)
+            written, was = {}, {}
+            for variant, new in ruled:
+                old, new = fed.get(variant.id), replace(new, stamp=stamp)
+                in_force = old if old and old.stamp > variant.listed.stamp else None
+                if len(ruled) <= _ALWAYS_WRITTEN or not (in_force and in_force.says_the_same(new)):
+                    written[variant.id] = new
+                if _differ(variant.level(old), variant.level(new)):
+                    was[variant.id] = in_force or Level(warehouses=variant.level(old).warehouses)
+            done = self._outcome(name, products, fed, fed | written)
+            done.changed, done.findings = len(was), findings + done.findings
+            if transaction is None or (done.findings and not (self.approve or undone)):
+                return done
+            changed = {
+                number: buckets.pack(buckets.unpack(read(number)) | {i: written[i] for i in ids})
+                for number, ids in buckets.by_bucket(written).items()
+            }
+            transaction.multi()
+            if changed:
+                note = count_note(stock.write(transaction, store, changed), done.on_sale)
+                transaction.set(place.count, f"{self.catalog.id} {note}")
+            if undone:
+                transaction.lrem(place.undo, 1, undone)  # type: ignore[arg-type]
+            elif was:
+                undo = zlib.compress(msgspec.msgpack.encode(Undo(name, stamp, was)), level=1)
+                transaction.lpush(place.undo, undo)
+                transaction.ltrim(place.undo, 0, UNDOS_KEPT - 1)
+            done.version = f"stock-{stamp}" if was else None
+            return done
+
+        if self.dry_run:
+            return cast(Fed, attempt(None))
+        return cast(Fed, self.redis.transaction(attempt, place.checksums, value_from_callable=True))
+
+    def _outcome(
+        self, name: str, products: Products, old: Mapping[str, Level], new: Mapping[str, Level]
+    ) -> Fed:
+        done, before = Fed(name), self._on_sale()
+        for product_id in sorted(products):
+            was, now = (is_on_sale(products[product_id], fed) for fed in (old, new))
+            if was != now:
+                (done.put_on_sale if now else done.taken_off_sale).append(product_id)
+        done.on_sale = before + len(done.put_on_sale) - len(done.taken_off_sale)
+        if done.taken_off_sale:
+            done.findings = catalog_guard.emptied(before, done.on_sale)
+        return done
+
+    def _on_sale(self) -> int:
+        """The last feed or the catalogue noted it, unless there has been a rollback or a repair."""
+        store, about = self.catalog.store, self.catalog.about
+        token = stock.token(self.redis, store)
+        noted = cast(bytes | None, self.redis.get(stock.Keys(store).count)) or b""
+        for note in (noted.decode(), f"{self.catalog.id} {about.get('on_sale_with_stock')}"):
+            if note.startswith(f"{self.catalog.id} {token} "):
+                return int(note.rpartition(" ")[2])
+        fed = dict(stock.read(self.redis, store).differences(stock.NO_STOCK))
+        products = self.index.find(fed)[1].values()
+        return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p, {}) for p in products)
+
+
+def _differ(old: Level, new: Level) -> bool:
+    return old.sellable != new.sellable or old.warehouses != new.warehouses
