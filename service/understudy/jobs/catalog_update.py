@@ -8,7 +8,7 @@ from redis import Redis
 from understudy.jobs import catalog_guard, guard
 from understudy.jobs.releases import lists_of
 from understudy.jobs.stock_feed import Fed, Feeder, count_note, now_stamp
-from understudy.store import stock_index, stock, versions
+from understudy.store import stock, stock_index, versions
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog import Catalog
@@ -264,3 +264,17 @@ def _of_feed(feeder: Feeder, file: CatalogFile, fed: Fed) -> Update:
         unknown=fed.unknown,
         not_in_file=max(0, about.get("items", about["products"]) - known),
     )
+
+
+def catalog_of(version: Version | None) -> Catalog | None:
+    return stock_index.catalog_of(version) if version else None
+
+
+findings = catalog_guard.findings
+
+
+def pack(store: str, previous: str | None, catalog: Catalog, new: Assortment, name: str) -> Version:
+    about = {"input": name, "products": new.products, "on_sale": len(new.on_sale)}
+    index = Index.pack(Families(catalog.items).index())
+    parts = {SERVED: new.encode(), **stock_index.pack(catalog, index)}
+    return Version.pack(CATALOG, store, previous, about, parts)

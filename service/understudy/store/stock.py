@@ -14,7 +14,7 @@ import msgspec
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.store import stock_index, keys
+from understudy.store import keys, stock_index
 from understudy.store.versions import SERVED, Corrupt, Version
 from understudy_models import buckets
 from understudy_models.assortment import Assortment

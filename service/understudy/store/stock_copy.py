@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from redis import Redis
 
-from understudy.store import stock_index, stock
+from understudy.store import stock, stock_index
 from understudy.store.stock import NO_STOCK, STOCK, Stock
 from understudy.store.versions import Version
 from understudy_models import buckets
