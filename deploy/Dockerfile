@@ -5,7 +5,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 COPY models models
 RUN python -m venv /opt/understudy \
-    && /opt/understudy/bin/pip install --no-cache-dir -c constraints.txt .
+    && /opt/understudy/bin/pip install --no-cache-dir -c constraints.txt '.[mysql,postgresql,s3]'
 
 FROM python:3.11-slim
 # A new named volume takes the owner of the folder that it is mounted on.

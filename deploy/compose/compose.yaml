@@ -31,7 +31,7 @@ services:
   gateway:
     <<: *understudy
     command: >-
-      serve --host=0.0.0.0 --port=50051 --metrics-port=9464 --workers=2
+      serve --host=0.0.0.0 --port=50051 --http-port=8080 --metrics-port=9464 --workers=2
       --model-url=grpc://model:50052 --state-dir=/state/gateway
     environment:
       <<: *environment
@@ -39,14 +39,14 @@ services:
       UNDERSTUDY_MODEL_TOKEN: ${MODEL_TOKEN:?}
       UNDERSTUDY_METRICS_URL: http://127.0.0.1:9464/metrics # For `status`, run in here.
     volumes: ["./config:/config:ro", "state:/state"]
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
 
   model:
     <<: *understudy
     command: model serve /models --host=0.0.0.0 --port=50052 --metrics-port=9465
     environment:
       <<: *environment
-      UNDERSTUDY_TOKEN: ${MODEL_TOKEN:?}
+      UNDERSTUDY_TOKEN: ${MODEL_TOKEN:?} ${OTHER_MODEL_TOKEN:-}
     volumes: ["./config:/config:ro", "models:/models:ro"]
 
   # Daily, and hourly after a failure. Restart one to run it now.
@@ -62,7 +62,7 @@ services:
     image: redis:7.4-alpine
     restart: unless-stopped
     command: >-
-      redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes
+      redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes --maxmemory 1gb
       --requirepass ${REDIS_PASSWORD:?}
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?}

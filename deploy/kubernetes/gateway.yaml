@@ -30,6 +30,7 @@ spec:
             - serve
             - --host=0.0.0.0
             - --port=50051
+            - --http-port=8080
             - --health-port=50061 # Probes cannot speak TLS.
             - --metrics-port=9464
             - --model-url=grpc://understudy-model:50052
@@ -44,10 +45,11 @@ spec:
             - {name: UNDERSTUDY_METRICS_URL, value: "http://127.0.0.1:9464/metrics"} # For `status`.
           ports:
             - {name: grpc, containerPort: 50051}
+            - {name: http, containerPort: 8080}
             - {name: metrics, containerPort: 9464}
           startupProbe: {grpc: {port: 50061, service: liveness}, periodSeconds: 2, failureThreshold: 30}
           livenessProbe: {grpc: {port: 50061, service: liveness}, timeoutSeconds: 5}
-          # Ready once it holds a list or has waited --ready-timeout, whatever the model does.
+          # Ready once it knows the blocks, from Redis or its copy, whatever the model does.
           readinessProbe: {grpc: {port: 50061}, periodSeconds: 2, timeoutSeconds: 2}
           resources: # No CPU limit: throttling would turn into timeouts.
             requests: {cpu: 500m, memory: 256Mi}
@@ -86,6 +88,7 @@ spec:
   selector: {app.kubernetes.io/name: understudy-gateway}
   ports:
     - {name: grpc, port: 50051, appProtocol: grpc}
+    - {name: http, port: 8080, appProtocol: http}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

@@ -6,7 +6,9 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      backoffLimit: 1
+      backoffLimit: 3
+      podFailurePolicy: # Status 1 and 2 need a person; 75 may pass by itself.
+        rules: [{action: FailJob, onExitCodes: {operator: In, values: [1, 2]}}]
       activeDeadlineSeconds: 7200
       template:
         metadata:
@@ -45,7 +47,9 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      backoffLimit: 1
+      backoffLimit: 3
+      podFailurePolicy: # Status 1 and 2 need a person; 75 may pass by itself.
+        rules: [{action: FailJob, onExitCodes: {operator: In, values: [1, 2]}}]
       activeDeadlineSeconds: 7200
       template:
         metadata:

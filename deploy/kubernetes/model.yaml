@@ -29,7 +29,7 @@ spec:
             - {name: UNDERSTUDY_CONFIG, value: /config/understudy.toml}
             - {name: UNDERSTUDY_REDIS_URL, valueFrom: {secretKeyRef: {name: understudy, key: redis-url}}}
             - {name: UNDERSTUDY_USER_KEY, valueFrom: {secretKeyRef: {name: understudy, key: user-key}}}
-            - {name: UNDERSTUDY_TOKEN, valueFrom: {secretKeyRef: {name: understudy, key: model-token}}}
+            - {name: UNDERSTUDY_TOKEN, valueFrom: {secretKeyRef: {name: understudy, key: accepted-model-tokens}}}
           ports:
             - {name: grpc, containerPort: 50052}
             - {name: metrics, containerPort: 9465}

@@ -7,7 +7,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: understudy-gateway}
   ingress:
     - from: [{namespaceSelector: {matchLabels: {understudy-client: "true"}}}]
-      ports: [{port: grpc}]
+      ports: [{port: grpc}, {port: http}]
     - from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
       ports: [{port: metrics}]
 ---

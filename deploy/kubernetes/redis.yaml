@@ -18,7 +18,7 @@ spec:
         - name: redis
           image: redis:7.4-alpine
           command: [redis-server]
-          args: [--bind, 0.0.0.0, --port, "6379", --dir, /data, --appendonly, "yes", --requirepass, $(REDISCLI_AUTH)]
+          args: [--bind, 0.0.0.0, --port, "6379", --dir, /data, --appendonly, "yes", --maxmemory, 640mb, --requirepass, $(REDISCLI_AUTH)]
           env:
             - {name: REDISCLI_AUTH, valueFrom: {secretKeyRef: {name: understudy, key: redis-password}}}
           ports:

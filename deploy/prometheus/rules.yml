@@ -1,48 +1,48 @@
-# Expects the jobs `understudy-gateway` and `understudy-model`. Sums keep `namespace`, so that
-# deployments which share a Prometheus do not dilute each other.
+# Expects the jobs `understudy-gateway` and `understudy-model`. Sums keep `namespace` and `store`,
+# so that deployments which share a Prometheus, and stores, do not dilute each other.
 groups:
   - name: understudy-fallbacks
     rules:
       - record: understudy:fallbacks:rate5m
-        expr: sum by (namespace, reason, source) (rate(understudy_fallbacks_total[5m]))
+        expr: sum by (namespace, store, reason, source) (rate(understudy_fallbacks_total[5m]))
       - record: understudy:fallback_share:ratio5m
         expr: |
           understudy:fallbacks:rate5m
-          / on (namespace) group_left sum by (namespace) (rate(understudy_requests_total[5m]))
+          / on (namespace, store) group_left sum by (namespace, store) (rate(understudy_requests_total[5m]))
 
       # Unhealthy: every reason but those that somebody chose or that nobody can help.
       - record: understudy:unhealthy:increase5m
-        expr: sum by (namespace) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off"}[5m]))
+        expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[5m]))
       - record: understudy:unhealthy:increase30m
-        expr: sum by (namespace) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off"}[30m]))
+        expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[30m]))
       - record: understudy:unhealthy:increase1h
-        expr: sum by (namespace) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off"}[1h]))
+        expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[1h]))
       - record: understudy:unhealthy:increase6h
-        expr: sum by (namespace) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off"}[6h]))
+        expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[6h]))
 
       # They are set against the model's sound answers. Its "I don't know this shopper" is one,
       # since that call could have failed too. Widgets that never needed it are on neither side.
       - record: understudy:unhealthy:ratio5m
         expr: |
           understudy:unhealthy:increase5m / (understudy:unhealthy:increase5m
-          + sum by (namespace) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[5m])))
+          + sum by (namespace, store) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[5m])))
       - record: understudy:unhealthy:ratio30m
         expr: |
           understudy:unhealthy:increase30m / (understudy:unhealthy:increase30m
-          + sum by (namespace) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[30m])))
+          + sum by (namespace, store) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[30m])))
       - record: understudy:unhealthy:ratio1h
         expr: |
           understudy:unhealthy:increase1h / (understudy:unhealthy:increase1h
-          + sum by (namespace) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[1h])))
+          + sum by (namespace, store) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[1h])))
       - record: understudy:unhealthy:ratio6h
         expr: |
           understudy:unhealthy:increase6h / (understudy:unhealthy:increase6h
-          + sum by (namespace) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[6h])))
+          + sum by (namespace, store) (increase(understudy_widgets_total{outcome=~"personal|cold_start"}[6h])))
 
       - record: understudy:error_budget:ratio
         expr: vector(0.01) # The objective is 99%. Change it here.
 
-      # One alert, so that one outage is one page. The first line is there because a total outage
+      # One alert, so that one outage is one page for each store. The first line is there because a total outage
       # needs 9 minutes to burn 14.4 budgets of an hour. The counts keep a quiet night quiet.
       - alert: UnderstudyFallbackBurn
         expr: |
@@ -61,7 +61,7 @@ groups:
         annotations:
           summary: >-
             {{ $value | humanizePercentage }} of widgets that need the model get a fallback
-            {{- range printf "topk(1, sum by (reason) (understudy:fallbacks:rate5m{namespace=%q, reason!~'cold_start|opted_out|switched_off'}) > 0)" $labels.namespace | query }},
+            {{- range printf "topk(1, sum by (reason) (understudy:fallbacks:rate5m{namespace=%q, store=%q, reason!~'cold_start|opted_out|switched_off|held_out'}) > 0)" $labels.namespace $labels.store | query }},
             mostly for {{ .Labels.reason }}{{ end }}.
           runbook: docs/runbook.md#understudyfallbackburn
       - alert: UnderstudyFallbackSlowBurn
@@ -79,12 +79,12 @@ groups:
     rules:
       # Without cold starts, which could not have gone wrong in this way and would hide it.
       - record: understudy:unusable_output:increase30m
-        expr: sum by (namespace, reason) (increase(understudy_fallbacks_total{reason=~"empty_output|rejected"}[30m]))
+        expr: sum by (namespace, store, reason) (increase(understudy_fallbacks_total{reason=~"empty_output|rejected"}[30m]))
       - alert: UnderstudyModelOutputUnusable
         expr: |
-          (understudy:unusable_output:increase30m >= 20) / on (namespace) group_left () (
-            sum by (namespace) (understudy:unusable_output:increase30m)
-            + sum by (namespace) (increase(understudy_widgets_total{outcome="personal"}[30m]))
+          (understudy:unusable_output:increase30m >= 20) / on (namespace, store) group_left () (
+            sum by (namespace, store) (understudy:unusable_output:increase30m)
+            + sum by (namespace, store) (increase(understudy_widgets_total{outcome="personal"}[30m]))
           ) > 0.05
         for: 5m
         labels: {severity: ticket}
@@ -93,18 +93,25 @@ groups:
           runbook: docs/runbook.md#understudymodeloutputunusable
       - alert: UnderstudyShoppersUnknown
         expr: |
-          (sum by (namespace) (increase(understudy_widgets_total{shopper="signed_in", placement!="related", outcome="cold_start"}[1h])) >= 50)
-          / sum by (namespace) (increase(understudy_widgets_total{shopper="signed_in", placement!="related", outcome=~"personal|cold_start"}[1h]))
+          (sum by (namespace, store) (increase(understudy_widgets_total{shopper="signed_in", placement=~"for_you|buy_again", outcome="cold_start"}[1h])) >= 50)
+          / sum by (namespace, store) (increase(understudy_widgets_total{shopper="signed_in", placement=~"for_you|buy_again", outcome=~"personal|cold_start"}[1h]))
           > 0.9
         for: 30m
         labels: {severity: ticket}
         annotations:
           summary: The model knows almost no signed-in shopper.
           runbook: docs/runbook.md#understudyshoppersunknown
+      # A widget that is hidden only so that a page shows no list twice is no fault.
+      - record: understudy:hidden_repeats:increase15m
+        expr: sum by (namespace, store) (increase(understudy_hidden_repeats_total[15m]))
       - alert: UnderstudyEmptyWidgets
         expr: |
-          (sum by (namespace) (increase(understudy_requests_total{source="presentation_fallback"}[15m])) >= 10)
-          / sum by (namespace) (increase(understudy_requests_total[15m])) > 0.05
+          (
+            sum by (namespace, store) (increase(understudy_requests_total{source="presentation_fallback"}[15m]))
+            - (understudy:hidden_repeats:increase15m or 0 * sum by (namespace, store) (understudy_requests_total))
+            >= 10
+          )
+          / sum by (namespace, store) (increase(understudy_requests_total[15m])) > 0.05
         for: 5m
         labels: {severity: ticket}
         annotations:
@@ -184,6 +191,58 @@ groups:
         annotations:
           summary: A model server cannot load the live version.
           runbook: docs/runbook.md#understudymodelloadfailed
+
+  - name: understudy-silent-faults
+    rules:
+      - alert: UnderstudyUnmatchedRequests
+        expr: sum by (namespace, store, what) (increase(understudy_unmatched_widgets_total[15m])) >= 10
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Requests name a {{ $labels.what }} that nothing published has."
+          runbook: docs/runbook.md#understudyunmatchedrequests
+      - alert: UnderstudyTrafficGone
+        expr: |
+          sum by (namespace, store) (increase(understudy_requests_total[15m])) == 0
+          and sum by (namespace, store) (increase(understudy_requests_total[6h] offset 15m)) >= 2400
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A store that was busy has asked for no widget in 15 minutes."
+          runbook: docs/runbook.md#understudytrafficgone
+      - alert: UnderstudyTokensRefused
+        expr: sum by (namespace, job) (increase(understudy_tokens_refused_total[15m])) >= 10
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Calls are refused for their token."
+          runbook: docs/runbook.md#understudytokensrefused
+      - alert: UnderstudyWorkerReplaced
+        expr: sum by (namespace, job, cause) (increase(understudy_workers_replaced_total[30m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "A worker was replaced: {{ $labels.cause }}."
+          runbook: docs/runbook.md#understudyworkerreplaced
+      - alert: UnderstudyRedisRefilled
+        expr: sum by (namespace) (increase(understudy_redis_refills_total[30m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Redis lost data, and a gateway put its own copy back.
+          runbook: docs/runbook.md#understudyredisrefilled
+      - alert: UnderstudyPollStuck
+        expr: max by (namespace) (understudy_poll_age_seconds) > 30
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "A gateway has stopped following Redis and its settings, so blocks do not reach it."
+          runbook: docs/runbook.md#understudypollstuck
+      - alert: UnderstudyPurchasesDropped
+        expr: sum by (namespace, store) (increase(understudy_event_calls_dropped_total{kind="purchases"}[1h])) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Purchase events are dropped early, since the store's part of Redis is full."
+          runbook: docs/runbook.md#understudypurchasesdropped
 
   - name: understudy-targets
     rules:

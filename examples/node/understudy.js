@@ -1,16 +1,18 @@
-// A storefront's client, built at run time from the .proto. Copy this file and that one.
+// A storefront's client, built at run time from the .proto beside it. Copy this folder.
 
 import { fileURLToPath } from "node:url";
 import grpc from "@grpc/grpc-js";
 import loader from "@grpc/proto-loader";
 
-const PROTO = new URL("../../protos/understudy/v1/recommendation.proto", import.meta.url);
+const PROTO = new URL("recommendation.proto", import.meta.url);
 const definition = loader.loadSync(fileURLToPath(PROTO), { enums: String, defaults: true });
 const { RecommendationService } = grpc.loadPackageDefinition(definition).understudy.v1;
 
 const OPTIONS = {
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 500,
+  // After a rolling update the name has other addresses; by default it is looked up again in 30 s.
+  "grpc.dns_min_time_between_resolutions_ms": 50,
   "grpc.service_config": JSON.stringify({
     loadBalancingConfig: [{ round_robin: {} }],
     methodConfig: [
@@ -18,10 +20,10 @@ const OPTIONS = {
         name: [{ service: "understudy.v1.RecommendationService" }],
         retryPolicy: {
           retryableStatusCodes: ["UNAVAILABLE", "CANCELLED"],
-          maxAttempts: 4,
+          maxAttempts: 5,
           initialBackoff: "0.004s",
-          maxBackoff: "0.02s",
-          backoffMultiplier: 2,
+          maxBackoff: "0.04s",
+          backoffMultiplier: 3,
         },
       },
     ],
@@ -36,6 +38,25 @@ const MISTAKES = [
 ];
 const HIDDEN = { source: "presentation_fallback", title: "", items: [] };
 
+const JS_TYPES = { TYPE_STRING: "string", TYPE_BOOL: "boolean", TYPE_INT32: "number", TYPE_DOUBLE: "number" };
+
+// Protobuf would drop a misspelt `optOut` without a word, and turn a wrong type into an outage.
+function check(typeName, message) {
+  const { field: fields } = definition[`understudy.v1.${typeName}`].type;
+  for (const [name, value] of Object.entries(message)) {
+    const field = fields.find((candidate) => candidate.name === name);
+    if (!field) throw new TypeError(`${name} is not one of ${fields.map((known) => known.name).join(", ")}`);
+    if (value === undefined || value === null) continue;
+    const repeated = field.label === "LABEL_REPEATED";
+    if (repeated !== Array.isArray(value)) throw new TypeError(`${name} must ${repeated ? "" : "not "}be an array`);
+    for (const one of repeated ? value : [value]) {
+      const wanted = JS_TYPES[field.type];
+      if (field.type === "TYPE_MESSAGE") check(field.typeName, one);
+      else if (wanted && typeof one !== wanted) throw new TypeError(`${name} takes a ${wanted}`);
+    }
+  }
+}
+
 // For TLS, pass `credentials: grpc.credentials.createSsl(ca, key, cert)`.
 export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
   const stub = new RecommendationService(target, credentials ?? grpc.credentials.createInsecure(), OPTIONS);
@@ -45,6 +66,7 @@ export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
   // Resolves to null when the service is out of reach.
   const call = (method, request) =>
     new Promise((resolve, reject) => {
+      check(`${method}Request`, request);
       stub[method](request, metadata, { deadline: Date.now() + timeoutMs }, (error, response) => {
         if (error && MISTAKES.includes(error.code)) return reject(error);
         if (error) console.warn(`understudy: ${error.message}`);
@@ -53,9 +75,9 @@ export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
     });
 
   return {
-    recommend: async (request) => (await call("recommend", request)) ?? HIDDEN,
-    page: async (request) => (await call("batchRecommend", request))?.widgets ?? request.widgets.map(() => HIDDEN),
-    recordEvents: async (request) => (await call("recordEvents", request)) !== null,
+    recommend: async (request) => (await call("Recommend", request)) ?? HIDDEN,
+    page: async (request) => (await call("BatchRecommend", request))?.widgets ?? request.widgets.map(() => HIDDEN),
+    recordEvents: async (request) => (await call("RecordEvents", request)) !== null,
     close: () => stub.close(),
   };
 }

@@ -101,15 +101,15 @@ def test_kubernetes(exports, tmp_path, running):
     for name in ("gateway", "model"):
         assert probe(host, containers[name], "startupProbe")
         assert probe(host, containers[name], "livenessProbe")
-    # With no Redis, no list and no model, the gateway is ready after its bounded wait.
-    eventually(lambda: probe(host, containers["gateway"], "readinessProbe"))
-    assert not probe(host, containers["model"], "readinessProbe")
+        assert not probe(host, containers[name], "readinessProbe")
 
     redis = running.enter_context(host.process("redis", 6379))
     redis_probe = containers["redis"].spec["readinessProbe"]["exec"]["command"]
     eventually(
         lambda: not execute(redis, *(host.local("redis", w) for w in redis_probe)).returncode
     )
+    # With no list and no model, the gateway is ready once it has read the blocks.
+    eventually(lambda: probe(host, containers["gateway"], "readinessProbe"))
     for job in map(host.process, ("refresh", "train")):
         done = execute(job, *job.command)
         assert done.returncode == 0, done.stderr

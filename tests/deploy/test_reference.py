@@ -18,7 +18,7 @@ def test_the_page_lists_every_metric_with_its_type_and_labels(watched):
     for heading, families in (("Gateway", watched.gateway), ("Model server", watched.model)):
         documented = {
             name: (row.split("|")[1].strip(), set(re.findall(r"`(\w+)`", row.split("|")[2])))
-            for name, row in rows(heading).items()
+            for name, row in (rows(heading) | rows("Both servers")).items()
         }
         assert documented == {
             family.name + "_total" * (family.type == "counter"): (

@@ -17,7 +17,12 @@ PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"
 def run(prometheus, panel, target):
     """As Grafana would: variables filled in, and a range aligned to the panel's step."""
     query = target["expr"]
-    for variable, value in {"namespace": ".*", "__rate_interval": "1m", "__range": "1h"}.items():
+    for variable, value in {
+        "namespace": ".*",
+        "store": ".*",
+        "__rate_interval": "1m",
+        "__range": "1h",
+    }.items():
         query = query.replace(f"${variable}", value)
     if target.get("instant"):
         return [series | {"values": [series["value"]]} for series in prometheus.query(query)]
@@ -40,6 +45,7 @@ def test_the_dashboard_s_intervals_are_wilson_s(watched):
 
     def column(target):
         query = target["expr"].replace("$namespace", ".*").replace("$__range", "1h")
+        query = query.replace("$store", "default")
         found = ask(watched.prometheus.url, "query", query=query, time=at)["result"]
         return next(float(s["value"][1]) for s in found if s["metric"]["outcome"] == "personal")
 

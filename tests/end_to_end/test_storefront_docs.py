@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.node import installed
 from tests.support.processes import free_port
-from tests.support.tools import require
+from tests.support.tools import require, unavailable
 from tests.support.up import Up
 from understudy.v1 import recommendation_pb2 as pb
 
@@ -28,7 +29,8 @@ def example(language, target):
     """The page's blocks as one program, with deadlines that a busy machine can keep."""
     code = "\n".join(re.findall(f"(?s)```{language}\n(.*?)```", PAGE))
     code = code.replace('Client("127.0.0.1:50051"', 'Client("127.0.0.1:50051", timeout=30')
-    return code.replace("127.0.0.1:50051", target).replace("timeoutMs: 150", "timeoutMs: 30000")
+    code = re.sub("127.0.0.1:50051|http://127.0.0.1:8080", target, code)
+    return code.replace("timeoutMs: 150", "timeoutMs: 30000")
 
 
 def run(*command, **options):
@@ -61,15 +63,8 @@ def test_grpcurl_from_the_proto(up):
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    program, folder = require("node"), tmp_path_factory.mktemp("node")
-    for part in ("examples/node", "protos"):
-        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("node_modules"))
-    home = folder / "examples/node"
-    install = [require("npm"), "install", "--prefer-offline", "--ignore-scripts", "--no-audit"]
-    done = subprocess.run([*install, "--fetch-retries=0"], cwd=home, capture_output=True, text=True)
-    if done.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"npm install: {done.stderr}")
-    return lambda code: run(program, "--input-type=module", "-e", code, cwd=home)
+    home = installed("node", tmp_path_factory.mktemp("copy"))
+    return lambda code: run("node", "--input-type=module", "-e", code, cwd=home)
 
 
 def test_node(up, node):
@@ -85,6 +80,54 @@ def test_node_hides_the_widget_in_an_outage_but_not_for_a_mistake(up, node):
     assert "stored: false" in output
     with pytest.raises(AssertionError, match="INVALID_ARGUMENT: count"):
         node(example("js", up.target).replace("count: 4", "count: 400"))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("opt_out: true", "opt_out is not one of"),
+        ('productIds: "22727"', "productIds must be an array"),
+        ("productIds: [1]", "productIds takes a string"),
+    ],
+)
+def test_node_refuses_what_protobuf_would_pass_over(up, node, mistake, words):
+    with pytest.raises(AssertionError, match=words):
+        node(example("js", up.target).replace("count: 4", mistake, 1))
+
+
+def test_curl(up):
+    require("curl")
+    assert '"reco_model_v1"' in run("sh", "-ec", example("bash", up.http))
+    titles = re.findall('"title": ?"(.*?)"', run(ROOT / "examples/curl.sh", up.http))
+    assert titles == ["Recommended for you", "Recommended for you", "Buy it again"]
+
+
+def test_php(up):
+    output = run(require("php"), "-r", example("php", up.http), cwd=ROOT / "examples/php")
+    assert output.startswith("Often bought together: ")
+
+
+def test_connects_generated_client(up, tmp_path):
+    shutil.copytree(ROOT / "protos", tmp_path / "protos")
+    home = installed("connect", tmp_path / "examples")
+    run("npm", "run", "generate", cwd=home)
+    assert re.match(
+        "(?s)Recommended for you .*recorded: 1", run("node", "main.js", up.http, cwd=home)
+    )
+    assert "Out of reach" in run("node", "main.js", f"http://127.0.0.1:{free_port()}", cwd=home)
+
+
+def test_the_client_installs_by_itself_beside_an_older_grpc(up, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path)
+    python, alone = tmp_path / "bin/python", {"env": os.environ | {"PYTHONPATH": ""}}
+    older = ("grpcio==1.76.*", "protobuf==5.*")
+    if subprocess.run(
+        [python, "-m", "pip", "install", "-q", ROOT / "clients/python", *older], **alone
+    ).returncode:
+        unavailable("pip cannot install the client")
+    code = example("python", up.target)
+    assert run(python, "-c", code, cwd=tmp_path, **alone).startswith("Recommended for you (")
+    assert len(run(python, "-m", "pip", "freeze", **alone).splitlines()) <= 4
 
 
 def test_the_page_names_every_field():

@@ -75,7 +75,10 @@ def pods():
 
 def kubernetes(exports):
     redis_url = f"redis://:{SECRETS['redis-password']}@understudy-redis:6379/0"
-    secret = SECRETS | {"redis-url": redis_url}
+    secret = SECRETS | {
+        "redis-url": redis_url,
+        "accepted-model-tokens": f"old {SECRETS['model-token']}",
+    }
     containers = {}
     for pod in pods().values():
         (spec,) = pod["spec"]["containers"]

@@ -8,9 +8,8 @@ import pytest
 
 def require(name):
     """The program's path. Without it a test is skipped, or fails in CI, which installs them all."""
-    if path := shutil.which(name):
-        return path
-    reason = f"{name} is not on PATH"
-    if os.environ.get("CI"):
-        pytest.fail(reason)
-    pytest.skip(reason)
+    return shutil.which(name) or unavailable(f"{name} is not on PATH")
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

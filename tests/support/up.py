@@ -11,7 +11,7 @@ from tests.support.processes import UNDERSTUDY, eventually
 from understudy.client import Client
 
 SAMPLE_SHOPPER = "ines-244"
-FREE_PORTS = ("--port", 0, "--metrics-port", 0)
+FREE_PORTS = ("--port", 0, "--metrics-port", 0, "--http-port", 0)
 
 
 class Up:
@@ -52,6 +52,7 @@ class Up:
             self.__exit__()
             raise
         self.target, self.preview = self.printed(r"gRPC +(\S+)"), self.printed(r"Preview +(\S+)")
+        self.http = self.printed(r"HTTP +(\S+)")
         self.redis_url = self.printed(r"--redis-url (\S+)")
         self.client = Client(self.target, timeout=30)
         return self

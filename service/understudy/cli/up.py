@@ -14,6 +14,7 @@ from understudy.cli.options import setting
 @click.command()
 @order_inputs
 @setting("--port", type=PORT, default=50051, help="For gRPC; 0 picks a free one.")
+@setting("--http-port", type=PORT, help="For HTTP and JSON.  [default: 8080 if it is free]")
 @setting("--metrics-port", type=PORT, default=9464, help="For /metrics.")
 @setting("--preview-port", type=PORT, default=0, help="For the preview page.")
 @setting(
@@ -32,7 +33,8 @@ def up(**given: Any) -> None:
     from understudy.up.run import UpSettings, run
 
     settings = UpSettings(**given)
-    if not settings.inputs.orders and (settings.inputs.catalog or settings.inputs.customer_map):
+    inputs = settings.inputs
+    if not (inputs.orders or inputs.addresses) and (inputs.catalog or inputs.customer_map):
         raise click.UsageError("--catalog and --customer-map need ORDERS")
     run(settings)
 

@@ -75,7 +75,7 @@ class Recommender:
         cohorts = []
         for widget, shelf in zip(page.widgets, shelves, strict=True):
             cohorts.append(cohort := cohort_of(page, widget, shelf))
-            shelf.request_id = self.request_ids.issue(cohort)
+            shelf.request_id = self.request_ids.issue(cohort, page.store)
         served = Served(page, shelves, cohorts, time_left, time.monotonic() - started)
         for observe in self.observers:
             try:

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from understudy.cohorts import COHORTS, OUTCOMES, Cohort
 from understudy.outcomes import CANDIDATE, FALLBACK_SOURCES, ROLES, Reason, Verdict
 from understudy.placements import LIST_PLACEMENTS
-from understudy.store.shopper_events import TYPES
+from understudy.store.shopper_streams import TYPES
 from understudy.store.snapshot import Shop
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
@@ -62,7 +62,6 @@ def of_store(store: str, shop: Shop) -> StoreCounters:
 
 
 verdicts = _counters("review_verdicts", "Predictions reviewed.", verdict=tuple(Verdict))
-clicked_widgets = _of_store("default").clicked
 copies = _counters(
     "copied_widgets",
     "Copies given to the model that the shopper did not see, during a rollout.",
@@ -76,6 +75,7 @@ errors = _counters(
     cause=("invalid_argument", "caller_gone", "events_not_stored", "internal"),
 )
 dropped_lines = Counter("understudy_log_lines_dropped", "Log lines lost to a blocked pipe.")
+redis_refills = Counter("understudy_redis_refills", "Times that lost data was put back in Redis.")
 
 request_seconds = Histogram(
     "understudy_request_duration_seconds", "Time in the handler, per call.", buckets=_SECONDS

@@ -16,18 +16,22 @@ class RequestIds:
     def __init__(self, keyed_hash: Pseudonyms) -> None:
         self._hash = keyed_hash
 
-    def issue(self, cohort: Cohort) -> str:
+    def issue(self, cohort: Cohort, store: str) -> str:
         unique = f"{int(time.time() * 1000):011x}{random.getrandbits(44):011x}"
-        return self._sealed(f"{unique}-{_CODES[cohort]}")
+        return self._sealed(f"{unique}-{_CODES[cohort]}", store)
 
     def issued_at(self, request_id: str) -> float:
         """Of an id that has a cohort, in seconds since the epoch."""
         return int(request_id[:11], 16) / 1000
 
-    def cohort_of(self, request_id: str) -> Cohort | None:
-        """None for an id that no gateway with this key has issued."""
+    def cohort_of(self, request_id: str, store: str = "default") -> Cohort | None:
+        """None for an id that no gateway with this key has issued for this store."""
         body = request_id.rpartition("-")[0]
-        return _COHORTS.get(body.partition("-")[2]) if request_id == self._sealed(body) else None
+        return (
+            _COHORTS.get(body.partition("-")[2])
+            if request_id == self._sealed(body, store)
+            else None
+        )
 
-    def _sealed(self, body: str) -> str:
-        return f"{body}-{self._hash('request ' + body) >> 32:08x}"
+    def _sealed(self, body: str, store: str) -> str:
+        return f"{body}-{self._hash(f'request {body} {store}') >> 32:08x}"

@@ -10,6 +10,7 @@ from understudy.gateway.limits import Malformed
 from understudy.gateway.messages import read_batch, read_request, write_batch, write_shelf
 from understudy.gateway.pages import Page, Shelf
 from understudy.gateway.recorder import NotStored, Recorder, read_events
+from understudy.gateway.shopper_rights import ShopperRights
 from understudy.runtime.calls import Call, Code, Refused
 from understudy.store.shopper_events import Unusable
 from understudy.v1 import recommendation_pb2 as pb
@@ -21,6 +22,7 @@ class RecommendationService:
 
     recommender: Recommender
     recorder: Recorder
+    rights: ShopperRights
     on_bug: Callable[[Exception], None]
 
     def Recommend(self, request: pb.RecommendRequest, call: Call) -> pb.RecommendResponse:
@@ -48,9 +50,23 @@ class RecommendationService:
             return pb.RecordEventsResponse(recorded=self.recorder.record(*read_events(request)))
 
     def GetShopper(self, request: pb.GetShopperRequest, call: Call) -> pb.GetShopperResponse:
-        raise Refused(Code.UNIMPLEMENTED, "not yet")
+        with _needing_redis():
+            held = self.rights.get(request.store, request.user_id)
+        return pb.GetShopperResponse(
+            forgotten=held.forgotten,
+            viewed_product_ids=held.viewed,
+            cart_product_ids=held.cart,
+            purchased_product_ids=held.purchased,
+            model_product_ids=held.in_model or (),
+            model_answered=held.in_model is not None,
+        )
 
-    ForgetShopper = GetShopper
+    def ForgetShopper(
+        self, request: pb.ForgetShopperRequest, call: Call
+    ) -> pb.ForgetShopperResponse:
+        with _needing_redis():
+            removed = self.rights.forget(request.store, request.user_id)
+        return pb.ForgetShopperResponse(events_removed=removed)
 
     def _shelves(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
         try:

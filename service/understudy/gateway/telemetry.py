@@ -14,7 +14,7 @@ from understudy.model_client.predictions import ModelFailure
 from understudy.outcomes import CANDIDATE, Reason
 from understudy.runtime.event_log import EventLog
 from understudy.store import rollouts
-from understudy.store.follower import PROBLEMS, REDIS, Follower
+from understudy.store.follower import PROBLEMS, REDIS, REDIS_REFILLED, Follower
 from understudy.store.history import ALL_STORES
 from understudy.store.record_kinds import STAGES
 from understudy.store.snapshot import Snapshot
@@ -26,6 +26,7 @@ class Telemetry:
     ) -> None:
         self._snapshot, self._request_log, self._log = snapshot, request_log, log
         request_log.on_dropped = log.on_dropped = metrics.dropped_lines.inc
+        self._refilled = False
         self._once_a_minute = lru_cache(maxsize=1024)(self._log_unmatched)
 
     def served(self, served: Served) -> None:
@@ -82,6 +83,9 @@ class Telemetry:
         for role, state in breakers.items():
             metrics.breaker_state.labels(role).set(state)
         self._log.track("store", follower.problems)
+        refilled, self._refilled = self._refilled, REDIS_REFILLED in follower.problems
+        metrics.redis_refills.inc(self._refilled and not refilled)
+        metrics.poll_age.set(follower.poll_age())
         metrics.redis_up.set(REDIS not in follower.problems)
         for what in PROBLEMS:
             metrics.problem.labels(what).set(what in follower.problems)

@@ -12,8 +12,10 @@ from understudy.gateway.request_ids import RequestIds
 from understudy.gateway.rollout import RolloutWatch
 from understudy.gateway.service import RecommendationService
 from understudy.gateway.settings import GatewaySettings
+from understudy.gateway.shopper_rights import ShopperRights
 from understudy.gateway.telemetry import Telemetry
 from understudy.model_client.connect import connect
+from understudy.outcomes import CURRENT
 from understudy.runtime.event_log import STDOUT, EventLog
 from understudy.runtime.listener import Listener
 from understudy.runtime.server import Server
@@ -34,7 +36,9 @@ _MOST_WORKING = 32
 def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Iterator[Server]:
     started = time.monotonic()
     redis = on_first_use(settings.redis_url)
-    follower = Follower(redis, StateFolder(settings.state_dir), settings.shelves.read_floor)
+    follower = Follower(
+        redis, StateFolder(settings.state_dir), settings.shelves.read_floor, mends_redis=True
+    )
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)
 
@@ -73,7 +77,8 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         every(5, lambda: telemetry.report_user_key(user_key_problems(redis, pseudonyms)), log)
 
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
-        server.add(RecommendationService(recommender, recorder, telemetry.bug))
+        rights = ShopperRights(redis, pseudonyms, models.by_role[CURRENT])
+        server.add(RecommendationService(recommender, recorder, rights, telemetry.bug))
 
         def report() -> None:
             telemetry.report_state(follower, decider.sources, models.breaker_states())

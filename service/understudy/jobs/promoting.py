@@ -1,4 +1,4 @@
-"""Promotions as an operator sees them: what one would do to the live lists, and why it might not."""
+"""What a promotion would do to the live lists, and why it might not be shown."""
 
 import time
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """What `up` keeps in the state folder. It touches nothing else there.
 
-STATE/copy-v1/              the gateway's last good copy
+STATE/copy-v2/              the gateway's last good copy
 STATE/up-v1/logs/           each child's output
 STATE/up-v1/shops/NAME/     one shop's Redis files and models
 """
@@ -18,6 +18,7 @@ from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
 from understudy_models.files import private_folder
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.sources.address import name_of
 
 
 @dataclass(frozen=True)
@@ -58,5 +59,6 @@ def claimed(state_dir: Path, inputs: Inputs, user_key: str) -> Iterator[Home]:
 def _name(inputs: Inputs, user_key: str) -> str:
     """The same files are the same shop, so its events and history are there the next time."""
     files = [path and str(path.resolve()) for path in (*inputs.orders, inputs.catalog)]
+    files += map(name_of, inputs.addresses)
     identity = repr((files, inputs.serve_column, Pseudonyms(user_key).fingerprint))
     return hashlib.sha256(identity.encode()).hexdigest()[:12]

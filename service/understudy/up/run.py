@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from understudy.up.sample import write_sample
 from understudy.up.showcase import read_showcase
 from understudy.up.stack import HOST, Ports, Stack
 from understudy.up.web import serving
+from understudy_models.errors import UserError
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -32,6 +33,7 @@ _LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes 
 class UpSettings:
     inputs: Inputs  # With no orders, the sample shop.
     port: int
+    http_port: int | None
     metrics_port: int
     preview_port: int
     state_dir: Path
@@ -51,7 +53,9 @@ def run(settings: UpSettings) -> None:
         running.enter_context(children)
         stack = Stack(children, home, ports, scratch)
 
-        inputs, published = _prepare(stack, settings.inputs, scratch)
+        # Once, here: standard input can be read only once, and a URL may hold a password.
+        local = running.enter_context(fetched(settings.inputs))
+        inputs, published = _prepare(stack, local, scratch)
         say(["[4/4] Starting the model server and the gateway"])
         forgotten, pseudonym = stack.forgotten(), Pseudonyms(settings.user_key)
         as_of = inputs.moment(published["as_of"])
@@ -64,16 +68,13 @@ def run(settings: UpSettings) -> None:
         running.enter_context(serving(Preview(stack, client, showcase, leader), ports.preview))
 
         # Output that is not a terminal is likely a log, where real customers' ids do not belong.
-        say(
-            guide(
-                stack, client, showcase, leader, sys.stdout.isatty() or not settings.inputs.orders
-            )
-        )
+        say(guide(stack, client, showcase, leader, sys.stdout.isatty() or not local.orders))
         say(
             [
                 "",
                 f"Preview  http://{HOST}:{ports.preview}/",
                 f"gRPC     {stack.target}",
+                f"HTTP     http://{HOST}:{ports.http}",
                 f"Metrics  {stack.metrics_url}",
                 f"Logs     {home.logs}",
                 "Ready. Ctrl-C stops everything.",
@@ -85,12 +86,19 @@ def run(settings: UpSettings) -> None:
 def _reserve_ports(settings: UpSettings, reserved: ExitStack) -> Ports:
     wanted = {
         "--port": settings.port,
+        "--http-port": _usual_http_port() if settings.http_port is None else settings.http_port,
         "--metrics-port": settings.metrics_port,
         "--preview-port": settings.preview_port,
         "the model's port": 0,
     }
     claims = (reserved.enter_context(reserve(flag, HOST, port)) for flag, port in wanted.items())
     return Ports(*(claim.getsockname()[1] for claim in claims))
+
+
+def _usual_http_port() -> int:
+    with suppress(UserError), reserve("--http-port", HOST, 8080):
+        return 8080
+    return 0
 
 
 def _prepare(stack: Stack, inputs: Inputs, scratch: Path) -> tuple[Inputs, Any]:

@@ -28,6 +28,7 @@ _UNDERSTUDY = (*_PYTHON, "understudy")
 @dataclass(frozen=True)
 class Ports:
     gateway: int
+    http: int
     metrics: int
     preview: int
     model: int
@@ -78,6 +79,7 @@ class Stack:
             "gateway",
             *(*_UNDERSTUDY, "serve", "--redis-url", self.redis_url),
             *("--port", self.ports.gateway, "--metrics-port", self.ports.metrics),
+            *("--http-port", self.ports.http),
             *("--model-url", f"grpc://{HOST}:{self.ports.model}"),
             *("--model-timeout-ms", model_timeout_ms, "--state-dir", self.home.state_dir),
         )
@@ -131,8 +133,10 @@ def logged(server: Child, word: str) -> list[Any]:
 def _reader_arguments(inputs: Inputs) -> Iterator[str]:
     for name, value in vars(inputs).items():
         flag = "--" + name.replace("_", "-")
+        if name in ("orders", "origins"):
+            continue
         if isinstance(value, Mapping):
             yield from (f"{flag.removesuffix('s')}={role}={title}" for role, title in value.items())
-        elif name != "orders" and value is not None:
+        elif value is not None:
             yield from (f"{flag}={one}" for one in (value if isinstance(value, tuple) else [value]))
     yield from ("--", *map(str, inputs.orders))
