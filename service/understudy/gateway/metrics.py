@@ -96,6 +96,11 @@ switched_off = _worst("switched_off", "1 while the model is switched off.", "sto
 blocked_products = _worst("blocked_products", "Ids that are blocked.", "store")
 rollout_stage = _worst("rollout_stage", "0 off, 1 shadow, 2 canary, 3 live.", "store")
 rolled_back = _worst("rollout_rolled_back", "1 after an automatic rollback.", "store")
+last_answer = Gauge(
+    "understudy_last_answer_timestamp_seconds",
+    "When a widget was last answered.",
+    multiprocess_mode="max",
+)
 
 # Last, so that a scrape which has it has every counter. `understudy report` finds restarts by it.
 Gauge(

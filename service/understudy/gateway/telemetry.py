@@ -26,7 +26,7 @@ class Telemetry:
     ) -> None:
         self._snapshot, self._request_log, self._log = snapshot, request_log, log
         request_log.on_dropped = log.on_dropped = metrics.dropped_lines.inc
-        self._refilled = False
+        self._refilled = self._answered = False
         self._once_a_minute = lru_cache(maxsize=1024)(self._log_unmatched)
 
     def served(self, served: Served) -> None:
@@ -34,6 +34,7 @@ class Telemetry:
         shop = self._snapshot().shop(page.store)
         counters = metrics.of_store(page.store, shop)
         metrics.request_seconds.observe(served.seconds)
+        self._answered = True
         for widget, shelf, cohort in zip(page.widgets, served.shelves, served.cohorts, strict=True):
             _count(counters, shelf, cohort)
             self._log_shelf(page, shelf, cohort, ms)
@@ -85,6 +86,9 @@ class Telemetry:
         self._log.track("store", follower.problems)
         refilled, self._refilled = self._refilled, REDIS_REFILLED in follower.problems
         metrics.redis_refills.inc(self._refilled and not refilled)
+        if self._answered:
+            self._answered = False
+            metrics.last_answer.set_to_current_time()
         metrics.poll_age.set(follower.poll_age())
         metrics.redis_up.set(REDIS not in follower.problems)
         for what in PROBLEMS:

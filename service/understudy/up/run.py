@@ -25,6 +25,7 @@ from understudy.up.web import serving
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.sources.fetch import fetched
 
 _LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes on macOS.
 
