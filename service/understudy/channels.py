@@ -14,7 +14,7 @@ _OPTIONS = {
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
     "grpc.min_reconnect_backoff_ms": 1000,  # Despite its name, the time allowed to connect.
-    "grpc.dns_min_time_between_resolutions_ms": 1000,
+    "grpc.dns_min_time_between_resolutions_ms": 100,
     "grpc.enable_http_proxy": 0,
     # A replica that is frozen or cut off is dropped, so that calls go to the others.
     "grpc.keepalive_time_ms": 2000,

@@ -1,39 +1,22 @@
-"""One model behind its breaker. Queries that arrive during a call share the next one."""
+"""Runs a model's schedule: callers wait for their tickets, and sender threads make the calls."""
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from queue import SimpleQueue
-from threading import Event, Lock, Thread
+from contextlib import suppress
+from math import inf
+from threading import Condition, Lock, Thread
 from typing import Protocol
 
-from understudy.model_client.breaker import Breaker
-from understudy.model_client.predictions import (
-    BreakerOpen,
-    Garbled,
-    ModelFailure,
-    Query,
-    QueueFull,
-    Reply,
-    TooSlow,
-)
+from understudy.model_client.calls import Call, Purpose, Ticket
+from understudy.model_client.predictions import ModelFailure, Query, Reply, TooSlow, outcome_of
+from understudy.model_client.replica import Replica
+from understudy.model_client.schedule import OVERLOADED, Schedule
 from understudy.runtime.threads import waiting
 
-Headers = tuple[tuple[str, str], ...]
-
-BATCH_SIZE = 100
 _LINGER_STEP, _LONGEST_LINGER = 0.0005, 0.002
-# A call that has used this share of the timeout no longer holds up the next one.
-_STAGGER = 0.1
-_SENDERS = 12  # Enough that one is free while a timeout's worth of staggered calls hang.
-_NO_REPLY, _QUEUE_FULL, _BREAKER_OPEN = TooSlow(), QueueFull(), BreakerOpen()
-
-
-class Transport(Protocol):
-    def predict(
-        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
-    ) -> list[Reply]:
-        """Returns or raises ModelFailure within `timeout` seconds."""
+_NO_REPLY = TooSlow()
 
 
 class Load(Protocol):
@@ -45,111 +28,128 @@ class Load(Protocol):
     def working(self) -> int: ...
 
 
-class Ticket:
-    """One page's queries, and later their replies."""
-
-    __slots__ = ("answered", "deadline", "permit", "queries", "replies")
-
-    def __init__(self, queries: Sequence[Query], budget: float, permit: int) -> None:
-        self.queries, self.permit, self.deadline = queries, permit, time.monotonic() + budget
-        self.replies: Sequence[Reply] = [_NO_REPLY] * len(queries)
-        self.answered = Lock()  # Far cheaper than an Event.
-        self.answered.acquire()
-
-
 class Batcher:
     def __init__(
         self,
-        transport: Transport,
-        breaker: Breaker,
-        timeout: float,
+        schedule: Schedule,
         max_waiting: int,
-        on_call: Callable[[float, ModelFailure | None], None],
         load: Load,
+        on_call: Callable[[float, ModelFailure | None], None],
+        on_bug: Callable[[Exception], None],
     ) -> None:
-        self.breaker = breaker
-        self._transport, self._timeout, self._max_waiting = transport, timeout, max_waiting
-        self._on_call, self._load = on_call, load
-        self._queue: SimpleQueue[Ticket] = SimpleQueue()
+        self._schedule, self._max_waiting, self._load = schedule, max_waiting, load
+        self._on_call, self._on_bug = on_call, on_bug
+        self._lock = Lock()  # Guards the schedule.
+        self._has_work = Condition(self._lock)
         self._waiting: set[Ticket] = set()
-        self._turn = Lock()
-        self._latest_call, self._latest_start = Event(), 0.0
-        for _ in range(_SENDERS):
-            Thread(target=self._send_forever, daemon=True).start()
+        self._idle_senders = 1
+        Thread(target=self._send_forever, daemon=True).start()
+
+    def set_replicas(self, replicas: Sequence[Replica]) -> None:
+        with self._lock:
+            self._schedule.set_replicas(replicas)
+            self._has_work.notify()
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        if max(len(self._waiting), self._load.queued) >= self._max_waiting:
-            return [_QUEUE_FULL] * len(queries)
-        permit = self.breaker.admit()
-        if permit is None:
-            return [_BREAKER_OPEN] * len(queries)
-        ticket = Ticket(queries, budget, permit)
-        self._waiting.add(ticket)
-        self._queue.put(ticket)
-        with waiting():
-            ticket.answered.acquire(timeout=budget)
-        self._waiting.remove(ticket)
+        answered = Lock()  # Far cheaper than an Event.
+        answered.acquire()
+        ticket = self._submit(queries, budget, answered)
+        if ticket.unanswered:
+            with waiting():
+                answered.acquire(timeout=budget)
+        self._waiting.discard(ticket)
         return ticket.replies
 
     async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        return await asyncio.to_thread(self.ask, queries, budget)
+        loop = asyncio.get_running_loop()
+        answered: asyncio.Future[None] = loop.create_future()
+        ticket = self._submit(queries, budget, answered)
+        timer = loop.call_later(budget, _resolve, [answered])
+        try:
+            if ticket.unanswered:
+                await answered
+        finally:
+            timer.cancel()
+            self._waiting.discard(ticket)
+        return ticket.replies
+
+    def _submit(self, queries: Sequence[Query], budget: float, waiter: object) -> Ticket:
+        now, size, schedule = time.monotonic(), len(queries), self._schedule
+        ticket = Ticket(queries, [_NO_REPLY] * size, budget, now + budget, size, waiter)
+        refusal: ModelFailure | None = OVERLOADED
+        if max(len(self._waiting), self._load.queued) < self._max_waiting:
+            with self._lock:
+                before = len(schedule.queue)
+                refusal = schedule.admit(ticket, now)
+                if not refusal and (not before or before < schedule.full_batch <= before + size):
+                    self._has_work.notify()
+        if refusal:
+            ticket.replies, ticket.unanswered = [refusal] * size, 0
+        else:
+            self._waiting.add(ticket)
+        return ticket
 
     def _send_forever(self) -> None:
         while True:
-            with self._turn:
-                tickets = self._next_batch()
-                ended = self._latest_call = Event()
-                self._latest_start = time.monotonic()
-            if tickets:
-                self._send(tickets)
-            ended.set()
+            try:
+                self._send_next()
+            except Exception as error:  # Whatever went wrong, this thread must live on.
+                self._on_bug(error)
+                time.sleep(_LONGEST_LINGER)
 
-    def _next_batch(self) -> list[Ticket]:
-        tickets = [self._queue.get()]
-        if self._queue.qsize() < BATCH_SIZE:
-            self._latest_call.wait(self._latest_start + self._timeout * _STAGGER - time.monotonic())
-        self._linger()
-        size = len(tickets[0].queries)
-        while size < BATCH_SIZE and not self._queue.empty():
-            tickets.append(self._queue.get())
-            size += len(tickets[-1].queries)
-        now = time.monotonic()
-        return [ticket for ticket in tickets if ticket.deadline > now]
+    def _send_next(self) -> None:
+        with self._lock:
+            replica, call = self._wait_for_a_call()
+            if self._schedule.due_at(call.started) < inf:
+                self._has_work.notify()
+            was_last = self._idle_senders == 1
+            self._idle_senders -= not was_last
+        if was_last:
+            Thread(target=self._send_forever, daemon=True).start()
+        outcome = outcome_of(replica.transport, [asked.query for asked in call.asked], call.timeout)
+        with self._lock:
+            now = time.monotonic()
+            self._idle_senders += 1
+            failure = self._schedule.ended(replica, call, outcome, now)
+            self._wake_callers()
+        if call.purpose is not Purpose.COPY:
+            self._on_call(now - call.started, failure)
 
-    def _linger(self) -> None:
+    def _wait_for_a_call(self) -> tuple[Replica, Call]:
+        schedule = self._schedule
+        while True:
+            now = time.monotonic()
+            due = schedule.due_at(now)
+            if due > now:
+                self._has_work.wait(None if due == inf else due - now)
+                continue
+            self._linger(now + _LONGEST_LINGER)
+            started = schedule.next_call(time.monotonic())
+            self._wake_callers()
+            if started:
+                return started
+
+    def _linger(self, until: float) -> None:
         """Lets calls that the server is working on join the batch. With none, it does not wait."""
-        until = time.monotonic() + _LONGEST_LINGER
-        while self._load.working and self._queue.qsize() < BATCH_SIZE and time.monotonic() < until:
+        queue, full = self._schedule.queue, self._schedule.full_batch
+        while self._load.working and 0 < len(queue) < full and time.monotonic() < until:
+            self._lock.release()
             time.sleep(_LINGER_STEP)
+            self._lock.acquire()
 
-    def _send(self, tickets: list[Ticket]) -> None:
-        queries = [query for ticket in tickets for query in ticket.queries]
-        started, failure = time.monotonic(), None
-        try:
-            replies = self._predict(queries, started + self._timeout)
-        except Exception as error:  # Whatever went wrong, this thread must live on.
-            failure = (
-                error if isinstance(error, ModelFailure) else ModelFailure(type(error).__name__)
-            )
-            replies = [failure] * len(queries)
-        # One shopper's malformed prediction is no reason to stop asking for the others.
-        garbled = sum(isinstance(reply, Garbled) for reply in replies) * 2 > len(replies)
-        self.breaker.report(max(ticket.permit for ticket in tickets), bool(failure) or garbled)
-        self._on_call(time.monotonic() - started, failure)
-        start = 0
-        for ticket in tickets:
-            ticket.replies = replies[start : (start := start + len(ticket.queries))]
-            ticket.answered.release()
+    def _wake_callers(self) -> None:
+        by_loop = defaultdict(list)
+        for ticket in self._schedule.take_finished():
+            if isinstance(ticket.waiter, asyncio.Future):
+                by_loop[ticket.waiter.get_loop()].append(ticket.waiter)
+            else:
+                ticket.waiter.release()
+        for loop, futures in by_loop.items():
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(_resolve, futures)
 
-    def _predict(self, queries: list[Query], deadline: float) -> list[Reply]:
-        try:
-            replies = self._transport.predict(queries, self._timeout)
-        except ModelFailure as failure:
-            time_left = deadline - time.monotonic()
-            if not failure.retryable or time_left <= 0:
-                raise
-            replies = self._transport.predict(queries, time_left)
-        if len(replies) != len(queries):
-            detail = f"{len(replies)} predictions for {len(queries)} queries"
-            raise Garbled(detail)
-        return replies
+
+def _resolve(futures: list[asyncio.Future[None]]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(None)

@@ -1,4 +1,4 @@
-"""Stops asking a model that keeps failing, and finds out when it is back."""
+"""Stops asking a replica that keeps failing, and finds out when it is back."""
 
 from collections import deque
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Breaker:
         self._failures: deque[bool] = deque(maxlen=WINDOW)
         self._next_probe: float | None = None  # None while closed
         self._probing = False
-        self._generation = 0
+        self.generation = 0  # While it is closed, this is every call's permit.
 
     @property
     def state(self) -> State:
@@ -43,11 +43,11 @@ class Breaker:
                 if self._now() < self._next_probe:
                     return None
                 self._enter(State.HALF_OPEN)
-            return self._generation
+            return self.generation
 
     def report(self, permit: int, failed: bool) -> None:
         with self._lock:
-            if permit != self._generation:
+            if permit != self.generation:
                 return  # The call began before the last change of state, so it is old news.
             if self._probing:
                 self._enter(State.OPEN if failed else State.CLOSED)
@@ -57,7 +57,7 @@ class Breaker:
                 self._enter(State.OPEN)
 
     def _enter(self, state: State) -> None:
-        self._generation += 1
+        self.generation += 1
         self._failures.clear()
         self._probing = state is State.HALF_OPEN
         self._next_probe = None if state is State.CLOSED else self._now() + self._cool_down

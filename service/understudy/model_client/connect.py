@@ -2,64 +2,86 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from urllib.parse import urlsplit
 
 from understudy.channels import Credentials
-from understudy.model_client.batcher import Batcher, Load, Transport
+from understudy.model_client.batcher import Batcher, Load
 from understudy.model_client.breaker import Breaker
+from understudy.model_client.discovery import Address, Discovery
 from understudy.model_client.grpc_model import GrpcModel
-from understudy.model_client.predictions import ModelFailure, Predictor
-from understudy.model_client.settings import ModelSettings
-from understudy.outcomes import CANDIDATE, CURRENT
+from understudy.model_client.pace import Pace
+from understudy.model_client.predictions import ModelFailure, Predictor, Transport
+from understudy.model_client.replica import Replica
+from understudy.model_client.replica_set import ReplicaSet
+from understudy.model_client.schedule import Schedule
+from understudy.model_client.settings import Endpoint, ModelSettings, is_grpc
+from understudy.model_client.tokens import Authenticated, Token
 from understudy.runtime.event_log import EventLog
+from understudy.runtime.threads import every
 
 OnCall = Callable[[str, float, ModelFailure | None], None]  # The role, the seconds, what failed.
+_POLL_SECONDS = 0.5  # For DNS and token files.
 
 
 @dataclass(frozen=True)
 class Models:
-    by_role: dict[str, Predictor]
-    breakers: dict[str, Breaker]  # by role
+    by_role: dict[str, Predictor] = field(default_factory=dict)
+    replicas: dict[str, ReplicaSet] = field(default_factory=dict)
 
     def breaker_states(self) -> dict[str, int]:
-        return {role: breaker.state for role, breaker in self.breakers.items()}
+        """By role, that of the model's healthiest replica."""
+        return {role: replicas.state for role, replicas in self.replicas.items()}
 
 
 def connect(
-    settings: ModelSettings, on_call: OnCall, load: Load, traced: bool, log: EventLog | None = None
+    settings: ModelSettings, on_call: OnCall, load: Load, traced: bool, log: EventLog
 ) -> Models:
-    models: dict[str, Predictor] = {}
-    breakers = {}
-    for role, url, name, token in (
-        (CURRENT, settings.model_url, settings.model_name, settings.model_token),
-        (CANDIDATE, settings.candidate_url, settings.candidate_name, settings.candidate_token),
-    ):
-        if not url:
-            continue
-        transport = _transport(url, name, token, settings)
-        if traced:
-            from understudy.model_client.tracing import TracedModel, TracedTransport
+    models = Models()
+    timeout = settings.model_timeout_ms / 1000
+    # A probe needs the whole timeout before the next one takes its place.
+    cool_down = max(settings.breaker_cool_down_ms / 1000, timeout * 1.2)
+    if traced:
+        from understudy.model_client.tracing import TracedModel, TracedTransport
 
-            transport = TracedTransport(transport)
-        timeout = settings.model_timeout_ms / 1000
-        # A probe needs the whole timeout before the next one takes its place.
-        cool_down = max(settings.breaker_cool_down_ms / 1000, timeout * 1.2)
-        breakers[role] = Breaker(time.monotonic, cool_down)
+    def new_replica(endpoint: Endpoint, token: Token, address: Address) -> Replica:
+        transport = open_transport(endpoint, token, address)
+        return Replica(
+            str(address),
+            TracedTransport(transport) if traced else transport,
+            Breaker(time.monotonic, cool_down),
+            Pace(settings.model_max_batch, settings.model_max_calls),
+        )
+
+    for role, endpoint in settings.endpoints.items():
+        schedule = Schedule(timeout, cool_down, partial(log.emit, model=role))
         report = partial(on_call, role)
-        batcher = Batcher(transport, breakers[role], timeout, settings.max_waiting, report, load)
-        models[role] = TracedModel(batcher) if traced else batcher
-    return Models(models, breakers)
+        batcher = Batcher(schedule, settings.max_waiting, load, report, log.emit_bug)
+        token = token_of(endpoint)
+        if endpoint.token_file:
+            every(_POLL_SECONDS, partial(_refresh, token, role, log), log)
+        build = partial(new_replica, endpoint, token)
+        every(_POLL_SECONDS, Discovery(endpoint.urls, build, batcher.set_replicas).poll, log).wait(2)
+        models.by_role[role] = TracedModel(batcher) if traced else batcher
+        models.replicas[role] = schedule.replicas
+    return models
 
 
-def _transport(url: str, name: str, token: str, settings: ModelSettings) -> Transport:
-    scheme = url.partition(":")[0].lower()
-    credentials = Credentials(token)
-    if scheme in ("grpcs", "https"):
-        files = (settings.model_ca, settings.model_cert, settings.model_key)
-        credentials = Credentials(token, True, *files)
-    if scheme.startswith("grpc"):
-        return GrpcModel(url, name, credentials)
+def token_of(endpoint: Endpoint) -> Token:
+    token = Token(endpoint.token, f"{endpoint.flag}-token-file", endpoint.token_file)
+    token.refresh()
+    return token
+
+
+def open_transport(endpoint: Endpoint, token: Token, address: Address) -> Transport:
+    tls = endpoint.tls if urlsplit(address.url).scheme in ("grpcs", "https") else Credentials()
+    if is_grpc(address.url):
+        return Authenticated(GrpcModel(address, endpoint.name, tls), token)
     from understudy.model_client.http_model import HttpModel  # aiohttp is slow to import.
 
-    return HttpModel(url, name, credentials)
+    return Authenticated(HttpModel(address, endpoint.name, tls, endpoint.protocol), token)
+
+
+def _refresh(token: Token, role: str, log: EventLog) -> None:
+    log.track(f"{role} token", token.refresh())

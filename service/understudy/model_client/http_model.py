@@ -1,73 +1,71 @@
-"""A model that takes `instances` and returns `predictions`, as KServe and TensorFlow Serving do."""
+"""A replica that is asked over HTTP."""
 
 import asyncio
 import atexit
 import json
+import socket
 import ssl
 from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from functools import cache
 from threading import Thread
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
+from aiohttp.abc import ResolveResult
 
 from understudy.channels import Credentials
-from understudy.model_client.batcher import Headers
+from understudy.model_client.discovery import Address
+from understudy.model_client.http_forms import FORMS, read_prediction
 from understudy.model_client.predictions import (
     MAX_REPLY_BYTES,
+    Blame,
     Garbled,
+    Headers,
     ModelFailure,
-    Prediction,
     Query,
     Reply,
     Throttled,
     TooSlow,
-    checked,
 )
 
 _Result = TypeVar("_Result")
-
-
-class _Prediction(msgspec.Struct):
-    product_ids: list[str]
-    scores: list[float] | None = None
-    cold_start: bool = False
+_BLAME = dict.fromkeys((400, 413, 422), Blame.QUERIES) | dict.fromkeys(
+    (403, 404, 409, 424, 500, 501), Blame.UNCLEAR
+)
 
 
 class HttpModel:
     """Runs on an event loop, since only there does a timeout cover a reply that trickles in."""
 
-    def __init__(self, url: str, name: str, credentials: Credentials) -> None:
-        self._url, self._name = url, name or "model"
-        self._loop = asyncio.new_event_loop()
-        Thread(target=self._loop.run_forever, daemon=True).start()
-        self._session = self._run(_open(credentials))
-        atexit.register(lambda: self._run(self._session.close()))
+    def __init__(
+        self, address: Address, name: str, tls: Credentials, protocol: str = "instances"
+    ) -> None:
+        self._url, self._name, self._form = address.url, name or "model", FORMS[protocol]
+        self._loop = _shared_loop()
+        self._session = self._run(_open(address, tls))
+        atexit.register(self.close)
 
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
-        body = msgspec.json.encode({"instances": [_instance(query) for query in queries]})
+        body = msgspec.json.encode(self._form.request(queries))
         reply = self._run(self._post(body, timeout, headers))
         try:
             # The standard parser reads NaN, so that it spoils one prediction and not the batch.
-            predictions = msgspec.convert(json.loads(reply)["predictions"], list[Any])
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise Garbled("not JSON with `predictions`") from None
-        return [self._reply(prediction) for prediction in predictions]
+            predictions = self._form.predictions(json.loads(reply))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Garbled(f"not {self._form.expected}") from None
+        return [read_prediction(prediction, self._name) for prediction in predictions]
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._run(self._session.close())
 
     def _run(self, work: Coroutine[None, None, _Result]) -> _Result:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
-    def _reply(self, prediction: object) -> Reply:
-        try:
-            read = msgspec.convert(prediction, _Prediction)
-            scores = read.scores or []
-            return checked(
-                Prediction(self._name, read.product_ids, scores, cold_start=read.cold_start)
-            )
-        except (ValueError, OverflowError):  # ValueError includes ids that are not Unicode.
-            return Garbled()
 
     async def _post(self, body: bytes, timeout: float, headers: Headers) -> bytearray:
         try:
@@ -77,44 +75,68 @@ class HttpModel:
                     self._url, data=body, headers=headers, allow_redirects=False
                 ) as response,
             ):
-                if response.status != 200:
-                    kind = Throttled if response.status == 429 else ModelFailure
-                    raise kind(f"HTTP {response.status}")
                 reply = bytearray()
-                async for chunk in response.content.iter_any():
-                    reply += chunk
-                    if len(reply) > MAX_REPLY_BYTES:
-                        raise Garbled("the reply is too large")
+                if response.status == 200 or response.status in _BLAME:
+                    async for chunk in response.content.iter_any():
+                        reply += chunk
+                        if len(reply) > MAX_REPLY_BYTES:
+                            raise Garbled("the reply is too large", Blame.UNCLEAR)
+                if response.status != 200:
+                    raise self._failure(response.status, reply)
                 return reply
         except TimeoutError:
             raise TooSlow("no reply in time") from None
         except aiohttp.ClientError as error:
+            unreached = isinstance(error, aiohttp.ClientConnectorError)
             raise ModelFailure(
                 type(error).__name__,  # Its text can hold the URL, and so a secret.
-                retryable=isinstance(error, aiohttp.ClientConnectorError),
+                Blame.CONNECTION if unreached else Blame.REPLICA,
             ) from None
 
+    def _failure(self, status: int, body: bytearray) -> ModelFailure:
+        said = body[:65536].decode(errors="replace")
+        with suppress(ValueError, RecursionError, AttributeError):
+            fields = json.loads(said)
+            said = str(fields.get("error") or fields.get("message") or fields.get("detail") or said)
+        if secret := urlsplit(self._url).query:
+            said = said.replace(secret, "[query]")
+        kind = Throttled if status == 429 else ModelFailure
+        return kind(f"HTTP {status}", _BLAME.get(status, Blame.REPLICA), said)
 
-async def _open(credentials: Credentials) -> aiohttp.ClientSession:
+
+class _OneAddress(aiohttp.ThreadedResolver):
+    """The call goes to one address, but names the URL's host, as does its certificate."""
+
+    def __init__(self, ip: str) -> None:
+        super().__init__()
+        self._ip = ip
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        kind = socket.AF_INET6 if ":" in self._ip else socket.AF_INET
+        return [
+            ResolveResult(hostname=host, host=self._ip, port=port, family=kind, proto=0, flags=0)
+        ]
+
+
+@cache
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+async def _open(address: Address, credentials: Credentials) -> aiohttp.ClientSession:
     tls = ssl.create_default_context(cafile=credentials.ca) if credentials.tls else None
     if tls and credentials.cert:
         tls.load_cert_chain(credentials.cert, credentials.key)
     # Idle connections are dropped before common servers drop them (gunicorn does after 2 s).
-    connector = aiohttp.TCPConnector(ssl=tls or True, keepalive_timeout=1, ttl_dns_cache=1)
+    connector = aiohttp.TCPConnector(
+        ssl=tls or True, keepalive_timeout=1, resolver=_OneAddress(address.ip), limit=0
+    )
     return aiohttp.ClientSession(
         connector=connector,
-        headers=[("content-type", "application/json"), *credentials.metadata],
+        headers={"content-type": "application/json"},
         cookie_jar=aiohttp.DummyCookieJar(),
     )
-
-
-def _instance(query: Query) -> dict[str, object]:
-    return {
-        "user_id": query.user_id,
-        "product_ids": query.product_ids,
-        "placement": query.placement,
-        "store": query.store,
-        **msgspec.structs.asdict(query.filters),
-        # This contract has no exclusions, so it asks for enough to fill the widget without them.
-        "count": query.count + len(query.product_ids) + len(query.exclude_product_ids),
-    }

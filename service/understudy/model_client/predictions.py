@@ -1,12 +1,13 @@
 """What a model is asked, and what can come of asking."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from math import isfinite
 from typing import Any, Protocol
 
 from msgspec import Struct
 
-from understudy.ids import any_too_long
+from understudy.ids import MAX_ID_BYTES, any_too_long
 from understudy.outcomes import may_name_a_model
 from understudy.store.filters import Filters
 
@@ -37,12 +38,25 @@ class Prediction(Struct):
     cold_start: bool = False
 
 
+class Blame(Enum):
+    """What a call's failure points to, and so whether asking again could help."""
+
+    REPLICA = auto()
+    CONNECTION = auto()  # The call did not reach the model.
+    QUERIES = auto()  # The model refused one of them, or their number.
+    UNCLEAR = auto()  # It broke, perhaps on one of them.
+
+
+PERHAPS_A_QUERY = (Blame.QUERIES, Blame.UNCLEAR)
+
+
 class ModelFailure(Exception):
     """Why there is no prediction. Its text is for the log, so it never quotes a shopper's id."""
 
-    def __init__(self, detail: str = "", *, retryable: bool = False) -> None:
+    def __init__(self, detail: str = "", blame: Blame = Blame.REPLICA, said: str = "") -> None:
         super().__init__(detail)
-        self.retryable = retryable
+        self.blame = blame
+        self.said = said  # The model's own words, which may quote one.
 
 
 class TooSlow(ModelFailure):
@@ -62,10 +76,22 @@ class BreakerOpen(ModelFailure):
 
 
 class QueueFull(ModelFailure):
-    """Not asked, because too many already wait for it."""
+    """Not asked, because it has more to do than it can finish in time."""
 
 
 Reply = Prediction | ModelFailure
+Headers = tuple[tuple[str, str], ...]
+
+
+class Transport(Protocol):
+    """One replica, in its protocol."""
+
+    def predict(
+        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
+    ) -> list[Reply]:
+        """Returns or raises ModelFailure within `timeout` seconds."""
+
+    def close(self) -> None: ...
 
 
 class Predictor(Protocol):
@@ -78,13 +104,31 @@ class Predictor(Protocol):
 
 def checked(prediction: Prediction) -> Reply:
     product_ids, scores = prediction.product_ids, prediction.scores
-    if not prediction.cold_start and (
-        len(product_ids) > MAX_PRODUCTS
-        or len(scores) not in (0, len(product_ids))
-        or not all(map(isfinite, scores))
-        or not all(product_ids)
-        or any_too_long(product_ids)
-        or not may_name_a_model(prediction.source)
-    ):
-        return Garbled()
+    if prediction.cold_start:
+        return prediction
+    if len(product_ids) > MAX_PRODUCTS:
+        return Garbled(f"more than {MAX_PRODUCTS:,} products")
+    if len(scores) not in (0, len(product_ids)):
+        return Garbled(f"{len(scores)} scores for {len(product_ids)} products")
+    if not isfinite(sum(scores)) and not all(map(isfinite, scores)):  # Summing is quicker.
+        return Garbled("a score is NaN or infinite")
+    if not all(product_ids) or any_too_long(product_ids):
+        return Garbled(f"a product id is empty, or longer than {MAX_ID_BYTES} bytes")
+    if not may_name_a_model(prediction.source):
+        return Garbled("`source` is a fallback's, or too long")
     return prediction
+
+
+def outcome_of(
+    transport: Transport, queries: Sequence[Query], timeout: float
+) -> list[Reply] | ModelFailure:
+    """One reply for each query, or why the whole call failed. Never raises."""
+    try:
+        replies = transport.predict(queries, timeout)
+    except ModelFailure as failure:
+        return failure
+    except Exception as error:  # Its text could quote anything.
+        return ModelFailure(type(error).__name__)
+    if len(replies) != len(queries):
+        return Garbled(f"{len(replies)} predictions for {len(queries)} queries", Blame.UNCLEAR)
+    return replies

@@ -4,51 +4,110 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from understudy.outcomes import may_name_a_model
+from understudy.channels import Credentials
+from understudy.model_client.tokens import read_token
+from understudy.outcomes import CANDIDATE, CURRENT, may_name_a_model
 from understudy.runtime.listener import check_tls_files, check_token
 from understudy_models.errors import UserError
 
 
 @dataclass(frozen=True, repr=False)
+class Endpoint:
+    """One model, at one or more URLs."""
+
+    flag: str  # What its settings' names begin with.
+    urls: tuple[str, ...]
+    name: str
+    protocol: str
+    token: str
+    token_file: Path | None
+    tls: Credentials  # For those of its URLs that ask for TLS.
+
+    @property
+    def uses_tls(self) -> bool:
+        return any(urlsplit(url).scheme in ("grpcs", "https") for url in self.urls)
+
+    def check(self) -> None:
+        flag = self.flag
+        if not self.urls or not all(map(_is_valid, self.urls)):
+            raise UserError(f"{flag}-url must be grpc://HOST:PORT, grpcs://, http:// or https://")
+        if self.protocol != "instances" and any(map(is_grpc, self.urls)):
+            raise UserError(f"{flag}-protocol {self.protocol} needs http:// or https:// URLs")
+        if self.name and not may_name_a_model(self.name):
+            raise UserError(f"{flag}-name is at most 64 characters, and not a fallback's source")
+        if self.token and self.token_file:
+            raise UserError(f"set {flag}-token or {flag}-token-file, not both")
+        if self.token:
+            check_token(f"{flag}-token", self.token)
+        if self.token_file:
+            read_token(f"{flag}-token-file", self.token_file)
+
+
+@dataclass(frozen=True, repr=False)
 class ModelSettings:
-    model_url: str
-    model_name: str
-    model_token: str
-    model_ca: Path | None
-    model_cert: Path | None
-    model_key: Path | None
-    model_timeout_ms: float
-    candidate_url: str | None
-    candidate_name: str
-    candidate_token: str
-    max_waiting: int
-    breaker_cool_down_ms: float
+    model_url: tuple[str, ...]
+    model_timeout_ms: float = 50
+    model_name: str = ""
+    model_protocol: str = "instances"
+    model_token: str = ""
+    model_token_file: Path | None = None
+    model_ca: Path | None = None
+    model_cert: Path | None = None
+    model_key: Path | None = None
+    model_max_batch: int = 100
+    model_max_calls: int = 128
+    candidate_url: tuple[str, ...] = ()
+    candidate_name: str = "candidate"
+    candidate_protocol: str = "instances"
+    candidate_token: str = ""
+    candidate_token_file: Path | None = None
+    max_waiting: int = 96
+    breaker_cool_down_ms: float = 1000
+
+    @property
+    def endpoints(self) -> dict[str, Endpoint]:
+        """By role."""
+        tls = Credentials("", True, self.model_ca, self.model_cert, self.model_key)
+        current = Endpoint(
+            "--model",
+            self.model_url,
+            self.model_name,
+            self.model_protocol,
+            self.model_token,
+            self.model_token_file,
+            tls,
+        )
+        candidate = Endpoint(
+            "--candidate",
+            self.candidate_url,
+            self.candidate_name,
+            self.candidate_protocol,
+            self.candidate_token,
+            self.candidate_token_file,
+            tls,
+        )
+        return {CURRENT: current} | ({CANDIDATE: candidate} if candidate.urls else {})
 
     def check(self) -> None:
         check_tls_files("--model", self.model_cert, self.model_key, self.model_ca)
-        schemes = {_check_model("--model", self.model_url, self.model_name, self.model_token)}
-        if self.candidate_url:
-            candidate = (self.candidate_url, self.candidate_name, self.candidate_token)
-            schemes.add(_check_model("--candidate", *candidate))
-            if self.candidate_name in ("", self.model_name):
-                raise UserError("--candidate-name must be set, and differ from --model-name")
-        if (self.model_ca or self.model_cert) and not schemes & {"grpcs", "https"}:
+        endpoints = self.endpoints.values()
+        for endpoint in endpoints:
+            endpoint.check()
+        if self.candidate_url and self.candidate_name in ("", self.model_name):
+            raise UserError("--candidate-name must be set, and differ from --model-name")
+        if (self.model_ca or self.model_cert) and not any(e.uses_tls for e in endpoints):
             raise UserError("--model-ca and --model-cert need a grpcs:// or https:// --model-url")
 
 
-def _check_model(prefix: str, url: str, name: str, token: str) -> str:
+def is_grpc(url: str) -> bool:
+    return urlsplit(url).scheme in ("grpc", "grpcs")
+
+
+def _is_valid(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        is_grpc = parts.scheme in ("grpc", "grpcs") and parts.port and not parts.username
-        valid = (
-            parts.hostname and parts.port != 0 and (is_grpc or parts.scheme in ("http", "https"))
-        )
+        if is_grpc(url):
+            return bool(parts.hostname and parts.port and not parts.username)
+        return bool(parts.hostname and parts.port != 0 and parts.scheme in ("http", "https"))
     except ValueError:
-        valid = False
-    if not valid:
-        raise UserError(f"{prefix}-url must be grpc://HOST:PORT, grpcs://, http:// or https://")
-    if name and not may_name_a_model(name):
-        raise UserError(f"{prefix}-name is at most 64 characters, and not a fallback's source")
-    if token:
-        check_token(f"{prefix}-token", token)
-    return parts.scheme
+        return False

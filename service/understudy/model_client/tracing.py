@@ -5,8 +5,9 @@ from contextlib import ExitStack
 
 from opentelemetry import context, propagate, trace
 
-from understudy.model_client.batcher import Headers, Transport
 from understudy.model_client.predictions import (
+    Headers,
+    Transport,
     Predictor,
     Query,
     Reply,
@@ -58,6 +59,9 @@ class TracedTransport:
                     # Without the caller's baggage, which is not the other shoppers' to share.
                     propagate.inject(carrier, trace.set_span_in_context(span, context.Context()))
             return self._transport.predict(queries, timeout, tuple(carrier.items()))
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 def _is_sampled(caller: context.Context) -> bool:

@@ -1,0 +1,154 @@
+"""The forms in which an HTTP model is asked, and in which it answers."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from understudy.model_client.predictions import (
+    MAX_PRODUCTS,
+    Garbled,
+    Prediction,
+    Query,
+    Reply,
+    checked,
+)
+
+_SPARE_FOR_REVIEW = 200
+_COLUMNS = ("user_id", "product_ids", "placement", "store", "category", "count", "options")
+
+
+class Form(NamedTuple):
+    request: Callable[[Sequence[Query]], object]
+    predictions: Callable[[Any], list[Any]]  # From the parsed reply, one object for each query.
+    expected: str  # What the reply should have been.
+
+
+class _Prediction(msgspec.Struct):
+    product_ids: list[str | int] | None
+    scores: list[float] | None = None
+    cold_start: bool | None = False
+
+
+class _Tensor(msgspec.Struct):
+    name: str
+    shape: list[int]
+    data: list[Any]
+
+
+def read_prediction(prediction: object, source: str) -> Reply:
+    try:
+        read = msgspec.convert(prediction, _Prediction)
+        product_ids = list(map(str, read.product_ids or ()))
+        return checked(Prediction(source, product_ids, read.scores or [], False, bool(read.cold_start)))
+    except msgspec.ValidationError as error:  # It names types and places, and quotes no value.
+        return Garbled(str(error))
+    except (ValueError, OverflowError):
+        return Garbled("an id is not Unicode, or a number is too large")
+
+
+def _fields(query: Query) -> tuple[dict[str, object], dict[str, object]]:
+    """Those that every model gets, and those of the others that are set."""
+    filters = msgspec.structs.asdict(query.filters)
+    category = filters.pop("category")
+    options = {name: wanted for name, wanted in filters.items() if wanted not in (None, "")}
+    if query.exclude_purchased:
+        options["exclude_purchased"] = True
+    if query.max_per_category:
+        options["max_per_category"] = query.max_per_category
+    # The model is told no exclusions and may ignore options, so it is asked for enough to spare.
+    spare = len(query.product_ids) + len(query.exclude_product_ids)
+    spare += _SPARE_FOR_REVIEW if options else 0
+    if query.visitor_id:
+        options["visitor_id"] = query.visitor_id
+    always: dict[str, object] = {
+        "user_id": query.user_id,
+        "product_ids": query.product_ids,
+        "placement": query.placement,
+        "store": query.store,
+        "category": category,
+        "count": min(query.count + spare, MAX_PRODUCTS),
+    }
+    return always, options
+
+
+def _row(query: Query) -> list[object]:
+    """Lists travel as JSON text, since tables and tensors need cells of one size."""
+    always, options = _fields(query)
+    always |= {"product_ids": json.dumps(query.product_ids), "options": json.dumps(options)}
+    return [always[column] for column in _COLUMNS]
+
+
+def _instances(queries: Sequence[Query]) -> object:
+    return {"instances": [always | options for always, options in map(_fields, queries)]}
+
+
+def _data_frame(queries: Sequence[Query]) -> object:
+    return {"dataframe_split": {"columns": _COLUMNS, "data": list(map(_row, queries))}}
+
+
+def _tensors(queries: Sequence[Query]) -> object:
+    columns = zip(*map(_row, queries), strict=True)
+    return {
+        "inputs": [
+            {
+                "name": name,
+                "shape": [len(queries)],
+                "datatype": "INT64" if name == "count" else "BYTES",
+                "data": cells,
+            }
+            for name, cells in zip(_COLUMNS, columns, strict=True)
+        ]
+    }
+
+
+def _listed(reply: Any) -> list[Any]:
+    return msgspec.convert(reply["predictions"], list[Any])
+
+
+def _from_tensors(reply: Any) -> list[Any]:
+    outputs = {output.name: output for output in msgspec.convert(reply["outputs"], list[_Tensor])}
+    columns = {"product_ids": _lists(outputs["product_ids"])}
+    if "scores" in outputs:
+        columns["scores"] = _lists(outputs["scores"])
+    if "cold_start" in outputs:
+        columns["cold_start"] = [bool(cell) for (cell,) in _rows(outputs["cold_start"])]
+    rows = zip(*columns.values(), strict=True)
+    return [_unpadded(dict(zip(columns, row, strict=True))) for row in rows]
+
+
+def _rows(tensor: _Tensor) -> list[list[Any]]:
+    if tensor.data and isinstance(tensor.data[0], list):
+        return tensor.data
+    rows, width = tensor.shape[0], len(tensor.data) // max(tensor.shape[0], 1)
+    if rows * width != len(tensor.data) or rows > MAX_PRODUCTS:
+        raise ValueError
+    return [tensor.data[row * width : (row + 1) * width] for row in range(rows)]
+
+
+def _lists(tensor: _Tensor) -> list[Any]:
+    """A row is the list itself, or one cell with the list as JSON text."""
+    return [
+        json.loads(row[0]) if len(row) == 1 and str(row[0]).startswith("[") else row
+        for row in _rows(tensor)
+    ]
+
+
+def _unpadded(prediction: dict[str, Any]) -> dict[str, Any]:
+    product_ids = prediction["product_ids"]
+    width = len(product_ids)
+    while product_ids and product_ids[-1] in ("", -1):
+        product_ids.pop()
+    if "scores" in prediction and len(prediction["scores"]) == width:
+        del prediction["scores"][len(product_ids) :]
+    return prediction
+
+
+FORMS = {
+    "instances": Form(_instances, _listed, "JSON with a list of `predictions`"),
+    "mlflow": Form(_data_frame, _listed, "JSON with a list of `predictions`"),
+    "open-inference": Form(
+        _tensors, _from_tensors, "JSON with `outputs`, among them `product_ids`, of equal rows"
+    ),
+}

@@ -1,0 +1,79 @@
+"""Learns from a replica's calls how much to ask of it. It has no clock and no threads."""
+
+from math import inf
+from statistics import fmean
+
+from understudy.model_client.latency import Latency, Sample, crowding
+from understudy.model_client.limits import CallLimit, SizeLimit
+
+# Shares of the callers' budget.
+PLANNED = 0.9  # For waiting and the call together; the rest is for noise.
+_ONE_CALL = PLANNED / 2  # A query may have to wait for a whole call before its own.
+_HARMLESS = 0.3  # Calls as quick as this may queue at the replica.
+_TRIVIAL = 0.1  # Calls as quick as this are not worth the arithmetic.
+
+_SHORTEST_ROUND, _LONGEST_ROUND = 6, 32
+
+
+class Pace:
+    """Limits change once a round: a few calls, all begun since the last change."""
+
+    def __init__(self, most_queries: int, most_calls: int) -> None:
+        self.latency = Latency()
+        self.batch, self.flight = SizeLimit(most_queries), CallLimit(most_calls)
+        self._round: list[Sample] = []
+        self._last_round: list[Sample] = []
+        self._changed_at = self._halved_at = -inf
+        self._surprises = 0
+
+    def measured(self, sample: Sample, budget: float, now: float) -> None:
+        expected = self.latency.of(sample.size)
+        worrying = sample.seconds > _HARMLESS * budget
+        if expected and worrying:  # One stray call must not outweigh all the others.
+            most = expected * max(3, sample.size / self.batch.size)
+            sample = sample._replace(seconds=min(sample.seconds, most))
+        self.latency.add(sample)
+        if worrying and (sample.size > self.batch.size or not self._last_round):
+            self._fit_size(budget)
+        if now - sample.seconds < self._changed_at:
+            return
+        self._round.append(sample)
+        self._surprises += worrying and sample.seconds > 1.4 * expected > 0
+        length = min(max(self.flight.calls, _SHORTEST_ROUND), _LONGEST_ROUND)
+        if len(self._round) >= length or (self._surprises >= 2 and self._last_round):
+            self._end_round(budget, now)
+
+    def went_silent(self, size: int, started: float, now: float) -> None:
+        """A call timed out, and no other was answered meanwhile: there is nothing to measure."""
+        if started >= self._halved_at:
+            self._halved_at = now
+            self.batch.halve(size)
+            self.flight.halve()
+
+    def throttled(self, in_flight: int, now: float) -> None:
+        self.flight.crowded(in_flight, in_flight - 1, now)
+
+    def _end_round(self, budget: float, now: float) -> None:
+        latest, both = self._round, self._last_round + self._round
+        self._last_round, self._round, self._surprises = latest, [], 0
+        seconds, calls = fmean([sample.seconds for sample in latest]), self.flight.calls
+        if seconds > _TRIVIAL * budget:
+            self._fit_size(budget)
+        else:
+            self.latency.per_query = 0.0
+            self.batch.fit(inf)
+        busiest = max(sample.in_flight for sample in latest)
+        if seconds > _HARMLESS * budget and crowding(both) > 0.5:
+            keep = 0.8 * fmean([sample.in_flight for sample in latest])
+            self.flight.crowded(max(sample.in_flight for sample in both), keep, now)
+        else:
+            self.flight.coped(busiest, now)
+        if self.flight.calls != calls:
+            self._changed_at = now
+
+    def _fit_size(self, budget: float) -> None:
+        self.latency.refit()
+        alone, per_query = self.latency.of(1), self.latency.per_query
+        # A model whose fixed time is most of the budget still gains from batches.
+        room = max(_ONE_CALL * budget - alone, (PLANNED * budget - alone) / 4)
+        self.batch.fit(1 + room / per_query if per_query else inf)
