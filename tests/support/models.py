@@ -8,9 +8,24 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 
+from understudy.model_client.batcher import Batcher
+from understudy.model_client.breaker import Breaker
+from understudy.model_client.pace import Pace
+from understudy.model_client.replica import Replica
+from understudy.model_client.schedule import Schedule
+from understudy.runtime.threads import Pool
 from understudy.v1 import model_pb2
 
 PERSONAL = [f"P{n}" for n in range(40)]
+
+
+def batcher(transport, timeout=600, max_waiting=50, load=None, breaker=None, most_queries=100):
+    """The gateway's side of a model with one replica."""
+    schedule = Schedule(timeout, 1, lambda *_, **__: None)
+    model = Batcher(schedule, max_waiting, load or Pool(1), lambda *_: None, print)
+    breaker = breaker or Breaker(lambda: 0, 1)
+    model.set_replicas([Replica("only", transport, breaker, Pace(most_queries, 128))])
+    return model
 
 
 class Scripted:
@@ -96,8 +111,7 @@ class GrpcModel(Scripted):
         service = grpc.method_handlers_generic_handler(
             "understudy.v1.ModelService", {"Predict": method}
         )
-        pings = [("grpc.http2.max_ping_strikes", 0)]
-        self._server = grpc.server(ThreadPoolExecutor(64), [service], options=pings)
+        self._server = grpc.server(ThreadPoolExecutor(64), [service])
         self.url = f"grpc://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
 

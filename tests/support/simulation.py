@@ -84,7 +84,9 @@ class Simulation:
         heapq.heappush(self._events, (time, next(self._order), action, arguments))
 
     def _ask(self, queries, budget):
-        ticket = Ticket(queries, [TooSlow()] * len(queries), budget, self.now + budget, len(queries))
+        ticket = Ticket(
+            queries, [TooSlow()] * len(queries), budget, self.now + budget, len(queries)
+        )
         if refusal := self.schedule.admit(ticket, self.now):
             self._tickets += [(query, f"{type(refusal).__name__} at once") for query in queries]
         else:

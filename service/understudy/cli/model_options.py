@@ -12,7 +12,11 @@ _PROTOCOL: dict[str, Any] = {
     "default": "instances",
     "help": "How it is asked over HTTP.",
 }
-_TOKEN: dict[str, Any] = {"default": "", "show_default": False, "help": "A bearer token to send it."}
+_TOKEN: dict[str, Any] = {
+    "default": "",
+    "show_default": False,
+    "help": "A bearer token to send it.",
+}
 _TOKEN_FILE: dict[str, Any] = {"type": FILE, "help": "Or a file that holds one, and is re-read."}
 
 # What `model check` shares with the gateway.

@@ -62,7 +62,9 @@ def connect(
         if endpoint.token_file:
             every(_POLL_SECONDS, partial(_refresh, token, role, log), log)
         build = partial(new_replica, endpoint, token)
-        every(_POLL_SECONDS, Discovery(endpoint.urls, build, batcher.set_replicas).poll, log).wait(2)
+        every(_POLL_SECONDS, Discovery(endpoint.urls, build, batcher.set_replicas).poll, log).wait(
+            2
+        )
         models.by_role[role] = TracedModel(batcher) if traced else batcher
         models.replicas[role] = schedule.replicas
     return models

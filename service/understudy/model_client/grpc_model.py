@@ -63,30 +63,19 @@ class GrpcModel:
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
         try:
-            body = self._predict(_request(queries).SerializeToString(), timeout, headers)
-            predictions = PredictResponse.FromString(body).predictions
+            body = self._predict(to_request(queries).SerializeToString(), timeout, headers)
+            response = PredictResponse.FromString(body)
         except grpc.RpcError as error:
             raise _failure(error.code(), error.details() or "") from None
         except DecodeError:
             raise Garbled("not a PredictResponse") from None
-        return [
-            checked(
-                Prediction(
-                    self._name or p.source or "model",
-                    p.product_ids[:],
-                    p.scores[:],
-                    p.from_products,
-                    p.cold_start,
-                )
-            )
-            for p in predictions
-        ]
+        return to_replies(response, self._name)
 
     def close(self) -> None:
         self._channel.close()
 
 
-def _request(queries: Sequence[Query]) -> PredictRequest:
+def to_request(queries: Sequence[Query]) -> PredictRequest:
     """Sets only what differs from the defaults, since each field has its price."""
     request = PredictRequest()
     for query in queries:
@@ -108,6 +97,21 @@ def _request(queries: Sequence[Query]) -> PredictRequest:
                 if wanted is not None:
                     setattr(sent, name, wanted)
     return request
+
+
+def to_replies(response: PredictResponse, name: str = "") -> list[Reply]:
+    return [
+        checked(
+            Prediction(
+                name or p.source or "model",
+                p.product_ids[:],
+                p.scores[:],
+                p.from_products,
+                p.cold_start,
+            )
+        )
+        for p in response.predictions
+    ]
 
 
 def _failure(code: grpc.StatusCode, said: str) -> ModelFailure:

@@ -41,7 +41,9 @@ def read_prediction(prediction: object, source: str) -> Reply:
     try:
         read = msgspec.convert(prediction, _Prediction)
         product_ids = list(map(str, read.product_ids or ()))
-        return checked(Prediction(source, product_ids, read.scores or [], False, bool(read.cold_start)))
+        return checked(
+            Prediction(source, product_ids, read.scores or [], False, bool(read.cold_start))
+        )
     except msgspec.ValidationError as error:  # It names types and places, and quotes no value.
         return Garbled(str(error))
     except (ValueError, OverflowError):

@@ -7,7 +7,14 @@ from understudy.model_client.breaker import Breaker, State
 from understudy.model_client.calls import Asked, Call, Purpose
 from understudy.model_client.latency import Sample
 from understudy.model_client.pace import Pace
-from understudy.model_client.predictions import PERHAPS_A_QUERY, Blame, ModelFailure, Throttled, TooSlow, Transport
+from understudy.model_client.predictions import (
+    PERHAPS_A_QUERY,
+    Blame,
+    ModelFailure,
+    Throttled,
+    TooSlow,
+    Transport,
+)
 
 STAGGER = 0.1  # A call that has used this share of the timeout no longer holds up the next one.
 _REFUSALS_BY_SIZE = 4
@@ -38,7 +45,9 @@ class Replica:
             return inf
         oldest = self.in_flight[excess]  # A call that is stuck gives up its place.
         expected = max(self.usual_seconds, self.pace.latency.of(len(oldest.asked)))
-        return oldest.started + max(2.5 * (expected or oldest.timeout / 5), STAGGER * oldest.timeout)
+        return oldest.started + max(
+            2.5 * (expected or oldest.timeout / 5), STAGGER * oldest.timeout
+        )
 
     def openings(self, now: float) -> list[float]:
         """For each call that may be in flight, when the next is expected to take its place."""

@@ -7,10 +7,10 @@ from opentelemetry import context, propagate, trace
 
 from understudy.model_client.predictions import (
     Headers,
-    Transport,
     Predictor,
     Query,
     Reply,
+    Transport,
 )
 from understudy.runtime.tracing import tracer
 

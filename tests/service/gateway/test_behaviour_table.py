@@ -7,14 +7,14 @@ from queue import SimpleQueue
 import pytest
 
 from tests.support.core import BEST, LISTS, decider
-from tests.support.models import PERSONAL, HttpModel
+from tests.support.models import PERSONAL, HttpModel, batcher
 from understudy.channels import Credentials
 from understudy.gateway.pages import Page, WidgetRequest
 from understudy.gateway.titles import BUILT_IN
 from understudy.model_client import http_model
-from understudy.model_client.batcher import Batcher
+from understudy.model_client.breaker import State
+from understudy.model_client.discovery import Address
 from understudy.outcomes import FALLBACK_SOURCES, Reason
-from understudy.runtime.threads import Pool
 from understudy.store.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 
@@ -49,7 +49,10 @@ SCENARIOS = {
 
 
 class RecordingBreaker:
+    generation = 0
+
     def __init__(self, permit):
+        self.state = State.OPEN if permit is None else State.CLOSED
         self.admit, self.reports = lambda: permit, SimpleQueue()
 
     def report(self, _permit, failed):
@@ -62,17 +65,15 @@ def test_row(what, reason, breaker_sees):
     given, breaker = scenario.get, RecordingBreaker(scenario.get("permit", 0))
     with HttpModel() as model:
         model.behaviour = given("does", lambda model: model.behaviour)(model)
-        transport = http_model.HttpModel(model.url, "ours", Credentials())
+        transport = http_model.HttpModel(Address(model.url, "127.0.0.1"), "ours", Credentials())
         timeout = given("timeout", 30)
-        batcher = Batcher(
-            transport, breaker, timeout, given("max_waiting", 1), lambda *_: None, Pool(1)
-        )
+        asked = batcher(transport, timeout, given("max_waiting", 1), breaker=breaker)
         shop = Shop(LISTS, switched_off=given("switched_off", False))
         page = Page(
             given("user_id", "u1"), [WidgetRequest(min_count=2)], opt_out=given("opt_out", False)
         )
 
-        (answer,) = decider(batcher, shop, model_timeout=30).decide(page, given("time_left", inf))
+        (answer,) = decider(asked, shop, model_timeout=30).decide(page, given("time_left", inf))
 
         model.released.set()
         assert (answer.reason or "none") == reason

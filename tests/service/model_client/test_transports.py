@@ -4,10 +4,12 @@ import pytest
 from tests.support import models
 from tests.support.processes import free_port
 from understudy.channels import Credentials
+from understudy.model_client.discovery import Address
 from understudy.model_client.grpc_model import GrpcModel
 from understudy.model_client.http_model import HttpModel
 from understudy.model_client.predictions import (
     MAX_REPLY_BYTES,
+    Blame,
     Garbled,
     ModelFailure,
     Prediction,
@@ -22,7 +24,7 @@ QUERY = Query("u1", ["A"], "for_you", "default", NO_FILTERS, 20, ["X", "Y"])
 
 def connected(server, transport):
     with server() as model:
-        model.transport = transport(model.url, "", Credentials())
+        model.transport = transport(Address(model.url, "127.0.0.1"), "", Credentials())
         yield model
 
 
@@ -78,10 +80,10 @@ def test_a_hang_ends_at_the_timeout(either):
 
 def test_a_refused_connection_may_be_retried(either):
     nobody = f"{either.url.partition(':')[0]}://127.0.0.1:{free_port()}"
-    transport = type(either.transport)(nobody, "", Credentials())
+    transport = type(either.transport)(Address(nobody, "127.0.0.1"), "", Credentials())
     with pytest.raises(ModelFailure) as raised:
         transport.predict([QUERY], 30)
-    assert (type(raised.value), raised.value.retryable) == (ModelFailure, True)
+    assert (type(raised.value), raised.value.blame) == (ModelFailure, Blame.CONNECTION)
 
 
 def test_http_instances_have_the_documented_form(http):
@@ -100,7 +102,7 @@ def test_http_instances_have_the_documented_form(http):
         b'{"predictions": null}',
         b'{"predictions": [{}]}',
         b'{"predictions": [["A"]]}',
-        b'{"predictions": [{"product_ids": [7]}]}',
+        b'{"predictions": [{"product_ids": [7.5]}]}',
         b'{"predictions": [{"product_ids": ["\\ud800"]}]}',
         b'{"predictions": [{"product_ids": ["A"], "scores": [1' + b"0" * 400 + b"]}]}",
     ],
@@ -143,7 +145,7 @@ def test_a_call_turned_away_by_a_stopping_server_may_be_retried(rpc):
     rpc.behaviour = rpc.failing(grpc.StatusCode.CANCELLED)
     with pytest.raises(ModelFailure) as raised:
         rpc.transport.predict([QUERY], 30)
-    assert raised.value.retryable
+    assert raised.value.blame is Blame.CONNECTION
 
 
 def test_bytes_that_are_no_response_are_invalid_output(rpc):
