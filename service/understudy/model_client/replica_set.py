@@ -40,8 +40,8 @@ class ReplicaSet:
     def allow_a_probe(self) -> bool:
         """With every breaker open: whether one of them will now let a call through."""
         for replica in self.all:
-            replica.probe = replica.breaker.admit()
-            if replica.probe is not None:
+            if (permit := replica.breaker.admit()) is not None:
+                replica.probe = permit
                 return True
         return False
 

@@ -178,7 +178,7 @@ class Schedule:
             self.full_batch = pace.batch.promising
             is_quick = 2 * pace.latency.of(pace.batch.size) < PLANNED * self._budget
             self._sure_places = pace.batch.size if is_quick else 0
-        elif was_usable or not any(r.in_flight or r.probe for r in self.replicas.all):
+        elif was_usable or not any(r.in_flight or r.probe is not None for r in self.replicas.all):
             lanes = [self.queue, *(suspect.waiting for suspect in self._suspects.values())]
             for lane in (*lanes, *(deque(retry.asked) for retry in self._retries)):
                 while lane:

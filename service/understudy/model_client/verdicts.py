@@ -94,9 +94,9 @@ class Verdicts:
     ) -> list[Retry]:
         left = max(asked.ticket.deadline for asked in call.asked) - now
         rounds = int(left / max(replica.pace.latency.of(1), now - call.started, 1e-6))
-        if isinstance(failure, TooSlow) or rounds < 1:
+        others = [other for other in self._replicas.usable if other is not replica]
+        if isinstance(failure, TooSlow) or rounds < 1 or not (others or replica.is_closed):
             return []
-        others = [other for other in self._replicas.preferred if other is not replica]
         if failure.blame is Blame.CONNECTION:
             fresh = call.purpose is not Purpose.AGAIN or any(
                 not other.failures_in_a_row for other in others

@@ -15,6 +15,7 @@ from understudy.model_client import http_model
 from understudy.model_client.breaker import State
 from understudy.model_client.discovery import Address
 from understudy.outcomes import FALLBACK_SOURCES, Reason
+from understudy.store.record_kinds import Holdout
 from understudy.store.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 
@@ -44,7 +45,9 @@ SCENARIOS = {
     "Too many requests": {"max_waiting": 0},
     "The caller's deadline": {"time_left": 0.009},
     "The request sets": {"opt_out": True},
-    "An operator switched": {"switched_off": True},
+    "An operator switched": {"shop": {"switched_off": True}},
+    "The shopper is in the": {"shop": {"holdout": Holdout(store="default", percent=100)}},
+    "The gateway has not yet": {"knows_floor": False},
 }
 
 
@@ -68,21 +71,26 @@ def test_row(what, reason, breaker_sees):
         transport = http_model.HttpModel(Address(model.url, "127.0.0.1"), "ours", Credentials())
         timeout = given("timeout", 30)
         asked = batcher(transport, timeout, given("max_waiting", 1), breaker=breaker)
-        shop = Shop(LISTS, switched_off=given("switched_off", False))
+        shop = Shop(LISTS, **given("shop", {}))
         page = Page(
             given("user_id", "u1"), [WidgetRequest(min_count=2)], opt_out=given("opt_out", False)
         )
 
-        (answer,) = decider(asked, shop, model_timeout=30).decide(page, given("time_left", inf))
+        core = decider(asked, shop, model_timeout=30, knows_floor=given("knows_floor", True))
+        (answer,) = core.decide(page, given("time_left", inf))
 
         model.released.set()
         assert (answer.reason or "none") == reason
         if breaker_sees == "not called":
             assert not model.calls and breaker.reports.empty()
+        elif breaker_sees == "not counted":
+            assert model.calls and breaker.reports.empty()
         else:
             assert breaker.reports.get(timeout=30) == breaker_sees
     expected = ("fallback_bestseller", BEST[:10]) if answer.reason else ("ours", PERSONAL[:10])
-    assert (answer.source, answer.product_ids) == expected
+    if reason == "not_ready":
+        expected = ("presentation_fallback", [])
+    assert (answer.source, list(answer.product_ids)) == expected
 
 
 def test_the_table_the_code_and_the_contract_have_the_same_reasons():
@@ -94,6 +102,9 @@ def test_the_table_the_code_and_the_contract_have_the_same_reasons():
 
 
 def test_the_table_has_the_built_in_sources_and_titles():
-    assert list(dict.fromkeys(row[0] for row in SOURCES))[1:] == list(FALLBACK_SOURCES)
+    assert list(dict.fromkeys(row[0] for row in SOURCES))[1:] == [
+        *FALLBACK_SOURCES,
+        "recently_viewed",
+    ]
     assert {row[2]: row[3] for row in SOURCES if row[2]} == BUILT_IN["en"]
     assert {row[2]: row[4] for row in SOURCES if row[2]} == BUILT_IN["ko"]
