@@ -13,7 +13,7 @@ from understudy.cli.options import setting
 from understudy.terminal import say
 
 if TYPE_CHECKING:
-    from understudy.jobs.status.findings import Finding, Undo
+    from understudy.jobs.status.advice import Finding, Undo
     from understudy.jobs.status.gateways import GatewayView
     from understudy.jobs.status.stored import StoreView
 

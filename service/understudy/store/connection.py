@@ -64,8 +64,10 @@ def is_too_old(redis: Redis) -> bool:
     """Tries a command that came with 6.2, since a read-only user may not ask for the version."""
     try:
         redis.zmscore(keys.NOTHING, [""])
-    except exceptions.ResponseError as error:
-        return "unknown command" in str(error).lower()
+    except _PASSING:
+        raise
+    except RedisError as error:  # A Cluster client checks the command itself, in other words.
+        return "unknown command" in str(error) or "doesn't exist" in str(error)
     return False
 
 

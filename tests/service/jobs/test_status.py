@@ -1,7 +1,10 @@
 import json
+import os
 import shlex
 import time
 
+import grpc
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -10,12 +13,12 @@ from tests.support.models import GrpcModel
 from tests.support.processes import RedisServer, eventually, free_port, understudy
 from understudy.cli import understudy as cli
 from understudy.jobs.status.findings import findings
-from understudy.jobs.status.gateways import look_at_gateways
-from understudy.jobs.status.stored import look_at_redis
+from understudy.jobs.status.gateways import GatewayView, look_at_gateways
+from understudy.jobs.status.stored import RedisView, look_at_redis
 from understudy.store import keys, records, rollouts
 from understudy.store.lists import Lists
 from understudy.store.record_kinds import Refresh, RolloutStage
-from understudy_models.assortment import Assortment
+from understudy_models.assortment import Assortment, Product
 
 LIST = [f"B{n}" for n in range(20)]
 
@@ -138,6 +141,10 @@ def test_a_failing_model_is_named_with_its_stand_in(run, gateway, model, redis_s
     assert finding.serving == "the bestsellers"
     assert not while_asking(gateway, redis_server), "guests are healthy, and the past is past"
     (finding,) = while_asking(gateway, redis_server, category="unknown")
+    assert finding.code == "unmatched_category"
+    (finding,) = while_asking(gateway, redis_server, store="defualt")
+    assert finding.code == "unmatched_store"
+    (finding,) = while_asking(gateway, redis_server, exclude_product_ids=LIST)
     assert finding.code == "empty_widgets"
 
 
@@ -152,16 +159,84 @@ def test_with_redis_down_the_gateway_s_view_remains(status, gateway, model, redi
     )
 
 
-def test_an_emptied_redis_is_pointed_out_until_it_is_restored(run, status, gateway, redis_server):
+def test_a_loss_is_pointed_out_until_it_is_restored(run, status, redis_server, model, tmp_path):
+    redis = redis_server.client
+    rights = ["on", ">pw", "~{understudy}:*", "+@read", "+@connection"]
+    redis.execute_command("ACL", "SETUSER", "reader", *rights)
+    publish(redis, LIST)
     run("block", "B0")
-    eventually(lambda: gateway.metric("understudy_blocked_products"))
-    redis_server.client.flushall()
-    assert codes(status(gateway)) == ["redis_emptied"]
-    publish(redis_server.client, LIST)  # A refresh does not bring the block back.
-    eventually(lambda: codes(status(gateway)) == ["gateway_redis_emptied"])
-    assert status(gateway)["findings"][0]["next"] == "understudy restore STATE_DIR"
-    run("restore", str(gateway.state_dir))
-    eventually(lambda: status(gateway)["ok"])
+    with Gateway(
+        tmp_path, reader := redis_server.url.replace("//", "//reader:pw@"), model.url
+    ) as gateway:
+        assert status(gateway, "--redis-url", reader)["ok"]
+        redis.flushall()
+        assert codes(status(gateway)) == ["redis_emptied"]
+        publish(redis, ["another shop's"])
+        eventually(lambda: "gateway_release_refused" in codes(status(gateway)))
+        publish(redis, LIST)  # A refresh does not bring the block back.
+        eventually(lambda: codes(status(gateway)) == ["gateway_redis_emptied"])
+        assert status(gateway)["findings"][0]["next"] == "understudy restore STATE_DIR"
+        run("restore", str(gateway.state_dir))
+        eventually(lambda: status(gateway)["ok"])
+
+
+def test_a_hung_disk_is_found_and_holds_up_no_block(run, status, gateway, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")  # Opening it waits for a writer, and none comes.
+    pipe.replace(eventually(lambda: next(gateway.state_dir.rglob("records.json.gz"), None)))
+    eventually(lambda: codes(status(gateway)) == ["gateway_state_folder"])
+    run("block", "B0")
+    (tmp_path / "understudy.toml").write_text('blocked = ["B1"]')
+    gateway.until(lambda answer: answer.items[0].product_id == "B2")
+
+
+def test_a_replaced_worker_is_found(status, gateway):
+    max(psutil.Process(gateway.process.pid).children(), key=psutil.Process.num_threads).kill()
+    eventually(lambda: "worker_replaced" in codes(status(gateway)))
+
+
+def test_refused_tokens_are_found(tmp_path, redis_server, model):
+    def knock():
+        with (
+            grpc.insecure_channel(f"127.0.0.1:{gateway.port}") as channel,
+            pytest.raises(grpc.RpcError),
+        ):
+            channel.unary_unary("/understudy.v1.RecommendationService/Recommend")(b"", timeout=10)
+
+    publish(redis_server.client, LIST)
+    with Gateway(tmp_path, redis_server.url, model.url, "--token", "t" * 32) as gateway:
+        views = look_at_gateways([metrics_url(gateway)], knock)
+    assert [finding.code for finding in findings(RedisView(""), views, 1)] == ["tokens_refused"]
+
+
+@pytest.mark.parametrize(
+    ("options", "code"),
+    [
+        (["--rename-command", "ZMSCORE", ""], "redis_too_old"),
+        (["--maxmemory", "1"], "redis_refuses_writes"),
+        (["--min-replicas-to-write", "1"], "redis_refuses_writes"),
+    ],
+)
+def test_a_redis_that_cannot_do_its_work_is_found(status, tmp_path, options, code):
+    with RedisServer(tmp_path, *options) as redis:
+        assert codes(status(None, "--redis-url", redis.url)) == [code, "no_list"]
+
+
+@pytest.mark.parametrize(
+    ("seen", "expected"),
+    [
+        ({"poll_age_seconds": 9}, ["poll_stuck"]),
+        ({"errors": {"events_not_stored": 1, "invalid_argument": 1}}, ["events_not_stored"]),
+        ({"purchases_dropped": {"eu": 3}}, ["purchases_dropped"]),
+        ({"uptime_seconds": 900, "widgets_ever": 50_000, "silent_seconds": 6}, ["traffic_gone"]),
+        ({"uptime_seconds": 900, "widgets_ever": 500, "silent_seconds": 60}, []),
+        ({"uptime_seconds": 90, "widgets_ever": 50_000, "silent_seconds": 60}, []),
+        ({"worker_replaced_seconds_ago": 3600}, []),
+        ({"sources": {"presentation_fallback": 9}, "hidden_repeats": 9}, []),
+    ],
+)
+def test_what_a_gateway_s_figures_mean(seen, expected):
+    found = findings(RedisView(""), [GatewayView("", **seen)], 1)
+    assert [finding.code for finding in found] == expected
 
 
 @pytest.mark.parametrize("options", [[], ["--json"]])
@@ -179,5 +254,5 @@ def test_seeing_nothing_has_its_own_exit_status_and_shows_no_secret(tmp_path, op
 
 def test_a_list_that_the_catalogue_rules_out_is_a_finding(status, redis_server):
     publish(redis_server.client, LIST)
-    publish(redis_server.client, Assortment({"X": "0"}, {"0": []}, {}, {}))
+    publish(redis_server.client, Assortment.of([Product("X")]))
     assert codes(status()) == ["unusable_list"]

@@ -1,23 +1,26 @@
 """What Redis holds for each store."""
 
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from redis import Redis
-from redis.exceptions import AuthenticationError, ResponseError
+from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
 from understudy.jobs.releases import served_by
-from understudy.store import history, rollouts, versions
+from understudy.store import history, keys, rollouts, versions
 from understudy.store.connection import REDIS_ERRORS, connect
-from understudy.store.follower import REDIS, RELEASE, Follower
+from understudy.store.follower import REDIS, REDIS_TOO_OLD, RELEASE, Follower
 from understudy.store.history import ALL_STORES
 from understudy.store.record_kinds import CANARY, Block, Record, Refresh, RolloutStage, Switch
+from understudy.store.stamps import redis_time
 from understudy.store.versions import CATALOG, LISTS
 from understudy.urls import without_secrets
 from understudy_models.assortment import EVERY_CATEGORY
 
 _TIMEOUT = 2
 _CHANGES_SHOWN = 5
+_YEAR_9999 = 253_370_764_800  # A wrong clock can stamp a record later than a date can be.
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class RedisView:
     error: str | None = None
     damage: str | None = None
     stores: dict[str, StoreView] = field(default_factory=dict)
+    too_old: bool = False
+    refuses_writes: str | None = None
+    clock_ahead_seconds: int = 0
 
 
 def look_at_redis(url: str, expected: set[str], only: str | None, now: float) -> RedisView:
@@ -65,11 +71,35 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
             known = (_stores_in_use(follower) | expected) - {ALL_STORES} or {"default"}
             names = [only] if only else sorted(known)
             stores = {name: _store(redis, follower, name, now) for name in names}
-            return RedisView(shown, None, follower.problems.get(RELEASE), stores)
+            return RedisView(
+                shown,
+                damage=follower.problems.get(RELEASE),
+                stores=stores,
+                too_old=REDIS_TOO_OLD in follower.problems,
+                refuses_writes=_why_writes_fail(redis),
+                clock_ahead_seconds=_clock_ahead(redis),
+            )
     except (AuthenticationError, ResponseError):  # A server's own words can quote the password.
         return RedisView(shown, "it refuses this user, password or command")
     except REDIS_ERRORS as error:
         return RedisView(shown, str(error))
+
+
+def _why_writes_fail(redis: Redis) -> str | None:
+    try:
+        redis.set(keys.NOTHING, "", xx=True)  # Writes nothing, since the key does not exist.
+    except NoPermissionError:
+        pass  # This user's limits say nothing of other users'.
+    except ResponseError as error:
+        return str(error)
+    return None
+
+
+def _clock_ahead(redis: Redis) -> int:
+    try:
+        return round(redis_time(redis) - time.time())
+    except ResponseError:
+        return 0
 
 
 def _stores_in_use(follower: Follower) -> set[str]:
@@ -135,4 +165,6 @@ def _change(entry: history.Entry) -> Decision:
 
 
 def _utc(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
+    return datetime.fromtimestamp(min(max(moment, 0), _YEAR_9999), UTC).isoformat(
+        timespec="seconds"
+    )
