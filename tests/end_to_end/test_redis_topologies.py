@@ -5,19 +5,23 @@ import time
 import grpc
 import pytest
 
+from tests.support.following import has_put_back
 from tests.support.gateway import PATIENT, Gateway, ids, publish, reason
 from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port, understudy
+from tests.support.shoppers import Desk, click, purchase
 from tests.support.topologies import SERVICE, Cluster, SentinelGroup
-from understudy.jobs import blocking, erasure, restore
-from understudy.store import history, keys, records, rollouts, shopper_events, versions
+from understudy.jobs import blocking, restore
+from understudy.jobs.status.findings import findings
+from understudy.jobs.status.stored import look_at_redis
+from understudy.store import history, records, rollouts, versions
 from understudy.store.connection import connect, connected, on_first_use
 from understudy.store.follower import Follower
 from understudy.store.record_kinds import Block, Switch
+from understudy.store.shopper_streams import BUYING, Stream
 from understudy.store.state_folder import StateFolder
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
-from understudy_models.pseudonyms import Pseudonyms
 
 PASSWORD = "hunter2-data"
 TOPOLOGIES = {
@@ -86,15 +90,12 @@ def test_a_write_that_finds_nothing_to_do_leaves_the_client_usable(redis):
 
 
 def test_events_count_once_and_can_be_forgotten(redis):
-    pseudonyms = Pseudonyms("")
-    events = [shopper_events.Event("purchase", "A"), shopper_events.Event("click", "B", "r1")]
-    call = (redis, "default", pseudonyms("u1"), events, time.time())
-
-    assert shopper_events.record(*call) == (events, ["r1"])
-    assert shopper_events.record(*call) == ([], [])
-    stored = shopper_events.read_after(redis, keys.PURCHASES, b"0")
-    assert [entry.product_id for _, entry in stored] == ["A"]
-    assert erasure.forget(redis, "default", "u1", pseudonyms) == 2
+    desk = Desk(redis)
+    events = [purchase("A"), click("B", desk.request_id())]
+    assert [desk.record(*events), desk.record(*events)] == [2, 0]
+    assert desk.activity() == (["B"], [], ["A"])
+    assert desk.forget() == 4
+    assert Desk(redis).activity() == ([], [], [])
 
 
 def test_rollout_tallies_add_up(redis):
@@ -118,6 +119,20 @@ def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
     assert followed(follower).blocked == {"B"}
     assert versions.live_id(redis, versions.LISTS, "default") == live
     assert list(records.read(redis).blocks("default")) == ["B"]
+
+
+def test_a_gateway_refills_a_wiped_redis(shared, redis):
+    live = publish(redis, ["A"])
+    records.add(redis, Block(store="default", product_id="B"))
+    follower = Follower(on_first_use(shared.url, 10), None, mends_redis=True)
+    followed(follower)
+    shared.primary.client.flushall()
+
+    has_put_back(follower)
+
+    assert versions.live_id(redis, versions.LISTS, "default") == live
+    assert followed(Follower(lambda: redis, None)).blocked == {"B"}
+    assert not findings(look_at_redis(shared.url, set(), None, time.time()), [], 86400)
 
 
 def test_a_new_release_does_not_hide_that_blocks_were_lost(shared, redis):
@@ -180,7 +195,7 @@ def test_a_gateway_starts_before_redis_and_rides_out_a_failover(topology, tmp_pa
             gateway.until(lambda answer: ids(answer) == ["C", "D"])
             gateway.until(lambda answer: reason(answer) == "switched_off", user_id="u1")
             eventually(recorded)
-            assert redis.xlen(keys.PURCHASES) == 1
+            assert redis.xlen(Stream(BUYING, "default").key) == 1
         assert gateway.events("internal_error") == []
         assert "hunter2" not in gateway.log.read_text()
 

@@ -16,7 +16,7 @@ from redis.client import Pipeline
 from understudy.store import history, keys
 from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
-from understudy.store.record_format import KINDS, Row, decode, encode, field_of, from_row, to_row
+from understudy.store.record_format import KINDS, decode, encode, field_of
 from understudy.store.record_kinds import Block, Erasure, Record
 from understudy.store.stamps import just_after, redis_time
 
@@ -157,33 +157,3 @@ def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:
     rest = iter(items)
     while batch := list(islice(rest, _BATCH)):
         yield batch
-
-
-# Until their callers have moved to the named kinds.
-BLOCK, SWITCH, REFRESH, FORGET = "block", "switch", "refresh", "forget"
-ROLLOUT, ROLLOUT_CLAIM = "rollout", "rollout_claim"
-ON, OFF, PUBLISHED, REFUSED = "on", "off", "published", "refused"
-
-
-def write(
-    redis: Redis,
-    kind: str,
-    store: str,
-    value: str,
-    subjects: Sequence[str] = ("",),
-    *,
-    note: str = "",
-    action: str | None = None,
-    unless_after: float = math.inf,
-) -> None:
-    new = [from_row(Row(kind, store, subject, value, 0, "", note)) for subject in subjects]
-    add(redis, *new, action=action, unless_after=unless_after)
-
-
-def in_force(ledger: Ledger, kind: str, store: str) -> dict[str, Row]:
-    (named,) = (named for named, name in KINDS.items() if name == kind)
-    return {record.subject: to_row(record) for record in ledger.in_force(named, store)}
-
-
-def forgotten(ledger: Ledger, store: str) -> frozenset[int]:
-    return frozenset(ledger.forgotten(store))

@@ -10,8 +10,6 @@ from redis import Redis
 from understudy.store import keys
 from understudy.store.ledger import Ledger
 from understudy.store.record_kinds import OFF, RolloutClaim, RolloutStage, ShareChange
-from understudy.store.record_kinds import SHADOW as SHADOW
-from understudy.store.record_kinds import STAGES as STAGES
 
 AUTOMATIC = "Rolled back automatically: "  # How the note of such a record begins.
 

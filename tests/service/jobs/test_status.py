@@ -190,6 +190,7 @@ def test_a_hung_disk_is_found_and_holds_up_no_block(run, status, gateway, tmp_pa
 
 
 def test_a_replaced_worker_is_found(status, gateway):
+    eventually(lambda: gateway.events("server_started"))
     max(psutil.Process(gateway.process.pid).children(), key=psutil.Process.num_threads).kill()
     eventually(lambda: "worker_replaced" in codes(status(gateway)))
 

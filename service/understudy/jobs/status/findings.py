@@ -47,8 +47,8 @@ def undoable(name: str, store: StoreView) -> Iterator[Undo]:
         if previous := store.previous[kind]:
             yield Undo(f"{kind} {store.live[kind]}", command(f"{group} rollback {previous}", name))
     for block in store.blocked:
-        command = command("unblock", name, block, block.what)
-        yield Undo(f"the block of {block.what!r}, {who(block)}", command)
+        unblock = command("unblock", name, block, block.what)
+        yield Undo(f"the block of {block.what!r}, {who(block)}", unblock)
 
 
 def _of_redis(redis: RedisView) -> Iterator[Finding]:
@@ -67,6 +67,9 @@ def _of_redis(redis: RedisView) -> Iterator[Finding]:
             "what it holds now",
             "mend Redis; until then, set `blocked` and `switched_off` in the --config file",
         )
+    elif redis.too_full_for_events:
+        problem = f"{this} is nearly full. It refuses events, to keep room for blocks and releases."
+        yield Finding("redis_nearly_full", problem, WITHOUT_NEW_EVENTS, "raise its maxmemory")
     if abs(ahead := redis.clock_ahead_seconds) > _CLOCKS_AGREE_WITHIN:
         yield Finding(
             "clocks_differ",

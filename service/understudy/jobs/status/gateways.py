@@ -80,6 +80,8 @@ def _view(url: str, before: list[Sample] | str, after: list[Sample] | str) -> Ga
         return max(0, round(time.time() - moment)) if (moment := value(name)) else None
 
     reasons = grown("fallbacks_total", "reason")
+    dropped = grown("event_calls_dropped_total", "store", kind="purchases")
+    dropped.pop("", None)  # Stores that callers made up.
     return GatewayView(
         without_secrets(url),
         sources=grown("requests_total", "source"),
@@ -90,7 +92,7 @@ def _view(url: str, before: list[Sample] | str, after: list[Sample] | str) -> Ga
         hidden_repeats=sum(grown("hidden_repeats_total", "").values()),
         errors=grown("errors_total", "cause"),
         tokens_refused=sum(grown("tokens_refused_total", "").values()),
-        purchases_dropped=grown("event_calls_dropped_total", "store", kind="purchases"),
+        purchases_dropped=dropped,
         open_breakers=raised("breaker_state", "model"),
         problems=raised("problem", "what"),
         stores_with_list=sorted(_sums(after, "list_age_seconds", "store", {})),

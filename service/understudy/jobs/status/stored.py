@@ -8,7 +8,7 @@ from redis import Redis
 from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
 from understudy.jobs.releases import served_by
-from understudy.store import history, keys, rollouts, versions
+from understudy.store import history, keys, rollouts, shopper_room, versions
 from understudy.store.connection import REDIS_ERRORS, connect
 from understudy.store.follower import REDIS, REDIS_TOO_OLD, RELEASE, Follower
 from understudy.store.history import ALL_STORES
@@ -55,6 +55,7 @@ class RedisView:
     stores: dict[str, StoreView] = field(default_factory=dict)
     too_old: bool = False
     refuses_writes: str | None = None
+    too_full_for_events: bool = False
     clock_ahead_seconds: int = 0
 
 
@@ -77,6 +78,7 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
                 stores=stores,
                 too_old=REDIS_TOO_OLD in follower.problems,
                 refuses_writes=_why_writes_fail(redis),
+                too_full_for_events=shopper_room.is_too_full(shopper_room.info(redis, "memory")),
                 clock_ahead_seconds=_clock_ahead(redis),
             )
     except (AuthenticationError, ResponseError):  # A server's own words can quote the password.

@@ -43,7 +43,7 @@ _ERRORS = {
     "events_not_stored": (
         "could not store the events of",
         WITHOUT_NEW_EVENTS,
-        "check that Redis takes writes and is under 80% of its maxmemory; the caller's error says why",
+        "check that Redis answers, takes writes and has room; the caller's error says why",
     ),
     "internal": (
         "met a bug in",
@@ -87,7 +87,7 @@ def _of_empty_widgets(gateway: GatewayView, this: str) -> Iterator[Finding]:
                 f"unmatched_{what}",
                 f"{this} was asked for {unknown} in {count:,} of {widgets:,} widgets.",
                 _SOURCES[NOTHING],
-                "its request_unmatched log lines have the names; mend the storefront or the catalogue",
+                "find the names in its request_unmatched log lines, and mend the storefront",
             )
     explained = sum(gateway.unmatched.values()) + gateway.hidden_repeats
     explained += gateway.reasons.get(Reason.NOT_READY, 0)
