@@ -65,7 +65,7 @@ class Desk:
         return removed
 
     def request_id(self):
-        return RequestIds(self.pseudonyms).issue(next(iter(COHORTS)))
+        return RequestIds(self.pseudonyms).issue(next(iter(COHORTS)), "a")
 
     def clicked_widgets(self):
         counters = (metrics.of_store(store, self.snapshot.shop(store)) for store in "ab")

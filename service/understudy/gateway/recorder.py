@@ -50,7 +50,7 @@ class Recorder:
         """Returns how many of the events are new, once Redis has them all."""
         snapshot = self._snapshot()
         shopper, visitor = people(snapshot.shop(store), self._pseudonyms, user_id, visitor_id)
-        events, clicked = self._real_clicks(events)
+        events, clicked = self._real_clicks(store, events)
         if shopper is None and visitor is None:
             events = [event for event in events if event.type == CLICK]
         elif shopper is not None and visitor is not None:
@@ -72,11 +72,13 @@ class Recorder:
         if len(self._sign_ins) < MOST_WAITING:
             self._sign_ins.add((store, shopper, visitor))
 
-    def _real_clicks(self, events: Sequence[Event]) -> tuple[list[Event], dict[str, float]]:
-        """A click on an answer that no gateway gave is only a view."""
+    def _real_clicks(
+        self, store: str, events: Sequence[Event]
+    ) -> tuple[list[Event], dict[str, float]]:
+        """A click on an answer that no gateway gave in this store is only a view."""
         checked, clicked = [], {}
         for event in events:
-            if event.type == CLICK and self._request_ids.cohort_of(event.request_id):
+            if event.type == CLICK and self._request_ids.cohort_of(event.request_id, store):
                 clicked[event.request_id] = self._request_ids.issued_at(event.request_id)
             elif event.type == CLICK:
                 event = replace(event, type=VIEW)
@@ -94,7 +96,7 @@ class Recorder:
             metrics.events[event_type,].inc(count)
         for call, receipt in zip(calls, receipts, strict=True):
             for request_id in receipt.first_clicks:
-                if cohort := self._request_ids.cohort_of(request_id):
+                if cohort := self._request_ids.cohort_of(request_id, call.store):
                     shop = self._snapshot().shop(call.store)
                     metrics.of_store(call.store, shop).clicked[cohort].inc()
         return receipts

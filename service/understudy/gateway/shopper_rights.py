@@ -18,7 +18,7 @@ from understudy.store.shopper_streams import CART_ADD, CLICK, PURCHASE, VIEW
 from understudy_models.placements import BUY_AGAIN
 from understudy_models.pseudonyms import Pseudonyms
 
-_MOST_AT_ONCE = 8  # Each reads all of a store's events.
+_MOST_AT_ONCE = 16  # Each reads all of a store's events.
 _MODEL_SECONDS = 1.0
 
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import msgspec
 from redis import Redis
-from redis.exceptions import NoPermissionError
+from redis.exceptions import NoPermissionError, ResponseError
 
 from understudy.store import shopper_streams
 from understudy.store.connection import REDIS_ERRORS
@@ -27,7 +27,7 @@ from understudy.store.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 
 MOST_BYTES = 128 * 2**20
-_SHARED_SPACE_PART = 1 / 8
+_SHARED_SPACE_PART = 1 / 16
 _EXPIRE_EVERY = 1000  # entries, so that the bound also holds while a long stream is first read
 
 
@@ -59,6 +59,7 @@ class Activities:
         self._spaces = {SHARED_SPACE: {kind: Trails() for kind in KINDS}}
         self._cursors: dict[Stream, bytes] = {}
         self._clock_offset = time.time() - elapsed()
+        self.problems: dict[str, str] = {}
 
     def of(self, store: str, user_id: str, visitor_id: str = "") -> Activity:
         """A guest has what their browser did signed out. A shopper has what they did signed in,
@@ -88,8 +89,13 @@ class Activities:
         return unclaimed
 
     def poll(self, redis: Callable[[], Redis]) -> None:
-        with suppress(*REDIS_ERRORS):  # The snapshot's follower reports them.
+        try:
             self.catch_up(redis())
+            self.problems = {}
+        except ResponseError as error:
+            self.problems = {"events": f"shoppers' events cannot be read: {error}"}
+        except REDIS_ERRORS:
+            pass  # The snapshot's follower reports an outage.
         self._expire()
 
     def catch_up(self, redis: Redis) -> None:
@@ -124,11 +130,17 @@ class Activities:
         return cursor
 
     def _expire(self) -> None:
-        now, stores = self._now(), max(len(self._spaces) - 1, 1)
-        for space, tables in self._spaces.items():
-            part = (1 - _SHARED_SPACE_PART) / stores if space else _SHARED_SPACE_PART
-            for kind, table in tables.items():
-                table.expire(now - LIFETIMES[kind] * 1000, self._most_bytes * part / len(KINDS))
+        """Each table is sure of an equal part, and may also use what the others leave."""
+        now, left = self._now(), float(self._most_bytes)
+        tables = [
+            (table, kind, left * _SHARED_SPACE_PART if space == SHARED_SPACE else left)
+            for space, by_kind in self._spaces.items()
+            for kind, table in by_kind.items()
+        ]
+        tables.sort(key=lambda row: min(row[0].size, row[2]))
+        for done, (table, kind, most) in enumerate(tables):
+            table.expire(now - LIFETIMES[kind] * 1000, min(most, left / (len(tables) - done)))
+            left -= table.size
 
     def _tables(self, store: str) -> dict[str, Trails]:
         return self._spaces.get(store) or self._spaces[SHARED_SPACE]

@@ -180,6 +180,7 @@ def _add_clicks(transaction: Pipeline, clicked: dict[str, float], most: int) -> 
     transaction.zadd(CLICKED, scores, nx=True)
     transaction.zremrangebyrank(CLICKED, 0, -most - 1)
     _ask_scores(transaction, CLICKED, scores)
+    transaction.expire(CLICKED, LIFETIMES[BUYING])
 
 
 def _first_clicks(clicked: Iterable[str], replies: Iterable[Any]) -> set[str]:

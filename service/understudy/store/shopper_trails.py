@@ -1,5 +1,6 @@
 """Many people's latest products, in a bounded amount of memory."""
 
+import sys
 from collections import OrderedDict
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from understudy.store.shopper_streams import CART_ADD, PURCHASE, Entry
 
 MOST_VIEWED, MOST_IN_CART, MOST_BOUGHT = 50, 100, 500
-_BYTES_PER_PERSON = 280  # Measured: the key, and its place in the table.
+_BYTES_PER_PERSON = 300  # Measured: the key, and its place in the table.
 
 Person = tuple[str, int]  # A store, and a shopper's or a visitor's pseudonym.
 Times = dict[str, int]  # Product -> the millisecond of its latest event. Ties are oldest first.
@@ -75,18 +76,19 @@ class Trails:
         owner = entry.visitor if entry.shopper is None else entry.shopper
         if owner is None:
             return
-        trail = self.get((entry.store, owner)) or Trail()
+        store = sys.intern(entry.store)  # Or each key would hold a copy of its own.
+        trail = self.get((store, owner)) or Trail()
         if entry.shopper is not None and entry.visitor is not None:
-            guest = self.get((entry.store, entry.visitor))
+            guest = self.get((store, entry.visitor))
             if guest and guest.has_unclaimed:
                 trail.take_over(guest, after=guest.claimed_until)
                 guest.claimed_until = at
-                self._put((entry.store, entry.visitor), guest)
+                self._put((store, entry.visitor), guest)
             elif not entry.events:
                 return
         trail.add(entry.events, at)
         trail.shorten()
-        self._put((entry.store, owner), trail)
+        self._put((store, owner), trail)
 
     def drop(self, person: Person) -> None:
         if packed := self._packed.pop(person, None):

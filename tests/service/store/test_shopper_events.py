@@ -73,7 +73,8 @@ def test_a_widget_counts_as_clicked_once_and_an_invented_one_never(desk):
     before, real = desk.clicked_widgets(), desk.request_id()
     clicks = metrics.events["click",]._value.get()
     desk.record(click("A", real), click("B", real), click("C", "invented"), click("D", real + "0"))
-    desk.record(click("E", real), user="other", store="b")
+    desk.record(click("E", real), user="other")
+    desk.record(click("F", desk.request_id()), store="b")
     assert desk.clicked_widgets() == before + 1
     assert metrics.events["click",]._value.get() == clicks + 3
     assert desk.activity().viewed == list("DCBA")
@@ -102,7 +103,7 @@ def test_events_expire_in_redis_and_in_memory(desk):
     three_days_ago = int((time.time() - 3 * DAY) * 1000)
     desk.redis.xadd(VIEWS, {"e": shopper_streams.encode(old)}, id=three_days_ago)
     shopper_streams.list_spaces(desk.redis, ["a"])
-    desk.record(view("A"), cart_add("B"), purchase("C"))
+    desk.record(click("A", desk.request_id()), cart_add("B"), purchase("C"))
     assert desk.redis.xlen(VIEWS) == 1
     assert all(desk.redis.ttl(key) > 0 for key in desk.redis.scan_iter("*:events:*"))
 
@@ -202,6 +203,12 @@ def test_events_are_stored_and_followed_without_leave_to_use_info_or_memory(desk
     desk.record(view("A"))
     desk.redis.execute_command("ACL SETUSER default -time")
     assert desk.activity().viewed == ["A"]
+
+
+def test_a_follower_that_may_not_read_events_says_so(desk):
+    desk.redis.execute_command("ACL SETUSER default -xread")
+    desk.recorder.poll()
+    assert "xread" in desk.recorder.activities.problems["events"]
 
 
 def test_a_guests_session_survives_signing_in_and_follows_them_to_another_device(desk):
