@@ -9,6 +9,7 @@ import zlib
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
 
 import msgspec
 import pandas as pd
@@ -69,10 +70,10 @@ class Stack:
         """`source` is what each widget is expected to have: the model's name unless given."""
         method = type(requests[0]).__name__.removesuffix("Request")
         if self.speaks_http:
-            messages = [write_json(request) for request in requests]
+            messages = cycle([write_json(request) for request in requests])
             send = partial(drive_http, self.gateway.http_port, messages, method=method, **load)
         else:
-            messages = [request.SerializeToString() for request in requests]
+            messages = cycle([request.SerializeToString() for request in requests])
             send = partial(drive, self.gateway.port, messages, method=method, **load)
         send(WARM_UP)
         before = self.cpu_seconds()
@@ -143,6 +144,7 @@ class Bench(ExitStack):
     def __init__(self, orders, folder):
         super().__init__()
         self.orders, self.folder, self.models = orders, folder, folder / "models"
+        self._visits = 0
 
     def prepare(self):
         lines = pd.read_csv(self.orders, dtype=str).dropna(subset="CustomerID")
@@ -167,19 +169,21 @@ class Bench(ExitStack):
     def requests(self, **fields):
         return [pb.RecommendRequest(user_id=user, **fields) for user in self.shoppers]
 
-    def visits(self):
-        """Five views and a purchase for each shopper."""
+    def visits(self, each=1):
+        """For each shopper in turn, five views and a purchase that no earlier call had."""
 
         def event(kind, n):
-            return {"type": kind, "product_id": self.products[n % 2000]}
+            return {"type": kind, "product_id": self.products[n % 2003]}
 
+        first = self._visits
+        self._visits += each * len(self.shoppers)
         return [
             pb.RecordEventsRequest(
                 user_id=user,
                 events=[event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
                 + [event(pb.EVENT_TYPE_PURCHASE, n)],
             )
-            for n, user in enumerate(self.shoppers)
+            for n, user in enumerate(self.shoppers * each, first)
         ]
 
     @contextmanager

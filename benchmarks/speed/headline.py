@@ -61,7 +61,7 @@ def _record_events(bench):
         personal = {name: stack.measure(bench.requests()) for name, stack in stacks.items()}
         print("RecordEvents, six events")
         for name, stack in stacks.items():
-            figures = stack.measure(bench.visits(), 3)
+            figures = stack.measure(bench.visits(10), 2)
             show(
                 f"  {name}: {figures.cpu_us / personal[name].cpu_us:.2f} personal answers", figures
             )

@@ -91,10 +91,10 @@ def drive(
 ):
     """Keeps `in_flight` calls open or, given a `rate`, starts calls on time whatever comes back.
 
-    `rate` maps the time into the run to calls per second.
+    `messages` is an endless iterator, and `rate` maps the time into the run to calls per second.
     """
     connections = [_Connection(port, method, deadline_ms) for _ in range(links)]
-    run, upcoming = Run(), itertools.cycle(messages)
+    run = Run()
     began, due = time.perf_counter(), 0.0
     while (now := time.perf_counter() - began) < seconds + 10:
         if now >= seconds and len(run.calls) == run.sent:
@@ -103,7 +103,7 @@ def drive(
             connection = min(connections, key=lambda c: len(c.open))
             if connection.window < _LARGEST_FRAME:
                 break
-            connection.start(next(upcoming), due if rate else now)
+            connection.start(next(messages), due if rate else now)
             run.sent += 1
             due += 1 / rate(due) if rate else 0
         for connection in select.select([], [c for c in connections if c.outbox], [], 0)[1]:
@@ -127,7 +127,7 @@ def drive_http(
         f"Content-Type: application/json\r\nConnect-Timeout-Ms: {deadline_ms}\r\n"
         "Content-Length: %d\r\n\r\n%b"
     ).encode()
-    run, upcoming = Run(), (head % (len(message), message) for message in itertools.cycle(messages))
+    run, upcoming = Run(), (head % (len(message), message) for message in messages)
     selector, idle, open_calls = selectors.DefaultSelector(), [], {}
     began, due = time.perf_counter(), 0.0
     while (now := time.perf_counter() - began) < seconds + 10 and (now < seconds or open_calls):

@@ -1,6 +1,7 @@
 """On-time answers against offered load, up to and past what the gateway can carry."""
 
 from collections import Counter
+from itertools import cycle
 
 from benchmarks.speed.load import drive
 from understudy.v1 import recommendation_pb2 as pb
@@ -10,7 +11,7 @@ SECONDS = 3
 
 
 def overload(bench, chart, shares=(0.5, 0.75, 1, 1.25, 1.5, 2, 2.5)):
-    messages = [request.SerializeToString() for request in bench.requests()]
+    messages = cycle([request.SerializeToString() for request in bench.requests()])
     with bench.ours() as ours:
         capacity = ours.measure(bench.requests()).per_second
         points = []

@@ -1,8 +1,10 @@
 """Who gets in, how the gateway proves itself, and what stays secret."""
 
+import ssl
 import stat
 from dataclasses import fields
 from functools import partial
+from http.client import HTTPException
 from types import SimpleNamespace
 
 import grpc
@@ -14,6 +16,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from tests.support.certificates import Authority
 from tests.support.gateway import PATIENT, Gateway, ModelServer, ids, publish, reason
+from tests.support.http import post
 from tests.support.models import PERSONAL, HttpModel
 from tests.support.processes import RedisServer, eventually, free_port, understudy
 from tests.support.shop import SHOPPER, trained, write_orders
@@ -33,7 +36,7 @@ SECRET = "hunter2"  # Part of every secret here, so that one search finds any of
 OLD, NEW = f"{SECRET}-old", f"{SECRET}-new"
 # The rights that docs/security.md gives.
 READER = "~{understudy}:* +@read +@connection +cluster|slots"
-WRITER = f"{READER} +@write +@transaction +time -@dangerous"
+WRITER = f"{READER} +@write +@transaction +time -@dangerous +cluster|slots"
 USERS = {"reader": READER, "writer": WRITER}
 PURCHASE = pb.RecordEventsRequest(
     user_id=SHOPPER, events=[{"type": pb.EVENT_TYPE_PURCHASE, "product_id": "A"}]
@@ -181,6 +184,38 @@ def test_tls_alone_asks_for_no_client_certificate(tmp_path, locked, ours, models
     with servers[server] as started:
         assert outcome(call, started.port, Credentials(ca=ours.ca)) is StatusCode.OK
         assert outcome(call, started.port, Credentials()) is StatusCode.UNAVAILABLE
+
+
+def https(trusting, showing=None):
+    context = ssl.create_default_context(cafile=trusting.ca)
+    if showing:
+        context.load_cert_chain(showing.cert, showing.key)
+    return context
+
+
+def test_http_takes_the_same_tokens_and_refusals_are_counted(locked, ours):
+    def ask(authorization):
+        headers = {"Authorization": authorization, "Host": "recs.shop.example"}
+        return post(locked.gateway.http_port, {}, headers=headers, tls=https(ours, ours))
+
+    before = locked.gateway.metric("understudy_tokens_refused_total")
+    assert [ask(f"Bearer {token}").status for token in (OLD, NEW)] == [200, 200]
+    for refused in map(ask, ("", NEW, f"Bearer {SECRET}", "Bearer \xe9")):
+        assert (refused.status, refused.json["code"]) == (401, "unauthenticated")
+    outcome(recommend, locked.gateway.port, member(ours))
+
+    assert locked.gateway.metric("understudy_tokens_refused_total") == before + 5
+
+
+def test_http_asks_for_the_same_certificates_and_its_probes_for_no_token(locked, ours, strangers):
+    def probe(tls):
+        return post(locked.gateway.http_port, None, "/livez", method="GET", tls=tls)
+
+    assert probe(https(ours, ours)).status == 200
+    for tls in (None, https(ours), https(ours, strangers)):
+        with pytest.raises((OSError, HTTPException)):
+            probe(tls)
+    assert not locked.gateway.events("internal_error")
 
 
 def test_the_gateway_authenticates_to_the_model_server(locked, ours):

@@ -3,14 +3,15 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
 import grpc
 import pytest
 
+from tests.support.callers import workers_of
 from tests.support.gateway import PATIENT, Gateway, ids, publish, reason
+from tests.support.http import post
 from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port, listening, understudy
 from understudy.v1 import recommendation_pb2 as pb
@@ -36,8 +37,7 @@ def refused(tmp_path, unreachable):
 
 
 def workers(gateway):
-    command = ["pgrep", "-P", str(gateway.process.pid), "-f", "spawn_main"]
-    return set(map(int, subprocess.run(command, capture_output=True).stdout.split()))
+    return {worker.pid for worker in workers_of(gateway)}
 
 
 @pytest.mark.parametrize(
@@ -74,19 +74,21 @@ def test_a_wrong_line_in_the_file_is_refused(refused, tmp_path, lines, named):
     assert named in refused("--config", tmp_path / "c.toml")
 
 
-@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+@pytest.mark.parametrize("flag", ["--port", "--http-port", "--metrics-port"])
 def test_a_taken_port_is_named_even_if_its_owner_would_share_it(refused, flag):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as taken:
         port = taken.getsockname()[1]
         assert f"{flag} {port}" in refused(flag, port)
 
 
-def test_it_starts_with_redis_and_the_model_down_and_follows_its_file(tmp_path, unreachable):
+def test_it_follows_its_file_with_redis_and_the_model_down(tmp_path, redis_server, unreachable):
     config = tmp_path / "c.toml"
     base = 'curated = ["1", "2", "3", "4"]\nblocked = [4]\ndefault_locale = "en"\n[serve]\n'
     config.write_text(base + "blocked = [1]")
     env = {"UNDERSTUDY_DEFAULT_LOCALE": "ko"}
-    with Gateway(tmp_path, *unreachable, *PATIENT, "--config", config, env=env) as gateway:
+    options = (*PATIENT, "--config", config)
+    with Gateway(tmp_path, redis_server.url, unreachable[1], *options, env=env) as gateway:
+        redis_server.kill()
         answer = gateway.recommend(user_id="u")
         assert (ids(answer), answer.title, reason(answer)) == (
             ["2", "3"],
@@ -98,7 +100,7 @@ def test_it_starts_with_redis_and_the_model_down_and_follows_its_file(tmp_path, 
         config.write_text("half a li")
         eventually(lambda: gateway.metric("understudy_problem", what="config"))
         assert "2" not in ids(gateway.recommend())
-        assert gateway.metric("understudy_redis_up") == 0
+        eventually(lambda: gateway.metric("understudy_redis_up") == 0)
 
 
 def test_a_dead_worker_is_replaced_and_metrics_add_up(tmp_path, redis_server, unreachable):
@@ -117,10 +119,11 @@ def test_a_dead_worker_is_replaced_and_metrics_add_up(tmp_path, redis_server, un
         eventually(lambda: len(workers(gateway) - {victim}) == 2)
         ask_on_new_connections(20)
         assert gateway.metric("understudy_requests_total") == 40
+        assert gateway.metric("understudy_workers_replaced_total", cause="died") == 1
 
 
-def test_sigterm_lets_a_request_in_flight_finish(tmp_path, unreachable):
-    with GrpcModel() as model, Gateway(tmp_path, unreachable[0], model.url, *PATIENT) as gateway:
+def test_sigterm_lets_a_request_in_flight_finish(tmp_path, redis_server):
+    with GrpcModel() as model, Gateway(tmp_path, redis_server.url, model.url, *PATIENT) as gateway:
         prompt = model.behaviour
         model.behaviour = lambda *call: model.hang() or prompt(*call)
         call = gateway.stub.Recommend.future(pb.RecommendRequest(user_id="u"), wait_for_ready=True)
@@ -131,6 +134,15 @@ def test_sigterm_lets_a_request_in_flight_finish(tmp_path, unreachable):
         assert call.result(30).source == "model"
         assert gateway.process.wait(30) == 0
         assert len(gateway.events("run_completed")) == 1
+
+
+def test_workers_share_a_free_http_port_under_a_long_temporary_path(tmp_path, unreachable):
+    (deep := tmp_path / ("d" * 100)).mkdir()
+    options = ("--workers", 2, "--http-port", 0)
+    with Gateway(tmp_path, *unreachable, *options, env={"TMPDIR": str(deep)}) as gateway:
+        (started,) = eventually(lambda: gateway.events("server_started"))
+        port = int(started["http_address"].rpartition(":")[2])
+        assert {post(port, {}).status for _ in range(10)} == {200}
 
 
 def test_workers_end_with_a_killed_supervisor(tmp_path, unreachable):

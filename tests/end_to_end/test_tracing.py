@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.gateway import PATIENT, Gateway, ModelServer, publish, reason
+from tests.support.http import post
 from tests.support.models import HttpModel
 from tests.support.processes import RedisServer, eventually, free_port
 from tests.support.shop import SHOPPER, trained
@@ -100,6 +102,37 @@ def test_the_callers_trace_continues_into_the_model_server(traced):
     assert predicted.parent_span_id == called.span_id
     assert list(events(served)) == ["run_completed"]
     assert SHOPPER not in f"{served}{called}{predicted}"
+
+
+def about(span):
+    return {a.key: a.value.string_value or a.value.int_value for a in span.attributes}
+
+
+def test_spans_name_the_method_and_the_status_over_both_transports(traced):
+    good, bad, over_http, events_over_http = (Caller() for _ in range(4))
+    good.recommend(traced.gateway)
+    with pytest.raises(grpc.RpcError):
+        bad.recommend(traced.gateway, "x" * 1000)
+    port = traced.gateway.http_port
+    post(port, {"userId": SHOPPER}, headers=dict(over_http.headers))
+    post(port, {}, "RecordEvents", dict(events_over_http.headers))
+
+    for caller, name, system, code in [
+        (good, RECOMMEND, "grpc", 0),
+        (good, PREDICT, "grpc", 0),
+        (bad, RECOMMEND, "grpc", 3),
+        (over_http, RECOMMEND, "connect_rpc", 0),
+        (over_http, PREDICT, "grpc", 0),
+        (events_over_http, RECOMMEND.replace("/Recommend", "/RecordEvents"), "connect_rpc", 3),
+    ]:
+        service, method = name.split("/")
+        assert about(traced.collector.span(caller, name)) == {
+            "rpc.system": system,
+            "rpc.service": service,
+            "rpc.method": method,
+            "rpc.grpc.status_code": code,
+        }
+    assert list(events(traced.collector.span(over_http, RECOMMEND))) == ["run_completed"]
 
 
 def test_a_fallback_is_a_span_event(traced):
