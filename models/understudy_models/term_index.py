@@ -1,0 +1,72 @@
+"""Rows of terms, such as titles' words: which rows share a term, and how alike two rows are."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from understudy_models.table_lines import Pause
+
+Hashes = NDArray[np.uint32]  # A row of hashed terms for each product, padded with zeros.
+Rows = NDArray[np.int32]
+_UNIQUE = 0.25  # A term that matches nothing, such as a part number, should not drown the rest.
+
+
+def hashed(rows: Sequence[Sequence[str]], most: int) -> Hashes:
+    lengths = np.array([min(len(terms), most) for terms in rows], np.intp)
+    table = np.zeros((len(rows), lengths.max(initial=0)), np.uint32)
+    flat = [zlib.crc32(term.encode()) or 1 for terms in rows for term in terms[:most]]
+    table[np.arange(table.shape[1]) < lengths[:, None]] = flat
+    return table
+
+
+def stacked(parts: Sequence[Hashes], pause: Pause) -> Hashes:
+    width = max((part.shape[1] for part in parts), default=0)
+    table, start = np.zeros((sum(map(len, parts)), width), np.uint32), 0
+    for part in parts:
+        table[start : start + len(part), : part.shape[1]] = part
+        start += len(part)
+        pause()
+    return table
+
+
+class TermIndex:
+    """Built with whole-array operations, during which other threads can run."""
+
+    def __init__(self, hashes: Hashes) -> None:
+        products, width = hashes.shape
+        places = np.flatnonzero(hashes)
+        keys = hashes.ravel()[places].astype(np.uint64) << np.uint64(32) | places.astype(np.uint64)
+        keys.sort()
+        places = keys.astype(np.uint32)
+        keys >>= np.uint64(32)
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        # Terms are numbered from 1, and 0 is the padding, which weighs nothing.
+        self._terms = np.zeros(hashes.shape, np.int32)
+        self._terms.ravel()[places] = np.cumsum(is_first, dtype=np.int32)
+        self._rows = (places // max(width, 1)).astype(np.int32)
+        self._starts = np.concatenate([[0], np.flatnonzero(is_first), [len(keys)]])
+        counts = np.maximum(np.diff(self._starts), 1)
+        self._weights = np.square(np.log1p(products / counts), dtype=np.float32)
+        self._weights[counts == 1] *= _UNIQUE
+        self._weights[0] = 0
+        self._lengths = np.sqrt(self._weights[self._terms].sum(axis=1)) + np.float32(1e-9)
+
+    def is_empty(self, row: int) -> bool:
+        return not self._terms[row].any()
+
+    def sharing(self, row: int) -> list[Rows]:
+        """For each of the row's terms, the rows that have it."""
+        starts = self._starts
+        return [self._rows[starts[t] : starts[t + 1]] for t in self._terms[row].tolist() if t]
+
+    def likeness(self, row: int, others: Rows) -> NDArray[np.float32]:
+        """The cosine, with rare terms weighing most."""
+        terms = self._terms[row]
+        weights = np.zeros(len(self._weights), np.float32)
+        weights[terms] = self._weights[terms] / self._lengths[row]
+        shared = weights.take(self._terms.take(others, axis=0))
+        likeness: NDArray[np.float32] = np.einsum("ij->i", shared) / self._lengths.take(others)
+        return likeness
