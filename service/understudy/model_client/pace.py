@@ -8,7 +8,7 @@ from understudy.model_client.limits import CallLimit, SizeLimit
 
 # Shares of the callers' budget.
 PLANNED = 0.9  # For waiting and the call together; the rest is for noise.
-_ONE_CALL = PLANNED / 2  # A query may have to wait for a whole call before its own.
+ONE_CALL = PLANNED / 2  # A query may have to wait for a whole call before its own.
 _HARMLESS = 0.3  # Calls as quick as this may queue at the replica.
 _TRIVIAL = 0.1  # Calls as quick as this are not worth the arithmetic.
 
@@ -75,5 +75,5 @@ class Pace:
         self.latency.refit()
         alone, per_query = self.latency.of(1), self.latency.per_query
         # A model whose fixed time is most of the budget still gains from batches.
-        room = max(_ONE_CALL * budget - alone, (PLANNED * budget - alone) / 4)
+        room = max(ONE_CALL * budget - alone, (PLANNED * budget - alone) / 4)
         self.batch.fit(1 + room / per_query if per_query else inf)
