@@ -58,7 +58,8 @@ def measure(orders, dates, folder):
                         values = holdout.ndcg(cases, [method(day, case) for case in cases])
                         marks.setdefault((task, method.__name__), []).append(values)
     for (task, method), cuts in marks.items():
-        print("Given {}, {}: {:.3f} ({:.3f} to {:.3f})".format(task, method, *holdout.estimate(cuts)))
+        mean, low, high = holdout.estimate(cuts)
+        print(f"Given {task}, {method}: {mean:.3f} ({low:.3f} to {high:.3f})")
     print(dict(sources))
 
 

@@ -90,7 +90,7 @@ def _choose_products(engine: Engine) -> None:
     engine.keep(
         "telling",
         f"""SELECT item,
-            power(sum(floor(lately / times)) / {_ONE} + 0.3, 0.3) / sqrt(count(*) + 1) AS appeal
+            power(sum(floor(lately / times)) / {_ONE} + 0.3, 0.4) / sqrt(count(*) + 1) AS appeal
         FROM habits WHERE item NOT IN ({", ".join(map(str, [-1, *gifts]))})
         GROUP BY item HAVING count(*) > 1""",
     )
