@@ -13,8 +13,10 @@ from understudy.cli import (
     bestsellers,
     catalog_commands,
     controls,
+    export,
     failures,
     model,
+    model_check,
     promote,
     recommend,
     report,
@@ -63,10 +65,12 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
 
 
 model.model.add_command(serve.serve_model)
+model.model.add_command(model_check.check_model)
 for _module in (
     bestsellers,
     catalog_commands,
     controls,
+    export,
     model,
     promote,
     recommend,

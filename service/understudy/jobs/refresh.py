@@ -16,13 +16,12 @@ from understudy.store import records, versions
 from understudy.store.connection import REDIS_ERRORS, connected
 from understudy.store.lists import Lists
 from understudy.store.record_kinds import Refresh
-from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
+from understudy.store.versions import LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.bestsellers import buyers, week_before
 from understudy_models.bought_together import WEEKS, bought_together
-from understudy_models.catalog import LIST_DEPTH
+from understudy_models.catalog_families import LIST_DEPTH, by_category
 from understudy_models.errors import UserError
-from understudy_models.exports.catalog_reader import current_catalog, note_catalog
 from understudy_models.exports.engine import Engine, duck_engine
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.orders import Orders
@@ -95,25 +94,22 @@ def refresh(
 
 def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], float]) -> Outcome:
     store, inputs = request.store, request.inputs
-    stocked_id, stocked = _live(redis, CATALOG, store, replaceable=bool(inputs.catalog))
-    was_offered = Assortment.decode(stocked.part(SERVED)) if stocked else None
-    live_catalog = catalogs.catalog_of(stocked)
-    catalog = current_catalog(inputs, live_catalog)
-    assortment = catalog.assortment() if catalog and inputs.catalog else was_offered
+    change = catalogs.for_refresh(redis, store, inputs, dry_run=request.dry_run)
+    was_offered, assortment = change.before, change.after
 
     orders = Orders(engine, replace(inputs, min_match=0) if request.approve else inputs)
     as_of = _as_of(request, orders, clock())
     start = week_before(as_of, inputs.zone)
     account = orders.read(start, as_of, assortment, history_from=as_of - WEEKS * 7 * DAY)
-    note_catalog(account, inputs, catalog, live_catalog)
+    change.note(account)
     ranking = list(bought := buyers(engine))
     bestsellers = {EVERY_CATEGORY: ranking[:LIST_DEPTH]}
-    if catalog and assortment:
-        bestsellers = catalog.lists(ranking, assortment)
+    if assortment:
+        bestsellers = by_category(ranking, assortment)
     lists = Lists(as_of, bestsellers, bought_together(engine, as_of) if ranking else {})
 
     # Only now, so that a long run is judged against what a quicker one published meanwhile.
-    live_id, live = _live(redis, LISTS, store, replaceable=True)
+    live_id, live = _live_lists(redis, store)
     live_lists = releases.lists_of(live)
     week = guard.Week(as_of, account.orders, len(ranking))
     live_about = live.manifest.about if live else {}
@@ -125,8 +121,7 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
         findings += guard.missing_days(days, end)
         if live_lists:
             findings += _wrong_file(live_lists, ranking, orders, assortment)
-        if assortment and inputs.catalog:
-            findings += catalogs.findings(was_offered, assortment)
+        findings += change.findings
         advice = "" if request.approve else "If the input is right, run again with --approve."
     else:
         between = f"{inputs.iso(start)} and {inputs.iso(as_of)}"
@@ -166,25 +161,18 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
         "unchecked": live is None,
     }
     new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
-    if catalog and assortment and (catalog, assortment) != (live_catalog, was_offered):
-        source = inputs.shown(inputs.catalog) if inputs.catalog else ""
-        new.append(catalogs.pack(store, stocked_id, catalog, assortment, source))
-    versions.publish(redis, new)
+    versions.publish(redis, new + change.versions(approved=request.approve))
     return replace(outcome, version=new[0].manifest.id)
 
 
-def _live(
-    redis: Redis, kind: str, store: str, *, replaceable: bool
-) -> tuple[str | None, Version | None]:
+def _live_lists(redis: Redis, store: str) -> tuple[str | None, Version | None]:
     """A damaged version must not stand in the way of the refresh that would replace it."""
-    version_id = versions.live_id(redis, kind, store)
+    version_id = versions.live_id(redis, LISTS, store)
     try:
-        version = versions.fetch(redis, kind, store, version_id) if version_id else None
+        version = versions.fetch(redis, LISTS, store, version_id) if version_id else None
         if version:
             version.part(SERVED)
     except Corrupt:
-        if not replaceable:
-            raise
         version = None
     return version_id, version
 

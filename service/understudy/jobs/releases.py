@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from redis import Redis
 
-from understudy.store import records, versions
+from understudy.store import records, stock, versions
 from understudy.store.filters import Filters
 from understudy.store.lists import Lists
 from understudy.store.snapshot import Shop, build_shop
@@ -23,7 +23,7 @@ class Changes:
 
 def live_assortment(redis: Redis, store: str) -> Assortment | None:
     version = versions.live(redis, versions.CATALOG, store)
-    return Assortment.decode(version.part(versions.SERVED)) if version else None
+    return stock.in_force(redis, store, version) if version else None
 
 
 def lists_of(version: versions.Version | None) -> Lists | None:
