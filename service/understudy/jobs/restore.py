@@ -10,7 +10,7 @@ from understudy.store import heads, versions
 from understudy.store.copy import Copy
 from understudy.store.stamps import just_after
 from understudy.store.state_folder import StateFolder
-from understudy.store.versions import SERVED, Corrupt, Release
+from understudy.store.versions import Corrupt, Release
 from understudy_models.errors import TryAgain, UserError
 
 _ATTEMPTS = 20  # Each is cut short only by a change that arrives within milliseconds.
@@ -34,6 +34,7 @@ def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
         raise TryAgain("Redis kept changing, so not everything was restored; run it again")
 
     done = [f"Restored {len(lost.records):,} blocks, switches and other records that Redis lacked."]
+    done += [f"Restored the stock of store {store!r}." for store in sorted(lost.stock)]
     done += [f"In Redis, {each.refusal}." for each in lost.releases if each.refusal]
     restored = {each.release.version.place for each in lost.releases if not each.only_its_time}
     for (kind, store), release in sorted(saved.releases.items()):
@@ -49,7 +50,7 @@ def _replace_if_damaged(redis: Redis, release: Release) -> bool:
     if not (head := heads.read(redis, *place)):
         return False
     try:
-        versions.fetch(redis, *place, head.version).part(SERVED)
+        versions.fetch(redis, *place, head.version).verify()
     except Corrupt:
         after = replace(release.head, at=just_after(head.at), follows=head.at, implied=False)
         return versions.put_back(redis, Release(after, release.version), head)

@@ -57,7 +57,7 @@ class FolderKeeper:
         # A copy saved before the floor is known would pass for one that knows it.
         if self._errand.idle and copy.knows_floor:
             changes, copy.unsaved = copy.unsaved or [], []
-            exchange = partial(self._folder.exchange, changes, copy.releases())
+            exchange = partial(self._folder.exchange, changes, copy.stock.tables, copy.releases())
             self._errand.start(exchange, self._patience)
         self._collect()
 

@@ -1,6 +1,6 @@
 """All that a server holds of Redis, whether it came from there or from the state folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from redis import Redis
 
@@ -11,8 +11,12 @@ from understudy.store.record_copy import RecordCopy
 from understudy.store.record_kinds import Record
 from understudy.store.snapshot import Content
 from understudy.store.state_folder import Saved
-from understudy.store.version_copy import VersionCopy
-from understudy.store.versions import CATALOG, LISTS, Release
+from understudy.store.stock import NO_STOCK, Stock, merged
+from understudy.store.stock_copy import StockCopy
+from understudy.store.version_copy import Held, VersionCopy
+from understudy.store.versions import CATALOG, LISTS, Corrupt, Release
+from understudy_models.assortment import Assortment
+from understudy_models.pacing import GiveWay
 
 
 class Copy:
@@ -21,11 +25,16 @@ class Copy:
     ) -> None:
         self.records = RecordCopy(clock, with_erasures=with_erasures)
         self.versions = VersionCopy(now, clock)
+        self.stock = StockCopy({}, GiveWay())
         self.knows_floor = False
+        self._stocked: dict[str, Assortment] = {}
+        self._unapplied_stock: dict[str, str] = {}  # By store: why.
         self.unsaved: list[Record] | None = None  # Kept only once something saves them.
 
     def learn(self, saved: Saved) -> None:
         self.records.learn(saved.records)
+        if saved.stock:
+            self.stock = StockCopy(_merged(saved.stock, self.stock.tables), GiveWay())
         self.versions.learn(saved.releases)
         self.knows_floor |= saved.has_floor
 
@@ -34,6 +43,7 @@ class Copy:
         changed = self.records.poll(redis, current.get(keys.parse_head(keys.RECORDS_HEAD), ""))
         if self.unsaved is not None:
             self.unsaved += changed
+        self.stock.poll(redis, current)
         self.versions.poll(redis, current)
         self.knows_floor = True
 
@@ -41,8 +51,16 @@ class Copy:
         return {place: held.release for place, held in self.versions.held.items()}
 
     def contents(self) -> dict[str, Content]:
-        held = {place: held.content for place, held in self.versions.held.items()}
-        return {s: Content(held.get((LISTS, s)), held.get((CATALOG, s))) for _, s in held}
+        found = {}
+        for store in {store for _, store in self.versions.held}:
+            lists, catalog = (self.versions.held.get((kind, store)) for kind in (LISTS, CATALOG))
+            stocked = self._with_stock(store, catalog) if catalog else None
+            found[store] = Content(lists.content if lists else None, stocked)
+        return found
+
+    @property
+    def damage(self) -> list[str]:
+        return [*self.versions.damage, *self._unapplied_stock.values()]
 
     def losses(self) -> Losses:
         """As of the last poll."""
@@ -50,5 +68,25 @@ class Copy:
         return Losses(
             self.records.token or "",
             list(self.records.lost.values()),
+            {store: self.stock.tables[store] for store in self.stock.behind},
             [LostRelease(held[place].release, theirs) for place, theirs in behind.items()],
         )
+
+    def _with_stock(self, store: str, catalog: Held) -> Assortment:
+        """What was last on sale stays so if the stock cannot be applied."""
+        try:
+            self._stocked[store] = self.stock.apply(store, catalog.release.version, catalog.content)
+            self._unapplied_stock.pop(store, None)
+        except (Corrupt, ValueError) as error:
+            self._unapplied_stock[store] = f"store {store!r}: its stock cannot be applied: {error}"
+        return self._stocked.setdefault(store, catalog.content)
+
+
+def _merged(saved: Mapping[str, Stock], held: Mapping[str, Stock]) -> dict[str, Stock]:
+    """A slow disk can deliver its stock after Redis has."""
+    tables = dict(held)
+    for store, table in saved.items():
+        known = held.get(store, NO_STOCK).buckets
+        both = {n: merged(bucket, known.get(n, bucket)) for n, bucket in table.buckets.items()}
+        tables[store] = Stock({**known, **both})
+    return tables

@@ -70,6 +70,9 @@ class Follower:
             problems = self._follow(self._redis())
         except REDIS_ERRORS as error:
             problems, self._too_old = {REDIS: str(error)}, None
+        except Exception:
+            self._build()  # Not even a bug may keep back the blocks that were read before it.
+            raise
         # Saved before it is served, so that a restart never forgets a block that was in force.
         if self._keeper:
             self._keeper.poll()
@@ -92,14 +95,17 @@ class Follower:
             RELEASE_REFUSED: "; ".join(filter(None, (lost.refusal for lost in losses.releases))),
         }
 
-    def _finish(self, problems: dict[str, str]) -> None:
+    def _build(self) -> None:
         self.snapshot = self._builder.build(
             self._copy.contents(),
             self.ledger,
             self._config.floor if self._config else ConfiguredFloor(),
             knows_floor=self._copy.knows_floor,
         )
-        problems[RELEASE] = "; ".join(self._copy.versions.damage)
+
+    def _finish(self, problems: dict[str, str]) -> None:
+        self._build()
+        problems[RELEASE] = "; ".join(self._copy.damage)
         problems[CONFIG] = self._config.problem if self._config else ""
         problems[STATE_FOLDER] = self._keeper.problem if self._keeper else ""
         if self._mender and self._mender.wrote_lately:

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from redis import Redis
 
-from understudy.store import history, records, versions
+from understudy.store import history, records, stock, versions
 from understudy.store.heads import Head
 from understudy.store.history import ALL_STORES
 from understudy.store.record_kinds import Record, Refresh
+from understudy.store.stock import Stock
 from understudy.store.versions import Release
+from understudy_models.pacing import GiveWay
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,17 @@ class LostRelease:
 class Losses:
     token: str  # That of the records which were compared.
     records: list[Record]
+    stock: dict[str, Stock]  # By store.
     releases: list[LostRelease]  # Catalogues before lists.
 
     def __bool__(self) -> bool:
-        return bool(self.records or self.releases)
+        return bool(self.records or self.stock or self.releases)
 
     @property
     def matter(self) -> bool:
         """Whether a new replica would serve something older than this copy."""
         older = (not (lost.only_its_time or lost.refusal) for lost in self.releases)
-        return bool(self.records) or any(older)
+        return bool(self.records or self.stock) or any(older)
 
     def put_back(self, redis: Redis) -> bool:
         """Leaves out what changed in Redis since the comparison. Returns whether it wrote any."""
@@ -48,6 +51,10 @@ class Losses:
         if written:
             history.note(redis, ALL_STORES, "restore", ids=[], note=f"{written:,} lost records")
         # Filters go first, so that a replica which starts meanwhile never has lists without them.
+        for store, table in self.stock.items():
+            if stock.put_back(redis, store, table, GiveWay()):
+                written += 1
+                history.note(redis, store, "restore", ids=[], note="lost stock")
         for lost in self.releases:
             if versions.put_back(redis, lost.release, lost.in_redis):
                 written += not lost.only_its_time

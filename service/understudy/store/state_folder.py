@@ -11,8 +11,11 @@ import msgspec
 from understudy.store.heads import Head, Place
 from understudy.store.record_files import RecordFiles
 from understudy.store.record_kinds import Record
-from understudy.store.versions import SERVED, Corrupt, Release, Version
+from understudy.store.stock import Stock
+from understudy.store.stock_copy import StockFolder
+from understudy.store.versions import Corrupt, Release, Version
 from understudy_models.files import file_name, signature, write_whole
+from understudy_models.pacing import GiveWay
 
 
 class Saved(NamedTuple):
@@ -20,6 +23,7 @@ class Saved(NamedTuple):
 
     records: list[Record]
     releases: dict[Place, Release]
+    stock: dict[str, Stock]
     problems: list[str]
     has_floor: bool = False  # Whether these are all the blocks and erasures that a server knew.
 
@@ -31,6 +35,7 @@ class StateFolder:
         self._folder = root / "copy-v2"  # The number is the version of the format.
         self._format_1 = root / "copy-v1"
         self._records = RecordFiles(self._folder)
+        self._stock = StockFolder(self._folder)
         self._on_disk: dict[Path, tuple[object, Head]] = {}  # Each file's signature and head.
         self._has_migrated = False
 
@@ -46,19 +51,26 @@ class StateFolder:
         return Saved(
             saved.records + old.records,
             old.releases | saved.releases,
+            saved.stock,
             saved.problems + old.problems,
             saved.has_floor or (old.has_floor and bool(old.records or old.releases)),
         )
 
-    def exchange(self, changes: Iterable[Record], releases: Mapping[Place, Release]) -> Saved:
+    def exchange(
+        self,
+        changes: Iterable[Record],
+        stock: Mapping[str, Stock],
+        releases: Mapping[Place, Release],
+    ) -> Saved:
         """Saves what is given, and returns whatever later things other processes have saved.
 
         Cheap when nothing changed. Mends what was damaged, or could not be written before.
         """
         self._records.add(changes)
-        news = Saved(self._records.news(), {}, [])
+        news = Saved(self._records.news(), {}, {}, [])
         try:
             self._records.save()
+            self._stock.save(stock, GiveWay())
             for place, release in sorted(releases.items()):  # Catalogues before lists.
                 if later := self._exchange_release(place, release):
                     news.releases[place] = later
@@ -83,7 +95,7 @@ class StateFolder:
         with suppress(Corrupt, OSError):
             found = _read_release(path)
             if found.head.is_after(release.head):
-                found.version.part(SERVED)
+                found.version.verify()
                 return found
             if found == release:
                 self._on_disk[path] = current, release.head
@@ -96,16 +108,20 @@ class StateFolder:
 def _load(folder: Path, record_files: RecordFiles, *, with_settled: bool) -> Saved:
     stores = sorted({path.parent for path in folder.glob("*/*.zip")})
     if not (stores or record_files.exist):
-        return Saved([], {}, [])
+        return Saved([], {}, {}, [])
     try:
-        saved = Saved(record_files.load(with_settled=with_settled), {}, [], has_floor=True)
+        records = record_files.load(with_settled=with_settled)
     except Corrupt as error:
-        return Saved(record_files.recent, {}, [str(error)])
+        return Saved(record_files.recent, {}, {}, [str(error)])
+    stock, damaged_stock = StockFolder(folder).load()
+    saved = Saved(records, {}, stock, list(damaged_stock), has_floor=True)
     for store in stores:
+        if any(f"/{store.name}/" in problem for problem in damaged_stock):
+            continue
         try:
             found = [_read_release(path) for path in store.glob("*.zip")]
             for release in found:
-                release.version.part(SERVED)
+                release.version.verify()
             saved.releases.update({release.version.place: release for release in found})
         except (Corrupt, OSError) as error:
             saved.problems.append(f"{store}: {error}")

@@ -7,7 +7,9 @@ from typing import Any
 from msgspec import structs
 from redis import Redis
 
-from understudy.store import release_check, versions
+from understudy.jobs.catalog_guard import replacement_findings
+from understudy.jobs.guard import release_findings
+from understudy.store import versions
 from understudy.store.heads import Head, Heads, Place, head_in
 from understudy.store.lists import Lists
 from understudy.store.stamps import just_after, later_despite_stamps
@@ -123,11 +125,14 @@ def _made_unaware(theirs: Head, mine: Head) -> bool:
 
 def _findings(new: Held, held: Held) -> list[str]:
     new_manifest, held_manifest = new.release.version.manifest, held.release.version.manifest
-    return release_check.findings(new_manifest, new.content, held_manifest, held.content)
+    guard = release_findings if new_manifest.kind == LISTS else replacement_findings
+    return guard(new_manifest.about, new.content, held_manifest.about, held.content)
 
 
 def _fetch(redis: Redis, place: Place, head: Head) -> Held:
-    return _decode(Release(head, versions.fetch(redis, *place, head.version)))
+    version = versions.fetch(redis, *place, head.version)
+    version.verify()  # Stock needs its other parts later, and so does putting it back.
+    return _decode(Release(head, version))
 
 
 def _decode(release: Release) -> Held:

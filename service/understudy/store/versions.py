@@ -4,7 +4,8 @@ import io
 import secrets
 import time
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -80,6 +81,11 @@ class Version:
 
     def part(self, name: str) -> bytes:
         return _read(self.archive, name)
+
+    def verify(self) -> None:
+        with _opened(self.archive) as opened:
+            if damaged := opened.testzip():
+                raise ValueError(f"bad checksum of {damaged!r}")
 
     @property
     def place(self) -> Place:
@@ -157,7 +163,7 @@ def roll_back(redis: Redis, kind: str, store: str, to: str | None = None) -> Ver
                 f"kept: {', '.join(kept) or 'none'}"
             )
         target = fetch(transaction, kind, store, wanted)
-        target.part(SERVED)  # A damaged version must not become live.
+        target.verify()  # A damaged version must not become live.
         head = _next_head(target, heads.read(transaction, kind, store), redis_time(redis), True)
         transaction.multi()
         _switch_to(transaction, target.manifest, head, "rollback")
@@ -218,8 +224,14 @@ def _switch_to(transaction: Pipeline, target: Manifest, head: Head, action: str)
 
 
 def _read(archive: bytes, name: str) -> bytes:
+    with _opened(archive) as opened:
+        return opened.read(name)
+
+
+@contextmanager
+def _opened(archive: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
-            return opened.read(name)
+            yield opened
     except Exception as error:  # Each decompressor that damage can select has its own errors.
         raise Corrupt(f"a stored version is damaged: {error}") from None
