@@ -93,8 +93,7 @@ def _local(source: object, query: str | None, folder: Path) -> Copies:
     if path.is_fifo():  # As from `<(command)`. The reader makes more than one pass.
         with path.open("rb") as pipe:
             return {_drained(pipe, folder): name}
-    if path.is_dir():
-        lake_tables.refuse_folder(path)
+    lake_tables.refuse_path(path)
     return {path: name}
 
 

@@ -25,11 +25,16 @@ def refuse_among(entries: Iterable[str], name: str) -> None:
                 )
 
 
-def refuse_folder(folder: Path) -> None:
-    """Also if it is one partition of such a table."""
-    inside = (entry.relative_to(folder).as_posix() for entry in folder.rglob("*"))
-    refuse_among(inside, str(folder))
-    root = folder.absolute()
+def refuse_path(path: Path) -> None:
+    """A folder that holds such a table, or a partition or a data file of one."""
+    if path.is_dir():
+        refuse_among((entry.relative_to(path).as_posix() for entry in path.rglob("*")), str(path))
+    elif path.suffix != ".parquet":
+        return
+    root = (path if path.is_dir() else path.parent).absolute()
     while "=" in root.name:
         root = root.parent
-    refuse_among((log for log in LOG_FOLDERS if (root / log).is_dir()), str(folder))
+    marks = [log for log in LOG_FOLDERS if (root / log).is_dir()]
+    if root.name == "data":
+        marks += [f"metadata/{entry.name}" for entry in root.parent.glob("metadata/*")]
+    refuse_among(marks, str(path))

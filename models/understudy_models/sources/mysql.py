@@ -28,15 +28,14 @@ def _as_text(value: str | bytes) -> str:
 
 
 def _as_instant(value: str) -> str:
-    return f"{value}+00:00"
+    return "" if value.startswith("0000") else f"{value}+00:00"  # Zeros stand for "never".
 
 
 # Cells of other types stay as the server spells them.
 _DECODERS: dict[Any, Any] = {
     FIELD_TYPE.TIMESTAMP: _as_instant,  # Unlike a DATETIME, which is on the shop's clock.
     FIELD_TYPE.BIT: int.from_bytes,
-    FIELD_TYPE.STRING: _as_text,  # BINARY(16) keys are of these two types.
-    FIELD_TYPE.VAR_STRING: _as_text,
+    **dict.fromkeys((FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB), _as_text),
 }
 
 
@@ -73,7 +72,8 @@ def session(server: Server) -> Iterator[MySQL]:
         raise UserError(f"{server}: the options of a mysql:// address are {', '.join(_OPTIONS)}")
     if "ssl_ca" in settings:
         settings |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
-    settings |= {"charset": "utf8mb4", "read_timeout": _silence(server)}
+    settings |= {"charset": "utf8mb4", "read_timeout": CONNECT_SECONDS}
+    silence = _silence(server)
     try:
         connection = pymysql.connect(
             host=server.host or None,
@@ -85,6 +85,8 @@ def session(server: Server) -> Iterator[MySQL]:
             connect_timeout=CONNECT_SECONDS,
             **settings,
         )
+        # PyMySQL has one limit for the greeting and for a slow query, and no way to change it.
+        connection._read_timeout = silence  # type: ignore[attr-defined]
         with closing(connection):
             yield MySQL(connection)
     except pymysql.Error as error:

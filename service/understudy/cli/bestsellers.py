@@ -106,22 +106,20 @@ def history(redis_url: str, store: str, as_json: bool) -> None:
         say([_entry_in_words(entry, live) for entry in found] or ["Nothing has happened yet."])
 
 
-def rollback_command(kind: str, description: str) -> click.Command:
-    @click.command(help=description)
-    @click.argument("version", required=False)
-    @options.group_of(options.redis_url, options.store, options.as_json)
-    def rollback(version: str | None, redis_url: str, store: str, as_json: bool) -> None:
-        from understudy.store.connection import connected
-        from understudy.store.versions import roll_back
+@bestsellers.command()
+@click.argument("version", required=False)
+@options.group_of(options.redis_url, options.store, options.as_json)
+def rollback(version: str | None, redis_url: str, store: str, as_json: bool) -> None:
+    """Make the previous lists, or VERSION, live. Stock stays as it is."""
+    from understudy.store.connection import connected
+    from understudy.store.versions import LISTS, roll_back
 
-        with connected(redis_url) as redis:
-            manifest = roll_back(redis, kind, store, version).manifest
-        if as_json:
-            options.print_json({"version": manifest.id, **manifest.about})
-        else:
-            say([f"Live again: {kind} {manifest.id}, from {manifest.about.get('input')}"])
-
-    return rollback
+    with connected(redis_url) as redis:
+        manifest = roll_back(redis, LISTS, store, version).manifest
+    if as_json:
+        options.print_json({"version": manifest.id, **manifest.about})
+    else:
+        say([f"Live again: {LISTS} {manifest.id}, from {manifest.about.get('input')}"])
 
 
 def _outcome_in_words(outcome: "Outcome", *, dry_run: bool) -> Iterator[str]:
@@ -172,7 +170,4 @@ def _utc(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds")
 
 
-bestsellers.add_command(
-    rollback_command("lists", "Make the previous lists, or VERSION, live. Stock stays as it is.")
-)
 COMMANDS: list[click.Command] = [bestsellers]

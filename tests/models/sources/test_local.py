@@ -52,20 +52,21 @@ def test_what_is_no_data_frame_is_refused(ranking):
 
 
 @pytest.mark.parametrize(
-    ("mark", "name"),
+    ("mark", "data", "name"),
     [
-        ("_delta_log/0.json", "Delta Lake"),
-        ("metadata/v1.metadata.json", "Iceberg"),
-        (".hoodie/hoodie.properties", "Hudi"),
+        ("_delta_log/0.json", "day=1/0.parquet", "Delta Lake"),
+        ("metadata/v1.metadata.json", "data/day=1/0.parquet", "Iceberg"),
+        (".hoodie/hoodie.properties", "0.parquet", "Hudi"),
     ],
 )
-def test_table_formats_are_refused_by_name(ranking, tmp_path, mark, name):
-    for file in (tmp_path / "table" / mark, tmp_path / "table/day=1/part-0.csv"):
-        file.parent.mkdir(parents=True)
+def test_table_formats_are_refused_by_name(ranking, tmp_path, mark, data, name):
+    table = tmp_path / "table"
+    for file in (table / mark, table / data):
+        file.parent.mkdir(parents=True, exist_ok=True)
         write(file, [HEADER, *LINES])
-    for folder in (tmp_path, tmp_path / "table"):
+    for path in (tmp_path, table, (table / data).parent, table / data):
         with pytest.raises(UserError, match=name):
-            ranking(folder)
+            ranking(path)
 
 
 def test_a_query_joins_files_by_their_names(orders, ranking, tmp_path):
