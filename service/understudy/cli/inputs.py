@@ -95,8 +95,7 @@ catalog_inputs = group_of(
     setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
     _as_inputs,
 )
-order_inputs = group_of(
-    click.argument("orders", nargs=-1, required=True),
+order_options = group_of(
     _columns(
         "--column",
         "columns",
@@ -128,6 +127,7 @@ order_inputs = group_of(
     ),
     catalog_inputs,
 )
+order_inputs = group_of(click.argument("orders", nargs=-1, required=True), order_options)
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
 

@@ -1,4 +1,4 @@
-"""What keeps a bad input from replacing good lists, catalogues or models. Plain values, no I/O."""
+"""What keeps a bad input from replacing good lists or models. Plain values, no I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -131,18 +131,6 @@ def model_findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterat
     # A day's grace, since the very last orders may have been cancelled meanwhile.
     if not may_be_older and (live.last_order - new.last_order).days > 0:
         yield f"has orders to {new.last_order:%F}, and the live model to {live.last_order:%F}"
-
-
-def catalog_findings(
-    products: tuple[int, int], on_sale: tuple[int, int], *, unknown_rows: int
-) -> Iterator[str]:
-    """Each pair is (live, new). `unknown_rows` counts a partial file in which nothing is known."""
-    if 2 * products[1] < products[0]:
-        yield f"the catalogue would shrink from {products[0]:,} products to {products[1]:,}"
-    elif not on_sale[1] or (2 * on_sale[1] < on_sale[0] and on_sale[0] - on_sale[1] > 10):
-        yield f"{on_sale[1]:,} products would be on sale, against {on_sale[0]:,} now"
-    if unknown_rows > 10:
-        yield f"none of the file's {unknown_rows:,} products is in the live catalogue"
 
 
 def _expected_orders(new: Week, live: Week) -> float:
