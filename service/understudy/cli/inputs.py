@@ -132,5 +132,4 @@ dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; 
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
 
 
-print_account, source_in_words = read_summary.print_summary, read_summary.files_in_words
-catalog_in_words = read_summary.catalog_in_words
+print_account = read_summary.print_summary

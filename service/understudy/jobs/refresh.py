@@ -102,11 +102,9 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     start = week_before(as_of, inputs.zone)
     account = orders.read(start, as_of, assortment, history_from=as_of - WEEKS * 7 * DAY)
     change.note(account)
-    ranking = list(bought := buyers(engine))
-    bestsellers = {EVERY_CATEGORY: ranking[:LIST_DEPTH]}
-    if assortment:
-        bestsellers = by_category(ranking, assortment)
-    lists = Lists(as_of, bestsellers, bought_together(engine, as_of) if ranking else {})
+    bought = buyers(engine)
+    ranking = list(bought)
+    lists = _lists(engine, as_of, ranking, assortment)
 
     # Only now, so that a long run is judged against what a quicker one published meanwhile.
     live_id, live = _live_lists(redis, store)
@@ -131,17 +129,17 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     product_ids = releases.served(redis, store, lists, assortment)
     before = releases.served(redis, store, live_lists, was_offered)
     outcome = Outcome(
-        inputs.iso(as_of),
-        product_ids,
-        {product: bought[product] for product in product_ids},
-        account.orders,
-        len(lists.bestsellers.keys() - {EVERY_CATEGORY}),
-        len(lists.bought_together),
-        releases.changes(before, product_ids, COMPARED_PLACES),
-        account,
-        live is not None,
-        findings,
-        _refusal(findings, live, advice) if findings and advice else None,
+        as_of=inputs.iso(as_of),
+        product_ids=product_ids,
+        buyers={product: bought[product] for product in product_ids},
+        orders=account.orders,
+        categories=len(lists.bestsellers.keys() - {EVERY_CATEGORY}),
+        bought_together=len(lists.bought_together),
+        changes=releases.changes(before, product_ids, COMPARED_PLACES),
+        account=account,
+        compared=live is not None,
+        findings=findings,
+        refusal=_refusal(findings, live, advice) if findings and advice else None,
     )
     if outcome.refusal or request.dry_run:
         return outcome
@@ -163,6 +161,14 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
     versions.publish(redis, new + change.versions(approved=request.approve))
     return replace(outcome, version=new[0].manifest.id)
+
+
+def _lists(
+    engine: Engine, as_of: float, ranking: list[str], assortment: Assortment | None
+) -> Lists:
+    overall = {EVERY_CATEGORY: ranking[:LIST_DEPTH]}
+    bestsellers = by_category(ranking, assortment) if assortment else overall
+    return Lists(as_of, bestsellers, bought_together(engine, as_of) if ranking else {})
 
 
 def _live_lists(redis: Redis, store: str) -> tuple[str | None, Version | None]:
