@@ -11,18 +11,23 @@ from understudy_models.sources.parquet import write_parquet
 
 
 def save(frame: Any, path: Path) -> None:
-    if hasattr(frame, "reset_index") and any(frame.index.names):  # In pandas, a column may hide.
-        hidden = [name for name in frame.index.names if name and name not in frame.columns]
-        frame = frame.reset_index(hidden)
+    # Polars, which DuckDB could read only with PyArrow's help.
+    if write := getattr(frame, "write_parquet", None) or getattr(frame, "sink_parquet", None):
+        write(str(path))
+        return
+    is_pandas = hasattr(frame, "reset_index") and hasattr(frame, "columns")
+    if is_pandas and any(frame.index.names):
+        indexed = [name for name in frame.index.names if name and name not in frame.columns]
+        frame = frame.reset_index(indexed)
     with duck.connect() as (connection, _):
         # Or a column of Python objects would be given the type of its first thousand.
         connection.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
             connection.register("frame", frame)
             rows = connection.table("frame")
-            names = frame.columns if hasattr(frame, "reset_index") else rows.columns
+            names = frame.columns if is_pandas else rows.columns
             write_parquet(connection, rows, path, [str(name) for name in names])
-        except duckdb.Error as error:  # Its text can quote a cell.
+        except (duckdb.Error, TypeError) as error:  # Its text can quote a cell.
             raise UserError(
                 f"this {type(frame).__name__} cannot be read ({type(error).__name__}): orders are "
                 "a path, an address, or a data frame of pandas, Polars or Arrow"
