@@ -3,9 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from threading import Thread
 from typing import Self
 
 from google.protobuf.descriptor import ServiceDescriptor
@@ -17,7 +15,7 @@ from understudy.runtime.listener import Listener
 from understudy.runtime.methods import methods_of
 from understudy.runtime.slow_peers import REVIEW_SECONDS, SlowPeers
 from understudy.runtime.supervisor import GRACE_SECONDS, private_folder
-from understudy.runtime.threads import Pool
+from understudy.runtime.threads import Pool, every
 
 _HEALTH_REQUEST_BYTES = 4096
 _PROBE_SECONDS = 3.0
@@ -71,7 +69,7 @@ class Server:
         return live
 
     def __enter__(self) -> Self:
-        Thread(target=self._watch_pools, daemon=True).start()
+        every(REVIEW_SECONDS, self._review_pools, self._log)
         if self._http:
             self._http.start()
         # Not sooner: a port that is open takes its share of connections, ready or not.
@@ -95,13 +93,10 @@ class Server:
         for each in stopped:
             each.wait()
 
-    def _watch_pools(self) -> None:
-        while True:
-            time.sleep(REVIEW_SECONDS)
-            with suppress(MemoryError):
-                for pool, slow_peers in self._slow_peers.items():
-                    pool.resume()
-                    slow_peers.review()
+    def _review_pools(self) -> None:
+        for pool, slow_peers in self._slow_peers.items():
+            pool.resume()
+            slow_peers.review()
 
 
 def _private_socket() -> Path:
