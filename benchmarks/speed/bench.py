@@ -70,7 +70,7 @@ class Stack:
         """`source` is what each widget is expected to have: the model's name unless given."""
         method = type(requests[0]).__name__.removesuffix("Request")
         if self.speaks_http:
-            messages = cycle([write_json(request) for request in requests])
+            messages = cycle([write_json(request, type(request)) for request in requests])
             send = partial(drive_http, self.gateway.http_port, messages, method=method, **load)
         else:
             messages = cycle([request.SerializeToString() for request in requests])

@@ -1,12 +1,18 @@
 """What a service sees of a call, whichever transport carried it.
 
-A service has one method for each RPC: `Name(request, call)` returns the response or raises Refused.
+A service has one method for each RPC: `Name(request, call)` returns the response, as a message or
+as its Fields, or raises Refused.
 """
 
 from enum import IntEnum
 from threading import Lock
+from typing import Any
 
 from msgspec import Struct
+
+# A message's fields as its constructor takes them, which become JSON far sooner than the message
+# would. Inner messages are Fields too, enums are numbers, and other numbers are finite.
+Fields = dict[str, Any]
 
 SMALL_BYTES = 16 * 2**10  # Ordinary requests, which are bounded by their number alone.
 _MOST_LARGE_BYTES = 16 * 2**20  # Parsed and passed on to a model, they take several times this.

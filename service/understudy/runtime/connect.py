@@ -10,7 +10,6 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import lru_cache
 from math import inf
-from operator import methodcaller
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -21,7 +20,7 @@ from google.protobuf.message import Message
 
 from understudy.runtime.calls import Code, Refused
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Method, Tokens, parse
+from understudy.runtime.methods import Answer, Method, Tokens, parse, serialize
 from understudy.runtime.proto_json import read_json, write_json
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
@@ -45,12 +44,12 @@ _MOST_UPLOADS = 16
 
 class _Codec(NamedTuple):
     read: Callable[[bytes, type[Message]], Message]
-    write: Callable[[Message], bytes]
+    write: Callable[[Answer, type[Message]], bytes]
     headers: dict[str, str]
 
 
 _JSON = _Codec(read_json, write_json, {"Content-Type": "application/json"})
-_PROTO = _Codec(parse, methodcaller("SerializeToString"), {"Content-Type": "application/proto"})
+_PROTO = _Codec(parse, serialize, {"Content-Type": "application/proto"})
 # A browser sends neither to another site without asking first, and that question is refused.
 _CODECS = {
     "application/json": _JSON,
@@ -136,7 +135,7 @@ class Connect:
             )
         else:
             answer = await method.answer_async(message, size, time_left())
-        return Response(body=codec.write(answer), headers=codec.headers)
+        return Response(body=codec.write(answer, method.response_type), headers=codec.headers)
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
         self._check_size(request.content_length or 0)
@@ -175,8 +174,8 @@ class Connect:
             limit = f"the body must be at most {self._max_bytes} bytes"
             raise Refused(Code.RESOURCE_EXHAUSTED, limit)
 
-    async def _on_pool(self, work: Callable[[], Message], deadline: float) -> Message:
-        outcome: Future[Message] = Future()
+    async def _on_pool(self, work: Callable[[], Answer], deadline: float) -> Answer:
+        outcome: Future[Answer] = Future()
 
         def job() -> None:
             if outcome.set_running_or_notify_cancel():

@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from understudy.runtime.calls import Code, Refused
 from understudy.runtime.health import HEALTH, Health
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Method, Tokens, parse
+from understudy.runtime.methods import Method, Tokens, parse, serialize
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
@@ -127,7 +127,7 @@ class GrpcTransport:
             del body
             time_left = context.time_remaining() if context.is_active() else 0
             answer = method.answer(request, size, inf if time_left > _NO_DEADLINE else time_left)
-            return answer.SerializeToString()
+            return serialize(answer, method.response_type)
 
         def answer_in_span(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
             from understudy.runtime.tracing import server_span

@@ -10,8 +10,10 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from understudy.runtime import metrics
-from understudy.runtime.calls import SMALL_BYTES, Call, Code, LargeRequests, Refused
+from understudy.runtime.calls import SMALL_BYTES, Call, Code, Fields, LargeRequests, Refused
 from understudy.runtime.event_log import EventLog
+
+Answer = Message | Fields
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,9 @@ class Method:
     service: str
     name: str
     request_type: type[Message]
-    _handle: Callable[[Any, Call], Message]
-    _handle_async: Callable[[Any, Call], Awaitable[Message]] | None
+    response_type: type[Message]
+    _handle: Callable[[Any, Call], Answer]
+    _handle_async: Callable[[Any, Call], Awaitable[Answer]] | None
     _large: LargeRequests
     _on_bug: Callable[[Exception], None]
 
@@ -28,7 +31,7 @@ class Method:
     def blocks(self) -> bool:
         return self._handle_async is None
 
-    def answer(self, request: Message, size: int, time_left: float) -> Message:
+    def answer(self, request: Message, size: int, time_left: float) -> Answer:
         """Raises Refused, and nothing else."""
         is_large = size > SMALL_BYTES
         try:
@@ -39,7 +42,7 @@ class Method:
             if is_large:
                 self._large.release(size)
 
-    async def answer_async(self, request: Message, size: int, time_left: float) -> Message:
+    async def answer_async(self, request: Message, size: int, time_left: float) -> Answer:
         assert self._handle_async
         is_large = size > SMALL_BYTES
         try:
@@ -66,6 +69,10 @@ def parse(body: bytes, message_type: type[Message]) -> Any:
         raise Refused(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
 
 
+def serialize(answer: Answer, message_type: type[Message]) -> bytes:
+    return (message_type(**answer) if isinstance(answer, dict) else answer).SerializeToString()
+
+
 def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog) -> list[Method]:
     """`NameAsync`, where there is one, answers like `Name` without holding a thread."""
     large = LargeRequests()
@@ -74,6 +81,7 @@ def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog
             service.full_name,
             method.name,
             GetMessageClass(method.input_type),
+            GetMessageClass(method.output_type),
             getattr(implementation, method.name),
             getattr(implementation, f"{method.name}Async", None),
             large,

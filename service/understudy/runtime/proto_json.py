@@ -6,8 +6,7 @@ So the common kinds of field are handled here, and only the others are left to i
 
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import cache
-from math import isfinite
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,7 +16,7 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from understudy.runtime.calls import Code, Refused
+from understudy.runtime.calls import Code, Fields, Refused
 
 _MOST_OBJECTS = 1000  # In one list: far more than any call takes, and few enough to read quickly.
 _LONGEST_NAME = 64
@@ -164,39 +163,55 @@ def _holds_objects(field: FieldDescriptor) -> bool:
     return bool(held and held.file.package != "google.protobuf" and not held.GetOptions().map_entry)
 
 
-def write_json(message: Message) -> bytes:
-    return msgspec.json.encode(_as_dict(message))
-
-
-def _as_dict(message: Message) -> dict[str, Any]:
-    values = {}
-    for field, value in message.ListFields():
-        json_name, convert = _writer(field)
-        values[json_name] = convert(value) if convert else value
-    return values
+def write_json(answer: Message | Fields, message_type: type[Message]) -> bytes:
+    if isinstance(answer, Message):
+        return msgspec.json.encode(json_format.MessageToDict(answer))
+    return msgspec.json.encode(_writer(message_type.DESCRIPTOR)(**answer))
 
 
 @cache
-def _writer(field: FieldDescriptor) -> tuple[str, Callable[[Any], Any] | None]:
-    """The field's name in JSON, and what its value must pass through."""
+def _writer(descriptor: Descriptor) -> Callable[..., object]:
+    """Takes a message's fields as its constructor does, and returns what encodes as its JSON."""
+    if descriptor.full_name == "google.protobuf.Timestamp":
+        return lru_cache(256)(lambda **fields: Timestamp(**fields).ToJsonString())
+    if not all(map(_is_common, descriptor.fields)):
+        return lambda **fields: json_format.MessageToDict(GetMessageClass(descriptor)(**fields))
+    twin = msgspec.defstruct(
+        descriptor.name,
+        [(f.name, Any, None if f.has_presence else f.default_value) for f in descriptor.fields],
+        rename={field.name: field.json_name for field in descriptor.fields},
+        omit_defaults=True,
+    )
+    converters = {
+        field.name: _converter(field)
+        for field in descriptor.fields
+        if field.enum_type or field.message_type
+    }
 
-    def write_anything(value: Any) -> Any:
-        assert field.containing_type
-        alone = GetMessageClass(field.containing_type)(**{field.name: value})
-        return json_format.MessageToDict(alone)[field.json_name]
+    def write(**fields: Any) -> object:
+        for name, convert in converters.items():
+            if (value := fields.get(name)) is not None:
+                fields[name] = convert(value)
+        return twin(**fields)
 
-    convert: Callable[[Any], Any] | None = write_anything
-    if _holds_objects(field):
-        convert = (lambda held: [*map(_as_dict, held[:])]) if field.is_repeated else _as_dict
-    elif field.is_repeated:
-        convert = list if field.type == field.TYPE_STRING else write_anything
-    elif field.enum_type:
-        names = {value.number: value.name for value in field.enum_type.values}
-        convert = lambda number: names.get(number, number)  # noqa: E731
-    elif field.type == field.TYPE_DOUBLE:
-        convert = lambda number: number if isfinite(number) else write_anything(number)  # noqa: E731
-    elif field.type in _KINDS:
-        convert = None
-    elif field.message_type and field.message_type.name == "Timestamp":
-        convert = Timestamp.ToJsonString
-    return field.json_name, convert
+    return write if converters else twin
+
+
+def _is_common(field: FieldDescriptor) -> bool:
+    if field.message_type:
+        return _holds_objects(field) or field.message_type.name == "Timestamp"
+    if field.enum_type:
+        return not field.is_repeated and not field.has_presence
+    if field.type == field.TYPE_DOUBLE:
+        return field.has_presence  # msgspec would not see that 0.0 is the default.
+    return field.type in _KINDS
+
+
+def _converter(field: FieldDescriptor) -> Callable[[Any], object]:
+    if field.enum_type:
+        names = {value.number: value.name for value in field.enum_type.values if value.number}
+        return lambda number: names.get(number, number)
+    write = _writer(field.message_type)
+    if field.is_repeated:
+        return lambda entries: [write(**entry) for entry in entries]
+    return lambda entry: write(**entry)

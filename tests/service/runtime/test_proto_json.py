@@ -18,7 +18,7 @@ SCALARS = {
     Field.TYPE_INT32: st.integers(-(2**31), 2**31 - 1),
     Field.TYPE_INT64: st.integers(-(2**63), 2**63 - 1),
     Field.TYPE_UINT64: st.integers(0, 2**64 - 1),
-    Field.TYPE_DOUBLE: st.floats(allow_nan=False),
+    Field.TYPE_DOUBLE: st.floats(allow_nan=False, allow_infinity=False),
     Field.TYPE_BYTES: st.binary(max_size=5),
 }
 
@@ -46,9 +46,11 @@ def fields_of(descriptor):
 @settings(max_examples=25)
 @given(st.data())
 def test_it_agrees_with_protobufs_own_json(descriptor, data):
-    message = GetMessageClass(descriptor)(**data.draw(fields_of(descriptor)))
+    fields = data.draw(fields_of(descriptor))
+    message = GetMessageClass(descriptor)(**fields)
 
-    assert json.loads(write_json(message)) == json_format.MessageToDict(message)
+    for answer in (fields, message):
+        assert json.loads(write_json(answer, type(message))) == json_format.MessageToDict(message)
     for other_form in (False, True):
         text = json_format.MessageToJson(
             message, preserving_proto_field_name=other_form, use_integers_for_enums=other_form
