@@ -15,8 +15,8 @@ def set_blocked(
     redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
 ) -> list[str]:
     """Makes the change, then returns whatever the operator should know about it."""
-    follower = Follower(lambda: redis, None, with_erasures=False)
-    follower.poll()
+    follower = Follower(lambda: redis, None, for_command=True)
+    follower.poll(store)  # Other stores matter only to the remarks, so the block does not wait.
     before = follower.snapshot
     stores = list(before.shops) if store == ALL_STORES else [store]
     was_blocked = {name: follower.ledger.blocks(name) for name in stores}

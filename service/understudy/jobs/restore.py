@@ -12,6 +12,7 @@ from understudy.store.stamps import just_after
 from understudy.store.state_folder import StateFolder
 from understudy.store.versions import Corrupt, Release
 from understudy_models.errors import TryAgain, UserError
+from understudy_models.table_lines import no_pause
 
 _ATTEMPTS = 20  # Each is cut short only by a change that arrives within milliseconds.
 
@@ -21,7 +22,7 @@ def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
     saved = StateFolder(state_dir).load()
     if not (saved.records or saved.releases):
         raise UserError("; ".join(saved.problems) or f"{state_dir} holds no gateway's copy")
-    copy = Copy(time.monotonic, time.time)
+    copy = Copy(time.monotonic, no_pause)
     copy.learn(saved)
     copy.poll(redis)
     lost = copy.losses()

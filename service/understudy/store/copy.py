@@ -6,6 +6,7 @@ from redis import Redis
 
 from understudy.store import heads, keys
 from understudy.store.heads import Place
+from understudy.store.history import ALL_STORES
 from understudy.store.losses import Losses, LostRelease
 from understudy.store.record_copy import RecordCopy
 from understudy.store.record_kinds import Record
@@ -16,16 +17,16 @@ from understudy.store.stock_copy import StockCopy
 from understudy.store.version_copy import Held, VersionCopy
 from understudy.store.versions import CATALOG, LISTS, Corrupt, Release
 from understudy_models.assortment import Assortment
-from understudy_models.pacing import GiveWay
+from understudy_models.table_lines import Pause
 
 
 class Copy:
     def __init__(
-        self, now: Callable[[], float], clock: Callable[[], float], *, with_erasures: bool = True
+        self, now: Callable[[], float], pause: Pause, *, with_erasures: bool = True
     ) -> None:
-        self.records = RecordCopy(clock, with_erasures=with_erasures)
-        self.versions = VersionCopy(now, clock)
-        self.stock = StockCopy({}, GiveWay())
+        self.records = RecordCopy(with_erasures=with_erasures)
+        self.versions = VersionCopy(now, pause)
+        self.stock, self._pause = StockCopy({}, pause), pause
         self.knows_floor = False
         self._stocked: dict[str, Assortment] = {}
         self._unapplied_stock: dict[str, str] = {}  # By store: why.
@@ -34,15 +35,17 @@ class Copy:
     def learn(self, saved: Saved) -> None:
         self.records.learn(saved.records)
         if saved.stock:
-            self.stock = StockCopy(_merged(saved.stock, self.stock.tables), GiveWay())
+            self.stock = StockCopy(_merged(saved.stock, self.stock.tables), self._pause)
         self.versions.learn(saved.releases)
         self.knows_floor |= saved.has_floor
 
-    def poll(self, redis: Redis) -> None:
+    def poll(self, redis: Redis, only: str = ALL_STORES) -> None:
         current = heads.read_all(redis)
         changed = self.records.poll(redis, current.get(keys.parse_head(keys.RECORDS_HEAD), ""))
         if self.unsaved is not None:
             self.unsaved += changed
+        if only != ALL_STORES:
+            current = {place: value for place, value in current.items() if place[1] == only}
         self.stock.poll(redis, current)
         self.versions.poll(redis, current)
         self.knows_floor = True

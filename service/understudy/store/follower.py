@@ -9,6 +9,9 @@ from understudy.store.chores import ConfigReader, FolderKeeper, Mender
 from understudy.store.configured import ConfiguredFloor
 from understudy.store.connection import REDIS_ERRORS, TOO_OLD, is_too_old
 from understudy.store.copy import Copy
+from understudy_models.pacing import GiveWay
+from understudy_models.table_lines import no_pause
+from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
 from understudy.store.snapshot import SnapshotBuilder
 from understudy.store.state_folder import StateFolder
@@ -29,7 +32,8 @@ PROBLEMS = (
 
 
 class Follower:
-    """`patience` is how long a poll waits for a file before it goes on without."""
+    """`patience` is how long a poll waits for a file before it goes on without. One that is
+    `for_command` reads no erasures, and has no requests to give way to."""
 
     def __init__(
         self,
@@ -39,12 +43,11 @@ class Follower:
         now: Callable[[], float] = time.monotonic,
         *,
         mends_redis: bool = False,
-        with_erasures: bool = True,
+        for_command: bool = False,
         patience: float = 0.5,
-        clock: Callable[[], float] = time.time,
     ) -> None:
         self._redis, self._now = redis, now
-        self._copy = Copy(now, clock, with_erasures=with_erasures)
+        self._copy = Copy(now, no_pause if for_command else GiveWay(), with_erasures=not for_command)
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._copy, now, patience) if folder else None
         self._mender = Mender(redis, now) if mends_redis else None
@@ -63,11 +66,12 @@ class Follower:
         """Seconds since a poll last ran to its end, whether or not it reached Redis."""
         return self._now() - self._finished_at
 
-    def poll(self) -> None:
+    def poll(self, only: str = ALL_STORES) -> None:
+        """A command's first poll may load the lists and catalogue of `only` one store."""
         if self._config:
             self._config.poll()
         try:
-            problems = self._follow(self._redis())
+            problems = self._follow(self._redis(), only)
         except REDIS_ERRORS as error:
             problems, self._too_old = {REDIS: str(error)}, None
         except Exception:
@@ -78,20 +82,19 @@ class Follower:
             self._keeper.poll()
         self._finish(problems)
 
-    def _follow(self, redis: Redis) -> dict[str, str]:
-        self._copy.poll(redis)
+    def _follow(self, redis: Redis, only: str) -> dict[str, str]:
+        self._copy.poll(redis, only)
         if self._too_old is None:
             self._too_old = is_too_old(redis)
         losses = self._copy.losses()
         if self._mender:
             self._mender.poll(losses)
-        lost = "Redis has lost data; `understudy restore` puts it back"
-        if self._mender:
-            cause = self._mender.failure
-            lost = f"{lost}. This server cannot: {cause}" if cause else "Redis has lost data"
+        advice = "; `understudy restore` puts it back"
+        if self._mender and self._mender.failure:
+            advice += f". This server cannot: {self._mender.failure}"
         return {
             REDIS_TOO_OLD: TOO_OLD if self._too_old else "",
-            REDIS_EMPTIED: lost if losses.matter else "",
+            REDIS_EMPTIED: f"Redis has lost data{advice}" if losses.matter else "",
             RELEASE_REFUSED: "; ".join(filter(None, (lost.refusal for lost in losses.releases))),
         }
 

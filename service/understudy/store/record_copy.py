@@ -1,5 +1,6 @@
 """A server's copy of the records, and what of it Redis has lost."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
@@ -9,15 +10,15 @@ from understudy.store import keys, records
 from understudy.store.ledger import Ledger
 from understudy.store.record_format import field_of
 from understudy.store.record_kinds import Erasure, Record
-from understudy.store.stamps import just_after, later_despite_stamps
+from understudy.store.stamps import just_after, later_despite_stamps, present
 
 
 class RecordCopy:
-    def __init__(self, clock: Callable[[], float], *, with_erasures: bool = True) -> None:
+    def __init__(self, *, with_erasures: bool = True) -> None:
         self.ledger = Ledger()
         self.token: str | None = None  # Redis's, when it was last compared with this copy.
         self.lost: dict[str, Record] = {}  # By field.
-        self._clock, self._with_erasures = clock, with_erasures
+        self._with_erasures = with_erasures
         self._count_in_redis = 0
         self._from_elsewhere: list[Record] = []
 
@@ -37,12 +38,14 @@ class RecordCopy:
         else:
             found = Ledger(news + list(records.fetch(redis, map(field_of, self._from_elsewhere))))
             in_doubt = [*found, *self._from_elsewhere]
-        self.token, self._count_in_redis, self._from_elsewhere = token, count, []
-
         unseen = [record for record in found if self.ledger.namesake(record) != record]
+        now = present(redis) if unseen and (self.lost or news is None) else math.inf
+
+        # Nothing below asks Redis, so a failure there leaves this copy as it was.
+        self.token, self._count_in_redis, self._from_elsewhere = token, count, []
         changed = self.ledger.merge(unseen)
         self._note_losses(in_doubt, found)
-        if restamped := self.ledger.merge(list(self._ahead_of_the_future(unseen))):
+        if restamped := self.ledger.merge(list(self._ahead_of_the_future(unseen, now))):
             self._note_losses(restamped, found)
         return changed + restamped
 
@@ -59,9 +62,8 @@ class RecordCopy:
             elif self.lost:
                 self.lost.pop(field_of(record), None)
 
-    def _ahead_of_the_future(self, unseen: list[Record]) -> Iterator[Record]:
+    def _ahead_of_the_future(self, unseen: list[Record], now: float) -> Iterator[Record]:
         """Their writers could not see what Redis had lost, so they are stamped after it here."""
-        now = self._clock()
         for record in unseen if self.lost else ():
             lost_rivals = (r for r in self.ledger.rivals(record) if field_of(r) in self.lost)
             muting = [r.at for r in lost_rivals if later_despite_stamps(record, r, now)]

@@ -1,9 +1,11 @@
 """The times by which copies tell which of two changes is the later."""
 
 import math
+import time
 from typing import Protocol
 
 from redis import Redis
+from redis.exceptions import ResponseError
 
 _CLOCKS_AGREE_WITHIN = 60
 
@@ -23,6 +25,14 @@ def redis_time(redis: Redis) -> float:
     return seconds + microseconds / 1e6
 
 
+def present(redis: Redis) -> float:
+    """By Redis's clock, unless this user may not read it."""
+    try:
+        return redis_time(redis)
+    except ResponseError:
+        return time.time()
+
+
 def just_after(moment: float) -> float:
     return max(moment + 1e-6, math.nextafter(moment, math.inf))
 
@@ -32,5 +42,6 @@ def later_despite_stamps(found: Stamped, lost: Stamped, now: float) -> bool:
 
     A stamp in the future proves nothing, except that it came after whatever it replaced.
     """
-    credible = lost.follows < found.at <= now + _CLOCKS_AGREE_WITHIN
-    return credible and lost.at > max(now, found.at)
+    was_replaced = found.at <= lost.follows <= now
+    is_credible = found.at <= now + _CLOCKS_AGREE_WITHIN
+    return lost.at > max(now, found.at) and is_credible and not was_replaced

@@ -12,10 +12,10 @@ from understudy.jobs.guard import release_findings
 from understudy.store import versions
 from understudy.store.heads import Head, Heads, Place, head_in
 from understudy.store.lists import Lists
-from understudy.store.stamps import just_after, later_despite_stamps
+from understudy.store.stamps import just_after, later_despite_stamps, present
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Release
 from understudy_models.assortment import Assortment
-from understudy_models.pacing import GiveWay
+from understudy_models.table_lines import Pause
 
 _RETRY_CORRUPT_SECONDS = 5
 # Releases that have stood this long are trusted above a copy from before them.
@@ -32,10 +32,10 @@ class Held:
 
 
 class VersionCopy:
-    def __init__(self, now: Callable[[], float], clock: Callable[[], float]) -> None:
+    def __init__(self, now: Callable[[], float], pause: Pause) -> None:
         self.held: dict[Place, Held] = {}
         self.behind: dict[Place, Head | None] = {}  # What Redis has, where this copy is later.
-        self._now, self._clock = now, clock
+        self._now, self._pause = now, pause
         self._corrupt: dict[str, tuple[float, str]] = {}  # By version id: when found, and what.
 
     @property
@@ -48,7 +48,7 @@ class VersionCopy:
             held = self.held.get(place)
             if held is None or release.head.is_after(held.release.head):
                 same = held and held.release.head.version == release.head.version
-                self.held[place] = held.under(release.head) if held and same else _decode(release)
+                self.held[place] = held.under(release.head) if held and same else _decode(release, self._pause)
 
     def poll(self, redis: Redis, heads: Heads) -> None:
         self._corrupt = {
@@ -70,29 +70,26 @@ class VersionCopy:
                 except Corrupt as error:
                     self._corrupt[theirs.version] = (self._now(), f"store {store!r}: {error}")
             held = self.held.get(place)
-            if held and (theirs is None or self._outranks(held.release.head, theirs)):
+            if held and (theirs is None or _outranks(redis, held.release.head, theirs)):
                 behind[place] = theirs
         self.behind = behind
-
-    def _outranks(self, mine: Head, theirs: Head) -> bool:
-        return mine.is_after(theirs) and not later_despite_stamps(theirs, mine, self._clock())
 
     def _consider(self, redis: Redis, place: Place, theirs: Head) -> None:
         held = self.held.get(place)
         if held is None:
-            self.held[place] = _fetch(redis, place, theirs)
+            self.held[place] = _fetch(redis, place, theirs, self._pause)
             return
         mine = held.release.head
         if theirs == mine:
             return
         by_hand = _moved_without_a_time(redis, place, theirs, mine)
-        if self._outranks(mine, theirs) and not by_hand:
+        if _outranks(redis, mine, theirs) and not by_hand:
             return
         head = theirs if theirs.is_after(mine) else _placed_after(mine, theirs, theirs)
         if theirs.version == mine.version:
             self.held[place] = held.under(head)
             return
-        new = _fetch(redis, place, head)
+        new = _fetch(redis, place, head, self._pause)
         if not by_hand and _made_unaware(theirs, mine) and (findings := _findings(new, held)):
             why = (
                 f"version {theirs.version} of the {place[0]} was made while Redis had lost the "
@@ -101,6 +98,10 @@ class VersionCopy:
             kept = _placed_after(head, theirs, structs.replace(mine, overrules=why))
             new = held.under(kept)
         self.held[place] = new
+
+
+def _outranks(redis: Redis, mine: Head, theirs: Head) -> bool:
+    return mine.is_after(theirs) and not later_despite_stamps(theirs, mine, present(redis))
 
 
 def _placed_after(latest: Head, theirs: Head, head: Head) -> Head:
@@ -129,16 +130,16 @@ def _findings(new: Held, held: Held) -> list[str]:
     return guard(new_manifest.about, new.content, held_manifest.about, held.content)
 
 
-def _fetch(redis: Redis, place: Place, head: Head) -> Held:
+def _fetch(redis: Redis, place: Place, head: Head, pause: Pause) -> Held:
     version = versions.fetch(redis, *place, head.version)
     version.verify()  # Stock needs its other parts later, and so does putting it back.
-    return _decode(Release(head, version))
+    return _decode(Release(head, version), pause)
 
 
-def _decode(release: Release) -> Held:
+def _decode(release: Release, pause: Pause) -> Held:
     version = release.version
     decode = Lists.decode if version.manifest.kind == LISTS else Assortment.decode
     try:
-        return Held(release, decode(version.part(SERVED), GiveWay()))
+        return Held(release, decode(version.part(SERVED), pause))
     except (ValueError, KeyError, TypeError) as error:
         raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None

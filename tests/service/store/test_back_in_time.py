@@ -190,6 +190,7 @@ class TestAReleaseWithNothingToCompareWith:
 @pytest.mark.parametrize("wiped", [False, True])
 def test_a_stamp_in_the_future_mutes_no_block(redis, start, redis_clock, ahead, scopes, wiped):
     redis_clock(ahead)
+    block(redis, "A", store=scopes[0])
     block(redis, "A", store=scopes[0], lifted=True)
     follower = start()
     redis_clock(0)

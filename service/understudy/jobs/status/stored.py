@@ -65,8 +65,8 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
     try:
         with connect(url, _TIMEOUT) as redis:
             redis.ping()
-            follower = Follower(lambda: redis, None, with_erasures=False)
-            follower.poll()
+            follower = Follower(lambda: redis, None, for_command=True)
+            follower.poll(only or ALL_STORES)
             if REDIS in follower.problems:
                 return RedisView(shown, follower.problems[REDIS])
             known = (_stores_in_use(follower) | expected) - {ALL_STORES} or {"default"}

@@ -115,7 +115,7 @@ def _of_failed_calls(gateway: GatewayView, this: str) -> Iterator[Finding]:
             f"{this} dropped the purchases of {_calls(count)} early, since the part of Redis for "
             f"store {store!r} is full.",
             f"{AS_USUAL}, but a new model server will not know those purchases",
-            "train more often, or raise Redis's maxmemory",
+            "train more often, or raise Redis's maxmemory if it is under 1 GiB",
         )
 
 
