@@ -6,6 +6,7 @@ from tests.support.exports import AS_OF, HEADER, bought, write
 from tests.support.gateway import Gateway, ids
 from tests.support.jobs import Commands
 from tests.support.processes import eventually, free_port
+from understudy_models.errors import UserError
 
 NO_MODEL = f"grpc://127.0.0.1:{free_port()}"
 
@@ -71,7 +72,8 @@ def test_after_a_wipe_the_guard_has_the_good_copy_to_compare_with(
 ):
     redis_server.client.flushall()
     eventually(lambda: is_refilled(gateway, shop))
-    assert shop.run("bestsellers", "refresh", orders("UVWXYZ"), "--as-of", AS_OF).exit_code == 1
+    with pytest.raises(UserError, match="name a product in the catalogue"):
+        shop.refresh(orders("UVWXYZ"))
 
 
 @pytest.mark.parametrize(("ranked", "expected"), [("UVWXYZ", "DEFGH"), ("HGFEDCBA", "HGFED")])

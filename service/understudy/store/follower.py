@@ -9,12 +9,12 @@ from understudy.store.chores import ConfigReader, FolderKeeper, Mender
 from understudy.store.configured import ConfiguredFloor
 from understudy.store.connection import REDIS_ERRORS, TOO_OLD, is_too_old
 from understudy.store.copy import Copy
-from understudy_models.pacing import GiveWay
-from understudy_models.table_lines import no_pause
 from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
 from understudy.store.snapshot import SnapshotBuilder
 from understudy.store.state_folder import StateFolder
+from understudy_models.pacing import GiveWay
+from understudy_models.table_lines import no_pause
 
 POLL_SECONDS = 0.25
 # Keys of `Follower.problems`.
@@ -47,7 +47,9 @@ class Follower:
         patience: float = 0.5,
     ) -> None:
         self._redis, self._now = redis, now
-        self._copy = Copy(now, no_pause if for_command else GiveWay(), with_erasures=not for_command)
+        self._copy = Copy(
+            now, no_pause if for_command else GiveWay(), with_erasures=not for_command
+        )
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._copy, now, patience) if folder else None
         self._mender = Mender(redis, now) if mends_redis else None

@@ -1,7 +1,7 @@
 """A server's copy of the records, and what of it Redis has lost."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 from redis import Redis

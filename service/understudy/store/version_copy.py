@@ -48,7 +48,9 @@ class VersionCopy:
             held = self.held.get(place)
             if held is None or release.head.is_after(held.release.head):
                 same = held and held.release.head.version == release.head.version
-                self.held[place] = held.under(release.head) if held and same else _decode(release, self._pause)
+                self.held[place] = (
+                    held.under(release.head) if held and same else _decode(release, self._pause)
+                )
 
     def poll(self, redis: Redis, heads: Heads) -> None:
         self._corrupt = {

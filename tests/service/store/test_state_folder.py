@@ -22,6 +22,11 @@ def forget(redis, pseudonyms, store="default"):
     )
 
 
+def problems_later(follower, now):
+    now.time += 5
+    return problems(follower)
+
+
 @pytest.fixture
 def disk_answers(monkeypatch):
     answers, fsync = Event(), os.fsync
@@ -38,14 +43,13 @@ def test_a_hung_disk_holds_up_no_block_and_is_reported(redis, start, disk_answer
     block(redis, "A")
     in_file[0] = ConfiguredFloor(frozenset("B"))
     eventually(lambda: shop(follower).blocked == {"A", "B"})
-    now.time += 5
-    assert (problems(follower), follower.poll_age()) == ({"state_folder"}, 0)
+    eventually(lambda: problems_later(follower, now) == {"state_folder"})
+    assert follower.poll_age() == 0
     block(redis, "C")
     assert "C" in shop(follower).blocked
 
     disk_answers.set()
-    eventually(lambda: not problems(follower))
-    eventually(lambda: problems(follower) or shop(start(url=NOWHERE)).blocked == {"A", "C"})
+    eventually(lambda: not problems(follower) and shop(start(url=NOWHERE)).blocked == {"A", "C"})
 
 
 def test_a_hung_config_file_holds_up_no_block_and_is_reported(redis, start, disk_answers):
@@ -56,7 +60,7 @@ def test_a_hung_config_file_holds_up_no_block_and_is_reported(redis, start, disk
     follower = start(now := Clock(), folder=None, configured=read, patience=0.01)
     disk_answers.clear()
     block(redis, "A")
-    eventually(lambda: setattr(now, "time", now.time + 5) or problems(follower) == {"config"})
+    eventually(lambda: problems_later(follower, now) == {"config"})
     assert shop(follower).blocked == {"A", "B"}
 
 
