@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from understudy_models.assortment import Assortment
-from understudy_models.catalog_families import LIST_DEPTH as LIST_DEPTH
 from understudy_models.catalog_families import Families, by_category
 from understudy_models.catalog_items import CatalogFile, Item
 from understudy_models.errors import UserError
@@ -121,9 +120,6 @@ class Catalog(msgspec.Struct, frozen=True):
 
     def assortment(self) -> Assortment:
         return Families(self.items).assortment()
-
-    def lists(self, ranking: list[str], assortment: Assortment) -> dict[str, list[str]]:
-        return by_category(ranking, assortment)
 
     def encode(self) -> bytes:
         return zlib.compress(msgspec.msgpack.encode(self), level=1)

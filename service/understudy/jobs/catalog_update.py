@@ -264,17 +264,3 @@ def _of_feed(feeder: Feeder, file: CatalogFile, fed: Fed) -> Update:
         unknown=fed.unknown,
         not_in_file=max(0, about.get("items", about["products"]) - known),
     )
-
-
-def catalog_of(version: Version | None) -> Catalog | None:
-    return stock_index.catalog_of(version) if version else None
-
-
-findings = catalog_guard.findings
-
-
-def pack(store: str, previous: str | None, catalog: Catalog, new: Assortment, name: str) -> Version:
-    about = {"input": name, "products": new.products, "on_sale": len(new.on_sale)}
-    index = Index.pack(Families(catalog.items).index())
-    parts = {SERVED: new.encode(), **stock_index.pack(catalog, index)}
-    return Version.pack(CATALOG, store, previous, about, parts)

@@ -109,8 +109,3 @@ class StockFolder:
                     if (bucket := stock.merged(ours, theirs, pause)) != theirs:
                         write_whole(path, bucket)
                     saved[number] = ours
-
-    def drop(self) -> None:
-        for path in self._folder.glob("*/*"):
-            path.unlink()
-        self._saved.clear()

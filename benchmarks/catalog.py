@@ -1,0 +1,74 @@
+"""What a stock feed and a catalogue update cost, by the size of the catalogue."""
+
+import gc
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import click
+from redis import Redis
+
+from tests.support.processes import RedisServer
+from understudy.jobs.catalog_update import update
+from understudy.store import keys, versions
+from understudy.store.stock_copy import StockCopy, StockFolder
+from understudy_models.assortment import Assortment
+from understudy_models.exports.inputs import Inputs
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return 1000 * (time.process_time() - start)
+
+
+def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
+    store, numbers = str(products), count()
+
+    def job(header: str, rows: list[str], full: bool = False) -> float:
+        (path := folder / f"{next(numbers)}.csv").write_text("\n".join([header, *rows]))
+        inputs = Inputs(catalog=path)
+        return milliseconds(
+            partial(update, redis, store, inputs, full=full, dry_run=False, approve=False)
+        )
+
+    def follow() -> None:
+        heads = {keys.parse_head(k.decode()): v.decode() for k, v in redis.hgetall(keys.HEADS).items()}
+        copy.poll(redis, heads)
+        copy.apply(store, version, listed)
+        saved.save(copy.tables)
+
+    described = "sku,title,category,brand,price,stock"
+    rows = [f"P{n},Mug number {n},C{n % 500},B{n % 900},{1 + n % 90},5" for n in range(products)]
+    found = {"whole catalogue: job": job(described, rows, full=True)}
+    version = versions.live(redis, versions.CATALOG, store)
+    assert version
+    listed = Assortment.decode(version.part(versions.SERVED))
+    copy, saved = StockCopy({}), StockFolder(folder)
+    everything = [f"P{n},{n % 10}" for n in range(products)]
+    for what in ("feed of every product", "the same again"):
+        found[f"{what}: job"] = job("sku,stock", everything)
+        found[f"{what}: worker"] = milliseconds(follow)
+    runs = [(job("sku,stock", [f"P7,{n % 2}"]), milliseconds(follow)) for n in range(21)]
+    found["one row: job"], found["one row: worker"] = map(statistics.median, zip(*runs, strict=True))
+    found["one new product: job"] = job(described, ["NEW,Blue mug,C1,B1,5,5"])
+    return found
+
+
+@click.command()
+@click.argument("sizes", nargs=-1, type=int)
+def main(sizes: tuple[int, ...]) -> None:
+    """Prints milliseconds of CPU, without the start of a process."""
+    gc.set_threshold(100_000, 1000)  # As the command does.
+    for products in sizes or (200, 500_000):
+        with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder)) as server:
+            for what, cost in measure(server.client, Path(folder), products).items():
+                click.echo(f"{products:>9,} products, {what}: {cost:,.1f} ms")
+
+
+if __name__ == "__main__":
+    main()
