@@ -37,7 +37,9 @@ def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
         )
 
     def follow() -> None:
-        heads = {keys.parse_head(k.decode()): v.decode() for k, v in redis.hgetall(keys.HEADS).items()}
+        heads = {
+            keys.parse_head(k.decode()): v.decode() for k, v in redis.hgetall(keys.HEADS).items()
+        }
         copy.poll(redis, heads)
         copy.apply(store, version, listed)
         saved.save(copy.tables)
@@ -54,7 +56,9 @@ def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
         found[f"{what}: job"] = job("sku,stock", everything)
         found[f"{what}: worker"] = milliseconds(follow)
     runs = [(job("sku,stock", [f"P7,{n % 2}"]), milliseconds(follow)) for n in range(21)]
-    found["one row: job"], found["one row: worker"] = map(statistics.median, zip(*runs, strict=True))
+    found["one row: job"], found["one row: worker"] = map(
+        statistics.median, zip(*runs, strict=True)
+    )
     found["one new product: job"] = job(described, ["NEW,Blue mug,C1,B1,5,5"])
     return found
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from understudy_models.assortment import Assortment
-from understudy_models.catalog_families import Families, by_category
+from understudy_models.catalog_families import Families
 from understudy_models.catalog_items import CatalogFile, Item
 from understudy_models.errors import UserError
 from understudy_models.exports.read_summary import FilesRead

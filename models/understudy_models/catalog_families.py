@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from understudy_models.assortment import EVERY_CATEGORY, Assortment, Product
 from understudy_models.catalog_items import Item
-from understudy_models.stock import Named, Variant
+from understudy_models.stock import Named, Variant, is_on_sale
 
 # Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
 LIST_DEPTH = 3000
@@ -25,15 +25,17 @@ class Families:
         self._aliases = {alias: item_id for alias, item_id in pairs if uses[alias] == 1}
         # By the id of their topmost parent, which need not have a row of its own.
         self.members: dict[str, list[Item]] = {}
-        for item in items.values():
-            self.members.setdefault(self._root(item) if item.parent else item.id, []).append(item)
+        self._under_parents = {item.id: self._root(item) for item in items.values() if item.parent}
+        for item_id, item in items.items():
+            self.members.setdefault(self._under_parents.get(item_id, item_id), []).append(item)
 
     @cached_property
     def served(self) -> dict[str, str]:
         """By root: the served column's cell on the parent's row, else on the first variant's."""
-        return {
-            root: _first(root, family, "served") or root for root, family in self.members.items()
-        }
+        served = dict(zip(self.members, self.members, strict=True))
+        if any(item.served for item in self._items.values()):
+            served |= {root: _whole(root, f).served or root for root, f in self.members.items()}
+        return served
 
     @cached_property
     def owners(self) -> dict[str, str]:
@@ -50,30 +52,35 @@ class Families:
             head = self._items.get(root) or Item(root)
             shown = head.published is not False and head.listed is not False
             variants = found.setdefault(self.served[root], [])
-            for item in [member for member in family if member is not head] or [head]:
+            for item in family:
+                if item is head and len(family) > 1:
+                    continue
                 level = item.level
-                if level.in_stock is None:
+                if level.in_stock is None and item is not head:
                     level = replace(head.level, oversold=item.oversold or head.oversold)
                 variants.append(Variant(item.id, shown and item.published is not False, level))
         return found
 
     def assortment(self) -> Assortment:
         products: dict[str, Product] = {}
-        for root, family in self.members.items():
-            served = self.served[root]
-            paths = [path for item in family for path in item.categories]
-            paths += products[served].categories if served in products else ()
+        variants = self.variants
+        for family, (root, served) in zip(self.members.values(), self.served.items(), strict=True):
+            whole = _whole(root, family)
+            paths = (
+                *whole.categories,
+                *(products[served].categories if served in products else ()),
+            )
             products[served] = Product(
                 served,
-                _with_ancestors(frozenset(paths)),
-                any(v.published and v.listed.sellable for v in self.variants[served]),
-                _first(root, family, "title"),
-                _first(root, family, "brand"),
-                _least(root, family, "price"),
-                _least(root, family, "added_at"),
+                _with_ancestors(paths),
+                is_on_sale(variants[served], {}),
+                whole.title,
+                whole.brand,
+                whole.price or 0,
+                whole.added_at or 0,
             )
         # A served id stands for itself, whatever else it may be.
-        served_as = {i: to for i, to in self._served_ids.items() if i not in products}
+        served_as = {i: to for i, to in self._other_ids.items() if i not in products}
         assortment = Assortment.of(products.values(), served_as)
         now = time.time()
         arrived = sorted(i for i, product in products.items() if 0 < product.added_at < now)
@@ -83,7 +90,7 @@ class Families:
 
     def index(self) -> dict[str, Named]:
         entries = {i: Named(i, "", variants) for i, variants in self.variants.items()}
-        for name, served in self._served_ids.items():
+        for name, served in self._other_ids.items():
             owner = self.owners.get(name, name)
             variant = "" if owner in self.members else owner
             if variant or name != served:
@@ -91,13 +98,12 @@ class Families:
         return entries
 
     @cached_property
-    def _served_ids(self) -> dict[str, str]:
-        """By every id that there is."""
-        ids = dict(self.served)
-        for root, family in self.members.items():
-            for item in family:
-                ids[item.id] = self.served[root]
-        return ids | {name: ids[owner] for name, owner in self.owners.items()}
+    def _other_ids(self) -> dict[str, str]:
+        """The served id for each id of a variant, a parent or an alias."""
+        served = self.served
+        ids = {root: to for root, to in served.items() if root != to}
+        ids |= {item_id: served[root] for item_id, root in self._under_parents.items()}
+        return ids | {name: ids.get(owner, owner) for name, owner in self.owners.items()}
 
     def _root(self, item: Item) -> str:
         chain = [item.id]
@@ -125,28 +131,25 @@ def by_category(ranking: Iterable[str], assortment: Assortment) -> dict[str, lis
     return dict(lists)
 
 
-def _first(root: str, family: list[Item], field: str) -> str:
-    """The parent's, else the first variant's that has one."""
-    found = ""
-    for item in family:
-        if (text := getattr(item, field)) and (item.id == root or not found):
-            found = text
-    return found
-
-
-def _least(root: str, family: list[Item], field: str) -> float:
-    """The parent's, else the least of the published variants'; 0 if none is stated."""
+def _whole(root: str, family: list[Item]) -> Item:
+    """The parent's facts, else the first variant's; but the least price and earliest date."""
     if len(family) == 1:
-        return float(getattr(family[0], field) or 0)
-    stated = [
-        (item.id != root, item.published is False, value)
-        for item in family
-        if (value := getattr(item, field))
-    ]
-    return float(min(stated)[2]) if stated else 0
+        return family[0]
+    ordered = sorted(family, key=lambda item: item.id != root)
+    head = ordered[0] if ordered[0].id == root else Item(root)
+    prices = [(item.published is False, item.price) for item in family if item.price]
+    return Item(
+        root,
+        served=next((item.served for item in ordered if item.served), ""),
+        categories=list(dict.fromkeys(path for item in family for path in item.categories)),
+        added_at=head.added_at or min((i.added_at for i in family if i.added_at), default=None),
+        title=next((item.title for item in ordered if item.title), ""),
+        brand=next((item.brand for item in ordered if item.brand), ""),
+        price=head.price or (min(prices)[1] if prices else None),
+    )
 
 
 @lru_cache(maxsize=65_536)
-def _with_ancestors(paths: frozenset[str]) -> tuple[str, ...]:
+def _with_ancestors(paths: tuple[str, ...]) -> tuple[str, ...]:
     steps = (accumulate(path.split(" > "), "{} > {}".format) for path in paths)
     return tuple(sorted({category for step in steps for category in step} - {EVERY_CATEGORY}))

@@ -44,7 +44,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def level(self) -> Level:
-        return Level(self.in_stock, self.oversold, self.warehouses, stamp=self.stock_stamp)
+        return Level(self.in_stock, self.oversold, self.warehouses, {}, self.stock_stamp)
 
     def with_level(self, level: Level) -> Self:
         return replace(

@@ -30,17 +30,19 @@ class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     def after(self, stated: "Level") -> "Level":
         """A warehouse speaks for itself, and a total for all of them. A late row is ignored."""
-        late = {place for place, at in stated.dated.items() if at < self.dated.get(place, 0)}
-        counts = {place: n for place, n in stated.warehouses.items() if place not in late}
-        if late and not counts:
-            return self
+        counts, dated = stated.warehouses, self.dated
+        if stated.dated:
+            late = {place for place, at in stated.dated.items() if at < dated.get(place, 0)}
+            counts = {place: n for place, n in counts.items() if place not in late}
+            if late and not counts:
+                return self
+            dated = dated | {place: at for place, at in stated.dated.items() if place not in late}
         in_stock, warehouses = self.in_stock, self.warehouses | counts
         if counts:
             in_stock = sum(warehouses.values()) > 0
         elif stated.in_stock is not None:
             in_stock, warehouses = stated.in_stock, warehouses if stated.in_stock else {}
         oversold = self.oversold if stated.oversold is None else stated.oversold
-        dated = self.dated | {place: at for place, at in stated.dated.items() if place not in late}
         return Level(in_stock, oversold, warehouses, dated, stated.stamp)
 
 
@@ -71,7 +73,10 @@ class Variant(msgspec.Struct, array_like=True, gc=False):
 
 
 def is_on_sale(variants: Iterable[Variant], fed: Mapping[str, Level]) -> bool:
-    return any(v.published and v.level(fed.get(v.id)).sellable for v in variants)
+    for variant in variants:
+        if variant.published and variant.level(fed.get(variant.id)).sellable:
+            return True
+    return False
 
 
 class Named(msgspec.Struct, array_like=True, gc=False):

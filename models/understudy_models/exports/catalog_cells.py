@@ -22,7 +22,10 @@ _YES = WORDS["yes"] | WORDS["in_stock"] | WORDS["back_order"]
 _NO = WORDS["no"] | WORDS["sold_out"]
 _NUMBER = re.compile(r"[<>]?=? ?([-+]?[0-9][0-9,.'\s]*)(e[-+]?[0-9]{1,2})?\+?")
 _OPTIONS = ("option1", "option2", "option3")
-_SHOWING = ("published", "visible", "orderable")
+_FACTS = {
+    "category", "other_category", "price", "brand", "attributes", "served", "listed", "published",
+    "visible", "orderable",
+}  # fmt: skip
 
 
 class Count(NamedTuple):
@@ -33,10 +36,9 @@ class Count(NamedTuple):
 
 def item_of(cells: Cells, known: CatalogFormat) -> Item:
     own_id, parent = cells["product_id"], cells.get("parent_id", "")
-    title = " ".join(clean_id(cells.get("title", "")).split())
-    others = [cells.get("other_id", "")]
     # Where a product has no SKU, orders have this name in its place.
-    name, options = clean_id(cells.get("title", "")), ""
+    name, options = clean_id(cells["title"]) if "title" in cells else "", ""
+    title, others = " ".join(name.split()), [cells.get("other_id", "")]
     if cells.get("row_kind", "").lower() == "product":
         own_id, others = parent, [own_id]
     elif "option1" in cells:
@@ -51,27 +53,28 @@ def item_of(cells: Cells, known: CatalogFormat) -> Item:
         raise ValueError(f"a spreadsheet has rounded the id to {item_id}")
     if known.ordered_by_name or not own_id:
         others.append(name)
-    shown = [_flag(cells[role]) for role in _SHOWING if role in cells]
-    brand = cells.get("brand") or _attribute(cells.get("attributes", ""))
-    return Item(
-        id=item_id,
-        parent="" if parent in ("0", item_id) else parent,
-        aliases=sorted(set(others) - {"", item_id}),
-        served=cells.get("served", ""),
-        categories=[
-            path
-            for role in ("category", "other_category")
-            if role in cells
-            for path in _categories(
-                cells[role], known.category_separator, known.level_separator, known.optional_root
-            )
-        ],
-        published=False if False in shown else True if True in shown else None,
-        title=title,
-        brand=clean_id(brand),
-        price=price_in(cells.get("price", "")),
-        listed=_flag(cells.get("listed", "")),
-    )
+    item = Item(item_id, "" if parent in ("0", item_id) else parent, title=title)
+    if others != [item_id]:
+        item.aliases = sorted(set(others) - {"", item_id})
+    for role, cell in cells.items():
+        if cell and role in _FACTS:
+            _take(item, role, cell, known)
+    return item
+
+
+def _take(item: Item, role: str, cell: str, known: CatalogFormat) -> None:
+    if role in ("category", "other_category"):
+        item.categories += _categories(cell, known)
+    elif role == "price":
+        item.price = price_in(cell)
+    elif role in ("brand", "attributes"):
+        item.brand = item.brand or clean_id(cell if role == "brand" else _brand_among(cell))
+    elif role == "served":
+        item.served = cell
+    elif role == "listed":
+        item.listed = _flag(cell)
+    elif (shown := _flag(cell)) is not None:
+        item.published = shown and item.published is not False
 
 
 def variants_in(cell: str) -> list[str]:
@@ -80,9 +83,9 @@ def variants_in(cell: str) -> list[str]:
 
 
 def count_of(cells: Cells, known: CatalogFormat, warehouses: list[str]) -> Count:
-    flag, oversold = _flag(cells.get("in_stock", "")), _oversold(cells)
-    place = header_key(cells["warehouse"]) if "warehouse" in cells else TOTAL
-    stated = {name: quantity(cells[WAREHOUSE + name]) for name in warehouses}
+    flag, oversold = _flag(cells["in_stock"]) if "in_stock" in cells else None, _oversold(cells)
+    place = _word(cells["warehouse"]) if "warehouse" in cells else TOTAL
+    stated = {name: quantity(cells[WAREHOUSE + name]) for name in warehouses} if warehouses else {}
     if flag is None:
         stated = stated or {place: quantity(cells.get("stock", ""))}
     else:
@@ -147,18 +150,18 @@ def _oversold(cells: Cells) -> bool | None:
     return word in WORDS["oversell"] or word in _YES or (_number(cell) or 0) > 0
 
 
-def _attribute(cell: str) -> str:
-    """The brand among Magento's `color=Red,manufacturer=Acme`."""
-    found = cell and re.search(r'(?:^|,)(?:brand|manufacturer)="?(.*?)"?(?=,\w+=|$)', cell)
+def _brand_among(cell: str) -> str:
+    """Magento's `color=Red,manufacturer=Acme`."""
+    found = re.search(r'(?:^|,)(?:brand|manufacturer)="?(.*?)"?(?=,\w+=|$)', cell)
     return found[1] if found else ""
 
 
 @lru_cache(maxsize=65_536)
-def _categories(cell: str, separator: str, level_separator: str, optional_root: str) -> list[str]:
+def _categories(cell: str, known: CatalogFormat) -> list[str]:
     paths = []
-    for path in re.split("|".join(filter(None, [REPEATED, separator])), cell):
-        levels = [level.strip() for level in re.split(level_separator, clean_id(path))]
+    for path in re.split("|".join(filter(None, [REPEATED, known.category_separator])), cell):
+        levels = [level.strip() for level in re.split(known.level_separator, clean_id(path))]
         paths.append(" > ".join(re.sub(r"\\([,/])", r"\1", level) for level in levels))
-        if levels[0] == optional_root:
+        if levels[0] == known.optional_root:
             paths.append(paths[-1].partition(" > ")[2])
     return list(filter(None, paths))

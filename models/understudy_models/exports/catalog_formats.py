@@ -14,6 +14,9 @@ WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["word
 
 @dataclass(frozen=True, eq=False)
 class CatalogFormat(Format):
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # role -> cell -> meaning
     not_columns: Sequence[str] = ()  # Headers that do not mean what they do in the plain format.
     not_roles: Sequence[str] = ()

@@ -121,7 +121,7 @@ def _read(rows: Rows, inputs: Inputs) -> Iterator[tuple[Item, Count]]:
                 raise UserError(f"{rows.where(row)}: the product has no id")
             continue
         item.added_at = added.get(cells.get("added_at", ""))
-        if sale_price := price_in(cells.get("sale_price", "")):
+        if "sale_price" in cells and (sale_price := price_in(cells["sale_price"])):
             start, end = (sale_times.get(cell, default) for cell, default in _sale_period(cells))
             if start is not None and end is not None and start <= time.time() < end + DAY:
                 item.price = min(sale_price, item.price or sale_price)
@@ -189,6 +189,8 @@ def _levels(
 
 
 def _repeats(counts: list[Count]) -> bool:
+    if len(counts) == 1:
+        return False
     places = [place for count in counts for place in count.quantities]
     return len(set(places)) < len(places)
 

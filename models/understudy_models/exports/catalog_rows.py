@@ -109,10 +109,13 @@ def _product_rows(
 
 def _read_values(rows: list[Cells], positions: dict[str, int], known: CatalogFormat) -> None:
     """In place: cleans ids, and puts plain words for the format's own."""
+    cleaned: dict[int, list[str]] = {}  # By column, since one may play several roles.
     for role in positions.keys() & _IDS:
-        read = id_reader(cells[role] for cells in rows)
-        for cells in rows:
-            cells[role] = read(cells[role])
+        if (at := positions[role]) not in cleaned:
+            column = [cells[role] for cells in rows]
+            cleaned[at] = list(map(id_reader(column), column))
+        for cells, cell in zip(rows, cleaned[at], strict=True):
+            cells[role] = cell
     for role in positions.keys() & known.values.keys():
         meanings = known.values[role]
         for cells in rows:

@@ -7,7 +7,7 @@ from redis import Redis
 
 from understudy.jobs import catalog_guard, guard
 from understudy.jobs.releases import lists_of
-from understudy.jobs.stock_feed import Fed, Feeder, count_note, now_stamp
+from understudy.jobs.stock_feed import Fed, Feeder, count_note, next_stamp
 from understudy.store import stock, stock_index, versions
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.assortment import EVERY_CATEGORY, Assortment
@@ -69,10 +69,8 @@ class Change:
         """With no catalogue to compare with, a file may be older than any feed."""
         if self.live is None:
             return 0
-        fed = (level.stamp for _, level in self._stock.differences(stock.NO_STOCK))
-        listed = (item.stock_stamp for item in self.live.items.values())
-        latest = max(max(fed, default=0), max(listed, default=0))
-        return max(latest + 1, 0 if dry_run else now_stamp(self._redis))
+        listed = max((item.stock_stamp for item in self.live.items.values()), default=0)
+        return max(listed + 1, next_stamp(self._redis, self._store, dry_run=dry_run))
 
     def propose(self, catalog: Catalog, file: CatalogFile) -> None:
         families = Families(catalog.items)
@@ -229,6 +227,7 @@ def _publish(
     new = [] if dry_run or (found and not approve) else change.versions(approved=approve)
     if new:
         versions.publish(redis, new)
+    was_on_sale, now_on_sale = set(was.on_sale), set(after.on_sale)
     left_out = {i for i in file.items if not after.knows(i)}
     return Update(
         file.source,
@@ -236,12 +235,12 @@ def _publish(
         new[0].manifest.id if new else None,
         after.products,
         len(after.on_sale),
-        put_on_sale=sorted(i for i in after.on_sale if not was.is_on_sale(i)),
-        taken_off_sale=sorted(i for i in was.on_sale if not after.is_on_sale(i)),
+        put_on_sale=sorted(now_on_sale - was_on_sale),
+        taken_off_sale=sorted(was_on_sale - now_on_sale),
         findings=found,
         notes=change.notes(),
         unknown=sorted(left_out.difference(catalog.dropped)),
-        added=sorted(i for i in after.facts.ids if not was.knows(i)),
+        added=sorted(after.facts.row_of.keys() - was.facts.row_of.keys() - was.served_as.keys()),
         deleted=sorted(left_out.intersection(catalog.dropped)),
         not_in_file=0 if whole else max(0, len(catalog.items) - len(file.items)),
     )

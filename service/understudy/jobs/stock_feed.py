@@ -48,8 +48,11 @@ class Fed:
     version: str | None = None  # None unless a change was written.
 
 
-def now_stamp(redis: Redis) -> int:
-    return int(stamps.redis_time(redis) * 1e6)
+def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
+    """By Redis's clock, which all jobs share; a preview may have no right to ask it."""
+    now = time.time() if dry_run else stamps.redis_time(redis)
+    last = cast(bytes | None, redis.get(stock.Keys(store).stamp))
+    return max(int(now * 1e6), int(last or 0) + 1)
 
 
 def count_note(token: str, on_sale: int) -> str:
@@ -118,9 +121,12 @@ class Feeder:
             read = cache(lambda n: stock.merged(None, stock.read_bucket(self.redis, store, n)))
             fed = dict(buckets.look_up(read, (variant.id for variant in variants), Level))
             ruled = [(v, new) for v in variants if (new := rule(v, fed.get(v.id)))]
-            clock = now_stamp(self.redis) if transaction else int(time.time() * 1e6)
-            stamps = [*(level.stamp for level in fed.values()), *(v.listed.stamp for v in variants)]
-            stamp = max(clock, max(stamps, default=0) + 1)
+            clock = next_stamp(self.redis, store, dry_run=self.dry_run)
+            earlier = [
+                *(level.stamp for level in fed.values()),
+                *(v.listed.stamp for v in variants),
+            ]
+            stamp = max(clock, max(earlier, default=0) + 1)
             written, was = {}, {}
             for variant, new in ruled:
                 old, new = fed.get(variant.id), replace(new, stamp=stamp)
@@ -140,6 +146,7 @@ class Feeder:
             transaction.multi()
             if changed:
                 note = count_note(stock.write(transaction, store, changed), done.on_sale)
+                transaction.set(place.stamp, stamp)
                 transaction.set(place.count, f"{self.catalog.id} {note}")
             if undone:
                 transaction.lrem(place.undo, 1, undone)  # type: ignore[arg-type]

@@ -25,29 +25,14 @@ STOCK = "stock"  # In `keys.HEADS`, the kind of a token that changes with every 
 _LEVEL = msgspec.msgpack.Decoder(Level)
 
 
-@dataclass(frozen=True)
 class Keys:
-    store: str
-
-    def _key(self, name: str) -> str:
-        return f"{keys.HEADS.rpartition(':')[0]}:{name}:{keys.escape(self.store)}"
-
-    @property
-    def buckets(self) -> str:
-        return self._key("stock")
-
-    @property
-    def checksums(self) -> str:
-        """By bucket, so that a server can tell which to fetch."""
-        return self._key("stock-checksums")
-
-    @property
-    def undo(self) -> str:
-        return self._key("stock-undo")
-
-    @property
-    def count(self) -> str:
-        return self._key("stock-count")
+    def __init__(self, store: str) -> None:
+        start = f"{keys.HEADS.rpartition(':')[0]}:{keys.head(STOCK, store)}"
+        self.buckets = f"{start}:buckets"
+        self.checksums = f"{start}:checksums"  # By bucket, so that a server knows which to fetch.
+        self.undo = f"{start}:undo"
+        self.stamp = f"{start}:stamp"  # The last one given out.
+        self.count = f"{start}:on-sale"
 
 
 @dataclass(frozen=True)
@@ -140,8 +125,13 @@ def restocked(
     pause: Pause = no_pause,
 ) -> Assortment:
     """`assortment` already holds what `since` says."""
-    differences = stock.differences(since, pause)
-    changed = [item_id for item_id, level in differences if _matters(item_id, level, assortment)]
+    # More stock of what is on sale changes nothing, and is most of what feeds say.
+    is_shown, served_as = assortment.is_on_sale, assortment.served_as
+    changed = [
+        item_id
+        for item_id, level in stock.differences(since, pause)
+        if not (level.in_stock and is_shown(served_as.get(item_id, item_id)))
+    ]
     if not changed:
         return assortment
     _, products = index.find(changed)
@@ -152,11 +142,6 @@ def restocked(
         on_sale[product_id] = is_on_sale(variants, fed)
         pause()
     return assortment.restocked(on_sale, pause)
-
-
-def _matters(item_id: str, level: Level, assortment: Assortment) -> bool:
-    """More stock of what is on sale changes nothing, and is most of what feeds say."""
-    return not (level.in_stock and assortment.is_on_sale(assortment.served_id(item_id)))
 
 
 def in_force(redis: Redis, store: str, version: Version) -> Assortment:
