@@ -37,6 +37,7 @@ def every_baseline(history: History, cases: Sequence[Case]) -> dict[str, Ranking
 
     return {
         BESTSELLERS: bestsellers(history, cases),
+        "co-purchase counts": _co_purchases(history, given),
         "item-kNN": ranked(history, given, lambda part: (part @ unit.T @ unit).toarray()),
         **{f"EASE, ridge {ridge}": with_ease(ridge) for ridge in (100, 1000)},
     }
@@ -79,6 +80,14 @@ def best_new(history: History, scores: Floats, given: Matrix) -> Rankings:
         best = best[np.argsort(-row[best], kind="stable")]
         rankings.append(history.sold[best[row[best] > 0]].tolist())
     return rankings
+
+
+def _co_purchases(history: History, given: Matrix) -> Rankings:
+    """By the orders of the last 13 weeks that each product shares with what is given."""
+    time = history.purchases.time
+    orders = history.by_order((time > time[-1] - 13 * 7 * DAY).astype(np.float32))
+    orders.eliminate_zeros()
+    return ranked(history, given, lambda part: (part.sign() @ orders.T @ orders).toarray())
 
 
 def _own(history: History, cases: Sequence[Case], values: Matrix) -> Rankings:

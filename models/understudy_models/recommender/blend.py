@@ -1,76 +1,94 @@
-"""Learns how much affinity, taste and demand count in this shop."""
+"""Learns how much each signal counts in this shop.
+
+It is a conditional logit: within a shortlist, a product's odds of being bought grow with its score.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
+from scipy import optimize
 
 from understudy_models.recommender.history import History
-from understudy_models.recommender.holdout import TOP, Case, ideal
+from understudy_models.recommender.holdout import DISCOUNT, TOP, Case, Values, ideal
 from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.signals import SIGNALS, signals
-from understudy_models.recommender.trained_arrays import Floats, Indices
+from understudy_models.recommender.shortlists import NEAR
+from understudy_models.recommender.signals import ROW, SIGNALS, signals
+from understudy_models.recommender.trained_arrays import Floats, Indices, Mask
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
-_DEFAULT_IS_WORTH = 100  # Purchases.
+_PULL_TO_DEFAULT = 30  # As much as about so many cases that agree with it.
 # With less, an answer could be the bestsellers under a personal title, and deaf to events.
 _LEAST_FOR_AFFINITY = 0.25
 
 
-class Example(NamedTuple):
-    """One case's shortlist, made with no knowledge of what was bought next."""
+class Examples(NamedTuple):
+    """Shortlists made with no knowledge of what was bought next, padded to one length."""
 
-    case: Case
-    products: Indices  # Numbered as in `Purchases`.
-    features: Floats
-    hits: NDArray[np.bool_]
+    cases: Indices  # The place of each among the cases that were given.
+    features: NDArray[np.float16]  # Signals by shortlists by products.
+    listed: Mask  # False for padding.
+    gains: Floats  # What a product adds to NDCG in first place: 0 unless it was bought.
+    importance: Floats  # The same, but less where one promotion accounts for many hits.
 
-    def ranking(self, weights: Floats) -> list[int]:
-        return list(self.products[np.argsort(-self.features @ weights)[:TOP]].tolist())
-
-
-def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> list[Example]:
-    made = []
-    for case in cases:
-        if candidates := model.candidates(case.query(history.purchases)):
-            found = candidates.shortlist
-            features = signals(model.tables.product_vectors, found).T
-            products = history.sold[found.products]
-            hits = np.array([product in case.truth for product in products.tolist()], bool)
-            made.append(Example(case, products, features, hits))
-    return made
+    def ndcg(self, weights: Floats) -> Values:
+        scores = np.tensordot(weights, self.features.astype(np.float32), 1)
+        best = np.argsort(np.where(self.listed, -scores, np.inf))[:, :TOP]
+        return np.asarray(np.take_along_axis(self.gains, best, 1) @ DISCOUNT)
 
 
-def fit(windows: Sequence[Sequence[Example]]) -> Floats:
+def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Examples:
+    """Of the cases for which the model has an answer."""
+    shortlists = (model.shortlist_for(case.query(history.purchases)) for case in cases)
+    answered = {place: found for place, found in enumerate(shortlists) if found}
+    shape = len(answered), NEAR.length
+    features = np.zeros((len(SIGNALS), *shape), np.float16)
+    products, gains = np.full(shape, -1), np.zeros(shape, np.float32)
+    for row, (place, found) in enumerate(answered.items()):
+        length, case = len(found.products), cases[place]
+        values = signals(model.tables.product_vectors, found)
+        features[:, row, :length] = values - values.mean(1, keepdims=True)
+        products[row, :length] = sold = history.sold[found.products]
+        gains[row, :length] = list(map(case.truth.__contains__, sold.tolist()))
+        gains[row] /= ideal(case)
+    importance = gains.copy()
+    if (hits := gains > 0).any():
+        _, which, counts = np.unique(products[hits], return_inverse=True, return_counts=True)
+        importance[hits] /= np.maximum(counts[which] / np.quantile(counts, 0.9), 1) ** 0.5
+    return Examples(np.array(list(answered), np.intp), features, products >= 0, gains, importance)
+
+
+def fit(windows: Sequence[Examples]) -> Floats:
     """A weight for each signal."""
-    telling = [[e for e in window if 0 < e.hits.sum() < len(e.hits)] for window in windows]
-    parts = [_rows(window) for window in telling if window]
-    if not parts:
+    telling = [(window, window.gains.any(1)) for window in windows]
+    if not any(rows.any() for _, rows in telling):
         return DEFAULT
-    features, hits, importance = map(np.concatenate, zip(*parts, strict=True))
-    spread = features.std(0) + 0.05
-    regression = LogisticRegression(C=0.03, solver="newton-cholesky")
-    regression.fit(features / spread, hits, sample_weight=importance)
-    trust = hits.sum() / (hits.sum() + _DEFAULT_IS_WORTH)
-    weights = trust * (regression.coef_[0] / spread)[:-1] + (1 - trust) * DEFAULT
-    weights[-1] = max(weights[-1], _LEAST_FOR_AFFINITY)
+    features = np.concatenate([w.features[:, rows] for w, rows in telling], 1, dtype=np.float32)
+    listed = np.concatenate([w.listed[rows] for w, rows in telling])
+    importance = np.concatenate([w.importance[rows] for w, rows in telling])
+    importance /= importance.sum(1, keepdims=True) ** 0.5  # Big buyers count for more, not for all.
+    features, totals = features.reshape(len(SIGNALS), -1), importance.sum(1)
+    covariance = features @ features.T / listed.sum()
+    pull = _PULL_TO_DEFAULT * (np.sqrt(covariance.diagonal()) + 0.05) ** 2
+    # The search is for a step from the default, on axes along which the loss curves about alike.
+    axes = np.linalg.inv(np.linalg.cholesky(covariance * totals.sum() + np.diag(pull)))
+    of_hits = features @ importance.ravel()
+
+    def loss(step: Values) -> tuple[float, NDArray[Any]]:
+        change = step @ axes
+        weights = (DEFAULT + change).astype(np.float32)
+        scores = (weights @ features).reshape(listed.shape)
+        highest = scores.max(1)
+        odds = np.exp(np.maximum(scores - highest[:, None], -50)) * listed
+        sums = odds.sum(1)
+        misfit = totals @ (np.log(sums, dtype=float) + highest) - of_hits @ (DEFAULT + change)
+        slope = features @ (odds * (totals / sums)[:, None]).ravel() - of_hits
+        return misfit + pull @ change**2 / 2, axes @ (slope + pull * change)
+
+    found = optimize.minimize(
+        loss, np.zeros(len(SIGNALS)), jac=True, method="L-BFGS-B", options={"gtol": 0.05}
+    )
+    weights = DEFAULT + found.x @ axes
+    weights[ROW["affinity"]] = max(weights[ROW["affinity"]], _LEAST_FOR_AFFINITY)
     return np.asarray(weights, np.float32)
-
-
-def _rows(
-    window: Sequence[Example],
-) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.float64]]:
-    sizes = [len(example.hits) for example in window]
-    hits = np.concatenate([example.hits for example in window])
-    # Only the order within a shortlist matters, so what its products share is taken out of the
-    # features, and its share of hits is given away in an extra column.
-    features = np.concatenate([e.features - e.features.mean(0) for e in window])
-    base_rate = np.repeat([np.log(example.hits.mean()) for example in window], sizes)
-    # A hit counts as it does in NDCG, and less where one promotion accounts for many.
-    importance = np.where(hits, np.repeat([1 / ideal(e.case) for e in window], sizes), 1)
-    bought = np.concatenate([example.products[example.hits] for example in window])
-    _, which, counts = np.unique(bought, return_inverse=True, return_counts=True)
-    importance[hits] /= np.maximum(counts[which] / np.quantile(counts, 0.9), 1) ** 0.5
-    return np.column_stack((features, base_rate)), hits, importance

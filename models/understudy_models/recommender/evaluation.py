@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
+
+from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import baselines, holdout
 from understudy_models.recommender.baselines import Rankings
 from understudy_models.recommender.history import DAY, History, between
 from understudy_models.recommender.holdout import Case, Estimate, Values
+from understudy_models.recommender.trained_arrays import Mask
 from understudy_models.recommender.training import train
 
 MODEL = "model"
@@ -28,9 +33,12 @@ class Score(NamedTuple):
     coverage: float  # The share of the products sold so far that were in anyone's top 10.
 
 
-def trained_model(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, dict[str, Rankings]]:
+def trained_model(
+    past: Purchases, tasks: dict[str, list[Case]], assortment: Assortment | None = None
+) -> dict[str, dict[str, Rankings]]:
     """A cold start counts as an empty list."""
-    model, number = train(past).model, {name: i for i, name in enumerate(past.product_ids)}
+    model = train(past, assortment=assortment).model
+    number = {name: i for i, name in enumerate(past.product_ids)}
 
     def rankings(cases: list[Case]) -> Rankings:
         results = model.recommend([case.query(past) for case in cases])
@@ -45,17 +53,21 @@ def simple_methods(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, d
 
 
 def evaluate(
-    purchases: Purchases,
+    known_at: Callable[[int], Purchases],
     cuts: Sequence[int],
     days: float = HORIZON_DAYS,
     most_cases: int = 5000,
     contenders: Sequence[Contender] = (trained_model, simple_methods),
     progress: Callable[[int], None] = lambda _: None,
 ) -> list[Score]:
-    """Trains on all before each cut, and marks what was bought in the `days` after it."""
+    """Trains on all before each cut, and marks what was bought in the `days` after it.
+
+    `known_at(cut)` gives all purchases, with no return after the cut taken off one before it.
+    """
     marks: dict[str, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
     coverage: dict[tuple[str, str], list[float]] = defaultdict(list)
     for cut in cuts:
+        purchases = known_at(cut)
         past, future = between(purchases, end=cut), between(purchases, cut, cut + days * DAY)
         tasks = {
             k: v
@@ -66,25 +78,36 @@ def evaluate(
             continue
         progress(cut)
         sold = len(set(past.product.tolist()))
+        reported = {task: _reported(task, cases, past) for task, cases in tasks.items()}
         for contender in contenders:
             for task, methods in contender(past, tasks).items():
                 for method, rankings in methods.items():
-                    marks[task][method].append(holdout.ndcg(tasks[task], rankings))
-                    coverage[task, method].append(len(set().union(*rankings)) / sold)
+                    values = holdout.ndcg(tasks[task], rankings)
+                    for name, chosen in reported[task].items():
+                        marks[name][method].append(values[chosen])
+                        shown = set().union(*compress(rankings, chosen))
+                        coverage[name, method].append(len(shown) / sold)
     scores = []
     for task, by_method in marks.items():
-        for method, values in by_method.items():
-            gaps = [ours - theirs for ours, theirs in zip(by_method[MODEL], values, strict=True)]
-            ndcg, behind = holdout.estimate(values), holdout.estimate(gaps)
+        for method, by_cut in by_method.items():
+            gaps = [ours - theirs for ours, theirs in zip(by_method[MODEL], by_cut, strict=True)]
+            ndcg, behind = holdout.estimate(by_cut), holdout.estimate(gaps)
             assert ndcg and behind
-            covered = sum(coverage[task, method]) / len(values)
-            scores.append(Score(task, method, sum(map(len, values)), ndcg, behind, covered))
+            covered = sum(coverage[task, method]) / len(by_cut)
+            scores.append(Score(task, method, sum(map(len, by_cut)), ndcg, behind, covered))
     if not scores:
         raise UserError(
             "there is too little to evaluate on: it takes orders before a cut and, after it, "
             f"{_FEWEST_CASES} returning shoppers or {_FEWEST_CASES} orders of several products"
         )
     return scores
+
+
+def _reported(task: str, cases: list[Case], past: Purchases) -> dict[str, Mask]:
+    """All of a task's cases, and each group of them that is large enough."""
+    groups = holdout.groups(cases, past).items()
+    apart = {f"{task}, {name}": chosen for name, chosen in groups if chosen.sum() >= _FEWEST_CASES}
+    return {task: np.ones(len(cases), bool), **apart}
 
 
 def latest_cuts(purchases: Purchases, count: int) -> tuple[list[int], int]:

@@ -1,35 +1,50 @@
 """What is known of products and shoppers, as the vectors that scoring multiplies."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from understudy_models.recommender.history import History, Matrix, fading
-from understudy_models.recommender.trained_arrays import ERAS, TASTE, TRAITS, WIDTH, Floats, Indices
+from understudy_models.recommender.trained_arrays import (
+    ERAS,
+    TASTE,
+    TRAITS,
+    WEEKS,
+    WIDTH,
+    Floats,
+    Indices,
+)
+from understudy_models.recommender.variety import TITLE_LENGTH
+from understudy_models.title_words import words
 
+# Days in which a purchase loses half of its weight.
+MEMORY = 270  # Neighbours remember long, since the blend knows what sells now.
+RECENT = 60  # A shopper's taste is that of their latest months.
 _ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
+_WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))  # After twenty weeks, four at a time.
+_MOST_REPEATS = 6  # Of one buyer, in a product's repeat rate.
+_TITLE_WIDTH = 128
 
 
-def interests(history: History, half_life: float) -> Matrix:
+def _interests(history: History, half_life: float) -> Matrix:
     """Buyers by products: how much each purchase says about its buyer today."""
     weights = fading(history.age[history.last_row], half_life)
     return history.by_buyer(weights * (1 + np.log(history.times_bought) / 4))
 
 
-def profiles(history: History, half_life: float) -> Matrix:
+def profiles(history: History, half_life: float = MEMORY) -> Matrix:
     """Their interests, each row of length 1."""
-    return normalize(interests(history, half_life))
+    return normalize(_interests(history, half_life), copy=False)
 
 
-def baskets(history: History, half_life: float) -> Matrix:
-    """Orders by products."""
-    return history.by_order(fading(history.age, half_life))
-
-
-def evened(matrix: Matrix) -> Matrix:
-    """Shrinks long rows, so that a few wholesalers do not speak for everyone."""
-    lengths = np.diff(matrix.indptr)
+def evidence(history: History) -> Matrix:
+    """Their interests with long rows shrunk, so that a few wholesalers do not speak for all."""
+    matrix, lengths = _interests(history, MEMORY), history.breadth
     scale = (lengths[lengths > 0].mean() / np.maximum(lengths, 1)) ** 0.3
     return sparse.diags_array(scale.astype(np.float32)) @ matrix
 
@@ -49,12 +64,16 @@ def traits(history: History) -> Floats:
     """Products by the traits that `signals.SIGNALS` names."""
     on_sale_for = np.zeros(history.products, np.float32)
     np.maximum.at(on_sale_for, history.product, history.age)
-    orders, buyers = np.bincount(history.product), history.sum_by_product()
+    buyers = history.sum_by_product()
+    orders = history.sum_by_product(
+        np.minimum(history.times_bought, _MOST_REPEATS, dtype=np.float32)
+    )
     columns = (
         *(demand(history, half_life) for half_life in (1, 3, 30, np.inf)),
         demand(history, 7, history.first_row),
         np.log((1 + on_sale_for) / (1 + history.age[0])),
         np.log((orders + 3) / (buyers + 3)),
+        demand(history, 7) - np.log(1.1 - fading(on_sale_for, 7)),
     )
     return np.column_stack(columns).astype(np.float32)
 
@@ -63,22 +82,37 @@ def product_vectors(history: History, evidence: Matrix) -> Floats:
     vectors = np.zeros((history.products, WIDTH), np.float32)
     taste = _taste(evidence)
     vectors[:, : taste.shape[1]] = taste
-    sales = _by_era(history, history.product, history.products).toarray()
+    sales = _lines(history, _ERA_ENDS, history.product, history.products)
     expected = np.outer(sales.sum(1), sales.sum(0) / sales.sum())
     vectors[:, ERAS] = np.log((sales + 1) / (expected + 1))
     vectors[:, TRAITS] = traits(history)
+    sales = _lines(history, _WEEK_ENDS, history.product, history.products)
+    vectors[:, WEEKS] = sales / (sales.sum(0) + 1)
     return vectors
 
 
-def shopper_vectors(
-    history: History, shoppers: Indices, profiles: Matrix, products: Floats
-) -> Floats:
-    vectors = np.ones((len(shoppers), WIDTH), np.float32)
-    taste = profiles @ products[:, TASTE]
+def shopper_vectors(history: History, shoppers: Indices, products: Floats) -> NDArray[np.float16]:
+    vectors = np.ones((len(shoppers), WIDTH), np.float16)
+    taste = profiles(history, RECENT)[shoppers] @ products[:, TASTE]
     vectors[:, TASTE] = taste / (np.linalg.norm(taste, axis=1, keepdims=True) + 1e-3)
-    sales = _by_era(history, history.buyer, history.buyers)[shoppers].toarray()
-    vectors[:, ERAS] = sales / sales.sum(1, keepdims=True)
+    place = np.full(history.buyers, len(shoppers))  # One last row takes all other buyers.
+    place[shoppers] = np.arange(len(shoppers))
+    row, rows = place[history.buyer], len(shoppers) + 1
+    eras = _lines(history, _ERA_ENDS, row, rows)[:-1]
+    vectors[:, ERAS] = eras / eras.sum(1, keepdims=True)
+    weeks = _lines(history, _WEEK_ENDS, row, rows)[:-1]
+    vectors[:, WEEKS] = np.minimum(weeks, np.finfo(np.float16).max)
     return vectors
+
+
+def title_vectors(titles: Sequence[str]) -> NDArray[np.int8]:
+    """A random projection of the titles' TF-IDF, which keeps their cosines to about 0.08."""
+    if not any(map(words, titles)):
+        return np.zeros((len(titles), 0), np.int8)
+    weights = TfidfVectorizer(analyzer=words, dtype=np.float32).fit_transform(titles)
+    shape = weights.shape[1], _TITLE_WIDTH
+    signs = np.random.default_rng(0).integers(2, size=shape, dtype=np.int8) * 2 - 1
+    return np.asarray(np.rint(normalize(weights @ signs) * TITLE_LENGTH), np.int8)
 
 
 def _taste(evidence: Matrix) -> Floats:
@@ -94,6 +128,8 @@ def _taste(evidence: Matrix) -> Floats:
     return np.asarray(taste / (lengths + lengths.mean() / 20), np.float32)
 
 
-def _by_era(history: History, row: Indices, rows: int) -> Matrix:
-    era = np.searchsorted(_ERA_ENDS, history.age)
-    return sparse.csr_array((np.ones(len(era), np.float32), (row, era)), (rows, len(_ERA_ENDS) + 1))
+def _lines(history: History, ends: Sequence[int], row: Indices, rows: int) -> Floats:
+    """Rows by spans of age: how many lines fall in each."""
+    spans = len(ends) + 1
+    cell = row.astype(np.int64) * spans + np.searchsorted(ends, history.age)
+    return np.bincount(cell, minlength=rows * spans).reshape(rows, spans).astype(np.float32)

@@ -1,8 +1,9 @@
 """The model folder: immutable versions for each store, behind one atomic switch.
 
-ROOT/STORE/reco_model_v3/   manifest.json and the files whose checksums it holds
+ROOT/STORE/reco_model_v3/   one version, as `model_files` writes it
 ROOT/STORE/live             what has been live, a version a line; the last one still is
 ROOT/STORE/history.jsonl    who did what
+ROOT/STORE/.stages/         what a training run that has not finished has done so far
 """
 
 import fcntl
@@ -11,46 +12,35 @@ import re
 import secrets
 import shutil
 import time
-import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
+from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 
-from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.files import file_name, private_folder, write_whole
+from understudy_models.recommender import model_files
+from understudy_models.recommender.forgetting import without_shoppers
+from understudy_models.recommender.model_files import ModelManifest, read_manifest
 from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.trained_arrays import Tables
 
-FORMAT = 1
 VERSIONS_KEPT = 5
 _PREFIX = "reco_model_v"
 _NAME = re.compile(_PREFIX + r"\d+")
-
-
-class ModelManifest(msgspec.Struct, frozen=True):
-    format: int
-    name: str
-    id: str  # Names start again from v1 in an emptied folder; ids never repeat.
-    trained_at: float
-    key_fingerprint: str
-    checksums: dict[str, int]
-    about: dict[str, Any]
-
-    @property
-    def token(self) -> str:
-        return f"{self.name} {self.id}"
+_DRAFT = ".draft"
+_REWRITTEN = ".rewritten-"  # Before the name of the version that it is about to replace.
 
 
 class Change(msgspec.Struct, frozen=True):
     at: float
     by: str
-    action: str  # "publish", "hold" or "rollback"
+    action: str  # "publish", "hold", "rollback" or "erase"
     version: str
 
 
@@ -65,25 +55,31 @@ def live_name(root: Path, store: str) -> str | None:
     return _name(tokens[-1]) if tokens else None
 
 
+def stores(root: Path) -> list[str]:
+    """Those with a version, live or not, or with a run that has not finished."""
+    found = (*root.glob(f"*/*{_PREFIX}*"), *root.glob("*/.stages"))
+    return sorted({unquote(path.parent.name) for path in found})
+
+
+def stages_folder(root: Path, store: str) -> Path:
+    return root / file_name(store) / ".stages"
+
+
+def last_written(root: Path, store: str, token: str) -> int:
+    """Changes whenever a file of that version does."""
+    with suppress(OSError):
+        files = (root / file_name(store) / _name(token)).iterdir()
+        return hash(frozenset((s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)))
+    return 0
+
+
 def load(root: Path, store: str, token: str) -> TrainedModel:
-    """Checks every byte, then maps the arrays, so that processes share their memory."""
     try:
         version = root / file_name(store) / _name(token)
-        manifest = _manifest(version)
+        manifest = read_manifest(version)
         if manifest.token != token:
             raise ValueError("its manifest is that of another version")
-        if damaged := [n for n, c in _checksums(version).items() if manifest.checksums.get(n) != c]:
-            raise ValueError(f"{damaged[0]} does not match its checksum")
-        arrays = (np.load(version / f"{name}.npy", mmap_mode="r") for name in Tables._fields)
-        has_catalog = "assortment.jsonl" in manifest.checksums
-        return TrainedModel(
-            Tables(*map(np.asarray, arrays)),
-            msgspec.json.decode((version / "products.json").read_bytes(), type=list[str]),
-            manifest.name,
-            manifest.key_fingerprint,
-            manifest.trained_at,
-            Assortment.decode((version / "assortment.jsonl").read_bytes()) if has_catalog else None,
-        )
+        return model_files.read(version, manifest)
     except (OSError, ValueError) as error:
         raise UserError(
             f"model {_name(token)} of store {store!r} cannot be loaded: {error}; train again, or "
@@ -107,20 +103,9 @@ def save(
 ) -> ModelManifest:
     """Writes the store's next version, which exists either whole or not at all."""
     with _locked(private_folder(root / file_name(store))) as home:
-        draft = home / ".draft"
-        shutil.rmtree(draft, ignore_errors=True)  # Left by a run that was killed.
-        _write_files(private_folder(draft), model)
-        manifest = ModelManifest(
-            FORMAT,
-            f"{_PREFIX}{max(map(_number, _versions(home)), default=0) + 1}",
-            secrets.token_hex(8),
-            model.trained_at,
-            model.key_fingerprint,
-            _checksums(draft),
-            about,
-        )
-        write_whole(draft / "manifest.json", msgspec.json.encode(manifest))
-        draft.rename(home / manifest.name)
+        name = f"{_PREFIX}{max(map(_number, _versions(home)), default=0) + 1}"
+        model_files.write(home / _DRAFT, model, name, secrets.token_hex(8), about)
+        manifest = read_manifest((home / _DRAFT).rename(home / name))
         if make_live:
             _switch(home, [*_lineage(home), manifest.token])
         _note(home, by, "publish" if make_live else "hold", manifest.name)
@@ -130,6 +115,39 @@ def save(
             if version.name not in needed:
                 shutil.rmtree(version)
         return manifest
+
+
+def erase(root: Path, store: str, pseudonyms: Collection[int]) -> list[str]:
+    """Rewrites each version that holds any of these shoppers, and returns their names.
+
+    One that is too damaged to rewrite, and so could never be served, is removed.
+    """
+    if not pseudonyms:
+        return []
+    forgotten, changed = np.fromiter(pseudonyms, np.uint64), []
+    with _locked(root / file_name(store)) as home:
+        for stage in stages_folder(root, store).glob("*.npz"):
+            with suppress(FileNotFoundError, ValueError, BadZipFile), np.load(stage) as saved:
+                if np.isin(saved.get("pseudonyms", forgotten[:0]), forgotten).any():
+                    stage.unlink()
+        for version in _versions(home):
+            with suppress(FileNotFoundError, ValueError, EOFError):
+                if not np.isin(np.load(version / "pseudonyms.npy"), forgotten).any():
+                    continue
+            changed.append(version.name)
+            try:
+                manifest = read_manifest(version)
+                model = model_files.read(version, manifest)
+            except (FileNotFoundError, ValueError):
+                shutil.rmtree(version)
+                continue
+            tables = without_shoppers(model.tables, np.isin(model.tables.pseudonyms, forgotten))
+            model = replace(model, tables=tables)
+            model_files.write(home / _DRAFT, model, manifest.name, manifest.id, manifest.about)
+            (home / _DRAFT).rename(home / (_REWRITTEN + version.name))
+            _finish_writing(home)
+            _note(home, "training", "erase", version.name)
+    return changed
 
 
 def roll_back(root: Path, store: str, by: str, to: str | None = None) -> ModelManifest:
@@ -157,7 +175,7 @@ def kept(root: Path, store: str) -> list[ModelManifest]:
     found = []
     for version in _versions(root / file_name(store)):
         with suppress(OSError, ValueError):
-            found.append(_manifest(version))
+            found.append(read_manifest(version))
     return found
 
 
@@ -183,37 +201,6 @@ def history(root: Path, store: str) -> list[Change]:
         with suppress(msgspec.DecodeError):
             changes.append(msgspec.json.decode(line, type=Change))
     return changes
-
-
-def _write_files(draft: Path, model: TrainedModel) -> None:
-    for name, array in model.tables._asdict().items():
-        descriptor = os.open(draft / f"{name}.npy", os.O_WRONLY | os.O_CREAT, 0o600)
-        with os.fdopen(descriptor, "wb") as file:
-            np.save(file, array, allow_pickle=False)
-            file.flush()
-            os.fsync(descriptor)
-    write_whole(draft / "products.json", msgspec.json.encode(model.product_ids))
-    if model.assortment:
-        write_whole(draft / "assortment.jsonl", model.assortment.encode())
-
-
-def _checksums(version: Path) -> dict[str, int]:
-    names = [*(f"{name}.npy" for name in Tables._fields), "products.json", "assortment.jsonl"]
-    checksums = {}
-    for path in filter(Path.exists, (version / name for name in names)):
-        with path.open("rb") as file:
-            checksum = 0
-            while block := file.read(1 << 20):
-                checksum = zlib.crc32(block, checksum)
-        checksums[path.name] = checksum
-    return checksums
-
-
-def _manifest(version: Path) -> ModelManifest:
-    manifest = msgspec.json.decode((version / "manifest.json").read_bytes(), type=ModelManifest)
-    if manifest.format != FORMAT:
-        raise ValueError(f"it has format {manifest.format}, and this Understudy reads {FORMAT}")
-    return manifest
 
 
 def _versions(home: Path) -> list[Path]:
@@ -250,11 +237,23 @@ def _note(home: Path, by: str, action: str, version: str) -> None:
     write_whole(home / "history.jsonl", "\n".join(lines).encode())
 
 
+def _finish_writing(home: Path) -> None:
+    """Puts whole rewritten versions in place, and removes what a killed run left half done."""
+    shutil.rmtree(home / _DRAFT, ignore_errors=True)
+    for rewritten in home.glob(_REWRITTEN + "*"):
+        version = home / rewritten.name.removeprefix(_REWRITTEN)
+        with suppress(FileNotFoundError):
+            version.rename(home / _DRAFT)
+        rewritten.rename(version)
+        shutil.rmtree(home / _DRAFT, ignore_errors=True)
+
+
 @contextmanager
 def _locked(home: Path) -> Iterator[Path]:
     descriptor = os.open(home, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _finish_writing(home)
         yield home
     finally:
         os.close(descriptor)

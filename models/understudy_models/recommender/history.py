@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,14 @@ class History:
         self.last_row = self._rows_by_pair[self._pair_starts + self.times_bought - 1]
         self.pair_buyer, self.pair_product = self.buyer[self.last_row], self.product[self.last_row]
         self.breadth = np.bincount(self.pair_buyer, minlength=self.buyers)
+        self.absence = np.full(self.buyers, np.inf, np.float32)  # The age of each one's last order.
+        np.minimum.at(self.absence, self.buyer, self.age)
+
+    @cached_property
+    def pair_of_row(self) -> NDArray[np.int32]:
+        pairs = np.empty(len(self.age), np.int32)
+        pairs[self._rows_by_pair] = np.repeat(np.arange(len(self.times_bought)), self.times_bought)
+        return pairs
 
     def sum_by_pair(self, row_values: Floats) -> Floats:
         return np.add.reduceat(row_values[self._rows_by_pair], self._pair_starts)

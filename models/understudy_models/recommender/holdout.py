@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.purchases import GUEST, Purchases
 from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.trained_arrays import Indices
+from understudy_models.recommender.trained_arrays import Indices, Mask
 
 TOP = 10
-_DISCOUNT = 1 / np.log2(np.arange(TOP) + 2)
+_SMALL_BASKET = 5
+DISCOUNT = 1 / np.log2(np.arange(TOP) + 2)
 Values = NDArray[np.float64]
 
 
@@ -23,6 +24,7 @@ class Case(NamedTuple):
     shopper: int  # GUEST for a cart.
     given: list[int]  # What the shopper had bought, or what is in the cart.
     truth: set[int]
+    buyer: int = GUEST  # Who placed the order that a cart is taken from.
 
     def query(self, purchases: Purchases) -> ScoringQuery:
         if self.shopper == GUEST:
@@ -56,10 +58,14 @@ def cart_cases(future: Purchases, most: int, *, half: bool) -> list[Case]:
     """Given one product of a later order, or half of them: the rest."""
     orders, sizes = np.unique(future.order, return_counts=True)
     random, cases = np.random.default_rng(0), []
-    for products in _groups(future.order, future.product, _sample(orders[sizes > 1], most)):
+    chosen = _sample(orders[sizes > 1], most)
+    buyer_of = np.zeros(future.order.max(initial=0) + 1, np.int32)
+    buyer_of[future.order] = future.shopper
+    carts = _groups(future.order, future.product, chosen)
+    for products, buyer in zip(carts, buyer_of[chosen].tolist(), strict=True):
         random.shuffle(products)
         given = max(1, len(products) // 2) if half else 1
-        cases.append(Case(RELATED, GUEST, products[:given], set(products[given:])))
+        cases.append(Case(RELATED, GUEST, products[:given], set(products[given:]), buyer))
     return [case for case in cases if case.truth]
 
 
@@ -72,13 +78,26 @@ def tasks(past: Purchases, future: Purchases, most: int) -> dict[str, list[Case]
     }
 
 
+def groups(cases: Sequence[Case], past: Purchases) -> dict[str, Mask]:
+    """The cases that an average over regulars and long orders would hide."""
+    known = past.shopper != GUEST
+    first_rows = np.unique(past.order[known], return_index=True)[1]
+    orders = np.bincount(past.shopper[known][first_rows], minlength=len(past.pseudonyms))
+    if cases[0].shopper != GUEST:
+        return {"first-time buyers": orders[[case.shopper for case in cases]] == 1}
+    return {
+        "first-time buyers": np.array([c.buyer != GUEST and not orders[c.buyer] for c in cases]),
+        "small baskets": np.array([len(c.given) + len(c.truth) <= _SMALL_BASKET for c in cases]),
+    }
+
+
 def ideal(case: Case) -> float:
-    return float(_DISCOUNT[: len(case.truth)].sum())
+    return float(DISCOUNT[: len(case.truth)].sum())
 
 
 def ndcg(cases: Sequence[Case], rankings: Sequence[Sequence[int]]) -> Values:
     gains = (
-        sum(_DISCOUNT[rank] for rank, product in enumerate(ranking[:TOP]) if product in case.truth)
+        sum(DISCOUNT[rank] for rank, product in enumerate(ranking[:TOP]) if product in case.truth)
         for case, ranking in zip(cases, rankings, strict=True)
     )
     return np.array([gain / ideal(case) for gain, case in zip(gains, cases, strict=True)])

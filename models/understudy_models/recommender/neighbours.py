@@ -28,10 +28,13 @@ def gram(evidence: Matrix) -> Floats:
 def ease(together: Floats, ridge: float) -> Floats:
     system = together.copy()
     system[np.diag_indices_from(system)] += ridge
-    weights: Floats = linalg.inv(system, overwrite_a=True, check_finite=False)
-    weights /= -weights.diagonal()
-    np.fill_diagonal(weights, 0)
-    return np.ascontiguousarray(weights)
+    # By Cholesky's method, which takes half the time of a general inverse and fills one triangle.
+    factor, _ = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
+    inverse, _ = linalg.lapack.spotri(factor, overwrite_c=True)
+    weights = np.tril(inverse.T, -1)
+    weights += weights.T
+    weights /= -inverse.diagonal()
+    return np.asarray(weights, np.float32)
 
 
 def as_matrix(neighbours: Indices, strengths: Floats) -> Matrix:
@@ -47,7 +50,7 @@ def as_matrix(neighbours: Indices, strengths: Floats) -> Matrix:
 
 
 class Affinity:
-    """`evidence` has a row for each buyer or order, and a column for each product."""
+    """`evidence` has a row for each buyer, and a column for each product."""
 
     def __init__(self, evidence: Matrix, ridge: float) -> None:
         together = gram(evidence)

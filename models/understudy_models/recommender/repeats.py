@@ -1,26 +1,38 @@
 """How likely a shopper is to want again, now, each product that they have bought."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import normalize
 
 from understudy_models.purchases import Purchases
-from understudy_models.recommender.history import History, Matrix, fading
+from understudy_models.recommender.features import RECENT, profiles
+from understudy_models.recommender.history import History, fading
 from understudy_models.recommender.neighbours import as_matrix
-from understudy_models.recommender.trained_arrays import TASTE, TRAITS, Floats, Indices, Tables
+from understudy_models.recommender.trained_arrays import (
+    TASTE,
+    TRAITS,
+    Floats,
+    Indices,
+    Mask,
+    Tables,
+)
 
 _FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
 _MOST_PAIRS = 150_000
 _CHUNK = 200_000
-Examples = tuple[Floats, NDArray[np.bool_]]
+
+
+class Examples(NamedTuple):
+    features: Floats
+    repeated: Mask
 
 
 class Habits:
-    def __init__(self, history: History, profiles: Matrix, tables: Tables) -> None:
-        self._history, self._profiles = history, profiles
+    def __init__(self, history: History, tables: Tables) -> None:
+        self._history, self._profiles = history, profiles(history, RECENT)
         self._tastes, self._traits = (
             tables.product_vectors[:, part].copy() for part in (TASTE, TRAITS)
         )
@@ -36,8 +48,6 @@ class Habits:
         later[np.lexsort((first_rows, buyer))] = np.arange(len(buyer))
         self._orders_since = (self._orders.cumsum()[buyer] - 1 - later)[order].astype(np.float32)
         self._streak = history.sum_by_pair(fading(self._orders_since, 3))
-        self._absence = np.full(history.buyers, np.inf, np.float32)
-        np.minimum.at(self._absence, buyer, history.age[first_rows])
         # Of the later orders of a product's buyers, the share that held it again.
         chances = history.sum_by_product(self._orders_since[history.first_row])
         again = history.sum_by_product(history.times_bought.astype(np.float32) - 1)
@@ -54,10 +64,10 @@ class Habits:
         buyer, products = history.pair_buyer[pairs].astype(np.int64), len(future.product_ids)
         later = future.shopper.astype(np.int64) * products + future.product
         repeated = np.isin(buyer * products + history.sold[history.pair_product[pairs]], later)
-        return self._features(pairs), repeated
+        return Examples(self._features(pairs), repeated)
 
     def scores(self, pairs: Indices, windows: Sequence[Examples]) -> Floats:
-        outcomes = np.bincount(np.concatenate([[0, 1], *(w[1] for w in windows)]))
+        outcomes = np.bincount(np.concatenate([[0, 1], *(w.repeated for w in windows)]))
         if outcomes.min() < _FEWEST_REPEATS:
             product = self._history.pair_product[pairs]
             return np.asarray(self._counts[0][pairs] * np.exp(self._traits[product, 2] / 10))
@@ -92,7 +102,7 @@ class Habits:
             history.age[last] / gap,
             self._orders[buyer],
             history.breadth[buyer],
-            self._absence[buyer],
+            history.absence[buyer],
             self._loyalty[product],
             traits[:, 1] - traits[:, 2],
             traits[:, 2] - traits[:, 3],
@@ -106,7 +116,7 @@ class Habits:
         if not len(buyer):
             return np.zeros(0, np.float32), np.zeros(0, np.float32)
         buyers, row = np.unique(buyer, return_inverse=True)
-        profiles = self._profiles[buyers]
-        affinity = (profiles @ self._neighbours) * (profiles > 0)
-        taste = normalize(profiles @ self._tastes)[row]
+        bought = self._profiles[buyers]
+        affinity = (bought @ self._neighbours) * (bought > 0)
+        taste = normalize(bought @ self._tastes)[row]
         return affinity[row, product], np.einsum("ij,ij->i", taste, self._tastes[product])

@@ -1,15 +1,14 @@
-"""Finds the products worth ranking, at a cost that does not grow with the catalogue.
+"""Finds the products worth ranking.
 
-The neighbours of what a shopper bought, or of what is in a cart, add up to an affinity for some
-products. Filters apply to all of those, and only then are the most promising kept.
+The neighbours of what a shopper bought, or the partners of what is in a cart, add up to an
+affinity for some products. Filters apply to all of those, and only then are the best kept.
 """
 
-import threading
-import weakref
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from understudy_models.recommender.trained_arrays import (
     TASTE,
@@ -17,146 +16,149 @@ from understudy_models.recommender.trained_arrays import (
     WIDTH,
     Floats,
     Indices,
+    Mask,
     Tables,
 )
 
-_LENGTH = 160
-_IN_DEMAND = 48  # So many of the products most in demand compete even with no affinity.
-_TRACE = 1e-20  # The affinity that marks them as candidates.
-_HEAD_START = 0.05  # Added to every affinity in that competition, as a share of the greatest.
+_HEAD_START = 0.05  # Added to every affinity in the competition, as a share of the greatest.
 _EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)  # Latest first; a history has 1.
 _EVENT_PEAK = 0.8  # An event's strongest neighbour, as a share of the history's.
-_CLOSEST = 48
-_NOBODY = (np.arange(WIDTH) >= TRAITS.start).astype(np.float32)
+_NOBODY = np.zeros(WIDTH, np.float32)
+_NOBODY[TRAITS] = 1
+NO_PRODUCTS: Indices = np.zeros(0, np.intp)
 
-Mask = NDArray[np.bool_]
+
+class Allowed:
+    """The products that pass a request's filters. Keep it for the next request with the same."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
+
+    @cached_property
+    def products(self) -> Indices:
+        """The most in demand first."""
+        return self.mask.nonzero()[0]
 
 
-class Wanted(NamedTuple):
-    count: int  # type: ignore[assignment]
-    owned: Indices  # Never returned, and no evidence either.
-    excluded: Indices  # Never returned, with no effect on the others.
-    allowed: Mask | None
+class Reach(NamedTuple):
+    """How far to look. It never depends on the count asked for, so pages follow on."""
+
+    length: int  # Of the shortlist.
+    in_demand: int  # So many of the products most in demand compete even with no affinity.
+    partners: int | None  # Of each product in a cart.
+
+
+NEAR = Reach(160, 70, 100)
+REACHES = (NEAR, Reach(1280, 1280, None), Reach(10_000, 10_000, None))
+
+
+class Interest(NamedTuple):
+    """What a shopper or a cart points to, before any filter."""
+
+    affinity: Floats  # For every product; 0 for most.
+    pointed_to: Indices  # All with some affinity, in any order and with repeats.
+    vector: Floats
+    is_personal: bool  # Only then may taste and demand alone put a product forward.
+    is_whole: bool = True  # A longer reach would point to nothing more.
 
 
 class Shortlist(NamedTuple):
     products: Indices
     affinity: Floats
     vector: Floats  # The shopper's or the cart's.
+    is_whole: bool  # A longer reach would find nothing more.
 
 
-class Shortlists:
-    """Each method returns None where it has no evidence, whatever the filters."""
-
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self._every_product = np.arange(len(tables.momentum))
-        self._traces = np.full(len(tables.momentum), _TRACE, np.float32)
-        self._allowed_products: dict[int, Indices] = {}
-        self._scratch = threading.local()
-
-    def personal(
-        self, shopper: int | None, events: tuple[list[int], ...], wanted: Wanted
-    ) -> Shortlist | None:
-        """Each list of `events` holds products, latest first."""
-        t, parts, vector = self._tables, [], _NOBODY
-        table = t.for_you_neighbours, t.for_you_strengths
-        if shopper is not None:
-            vector = t.shopper_vectors[shopper]
-            if (row := t.summary_row[shopper]) >= 0:
-                parts.append((t.summary_products[row], t.summary_strengths[row]))
-            else:
-                span = t.history(shopper)
-                parts.append(_neighbours(*table, t.bought[span], t.bought_weights[span]))
-        if any(events):
-            # Events are scaled to the history, so that they are felt however long that is.
-            peak = float(self._added_up(*parts[0], wanted)[0].max()) if parts else 0
-        for products in filter(None, events):
-            seeds = np.array(products[: len(_EVENT_WEIGHTS)])
-            weights = _EVENT_WEIGHTS[: len(seeds)]
-            pointed_to, strengths = _neighbours(*table, seeds, weights)
-            scale = _EVENT_PEAK * (peak or 1) / max(float(strengths.max()), _TRACE)
-            parts.append((pointed_to, strengths * scale))
-            vector = self._steered(vector, seeds, weights)
-        if not parts:
-            return None
-        # Enough of them to fill the answer, whatever is then struck out.
-        room = len(wanted.owned) + len(wanted.excluded) + wanted.count + _IN_DEMAND
-        in_demand = self._allowed(wanted.allowed)[:room]
-        parts.append((in_demand, self._traces[: len(in_demand)]))
-        candidates, strengths = map(np.concatenate, zip(*parts, strict=True))
-        return self._strongest(candidates, strengths, vector, wanted)
-
-    def related(
-        self, cart: list[int], wanted: Wanted, *, further: bool = False
-    ) -> Shortlist | None:
-        """The cart's neighbours or, `further`, the neighbours of its closest ones."""
-        table = self._tables.related_neighbours, self._tables.related_strengths
-        seeds, weights = np.array(cart), np.ones(len(cart), np.float32)
-        products, strengths = _neighbours(*table, seeds, weights)
-        if further:
-            closest = strengths.argsort()[-_CLOSEST:]
-            products, strengths = _neighbours(*table, products[closest], strengths[closest])
-        vector = self._steered(_NOBODY, seeds, weights)
-        return self._strongest(products.astype(np.intp), strengths, vector, wanted)
-
-    def _strongest(
-        self, products: Indices, strengths: Floats, vector: Floats, wanted: Wanted
-    ) -> Shortlist | None:
-        sums, position = self._added_up(products, strengths, wanted)
-        greatest = sums[sums.argmax()]
-        if greatest < 2 * _TRACE:
-            return None
-        if len(wanted.excluded):
-            sums[position[wanted.excluded]] = 0
-        eligible = sums[:-1] > 0
-        if wanted.allowed is not None:
-            eligible &= wanted.allowed.take(products)
-        kept = eligible.nonzero()[0]
-        if (surplus := len(kept) - max(_LENGTH, wanted.count)) > 0:
-            promise = sums.take(kept) + _HEAD_START * greatest
-            promise *= self._tables.momentum.take(products.take(kept))
-            kept = kept.take(promise.argpartition(surplus)[surplus:])
-        affinity = np.log1p(sums.take(kept) * (20 / greatest), dtype=np.float32)
-        return Shortlist(products.take(kept), affinity, vector)
-
-    def _added_up(
-        self, products: Indices, strengths: Floats, wanted: Wanted
-    ) -> tuple[NDArray[Any], Indices]:
-        """The sums, and where each product's is: at one of its own positions in `products`.
-
-        This takes neither a sort nor a zeroed array. An extra, last sum takes what is thrown away.
-        """
-        try:
-            position = self._scratch.position
-        except AttributeError:
-            position = self._scratch.position = np.empty_like(self._every_product)
-        end = len(products)
-        if len(wanted.excluded):
-            position[wanted.excluded] = end
-        position[products] = np.arange(end)
-        position.put(wanted.owned, end)
-        sums = np.bincount(position.take(products), strengths, end + 1)
-        sums[end] = 0
-        return sums, position
-
-    def _steered(self, vector: Floats, seeds: Indices, weights: Floats) -> Floats:
-        taste = vector[TASTE] + weights.dot(self._tables.product_vectors.take(seeds, 0))[TASTE]
-        steered = vector.copy()
-        steered[TASTE] = taste / (float(taste.dot(taste)) ** 0.5 + 1e-3)
-        return steered
-
-    def _allowed(self, mask: Mask | None) -> Indices:
-        """The most in demand first."""
-        if mask is None:
-            return self._every_product
-        if (products := self._allowed_products.get(id(mask))) is None:
-            products = self._allowed_products[id(mask)] = mask.nonzero()[0]
-            weakref.finalize(mask, self._allowed_products.pop, id(mask), None)
-        return products
+def shopper_interest(
+    tables: Tables, shopper: int | None, owned: Indices, events: Sequence[Sequence[int]] = ()
+) -> Interest | None:
+    """Each list of `events` holds products, latest first. None if nothing new is pointed to."""
+    affinity = np.zeros(len(tables.momentum), np.float32)
+    pointed_to, vector = NO_PRODUCTS, _NOBODY
+    if shopper is not None:
+        vector = tables.shopper_vectors[shopper].astype(np.float32)
+        pointed_to, strengths = _from_history(tables, shopper)
+        np.add.at(affinity, pointed_to, strengths)
+        affinity[owned] = 0
+    # Events are scaled to the history, so that they are felt however long that is.
+    peak = _greatest(affinity.take(pointed_to)) or 1 if any(events) else 0
+    for products in filter(None, events):
+        seeds = np.array(products[: len(_EVENT_WEIGHTS)])
+        weights = _EVENT_WEIGHTS[: len(seeds)]
+        neighbours, strengths = _neighbours(tables, seeds, weights)
+        np.add.at(
+            affinity, neighbours, strengths * (_EVENT_PEAK * peak / (_greatest(strengths) or 1))
+        )
+        pointed_to = np.concatenate((pointed_to, neighbours), dtype=np.int32)
+        vector = _steered(tables, vector, seeds, weights)
+    affinity[owned] = 0
+    pointed_to = pointed_to[affinity.take(pointed_to) > 0]
+    return Interest(affinity, pointed_to, vector, is_personal=True) if len(pointed_to) else None
 
 
-def _neighbours(
-    neighbours: Indices, strengths: Floats, seeds: Indices, weights: Floats
-) -> tuple[Indices, Floats]:
-    return neighbours.take(seeds, 0).ravel(), (strengths.take(seeds, 0) * weights[:, None]).ravel()
+def cart_interest(tables: Tables, cart: list[int], reach: Reach) -> Interest | None:
+    """None if nothing else has been ordered with any of the cart."""
+    rows = [tables.partners.row(product) for product in cart]
+    most = reach.partners if len(cart) > 1 else None
+    pointed_to = np.concatenate([partners[:most] for partners, _ in rows])
+    is_whole = len(pointed_to) == sum(len(partners) for partners, _ in rows)
+    affinity, seeds = np.zeros(len(tables.momentum), np.float32), np.array(cart)
+    np.add.at(affinity, pointed_to, np.concatenate([strengths[:most] for _, strengths in rows]))
+    affinity[seeds] = 0
+    pointed_to = pointed_to[affinity.take(pointed_to) > 0]
+    if not len(pointed_to):
+        return None
+    vector = _steered(tables, _NOBODY, seeds, np.ones(len(cart), np.float32))
+    return Interest(affinity, pointed_to, vector, is_personal=False, is_whole=is_whole)
+
+
+def shortlist(
+    tables: Tables, interest: Interest, allowed: Allowed, unwanted: Indices, reach: Reach
+) -> Shortlist:
+    products, is_whole = interest.pointed_to, interest.is_whole
+    greatest = _greatest(interest.affinity.take(products))
+    if interest.is_personal:
+        in_demand = allowed.products[: reach.in_demand + len(unwanted)]
+        products = np.concatenate((products, in_demand), dtype=np.int32)
+        is_whole = len(in_demand) == len(allowed.products)
+    wanted = allowed.mask.copy()
+    wanted[unwanted] = False
+    products = _distinct(products[wanted.take(products)])
+    affinity = interest.affinity.take(products) / greatest
+    if (surplus := len(products) - reach.length) > 0:
+        promise = (affinity + _HEAD_START) * tables.momentum.take(products)
+        best = promise.argpartition(surplus)[surplus:]
+        products, affinity, is_whole = products.take(best), affinity.take(best), False
+    return Shortlist(products, np.log1p(20 * affinity), interest.vector, is_whole)
+
+
+def _from_history(tables: Tables, shopper: int) -> tuple[Indices, Floats]:
+    if (row := tables.summary_row.item(shopper)) >= 0:
+        return tables.summary_products[row], tables.summary_strengths[row]
+    span = tables.history(shopper)
+    return _neighbours(tables, tables.bought[span], tables.bought_weights[span])
+
+
+def _neighbours(tables: Tables, seeds: Indices, weights: Floats) -> tuple[Indices, Floats]:
+    strengths = tables.for_you_strengths.take(seeds, 0) * weights[:, None]
+    return tables.for_you_neighbours.take(seeds, 0).ravel(), strengths.ravel()
+
+
+def _steered(tables: Tables, vector: Floats, seeds: Indices, weights: Floats) -> Floats:
+    taste = vector[TASTE] + weights.dot(tables.product_vectors.take(seeds, 0))[TASTE]
+    steered = vector.copy()
+    steered[TASTE] = taste / (float(taste.dot(taste)) ** 0.5 + 1e-3)
+    return steered
+
+
+def _greatest(values: Floats) -> float:
+    """A third of the time that `max` takes on a short array."""
+    return float(values.item(values.argmax())) if len(values) else 0
+
+
+def _distinct(products: Indices) -> Indices:
+    """A third of the time that `np.unique` takes on a short array."""
+    products = np.sort(products)
+    is_first = np.ones(len(products), bool)
+    np.not_equal(products[1:], products[:-1], out=is_first[1:])
+    return products[is_first]

@@ -1,25 +1,57 @@
-"""Everything that training hands to scoring: plain arrays, so that they can be memory-mapped."""
+"""Everything that training hands to scoring: plain arrays, which need no pickle."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
+Arrays = Mapping[str, NDArray[Any]]
 
-# A product's vector, and the vector of a shopper or cart that it is multiplied with, have 3 parts.
+# A product's vector, and the vector of a shopper or cart that it is multiplied with, have 4 parts.
 TASTE = slice(0, 48)  # Directions in which shoppers' purchases differ.
 ERAS = slice(48, 57)  # When the product sold; when the shopper bought.
-TRAITS = slice(57, 64)  # Demand, trend, age and so on; ones on the shopper's side.
-WIDTH = TRAITS.stop
+TRAITS = slice(57, 65)  # Demand, trend, age and so on; ones on the shopper's side.
+WEEKS = slice(65, 96)  # The product's share of each week's sales; the shopper's lines in each.
+WIDTH = WEEKS.stop
+
+
+class Lists(NamedTuple):
+    """Lists of products, end to end, with a value for each product. The highest comes first."""
+
+    starts: Indices
+    products: Indices
+    values: Floats
+
+    @classmethod
+    def of(cls, lists: Sequence[tuple[Indices, Floats]]) -> "Lists":
+        return cls(
+            starts_of([len(products) for products, _ in lists]),
+            np.concatenate([np.zeros(0, np.int32), *(p for p, _ in lists)], dtype=np.int32),
+            np.concatenate([np.zeros(0, np.float32), *(v for _, v in lists)], dtype=np.float32),
+        )
+
+    @classmethod
+    def empty(cls, count: int) -> "Lists":
+        return cls.of([])._replace(starts=np.zeros(count + 1, np.int64))
+
+    def row(self, number: int) -> tuple[Indices, Floats]:
+        span = slice(self.starts.item(number), self.starts.item(number + 1))
+        return self.products[span], self.values[span]
+
+
+def starts_of(lengths: Sequence[int] | Indices) -> Indices:
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
 
 
 class Tables(NamedTuple):
     """Products are numbered from the most in demand; shoppers, in the order of `pseudonyms`."""
 
     pseudonyms: NDArray[np.uint64]  # Ascending.
-    shopper_vectors: Floats
+    shopper_vectors: NDArray[np.floating]
     # Shopper s has bought `bought[history(s)]`, likeliest to be bought again first.
     starts: Indices
     bought: Indices
@@ -31,18 +63,39 @@ class Tables(NamedTuple):
     summary_strengths: Floats
 
     product_vectors: Floats
+    title_vectors: NDArray[np.int8]  # With no columns if no title is known.
     momentum: Floats  # What a product's affinity is multiplied by to compete for the shortlist.
-    # Every product's neighbours, padded with a strength of 0.
+    # What each product's buyers also buy, padded with a strength of 0.
     for_you_neighbours: Indices
     for_you_strengths: Floats
-    related_neighbours: Indices
-    related_strengths: Floats
+    partners: Lists  # What is ordered with each product.
+
     # A blend is a weight for each of `signals.SIGNALS`.
     for_you_blend: Floats
     product_blend: Floats  # For what is related to one product,
     cart_blend: Floats  # and to several.
+    # The top of the commonest answers, ranked in training. Scoring works out any that is empty.
+    ranked_for_shopper: Lists
+    ranked_for_product: Lists
 
     def history(self, shopper: int | None) -> slice:
-        return (
-            slice(0) if shopper is None else slice(self.starts[shopper], self.starts[shopper + 1])
-        )
+        if shopper is None:
+            return slice(0)
+        return slice(self.starts.item(shopper), self.starts.item(shopper + 1))
+
+
+def flattened(record: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
+    """The arrays of a NamedTuple, and of those in it, by names such as `partners.starts`."""
+    arrays: dict[str, NDArray[Any]] = {}
+    for name, value in record._asdict().items():
+        nested = isinstance(value, tuple)
+        arrays |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return arrays
+
+
+def assembled(kind: Any, arrays: Arrays, prefix: str = "") -> Any:
+    """Undoes `flattened`. Raises KeyError if an array is missing."""
+    if not hasattr(kind, "_fields"):
+        return arrays[prefix.removesuffix(".")]
+    fields = kind.__annotations__.items()
+    return kind(*(assembled(field, arrays, f"{prefix}{name}.") for name, field in fields))

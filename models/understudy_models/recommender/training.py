@@ -1,184 +1,139 @@
 """Purchases in, a model out.
 
-Training rehearses: it goes back to the start of each of the last few fortnights, builds a model
-from what was known then, and sees what was bought next. The settings, the blends and the
-comparison with the bestsellers all come from those rehearsals.
+The ridge, the blends and the comparison with the bestsellers all come from rehearsals on the last
+few fortnights. The final tables are counted from all orders.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import pairwise
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from understudy_models.assortment import Assortment
 from understudy_models.placements import FOR_YOU, RELATED
 from understudy_models.purchases import Purchases
-from understudy_models.recommender import baselines, blend, features, holdout, repeats, tuning
-from understudy_models.recommender.history import History, select, trading_age
-from understudy_models.recommender.holdout import Estimate, Values
-from understudy_models.recommender.neighbours import Affinity
-from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.trained_arrays import Indices, Tables
-from understudy_models.recommender.tuning import Settings
+from understudy_models.recommender import blend, features, rehearsals, repeats, tuning
+from understudy_models.recommender.counting import counted_tables
+from understudy_models.recommender.history import History
+from understudy_models.recommender.rehearsals import Check, Lessons, Settings
+from understudy_models.recommender.scoring import ScoringQuery, TrainedModel
+from understudy_models.recommender.stages import Stages
+from understudy_models.recommender.trained_arrays import Floats, Indices, Lists, Tables
 
-_REHEARSALS = 4
 _CART_REHEARSALS = 2  # Carts are plentiful.
-_WINDOW_DAYS = 14
-_WINDOW_ROWS = 3000  # A quiet shop gets longer windows, to have this many in each.
-_CASES = 3000
-_LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in training.
-
-
-class Check(NamedTuple):
-    """NDCG@10 of `for_you` in the rehearsals, each with a blend fitted on the others."""
-
-    cases: int
-    model: float
-    bestsellers: float
-    difference: Estimate
-
-    @property
-    def clearly_worse(self) -> bool:
-        return self.cases >= 30 and self.difference.high < 0 and self.model < 0.9 * self.bestsellers
+_RANKED_SHOPPERS = 50_000  # Those who ordered last get their answers ranked in training,
+_RANKED_PRODUCTS = 20_000  # and so do the products most in demand,
+_RANKED_DEPTH = 100  # this far down.
 
 
 class Trained(NamedTuple):
     model: TrainedModel
-    settings: dict[str, Settings]
+    settings: Settings
     check: Check | None  # None where too few shoppers came back.
-
-
-@dataclass
-class _Lessons:
-    for_you: list[list[blend.Example]] = field(default_factory=list)
-    product: list[list[blend.Example]] = field(default_factory=list)
-    cart: list[list[blend.Example]] = field(default_factory=list)
-    buy_again: list[repeats.Examples] = field(default_factory=list)
-    bestsellers: list[Values] = field(default_factory=list)  # Their marks on `for_you`'s cases.
 
 
 def train(
     purchases: Purchases,
     progress: Callable[[str], None] = lambda _: None,
+    assortment: Assortment | None = None,
+    stages_folder: Path | None = None,
 ) -> Trained:
-    """The same purchases give the same model."""
-    # One thread, because sums that are split between threads differ from machine to machine.
+    """The same purchases give the same model, whether or not it resumes from `stages_folder`."""
+    stages, windows = Stages(stages_folder, purchases, progress), rehearsals.windows(purchases)
+    with _two_threads() as pool:
+        whole_history = pool.submit(History, purchases)
+        settings = Settings(tuning.DEFAULT_RIDGE)
+        if windows:
+            choose = partial(rehearsals.choose_settings, purchases, windows[0])
+            chosen = stages.run("Choosing settings on the latest weeks", Settings, choose)
+            settings = Settings(float(chosen.ridge))
+        history = whole_history.result()
+        shoppers = np.flatnonzero(history.breadth[: len(purchases.pseudonyms)])
+        count = partial(counted_tables, history, shoppers, settings.ridge)
+        counted = pool.submit(stages.run, "Fitting on all orders", Tables, count)
+
+        def rehearse(number: int) -> Lessons:
+            title = f"Rehearsing on held-out weeks, {number + 1} of {len(windows)}"
+            given = purchases, windows[number], settings.ridge, number < _CART_REHEARSALS
+            return stages.run(title, Lessons, partial(rehearsals.rehearse, *given))
+
+        lessons = list(pool.map(rehearse, range(len(windows))))
+        progress("Ranking")
+        with_repeats = pool.submit(_with_repeats, history, counted.result(), lessons)
+        check = pool.submit(rehearsals.check, lessons)
+        model = _with_answers(history, shoppers, counted.result(), lessons, assortment)
+        learned = with_repeats.result()
+        tables = model.tables._replace(
+            bought=learned.bought, bought_weights=learned.bought_weights, again=learned.again
+        )
+        return Trained(replace(model, tables=tables), settings, check.result())
+
+
+@contextmanager
+def _two_threads() -> Iterator[Executor]:
+    """Each does its own sums: one that is split between threads differs from machine to machine."""
+    threads = min(2, os.cpu_count() or 1)
     with threadpool_limits(1):
-        settings, lessons = _rehearse(purchases, progress)
-        progress("Fitting on all orders")
-        return Trained(
-            _final_model(History(purchases), settings, lessons), settings, _check(lessons)
-        )
+        pool = ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp"))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _windows(purchases: Purchases) -> list[slice]:
-    """The rows of each rehearsal's future, latest first."""
-    age = trading_age(purchases.time)
-    days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (_REHEARSALS + 2))
-    cuts = [int(np.count_nonzero(age >= days * i)) for i in range(_REHEARSALS + 1)]
-    return [slice(start, end) for end, start in pairwise(cuts) if 0 < start < end]
-
-
-def _rehearse(
-    purchases: Purchases, progress: Callable[[str], None]
-) -> tuple[dict[str, Settings], _Lessons]:
-    settings, lessons = {FOR_YOU: Settings(), RELATED: Settings()}, _Lessons()
-    windows = _windows(purchases)
-    for i, window in enumerate(windows):
-        history, future = History(select(purchases, slice(window.start))), select(purchases, window)
-        cases = holdout.shopper_cases(FOR_YOU, history.purchases, future, _CASES)
-        orders = _CASES if i < _CART_REHEARSALS else 0
-        singles, carts = (holdout.cart_cases(future, orders, half=half) for half in (False, True))
-        if i == 0:
-            progress("Choosing settings on the latest weeks")
-            settings[FOR_YOU] = tuning.choose(history, cases)
-            settings[RELATED] = tuning.choose(history, carts)
-        progress(f"Rehearsing on held-out weeks, {i + 1} of {len(windows)}")
-        shoppers = np.array([case.shopper for case in cases], np.intp)
-        model = TrainedModel(_tables(history, shoppers, settings, bool(carts)), history.product_ids)
-        lessons.for_you.append(blend.examples(model, history, cases))
-        related = blend.examples(model, history, singles + carts)
-        lessons.product.append([example for example in related if len(example.case.given) == 1])
-        lessons.cart.append([example for example in related if len(example.case.given) > 1])
-        habits = _habits(history, settings, model.tables)
-        lessons.buy_again.append(habits.examples(future))
-        answered = [example.case for example in lessons.for_you[-1]]
-        lessons.bestsellers.append(holdout.ndcg(answered, baselines.bestsellers(history, answered)))
-    return settings, lessons
-
-
-def _tables(
-    history: History, shoppers: Indices, settings: dict[str, Settings], with_related: bool = True
-) -> Tables:
-    """All that can be counted from the past alone. What has to be learned has its default."""
-    half_life, ridge = settings[FOR_YOU]
-    # Which products appeal to the same people changes more slowly than who wants what.
-    vectors = features.product_vectors(history, tuning.evidence(FOR_YOU, history, 4 * half_life))
-    momentum = features.momentum(history)
-    profiles = features.profiles(history, half_life)[shoppers]
-    related = personal = Affinity(tuning.evidence(FOR_YOU, history, half_life), ridge)
-    if with_related:
-        half_life, ridge = settings[RELATED]
-        related = Affinity(tuning.evidence(RELATED, history, half_life), ridge)
-    long = history.breadth[shoppers] > _LONG_HISTORY
-    summary_products, summary_strengths = personal.summaries(profiles[long], momentum)
-    return Tables(
-        pseudonyms=history.purchases.pseudonyms[shoppers],
-        shopper_vectors=features.shopper_vectors(history, shoppers, profiles, vectors),
-        starts=profiles.indptr,
-        bought=profiles.indices,
-        bought_weights=profiles.data,
-        again=profiles.data,
-        summary_row=np.where(long, long.cumsum() - 1, -1),
-        summary_products=summary_products,
-        summary_strengths=summary_strengths,
-        product_vectors=vectors,
-        momentum=momentum,
-        for_you_neighbours=personal.neighbours,
-        for_you_strengths=personal.strengths,
-        related_neighbours=related.neighbours,
-        related_strengths=related.strengths,
-        for_you_blend=blend.DEFAULT,
-        product_blend=blend.DEFAULT,
-        cart_blend=blend.DEFAULT,
-    )
-
-
-def _habits(history: History, settings: dict[str, Settings], tables: Tables) -> repeats.Habits:
-    return repeats.Habits(history, features.profiles(history, settings[FOR_YOU].half_life), tables)
-
-
-def _final_model(
-    history: History, settings: dict[str, Settings], lessons: _Lessons
-) -> TrainedModel:
-    shoppers = np.flatnonzero(history.breadth[: len(history.purchases.pseudonyms)])
-    tables = _tables(history, shoppers, settings)
+def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) -> Tables:
     pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
-    habits = _habits(history, settings, tables)
-    again = habits.scores(pairs, lessons.buy_again)
+    again = repeats.Habits(history, tables).scores(pairs, [each.buy_again for each in lessons])
     order = np.lexsort((-again, history.pair_buyer[pairs]))
-    learned = tables._replace(
-        bought=tables.bought[order],
-        bought_weights=tables.bought_weights[order],
-        again=again[order],
-        for_you_blend=blend.fit(lessons.for_you),
-        product_blend=blend.fit(lessons.product),
-        cart_blend=blend.fit(lessons.cart),
+    return tables._replace(
+        bought=tables.bought[order], bought_weights=tables.bought_weights[order], again=again[order]
     )
-    return TrainedModel(learned, history.product_ids)
 
 
-def _check(lessons: _Lessons) -> Check | None:
-    marks = []
-    for held_out in lessons.for_you:
-        weights = blend.fit([window for window in lessons.for_you if window is not held_out])
-        marks.append(
-            holdout.ndcg([e.case for e in held_out], [e.ranking(weights) for e in held_out])
-        )
-    model, bestsellers = np.concatenate([[], *marks]), np.concatenate([[], *lessons.bestsellers])
-    difference = holdout.estimate([model - bestsellers])
-    return difference and Check(
-        len(model), float(model.mean()), float(bestsellers.mean()), difference
+def _with_answers(
+    history: History,
+    shoppers: Indices,
+    tables: Tables,
+    lessons: Sequence[Lessons],
+    assortment: Assortment | None,
+) -> TrainedModel:
+    purchases, ids = history.purchases, history.product_ids
+    sold = set(ids)
+    named = zip(purchases.product_ids, purchases.titles, strict=False)
+    priced = zip(purchases.product_ids, purchases.prices.tolist(), strict=False)
+    titles = {product_id: title for product_id, title in named if title and product_id in sold}
+    prices = {product_id: price for product_id, price in priced if price > 0 and product_id in sold}
+    shown = [(assortment and assortment.title_of(i)) or titles.get(i, "") for i in ids]
+    tables = tables._replace(
+        title_vectors=features.title_vectors(shown),
+        for_you_blend=blend.fit([each.for_you for each in lessons]),
+        product_blend=blend.fit([each.product for each in lessons]),
+        cart_blend=blend.fit([each.cart for each in lessons]),
     )
+    model = TrainedModel(tables, ids, assortment=assortment, titles=titles, prices=prices)
+
+    def top(query: ScoringQuery, weights: Floats) -> tuple[Indices, Floats]:
+        if (found := model.shortlist_for(query)) is None:
+            return nothing
+        products, scores = model.ranked(query.placement, found, weights)
+        return products[:_RANKED_DEPTH], scores[:_RANKED_DEPTH]
+
+    nothing = Lists.empty(1).row(0)
+    for_shopper, for_product = [nothing] * len(shoppers), [nothing] * len(ids)
+    for row in np.argsort(history.absence[shoppers], kind="stable")[:_RANKED_SHOPPERS].tolist():
+        query = ScoringQuery(int(tables.pseudonyms[row]), FOR_YOU, (), _RANKED_DEPTH)
+        for_shopper[row] = top(query, tables.for_you_blend)
+    for row, product_id in enumerate(ids[:_RANKED_PRODUCTS]):
+        query = ScoringQuery(None, RELATED, [product_id], _RANKED_DEPTH)
+        for_product[row] = top(query, tables.product_blend)
+    ranked = tables._replace(
+        ranked_for_shopper=Lists.of(for_shopper), ranked_for_product=Lists.of(for_product)
+    )
+    return replace(model, tables=ranked)

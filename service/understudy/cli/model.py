@@ -11,12 +11,12 @@ import click
 import msgspec
 
 from understudy.cli import options
-from understudy.cli.inputs import order_inputs, print_account
+from understudy.cli.inputs import order_inputs
 from understudy.cli.options import print_json, setting
+from understudy.cli.read_summary import print_summary
 from understudy.terminal import say
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
-from understudy_models.files import private_folder
 from understudy_models.pseudonyms import Pseudonyms
 
 if TYPE_CHECKING:
@@ -63,22 +63,17 @@ def train(
     as_json: bool,
 ) -> None:
     """Train the store's next model on ORDERS, and make it live."""
-    from understudy.jobs.training import read, train_version
+    from understudy.jobs import training
 
-    started, pseudonyms = time.monotonic(), Pseudonyms(user_key)
+    started = time.monotonic()
 
     def progress(step: str) -> None:
         say([f"[{time.monotonic() - started:3.0f} s] {step}"], err=True)
 
-    progress(f"Reading {inputs.name}")
-    reading = read(inputs, until, pseudonyms, redis_url, store)
-    print_account(reading.account)
-    private_folder(out)  # Fails now, if it is going to, and not after the training.
-    report = train_version(
-        reading, out, store, pseudonyms, progress, approve=approve, may_be_older=bool(until)
-    )
+    request = training.Request(inputs, until, store, Pseudonyms(user_key), redis_url)
+    report = training.run(request, out, approve=approve, progress=progress, on_read=print_summary)
     if as_json:
-        print_json(report | {"account": msgspec.to_builtins(reading.account)})
+        print_json(report)
     else:
         state = "is live" if report["live"] else "is not live"
         say([f"{report['version']} of store {store!r} {state}: {_in_words(report)}"])
@@ -117,24 +112,14 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Compare the model with the bestsellers and simple methods, on held-out weeks of ORDERS."""
-    from understudy.jobs.training import read
-    from understudy_models.recommender import evaluation
+    from understudy.jobs import evaluation, training
 
     if chart:
         _check_chart(chart)
-    pseudonyms = Pseudonyms(user_key)
-    moments, days = [int(inputs.moment(cut)) for cut in cuts], evaluation.HORIZON_DAYS
-    reading = read(inputs, until, pseudonyms, redis_url, store)
-    print_account(reading.account)
-    if not moments:
-        moments, days = evaluation.latest_cuts(reading.purchases, 3)
-    used: list[str] = []
-
-    def progress(cut: int) -> None:
-        used.append(inputs.iso(cut))
-        say([f"Training before {used[-1]}, and testing on a {days}-day window"], err=True)
-
-    scores = evaluation.evaluate(reading.purchases, moments, days, progress=progress)
+    request = training.Request(inputs, until, store, Pseudonyms(user_key), redis_url)
+    used, days, scores = evaluation.run(
+        request, cuts, lambda step: say([step], err=True), print_summary
+    )
     if as_json:
         print_json({"cuts": used, "days": days, "scores": [_plain(score) for score in scores]})
     else:
@@ -217,8 +202,8 @@ def score_table(scores: Sequence["Score"]) -> Iterator[str]:
         lead = f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})"
         if score.task != task:
             task, lead = score.task, ""  # The first row is the model's own.
-            heading = f"{task}, {score.cases:,} cases"
-            yield from ("", f"{heading:<31}{'NDCG@10 (95%)':<24}Coverage  The model's lead (95%)")
+            yield from ("", f"{task}, {score.cases:,} cases")
+            yield f"{'':<31}{'NDCG@10 (95%)':<24}Coverage  The model's lead (95%)"
         value = f"{ndcg.mean:.3f} ({max(ndcg.low, 0):.3f} to {min(ndcg.high, 1):.3f})"
         yield f"  {score.method:<29}{value:<24}{score.coverage:>8.1%}  {lead}".rstrip()
 

@@ -10,6 +10,7 @@ from understudy_models.recommender.evaluation import MODEL, Score
 
 
 def save_chart(scores: Sequence[Score], path: Path) -> None:
+    scores = [score for score in scores if "," not in score.task]  # Without the groups of cases.
     tasks = {task: list(rows) for task, rows in groupby(scores, lambda score: score.task)}
     figure = Figure((7, 0.8 + 0.45 * len(tasks) + 0.3 * len(scores)), dpi=150, layout="constrained")
     heights = [len(rows) for rows in tasks.values()]

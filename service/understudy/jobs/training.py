@@ -1,42 +1,102 @@
 """`model train`: read the orders, train, and make the new version live unless it is worse."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from understudy.jobs import guard
 from understudy.jobs.catalog_update import live_catalog
 from understudy.store import records, shopper_events
 from understudy.store.connection import connected
 from understudy.store.history import operator
+from understudy.store.ledger import Ledger
+from understudy_models.catalog import Catalog
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.purchases import Reading, read_purchases
+from understudy_models.exports.read_summary import ReadSummary
+from understudy_models.files import private_folder
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.purchases import Purchases
 from understudy_models.recommender import folder
 from understudy_models.recommender.history import without
 from understudy_models.recommender.scoring import TrainedModel
 from understudy_models.recommender.training import train
 
 
+@dataclass(frozen=True)
+class Request:
+    """What `model train` and `model evaluate` learn from."""
+
+    inputs: Inputs
+    until: str | None
+    store: str
+    pseudonyms: Pseudonyms
+    redis_url: str | None
+
+    @property
+    def end(self) -> float | None:
+        return self.inputs.moment(self.until) if self.until else None
+
+    def published(self) -> tuple[Ledger, Catalog | None]:
+        """Raises if the given Redis does not answer, because the forgotten would then be used."""
+        if not self.redis_url:
+            return Ledger(), None
+        with connected(self.redis_url) as redis:
+            shopper_events.agree_on_key(redis, self.pseudonyms)
+            return records.read(redis), live_catalog(redis, self.store)
+
+    def without_forgotten(self, purchases: Purchases, ledger: Ledger) -> Purchases:
+        purchases = without(purchases, ledger.forgotten(self.store))
+        if not len(purchases.time):
+            raise UserError(f"every purchase in {self.inputs.name} is a forgotten shopper's")
+        return purchases
+
+
+def run(
+    request: Request,
+    root: Path,
+    *,
+    approve: bool,
+    progress: Callable[[str], None] = lambda step: None,
+    on_read: Callable[[ReadSummary], None] = lambda summary: None,
+) -> dict[str, Any]:
+    """Returns the report that `--json` prints."""
+    ledger, catalog = request.published()
+    # First, so that it is done even if the orders turn out to be unusable.
+    for store in folder.stores(root):
+        if erased := folder.erase(root, store, ledger.forgotten(store)):
+            progress(f"Took forgotten shoppers out of {', '.join(erased)} of store {store!r}")
+    progress(f"Reading {request.inputs.name}")
+    reading = read_purchases(request.inputs, request.pseudonyms, request.end, catalog)
+    reading = replace(reading, purchases=request.without_forgotten(reading.purchases, ledger))
+    on_read(reading.summary)
+    private_folder(root)  # Fails now, if it is going to, and not after the training.
+    report = train_version(
+        reading,
+        root,
+        request.store,
+        request.pseudonyms,
+        progress,
+        approve=approve,
+        may_be_older=bool(request.until),
+    )
+    return report | {"account": msgspec.to_builtins(reading.summary)}
+
+
 def read(
     inputs: Inputs, until: str | None, pseudonyms: Pseudonyms, redis_url: str | None, store: str
 ) -> Reading:
-    """Raises if the given Redis does not answer, because forgotten shoppers would then be used."""
-    forgotten, catalog = frozenset[int](), None
-    if redis_url:
-        with connected(redis_url) as redis:
-            shopper_events.agree_on_key(redis, pseudonyms)
-            forgotten = frozenset(records.read(redis).forgotten(store))
-            catalog = live_catalog(redis, store)
-    reading = read_purchases(inputs, pseudonyms, inputs.moment(until) if until else None, catalog)
-    purchases = without(reading.purchases, forgotten)
-    if not len(purchases.time):
-        raise UserError(f"every purchase in {inputs.name} is a forgotten shopper's")
-    return replace(reading, purchases=purchases)
+    request = Request(inputs, until, store, pseudonyms, redis_url)
+    ledger, catalog = request.published()
+    reading = read_purchases(inputs, pseudonyms, request.end, catalog)
+    return replace(reading, purchases=request.without_forgotten(reading.purchases, ledger))
 
 
 def train_version(
@@ -49,19 +109,21 @@ def train_version(
     approve: bool,
     may_be_older: bool,
 ) -> dict[str, Any]:
-    """Returns the report that `--json` prints."""
-    trained = train(reading.purchases, progress)
-    tables, product_ids, check = trained.model.tables, trained.model.product_ids, trained.check
-    if not len(tables.pseudonyms) and not tables.related_strengths.any():
+    stages = folder.stages_folder(root, store)
+    model, settings, check = train(reading.purchases, progress, reading.assortment, stages)
+    model = replace(model, key_fingerprint=pseudonyms.fingerprint, trained_at=time.time())
+    tables, product_ids = model.tables, model.product_ids
+    if not len(tables.pseudonyms) and not len(tables.partners.products):
+        shutil.rmtree(stages, ignore_errors=True)
         raise UserError(
-            "there is nothing to learn from: no order has a customer or more than one product; "
-            "if the file has those columns, name them with --column"
+            "there is nothing to learn from: no order has a customer, and no two products were "
+            "ordered together twice; if the file has those columns, name them with --column"
         )
     about = {
         "last_order": datetime.fromtimestamp(reading.purchases.time[-1], UTC).isoformat(),
         "shoppers": len(tables.pseudonyms),
         "products": len(product_ids),
-        "settings": {name: chosen._asdict() for name, chosen in trained.settings.items()},
+        "settings": {"for_you": settings._asdict()},
         "held_out": check
         and {
             "shoppers": check.cases,
@@ -70,9 +132,6 @@ def train_version(
             "difference": check.difference._asdict(),
         },
     }
-    model = TrainedModel(
-        tables, product_ids, "", pseudonyms.fingerprint, time.time(), reading.assortment
-    )
     findings = []
     if check and check.clearly_worse:
         findings.append("did clearly worse than the bestsellers on held-out weeks")
@@ -82,6 +141,7 @@ def train_version(
     objection = "; ".join(findings) or None
     live = approve or not objection
     manifest = folder.save(root, store, model, about, operator(), make_live=live)
+    shutil.rmtree(stages, ignore_errors=True)
     return {"store": store, "version": manifest.name, "live": live, "objection": objection, **about}
 
 

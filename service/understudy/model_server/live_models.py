@@ -3,43 +3,41 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from understudy.model_server.masks import Masks
-from understudy.store.snapshot import Shop, Snapshot
+from understudy.model_server.stocked_model import StockedModel, stocked
+from understudy.store.snapshot import Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 from understudy_models.recommender.scoring import TrainedModel
 
-_RETRY_SECONDS = 10  # A version that fails to load may still be on its way from another machine.
+_RETRY_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Live:
-    model: TrainedModel
-    masks: Masks
-    shop: Shop
+class _Attempt(NamedTuple):
+    token: str
+    files: int  # As `folder.last_written` had them.
+    at: float
 
 
 class LiveModels:
     def __init__(
         self, root: Path, snapshot: Callable[[], Snapshot], pseudonyms: Pseudonyms
     ) -> None:
-        self.by_store: dict[str, Live] = {}
+        self.by_store: dict[str, StockedModel] = {}
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms
-        self._tried: dict[str, tuple[str, float]] = {}  # by store: the token, and when
+        self._attempts: dict[str, _Attempt] = {}  # The latest, by store.
 
     def poll(self) -> None:
-        models = {store: live.model for store, live in self.by_store.items()}
+        models = {store: live.trained for store, live in self.by_store.items()}
         for store, token in folder.live_versions(self._root).items():
-            tried, when = self._tried.get(store, ("", 0))
-            retry = store in self.problems and time.monotonic() - when > _RETRY_SECONDS
-            if tried == token and not retry:
+            if not self._is_worth_trying(store, token):
                 continue
-            self._tried[store] = (token, time.monotonic())
+            files = folder.last_written(self._root, store, token)
+            self._attempts[store] = _Attempt(token, files, time.monotonic())
             try:
                 models[store] = self._checked(folder.load(self._root, store, token))
                 self.problems.pop(store, None)
@@ -48,17 +46,23 @@ class LiveModels:
                 if store not in models:
                     with suppress(UserError, OSError):
                         models[store] = self._checked(folder.load_last_good(self._root, store))
-        self.by_store = {store: self._with_floor(store, model) for store, model in models.items()}
+        snapshot = self._snapshot()
+        self.by_store = {
+            store: stocked(model, snapshot.shop(store), self.by_store.get(store))
+            for store, model in models.items()
+        }
+
+    def _is_worth_trying(self, store: str, token: str) -> bool:
+        """A version that failed to load may still have been on its way from another machine."""
+        last = self._attempts.get(store)
+        if last is None or last.token != token:
+            return True
+        return store in self.problems and (
+            time.monotonic() - last.at > _RETRY_SECONDS
+            or folder.last_written(self._root, store, token) != last.files
+        )
 
     def _checked(self, model: TrainedModel) -> TrainedModel:
         if model.key_fingerprint != self._pseudonyms.fingerprint:
             raise UserError(f"--user-key is not the key that {model.name} was trained with")
         return model
-
-    def _with_floor(self, store: str, model: TrainedModel) -> Live:
-        shop, before = self._snapshot().shop(store), self.by_store.get(store)
-        if shop.assortment is None:
-            shop = replace(shop, assortment=model.assortment)
-        if before and before.model is model and before.masks.suits(shop):
-            return Live(model, before.masks, shop)
-        return Live(model, Masks(model.product_ids, shop), shop)

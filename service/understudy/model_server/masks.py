@@ -1,49 +1,140 @@
-"""Which of a model's products may be shown, so that filters apply before the top is cut."""
+"""Which products may be shown, as arrays, so that filters apply before the top is cut.
 
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
-from itertools import compress
+Each class is built off the request path, and lasts as long as what it is made from: a block or a
+change of stock makes new `Masks`, and leaves the `Columns` and `Placing` as they are.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import repeat
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from understudy.store.filters import RULES, Filters
-from understudy.store.snapshot import Shop
+from understudy.store.filters import NO_FILTERS, RULES, Filters, Rule
+from understudy_models.assortment import Assortment
+from understudy_models.recommender.shortlists import Allowed
+from understudy_models.recommender.trained_arrays import Indices, Mask
+from understudy_models.similar import Shelves, Similar
+from understudy_models.table_lines import Pause
 
 _CACHE_BYTES = 32 * 2**20
+_AT_ONCE = 1000  # Products, between pauses.
 
 
-class Masks:
-    """Built off the request path; a filter then costs one array look-up, and is cached."""
-
-    def __init__(self, product_ids: Sequence[str], shop: Shop) -> None:
-        self._shop = shop
-        served = shop.served_ids(product_ids)
-        self._on_sale = np.fromiter(map(shop.allows, served), bool, len(served))
-        self._columns = {
-            fact: _Column([fact(shop.assortment, p) for p in compress(served, self._on_sale)])
-            for fact in {rule.fact for rule in RULES.values()}
-            if shop.assortment
-        }
-        self.allowed = lru_cache(min(4096, _CACHE_BYTES // (len(served) + 1)))(self._allowed)
-
-    def suits(self, shop: Shop) -> bool:
-        return shop.assortment is self._shop.assortment and shop.blocked == self._shop.blocked
-
-    def _allowed(self, filters: Filters) -> NDArray[np.bool_] | None:
-        """None allows everything."""
-        mask = self._on_sale.copy()
-        for rule, wanted in filters.conditions():
-            if (column := self._columns.get(rule.fact)) is None:
-                return np.zeros_like(mask)
-            passes = np.array([rule.holds(fact, wanted) for fact in column.facts], bool)
-            mask[self._on_sale] &= passes[column.of_product]
-        return None if mask.all() else mask
+def cached_masks(make: Callable[[Filters], Any], products: int) -> Callable[[Filters], Any]:
+    return lru_cache(min(4096, _CACHE_BYTES // (products + 1)) + 1)(make)
 
 
 class _Column:
-    """One fact of every product, as numbers into the distinct facts."""
+    """One fact of every product. Numbers are tested all at once; other facts, each distinct one."""
 
-    def __init__(self, facts: Sequence[Hashable]) -> None:
-        self.facts = {fact: number for number, fact in enumerate(dict.fromkeys(facts))}
-        self.of_product = np.fromiter(map(self.facts.get, facts), np.int32, len(facts))
+    def __init__(self, facts: Iterable[Sequence[Hashable]]) -> None:
+        self._number_of: dict[Hashable, int] = {}
+        parts: list[Any] = []
+        for part in facts:
+            if not isinstance(part[0], float):
+                part = [self._number_of.setdefault(fact, len(self._number_of)) for fact in part]
+            parts.append(np.array(part))
+        self._values: Any = np.concatenate(parts) if parts else np.zeros(0)
+
+    def passing(self, rule: Rule, wanted: Any) -> Mask:
+        if not self._number_of:
+            return np.asarray(rule.holds(self._values, wanted) if len(self._values) else [], bool)
+        passes = np.fromiter(map(rule.holds, self._number_of, repeat(wanted)), bool)
+        return np.asarray(passes.take(self._values))
+
+    def other_than(self, facts: Iterable[Hashable]) -> Mask:
+        passes = np.ones(len(self._number_of), bool)
+        passes[[self._number_of[fact] for fact in facts]] = False
+        return np.asarray(passes.take(self._values))
+
+
+class Columns:
+    """The facts that filters test, by the catalogue's rows."""
+
+    def __init__(self, assortment: Assortment, pause: Pause) -> None:
+        self.facts, ids = assortment.facts, assortment.facts.ids
+
+        def parts(fact: Callable[[Assortment, str], Hashable]) -> Iterable[Sequence[Hashable]]:
+            for start in range(0, len(ids), _AT_ONCE):
+                yield [fact(assortment, i) for i in ids[start : start + _AT_ONCE]]
+                pause()
+
+        self._columns = {fact: _Column(parts(fact)) for fact in {r.fact for r in RULES.values()}}
+        self.passing: Callable[[Filters], Mask] = cached_masks(self._passing, len(ids))
+
+    def outside(self, category_sets: Iterable[tuple[str, ...]]) -> Mask:
+        return self._columns[Assortment.categories_of].other_than(category_sets)
+
+    def _passing(self, filters: Filters) -> Mask:
+        mask = np.ones(len(self.facts.ids), bool)
+        for rule, wanted in filters.conditions():
+            mask &= self._columns[rule.fact].passing(rule, wanted)
+        return mask
+
+
+class Placing:
+    """Where a model's products are among the catalogue's rows."""
+
+    def __init__(self, product_ids: Sequence[str], row_of: Mapping[str, int], pause: Pause) -> None:
+        self._rows: Indices = np.zeros(len(product_ids), np.intp)
+        for start in range(0, len(product_ids), _AT_ONCE):
+            part = product_ids[start : start + _AT_ONCE]
+            self._rows[start : start + _AT_ONCE] = list(map(row_of.get, part, repeat(len(row_of))))
+            pause()
+
+    def of_model(self, rows: Mask) -> Mask:
+        """False for a product that the catalogue does not have."""
+        return np.append(rows, False).take(self._rows)
+
+
+class Selection:
+    """Some of the catalogue's rows, in the form that each scorer takes."""
+
+    def __init__(self, rows: Mask, placing: Placing, similar: Similar) -> None:
+        self.rows, self._placing, self._similar = rows, placing, similar
+
+    @cached_property
+    def for_similar(self) -> Shelves:
+        return self._similar.among(None if self.rows.all() else self.rows)
+
+    @cached_property
+    def for_model(self) -> Allowed | None:
+        """None allows everything."""
+        mask = self._placing.of_model(self.rows)
+        return None if mask.all() else Allowed(mask)
+
+    def within(self, rows: Mask) -> "Selection":
+        return Selection(self.rows & rows, self._placing, self._similar)
+
+
+class Masks:
+    """What is on sale and not blocked, and for each of the latest filters, what passes it too."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        placing: Placing,
+        similar: Similar,
+        sale_flags: bytes,
+        blocked: frozenset[str],
+        before: "Masks | None" = None,
+    ) -> None:
+        self.columns, self.placing, self.similar = columns, placing, similar
+        self.sale_flags, self.blocked = sale_flags, blocked
+        changed, row_of = blocked, columns.facts.row_of
+        self._unblocked: Mask = np.ones(len(sale_flags), bool)
+        if before and before.columns is columns:
+            changed = frozenset() if blocked is before.blocked else blocked ^ before.blocked
+            self._unblocked = before._unblocked.copy()
+        for product_id in changed:
+            if (row := row_of.get(product_id)) is not None:
+                self._unblocked[row] = product_id not in blocked
+        shown = Selection(np.frombuffer(sale_flags, bool) & self._unblocked, placing, similar)
+        self.passing: Callable[[Filters], Selection] = cached_masks(
+            lambda filters: (
+                shown if filters == NO_FILTERS else shown.within(columns.passing(filters))
+            ),
+            4 * len(sale_flags),
+        )

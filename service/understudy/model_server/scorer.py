@@ -1,16 +1,21 @@
 """Queries in, the live models' predictions out. It has no transport, so jobs can call it too."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from understudy.model_server.live_models import Live, LiveModels
+from understudy.model_client.predictions import MAX_PRODUCTS
+from understudy.model_server.category_spread import spread
+from understudy.model_server.live_models import LiveModels
+from understudy.model_server.masks import Selection
+from understudy.model_server.stocked_model import StockedModel
 from understudy.store.filters import NO_FILTERS, Filters
-from understudy.store.shopper_activity import Activities
+from understudy.store.shopper_activity import NO_ACTIVITY, Activities
 from understudy.v1 import model_pb2 as pb
 from understudy_models.placements import BUY_AGAIN, RELATED, SIMILAR
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.recommender.scoring import ScoringQuery
+from understudy_models.recommender.scoring import Result, ScoringQuery
+
+_STEERING_FROM_CART = 6  # The latest cart adds. They count before views, and leave room for them.
 
 
 @dataclass(frozen=True)
@@ -20,45 +25,66 @@ class Scorer:
     activities: Activities
 
     def predict(self, queries: Sequence[pb.Query]) -> pb.PredictResponse:
-        response = pb.PredictResponse()
-        by_store = defaultdict(list)
+        response, by_store = pb.PredictResponse(), self.models.by_store
+        add = response.predictions.add
         for query in queries:
-            by_store[query.store].append((query, response.predictions.add()))
-        for store, pairs in by_store.items():
-            live = self.models.by_store.get(store)
+            live = by_store.get(query.store)
             if live is None:
                 # A store without a model is a cold start; one whose model is broken is not healthy.
-                for _, prediction in pairs:
-                    prediction.cold_start = store not in self.models.problems
-                continue
-            results = live.model.recommend([self._query(store, live, query) for query, _ in pairs])
-            for (query, prediction), result in zip(pairs, results, strict=True):
-                if query.placement == SIMILAR:
-                    prediction.cold_start = True
-                    continue
-                prediction.product_ids.extend(result.product_ids)
-                prediction.scores.extend(result.scores)
-                prediction.source = live.model.name
-                prediction.cold_start = result.cold_start or (
-                    not result.product_ids and _is_narrow(query)
+                add(cold_start=query.store not in self.models.problems)
+            elif query.purchases_only:
+                bought = live.model.purchases_of(self.pseudonyms(query.user_id))[:MAX_PRODUCTS]
+                add(product_ids=bought, cold_start=not bought, source=live.model.name)
+            else:
+                placement, product_ids, scores, cold_start = self._answer(live, query)
+                add(
+                    product_ids=product_ids,
+                    scores=scores,
+                    cold_start=cold_start or (not product_ids and _is_narrow(query)),
+                    source=live.model.name,
+                    from_products=placement == RELATED,
                 )
-                prediction.from_products = result.placement == RELATED
         return response
 
-    def _query(self, store: str, live: Live, query: pb.Query) -> ScoringQuery:
-        is_guest = not query.user_id or live.shop.must_forget(query.user_id, self.pseudonyms)
-        shopper = None if is_guest else self.pseudonyms(query.user_id)
-        activity = self.activities.of(store, query.user_id, query.visitor_id)
-        return ScoringQuery(
-            shopper,
-            query.placement,
-            query.product_ids[:],
-            query.count,
-            query.exclude_product_ids[:],
-            live.masks.allowed(Filters.of(query)),
-            [*activity.cart, *activity.viewed][::-1],
-            activity.bought[::-1],
-        )
+    def _answer(self, live: StockedModel, query: pb.Query) -> Result:
+        placement, filters, user_id = query.placement, Filters.of(query), query.user_id
+        if not live.has_catalog and filters != NO_FILTERS:
+            return Result(placement, [], [], True)
+        shopper, activity = None, NO_ACTIVITY
+        if user_id or query.visitor_id:
+            activity = self.activities.of(query.store, user_id, query.visitor_id)
+            if user_id and not live.shop.must_forget(user_id, self.pseudonyms):
+                shopper = self.pseudonyms(user_id)
+        product_ids, exclude = query.product_ids[:], query.exclude_product_ids[:]
+        viewed, bought = activity.viewed, activity.bought
+        if activity.cart:
+            viewed = [*activity.cart[:_STEERING_FROM_CART], *viewed]
+            exclude += activity.cart
+        if live.shop.assortment is None and live.assortment.served_as:
+            # Nobody else has the catalogue that says which product each variant is.
+            product_ids, exclude, viewed, bought = (
+                list(map(live.assortment.served_id, ids))
+                for ids in (product_ids, exclude, viewed, bought)
+            )
+        if query.exclude_purchased:
+            exclude += (*live.model.purchases_of(shopper), *bought)
+
+        def rank(selection: Selection, seen: list[str], count: int) -> Result:
+            unwanted = exclude + seen if seen else exclude
+            if placement == SIMILAR:
+                alike, scores = selection.for_similar.rank(product_ids, count, unwanted)
+                return Result(SIMILAR, alike, scores, cold_start=not alike)
+            allowed = selection.for_model
+            return live.model.answer(
+                ScoringQuery(
+                    shopper, placement, product_ids, count, unwanted, allowed, viewed, bought
+                )
+            )
+
+        selection = live.masks.passing(filters)
+        if query.max_per_category > 0 and live.has_catalog:
+            return spread(rank, live, selection, query.max_per_category, query.count)
+        return rank(selection, [], query.count)
 
 
 def _is_narrow(query: pb.Query) -> bool:

@@ -6,10 +6,9 @@ from understudy.model_client.predictions import MAX_PRODUCTS
 from understudy.model_server.scorer import Scorer
 from understudy.runtime.calls import Call, Code, Refused
 from understudy.v1 import model_pb2 as pb
-from understudy_models.placements import PLACEMENTS, SIMILAR
+from understudy_models.placements import PLACEMENTS
 
 MAX_QUERIES = 128
-_PLACEMENTS = {*PLACEMENTS, SIMILAR}
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class ModelService:
     def Predict(self, request: pb.PredictRequest, call: Call) -> pb.PredictResponse:
         queries = request.queries[:]
         if len(queries) > MAX_QUERIES or not all(
-            query.placement in _PLACEMENTS and 0 < query.count <= MAX_PRODUCTS for query in queries
+            query.placement in PLACEMENTS and 0 < query.count <= MAX_PRODUCTS for query in queries
         ):
             raise Refused(
                 Code.INVALID_ARGUMENT,

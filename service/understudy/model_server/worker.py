@@ -90,7 +90,11 @@ def _follow(
         follower.poll()
         log.track("store", follower.problems)
 
+    def poll_events() -> None:
+        activities.poll(redis)
+        log.track("events", activities.problems)
+
     every(5, lambda: log.track("user_key", user_key_problems(redis, pseudonyms)), log)
     every(POLL_SECONDS, poll, log).wait(5)
-    every(POLL_SECONDS, lambda: activities.poll(redis), log).wait(5)
+    every(POLL_SECONDS, poll_events, log).wait(5)
     return lambda: follower.snapshot, activities

@@ -21,7 +21,7 @@ def test_the_cases_follow_the_protocol():
     purchases = purchases_of([*before, (9, 1, "bcd"), (9, 2, "a"), (9, 4, "b"), (9, None, "d")])
     cut = START + 9 * DAY
     tasks = holdout.tasks(between(purchases, end=cut), between(purchases, cut), 100)
-    assert tasks["for_you"] == [("for_you", 0, [0, 1], {2, 3})]
+    assert tasks["for_you"] == [holdout.Case("for_you", 0, [0, 1], {2, 3})]
     assert [case.truth for case in tasks["buy_again"]] == [{1, 2, 3}, {0}]
     [cart] = tasks["related_to_one"]
     assert (len(cart.given), {*cart.given, *cart.truth}) == (1, {1, 2, 3})
@@ -34,10 +34,30 @@ def test_the_bestsellers_count_the_weeks_distinct_buyers():
     assert baselines.bestsellers(history, cases) == [[2, 1], [1]]
 
 
+def test_co_purchases_count_the_last_thirteen_weeks_orders():
+    orders = [*[(0, 1, "ad")] * 5, (100, 1, "ab"), (100, 2, "ac"), (101, 3, "ac")]
+    case = holdout.Case("related", -1, [0], {1})
+    found = baselines.every_baseline(History(purchases_of(orders)), [case])
+    assert found["co-purchase counts"] == [[2, 1]]
+
+
+def test_first_time_buyers_and_small_baskets_are_told_apart():
+    before = [(0, 1, "a"), (1, 1, "b"), (0, 2, "ab")]
+    purchases = purchases_of([*before, (9, 1, "abcdefg"), (9, 2, "cd"), (9, 3, "ab")])
+    past, future = between(purchases, end=START + 9 * DAY), between(purchases, START + 9 * DAY)
+    tasks = holdout.tasks(past, future, 100)
+    assert holdout.groups(tasks["for_you"], past)["first-time buyers"].tolist() == [False, True]
+    carts = holdout.groups(tasks["related_to_one"], past)
+    assert carts["first-time buyers"].tolist() == [False, False, True]
+    assert carts["small baskets"].tolist() == [False, True, True]
+
+
 def test_every_task_has_the_model_ahead_of_the_bestsellers(orders):
     purchases = purchases_of(orders)
-    scores = evaluation.evaluate(purchases, *evaluation.latest_cuts(purchases, 2))
+    scores = evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases, 2))
     popular = [score for score in scores if score.method == baselines.BESTSELLERS]
+    assert "related_to_one, small baskets" in {score.task for score in popular}
+    popular = [score for score in popular if "," not in score.task]
     assert len(popular) == 4
     assert all(score.behind_model.low > 0 for score in popular)
     assert all(s.ndcg.low < s.ndcg.mean < s.ndcg.high and 0 < s.coverage <= 1 for s in scores)
@@ -50,11 +70,11 @@ def test_nothing_after_the_cut_reaches_a_contender(orders):
         seen.append(past.time.max())
         return {"for_you": {"model": [[] for _ in tasks["for_you"]]}}
 
-    evaluation.evaluate(purchases_of(orders), [cut], contenders=[spy])
+    evaluation.evaluate(lambda _: purchases_of(orders), [cut], contenders=[spy])
     assert cut - DAY < seen[0] < cut
 
 
 def test_too_little_to_evaluate_is_a_message():
     purchases = purchases_of([(0, 1, "ab"), (0, 2, "ab")])
     with pytest.raises(UserError, match="too little"):
-        evaluation.evaluate(purchases, *evaluation.latest_cuts(purchases, 3))
+        evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases, 3))

@@ -1,11 +1,12 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from understudy_models.assortment import Assortment
+from understudy_models.assortment import Assortment, Product
 from understudy_models.errors import UserError
-from understudy_models.recommender import folder
+from understudy_models.recommender import folder, model_files
 from understudy_models.recommender.scoring import ScoringQuery, TrainedModel
 
 
@@ -26,14 +27,13 @@ def live(root, store="default"):
     return folder.load(root, store, folder.live_versions(root)[store])
 
 
-def test_a_saved_model_answers_alike_from_private_mapped_files(root, save, model):
-    assortment = Assortment({"1-1": "0"}, {"0": ["mugs"]}, {}, {})
+def test_a_saved_model_answers_alike_from_private_files(root, save, model):
+    assortment = Assortment.of([Product("1-1", ("mugs",))])
     save(model=TrainedModel(model.tables, model.product_ids, "", "print", 12.5, assortment))
     loaded, queries = live(root), [ScoringQuery(3, p, ["1-1"], 9) for p in ("for_you", "related")]
     assert loaded.recommend(queries) == model.recommend(queries)
     assert (loaded.name, loaded.key_fingerprint) == ("reco_model_v1", "print")
     assert (loaded.trained_at, loaded.assortment) == (12.5, assortment)
-    assert not any(table.flags.owndata for table in loaded.tables)
     assert not any(path.stat().st_mode & 0o077 for path in [root, *root.rglob("*")])
 
 
@@ -61,7 +61,7 @@ def test_an_emptied_folder_gives_a_new_token_for_the_same_name(root, save):
 def test_a_run_that_dies_while_writing_leaves_the_live_version_whole(root, save, monkeypatch):
     save()
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(folder, "write_whole", lambda *_: 1 / 0)
+        patch.setattr(model_files, "write_whole", lambda *_: 1 / 0)
         save()
     assert live(root).name == "reco_model_v1"
     assert save() == live(root).name == "reco_model_v2"
@@ -84,8 +84,8 @@ def test_a_damaged_version_is_refused_and_the_last_good_one_found(root, save, na
 
 def test_another_format_is_named(root, save, monkeypatch):
     save()
-    monkeypatch.setattr(folder, "FORMAT", 2)
-    with pytest.raises(UserError, match="has format 1"):
+    monkeypatch.setattr(model_files, "FORMAT", 1)
+    with pytest.raises(UserError, match="has format 2"):
         live(root)
 
 
@@ -114,3 +114,50 @@ def test_held_versions_never_push_out_the_live_one_or_its_predecessor(root, save
         save(live=number <= 3)
     names = [manifest.name for manifest in folder.kept(root, "default")]
     assert names == [f"reco_model_v{number}" for number in (9, 8, 7, 6, 5, 3, 2)]
+
+
+def test_a_loaded_model_outlives_files_that_are_overwritten_in_place(root, save, model):
+    save()
+    loaded, queries = live(root), [ScoringQuery(s, "for_you", (), 9) for s in range(300)]
+    for file in root.glob("*/*/*.npy"):
+        file.write_bytes(b"")
+    assert loaded.recommend(queries) == model.recommend(queries)
+
+
+def test_erasing_takes_shoppers_out_of_every_version_and_changes_nobody_else(root, save, model):
+    save(), save(live=False), save()
+    tokens, forgotten = folder.live_versions(root), {*range(0, 300, 7), 2**64 - 1}
+    assert set(folder.purchases_held(root, "default", 7)["reco_model_v2"]) == set(
+        model.purchases_of(7)
+    )
+    assert len(folder.erase(root, "default", forgotten)) == 3
+    assert folder.erase(root, "default", forgotten) == []
+    assert not any(folder.purchases_held(root, "default", shopper) for shopper in forgotten)
+    assert folder.live_versions(root) == tokens
+    others = [
+        ScoringQuery(shopper, placement, (), 9, viewed=viewed)
+        for shopper in set(range(300)) - forgotten
+        for placement, viewed in (("for_you", ()), ("for_you", ["1-1"]), ("buy_again", ()))
+    ]
+    assert live(root).recommend(others) == model.recommend(others)
+    assert not any(path.stat().st_mode & 0o077 for path in root.rglob("*"))
+
+
+def test_a_damaged_version_that_holds_a_forgotten_shopper_is_removed(root, save):
+    save(), save()
+    (root / "default" / "reco_model_v1" / "again.npy").write_bytes(b"")
+    folder.erase(root, "default", {7})
+    assert [manifest.name for manifest in folder.kept(root, "default")] == ["reco_model_v2"]
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_an_erasure_that_is_killed_is_finished_by_the_next(root, save, monkeypatch, renames):
+    save()
+    allowed, rename = iter(range(renames)), Path.rename
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        patch.setattr(Path, "rename", lambda *paths: (next(allowed), rename(*paths))[1])
+        folder.erase(root, "default", {7})
+    assert folder.stores(root) == ["default"]
+    folder.erase(root, "default", {7})
+    assert (live(root).purchases_of(7), bool(live(root).purchases_of(8))) == ([], True)
+    assert not list((root / "default").glob(".*"))

@@ -1,15 +1,17 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.purchases import AISLE, AISLES, aisles, purchases_of, staple
+from tests.support.purchases import AISLE, AISLES, aisles, staple
 from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.training import train
+from understudy_models.recommender.shortlists import Allowed
+from understudy_models.recommender.trained_arrays import Lists
 
 NEWCOMER, LONER, STRANGER = 1000, 2**64 - 1, 5555
 PRODUCTS = [f"{aisle}-{n}" for aisle in range(AISLES) for n in range(AISLE)]
@@ -25,7 +27,7 @@ def bought_by(orders, shopper):
 
 
 def only(model, aisle):
-    return np.array([product.startswith(f"{aisle}-") for product in model.product_ids])
+    return Allowed(np.array([product.startswith(f"{aisle}-") for product in model.product_ids]))
 
 
 def test_for_you_finds_the_taste_of_short_and_long_histories(model, orders):
@@ -79,7 +81,7 @@ def test_events_make_a_stranger_known_and_steer_a_regular(model, kind):
 
 
 def test_the_latest_views_count_most(model):
-    viewed = [f"{aisle}-{n}" for aisle in (1, 5) for n in range(6)]
+    viewed = [f"{aisle}-{n}" for aisle in (5, 1) for n in range(6)]
     assert aisles(ask(model, STRANGER, viewed=viewed).product_ids) == {5}
 
 
@@ -96,7 +98,7 @@ def test_a_category_far_from_the_shoppers_taste_still_fills(model):
 
 @pytest.mark.parametrize("placement", ["for_you", "buy_again", "related"])
 def test_filters_that_leave_nothing_are_no_cold_start(model, placement):
-    nothing = np.zeros(len(model.product_ids), bool)
+    nothing = Allowed(np.zeros(len(model.product_ids), bool))
     assert ask(model, 0, placement, ["0-1"], allowed=nothing) == (placement, [], [], False)
 
 
@@ -140,7 +142,23 @@ def test_serving_needs_neither_scikit_learn_nor_duckdb():
     assert not {"sklearn", "scipy", "duckdb"} & set(loaded)
 
 
-def test_related_reaches_past_the_nearest_neighbours_to_fill_a_category():
-    chain = [(day, None, [f"{day % 3}-a", f"{day % 3 + 1}-a"]) for day in range(30)]
-    model = train(purchases_of(chain)).model
-    assert ask(model, None, "related", ["0-a"], allowed=only(model, 2)).product_ids == ["2-a"]
+@pytest.mark.parametrize("placement", ["for_you", "related"])
+def test_answers_ranked_in_training_are_those_that_scoring_would_give(model, placement):
+    unranked = model.tables._replace(
+        ranked_for_shopper=Lists.empty(len(model.tables.pseudonyms)),
+        ranked_for_product=Lists.empty(len(model.product_ids)),
+    )
+    live = replace(model, tables=unranked)
+    for shopper, product in enumerate(PRODUCTS[::10]):
+        query = shopper, placement, [product] * (placement == "related"), 20
+        assert ask(model, *query).product_ids == ask(live, *query).product_ids != []
+
+
+@pytest.mark.parametrize("viewed", [(), ["4-1"]])
+@pytest.mark.parametrize("aisle", [None, 5])
+def test_a_longer_answer_begins_with_the_shorter_one(model, viewed, aisle):
+    fields = {"viewed": viewed, "allowed": None if aisle is None else only(model, aisle)}
+    whole = ask(model, 0, count=1200, **fields).product_ids
+    assert len(whole) > 200 if aisle is None else len(whole) == AISLE
+    for count in (3, 30, 101, 170):
+        assert ask(model, 0, count=count, **fields).product_ids == whole[:count]

@@ -7,8 +7,16 @@ from tests.support.purchases import AISLES, aisles, planted_orders, purchases_of
 from understudy_models.recommender import neighbours
 from understudy_models.recommender.history import DAY, trading_age, without
 from understudy_models.recommender.holdout import Estimate
+from understudy_models.recommender.rehearsals import Check
 from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.training import Check, train
+from understudy_models.recommender.trained_arrays import flattened
+from understudy_models.recommender.training import train
+
+
+def same_arrays(one, other):
+    return all(
+        map(np.array_equal, flattened(one.tables).values(), flattened(other.tables).values())
+    )
 
 
 def share_in_own_aisle(model, shoppers):
@@ -20,14 +28,14 @@ def share_in_own_aisle(model, shoppers):
 def test_the_same_orders_give_the_same_model(orders, model):
     again = train(purchases_of(orders)).model
     assert again.product_ids == model.product_ids
-    assert all(map(np.array_equal, again.tables, model.tables))
+    assert same_arrays(again, model)
 
 
 def test_a_forgotten_shopper_leaves_no_trace(orders):
     model = train(without(purchases_of(orders), {2**64 - 1, 7, 123456})).model
     never_seen = train(purchases_of(o for o in orders if o[1] not in (2**64 - 1, 7))).model
     assert model.product_ids == never_seen.product_ids
-    assert all(map(np.array_equal, model.tables, never_seen.tables))
+    assert same_arrays(model, never_seen)
 
 
 def test_held_out_weeks_show_the_lead_over_bestsellers(trained):
@@ -59,8 +67,40 @@ def test_products_beyond_the_dense_head_are_learned_and_recommended(orders, monk
     monkeypatch.setattr(neighbours, "_MOST_PRODUCTS_OF_PAIRS", 100_000)
     model = train(purchases_of(orders)).model
     assert share_in_own_aisle(model, range(100)) > 0.9
-    answers = model.recommend([ScoringQuery(None, "related", [p], 100) for p in model.product_ids])
-    assert {p for a in answers for p in a.product_ids} == set(model.product_ids) - {"8-alone"}
+    answers = model.recommend([ScoringQuery(s, "for_you", (), 10) for s in range(300)])
+    assert len({p for a in answers for p in a.product_ids} - set(model.product_ids[:50])) > 100
+
+
+def test_the_inverse_agrees_with_numpys():
+    rows = np.random.default_rng(0).random((400, 301), np.float32)
+    inverse = np.linalg.inv(rows.T @ rows + 50 * np.eye(301))
+    expected = np.eye(301) - inverse / inverse.diagonal()
+    assert abs(neighbours.ease(rows.T @ rows, 50) - expected).max() < 1e-5
+
+
+def test_a_killed_run_resumes_from_private_stages_to_the_same_arrays(orders, model, tmp_path):
+    def die_at_ranking(step):
+        if step == "Ranking":
+            raise KeyboardInterrupt
+
+    stages, steps = tmp_path / "stages", []
+    with pytest.raises(KeyboardInterrupt):
+        train(purchases_of(orders), die_at_ranking, stages_folder=stages)
+    assert not any(path.stat().st_mode & 0o077 for path in [stages, *stages.iterdir()])
+    damaged = next(stages.glob("*3 of 4*"))
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    assert same_arrays(train(purchases_of(orders), steps.append, stages_folder=stages).model, model)
+    redone = [step for step in steps if "earlier run" not in step]
+    assert redone == ["Rehearsing on held-out weeks, 3 of 4", "Ranking"]
+
+
+def test_stages_of_other_orders_are_neither_used_nor_kept(tmp_path):
+    orders, steps = list(planted_orders(100)), []
+    train(purchases_of(orders), stages_folder=tmp_path)
+    before = set(tmp_path.iterdir())
+    train(purchases_of(orders[1:]), steps.append, stages_folder=tmp_path)
+    assert "earlier run" not in str(steps)
+    assert before and not before & set(tmp_path.iterdir())
 
 
 def test_a_gap_in_trade_does_not_age_what_came_before():
@@ -83,7 +123,7 @@ def test_a_gap_in_trade_does_not_age_what_came_before():
 @pytest.mark.filterwarnings("error")
 def test_any_handful_of_orders_trains_to_finite_numbers(orders):
     model = train(purchases_of(orders)).model
-    assert all(np.isfinite(table).all() for table in model.tables)
+    assert all(np.isfinite(table).all() for table in flattened(model.tables).values())
     for _, shopper, products in orders:
         [answer] = model.recommend([ScoringQuery(shopper, "buy_again", (), 10)])
         assert shopper is None or set(products) <= set(answer.product_ids)

@@ -91,9 +91,15 @@ def test_a_small_or_wrong_export_does_not_replace_the_model(orders, models, tmp_
 
 def test_forgotten_shoppers_are_left_out(orders, models, redis_server):
     shared = ["--redis-url", redis_server.url, "--user-key", "secret"]
-    run("forget", "7", *shared)
+    for store in ("default", "outlet"):
+        run("model", "train", orders, "--out", models, *shared, "--store", store)
+    run("forget", "7", "--all-stores", *shared)
     run("model", "train", orders, "--out", models, *shared)
     assert (knows(models, "7", "secret"), knows(models, "8", "secret")) == (False, True)
+    for store in ("default", "outlet"):
+        assert not folder.purchases_held(models, store, Pseudonyms("secret")("7"))
+        assert "reco_model_v1" in folder.purchases_held(models, store, Pseudonyms("secret")("8"))
+    assert not folder.stages_folder(models, "default").exists()
 
 
 def test_without_the_redis_that_knows_them_nothing_is_trained(orders, models):

@@ -1,0 +1,45 @@
+"""The tables that follow from past purchases alone, with nothing held out."""
+
+import numpy as np
+
+from understudy_models.recommender import blend, features
+from understudy_models.recommender.history import History
+from understudy_models.recommender.neighbours import Affinity
+from understudy_models.recommender.partners import partners
+from understudy_models.recommender.trained_arrays import Indices, Lists, Tables
+
+_LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in training.
+
+
+def counted_tables(
+    history: History, shoppers: Indices, ridge: float, *, with_partners: bool = True
+) -> Tables:
+    """What has to be learned has its default."""
+    evidence, momentum = features.evidence(history), features.momentum(history)
+    vectors = features.product_vectors(history, evidence)
+    profiles = features.profiles(history)[shoppers]
+    affinity = Affinity(evidence, ridge)
+    long = history.breadth[shoppers] > _LONG_HISTORY
+    summary_products, summary_strengths = affinity.summaries(profiles[long], momentum)
+    return Tables(
+        pseudonyms=history.purchases.pseudonyms[shoppers],
+        shopper_vectors=features.shopper_vectors(history, shoppers, vectors),
+        starts=profiles.indptr,
+        bought=profiles.indices,
+        bought_weights=profiles.data,
+        again=profiles.data,
+        summary_row=np.where(long, long.cumsum() - 1, -1),
+        summary_products=summary_products,
+        summary_strengths=summary_strengths,
+        product_vectors=vectors,
+        title_vectors=np.zeros((history.products, 0), np.int8),
+        momentum=momentum,
+        for_you_neighbours=affinity.neighbours,
+        for_you_strengths=affinity.strengths,
+        partners=partners(history) if with_partners else Lists.empty(history.products),
+        for_you_blend=blend.DEFAULT,
+        product_blend=blend.DEFAULT,
+        cart_blend=blend.DEFAULT,
+        ranked_for_shopper=Lists.empty(len(shoppers)),
+        ranked_for_product=Lists.empty(history.products),
+    )

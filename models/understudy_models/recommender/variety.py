@@ -1,0 +1,27 @@
+"""Moves a product down for each look-alike above it, so that a shelf is not eight of one thing."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from understudy_models.recommender.trained_arrays import Floats, Indices
+
+TITLE_LENGTH = 127  # Of a title's vector, so that its elements fit in a byte.
+_POOL = 48  # So many of the best are put in a new order.
+_ALIKE_FROM, _ALIKE_TO = 0.35, 0.55  # The cosine of two titles, from no look-alike to a full one.
+_ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
+
+
+def varied(
+    products: Indices, scores: Floats, title_vectors: NDArray[np.int8], penalty: float
+) -> tuple[Indices, Floats]:
+    """Best first, in and out. `penalty` is what one look-alike takes from a score."""
+    if not title_vectors.shape[1] or len(products) < 3:
+        return products, scores
+    titles = title_vectors.take(products[:_POOL], 0).astype(np.float32)
+    pool = len(titles)
+    cosines = titles.dot(titles.T) / TITLE_LENGTH**2
+    alike = np.minimum(np.maximum(cosines, _ALIKE_FROM), _ALIKE_TO) - _ALIKE_FROM
+    losses = np.vecdot(alike, _ABOVE[:pool, :pool]) * (penalty / (_ALIKE_TO - _ALIKE_FROM))
+    lowered = np.concatenate((scores[:pool] - losses, scores[pool:] - losses.max()))
+    order = (-lowered).argsort(kind="stable")
+    return products.take(order), lowered.take(order)

@@ -1,0 +1,43 @@
+"""Looks further down a ranking until enough of it passes a widget's `max_per_category`."""
+
+from collections.abc import Callable
+
+from understudy.model_server.masks import Selection
+from understudy.model_server.stocked_model import StockedModel
+from understudy.store.filters import CategoryCap
+from understudy_models.recommender.scoring import Result
+
+_DEPTH = 100  # Of each look.
+_MOST_LOOKS = 30
+# Given the products that may be shown, those already seen, and a count.
+Rank = Callable[[Selection, list[str], int], Result]
+
+
+def spread(rank: Rank, live: StockedModel, selection: Selection, most: int, count: int) -> Result:
+    """Each look leaves out the categories that are full.
+
+    Some runners-up stay in their places, since the gateway may drop what came before them.
+    """
+    cap, categories_of = CategoryCap(live.assortment, most), live.assortment.categories_of
+    found = rank(selection, [], _DEPTH)
+    result = found._replace(product_ids=[], scores=[])
+    missing, runners_up = count, count
+    for _ in range(_MOST_LOOKS + count // _DEPTH):
+        ids, scores, full = [], [], set()
+        for product_id, score in zip(found.product_ids, found.scores, strict=True):
+            if cap.admits(product_id):
+                missing -= 1
+            else:
+                full.add(categories_of(product_id))
+                if (runners_up := runners_up - 1) < 0:
+                    continue
+            ids.append(product_id)
+            scores.append(score)
+            if not missing:
+                break
+        result.extend(ids, scores)
+        if not missing or len(found.product_ids) < _DEPTH:
+            break
+        selection = selection.within(live.masks.columns.outside(full))
+        found = rank(selection, result.product_ids, _DEPTH)
+    return result

@@ -1,0 +1,66 @@
+"""A model together with its shop's catalogue, stock and blocks. A change costs what it changes."""
+
+from dataclasses import dataclass
+
+from understudy.model_server.masks import Columns, Masks, Placing
+from understudy.store.snapshot import Shop
+from understudy_models.assortment import Assortment, Product
+from understudy_models.pacing import GiveWay
+from understudy_models.recommender.scoring import TrainedModel
+from understudy_models.recommender.variants import as_served
+from understudy_models.similar import Similar
+
+
+@dataclass(frozen=True)
+class StockedModel:
+    trained: TrainedModel  # As it is in the folder.
+    model: TrainedModel  # Under the catalogue's ids.
+    shop: Shop
+    # The published catalogue, or else the one that training had, or else what the orders said.
+    assortment: Assortment
+    has_catalog: bool
+    masks: Masks
+
+
+def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> StockedModel:
+    """Keeps whatever still holds of `before`."""
+    pause, catalog = GiveWay(), shop.assortment or trained.assortment
+    same_model = before if before and before.trained is trained else None
+    if catalog:
+        assortment = catalog
+    elif same_model and not same_model.has_catalog:
+        assortment = same_model.assortment
+    else:
+        assortment = _from_orders(trained, pause)
+
+    if before and before.assortment.facts is assortment.facts:
+        columns = before.masks.columns
+    else:
+        columns = Columns(assortment, pause)
+
+    if (
+        same_model
+        and columns is same_model.masks.columns
+        and assortment.served_as is same_model.assortment.served_as
+    ):
+        model, masks = same_model.model, same_model.masks
+        if masks.sale_flags is not assortment.sale_flags or masks.blocked is not shop.blocked:
+            lasting = columns, masks.placing, masks.similar
+            masks = Masks(*lasting, assortment.sale_flags, shop.blocked, masks)
+    else:
+        ids = trained.product_ids
+        model = as_served(trained, list(map(assortment.served_as.get, ids, ids)), pause)
+        placing = Placing(model.product_ids, assortment.facts.row_of, pause)
+        previous = before.masks.similar if before else None
+        similar = Similar(assortment, model.titles, model.prices, previous, pause)
+        masks = Masks(columns, placing, similar, assortment.sale_flags, shop.blocked)
+    return StockedModel(trained, model, shop, assortment, bool(catalog), masks)
+
+
+def _from_orders(model: TrainedModel, pause: GiveWay) -> Assortment:
+    def product(product_id: str) -> Product:
+        pause()
+        title, price = model.titles.get(product_id, ""), model.prices.get(product_id, 0.0)
+        return Product(product_id, title=title, price=price)
+
+    return Assortment.of(map(product, model.product_ids))
