@@ -157,6 +157,20 @@ def test_a_caller_who_waits_to_be_asked_for_the_body_is_asked(gateway):
         assert link.recv(100).startswith(b"HTTP/1.1 200")
 
 
+@pytest.mark.parametrize(
+    ("version", "header", "answers"),
+    [("1.1", "", 2), ("1.1", "Connection: close\r\n", 1), ("1.0", "", 1)],
+)
+def test_a_connection_stays_open_as_http_says(gateway, version, header, answers):
+    def call(version, header):
+        head = f"POST {SERVICE}/Recommend HTTP/{version}\r\nHost: localhost\r\n{header}"
+        return f"{head}Content-Type: application/json\r\nContent-Length: 2\r\n\r\n{{}}".encode()
+
+    with socket.create_connection(("127.0.0.1", gateway.http_port), timeout=30) as link:
+        link.sendall(call(version, header) + call("1.1", "Connection: close\r\n") * (answers - 1))
+        assert link.makefile("rb").read().count(b" 200 OK\r\n") == answers
+
+
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 def test_curl(gateway):
     url = f"http://localhost:{gateway.http_port}{SERVICE}/Recommend"

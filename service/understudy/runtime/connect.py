@@ -13,31 +13,18 @@ from math import inf
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import msgspec
 from aiohttp.http import HttpProcessingError
-from aiohttp.web import BaseRequest, RequestPayloadError, Response
+from aiohttp.web import BaseRequest, RequestPayloadError
 from google.protobuf.message import Message
 
 from understudy.runtime.calls import Code, Refused
+from understudy.runtime.http_responses import Body, HttpRefused
 from understudy.runtime.listener import Listener
 from understudy.runtime.methods import Answer, Method, Tokens, parse, serialize
 from understudy.runtime.proto_json import read_json, write_json
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
 
-_HTTP_STATUS = {
-    Code.CANCELLED: 499,
-    Code.INVALID_ARGUMENT: 400,
-    Code.DEADLINE_EXCEEDED: 504,
-    Code.NOT_FOUND: 404,
-    Code.PERMISSION_DENIED: 403,
-    Code.RESOURCE_EXHAUSTED: 429,
-    Code.FAILED_PRECONDITION: 400,
-    Code.UNIMPLEMENTED: 501,
-    Code.INTERNAL: 500,
-    Code.UNAVAILABLE: 503,
-    Code.UNAUTHENTICATED: 401,
-}
 UPLOAD_BYTES = 64 * 2**10  # To send more than this, a call waits for one of a few places.
 _MOST_UPLOADS = 16
 
@@ -45,25 +32,17 @@ _MOST_UPLOADS = 16
 class _Codec(NamedTuple):
     read: Callable[[bytes, type[Message]], Message]
     write: Callable[[Answer, type[Message]], bytes]
-    headers: dict[str, str]
+    content_type: str
 
 
-_JSON = _Codec(read_json, write_json, {"Content-Type": "application/json"})
-_PROTO = _Codec(parse, serialize, {"Content-Type": "application/proto"})
+_JSON = _Codec(read_json, write_json, "application/json")
+_PROTO = _Codec(parse, serialize, "application/proto")
 # A browser sends neither to another site without asking first, and that question is refused.
 _CODECS = {
     "application/json": _JSON,
     "application/json;charset=utf-8": _JSON,
     "application/proto": _PROTO,
 }
-
-
-class _HttpRefused(Refused):
-    """A refusal for which HTTP has a status or a header of its own."""
-
-    def __init__(self, code: Code, message: str, status: int, headers: dict[str, str]) -> None:
-        super().__init__(code, message)
-        self.status, self.headers = status, headers
 
 
 class Connect:
@@ -76,17 +55,15 @@ class Connect:
         self._is_open = not listener.authenticates
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
-    async def respond(self, request: BaseRequest) -> Response:
-        try:
-            method = self._admit(request)
-            if not self._listener.otlp_endpoint:
-                return await self._call(method, request)
-            from understudy.runtime.tracing import server_span
+    async def respond(self, request: BaseRequest) -> Body:
+        """Raises Refused."""
+        method = self._admit(request)
+        if not self._listener.otlp_endpoint:
+            return await self._call(method, request)
+        from understudy.runtime.tracing import server_span
 
-            with server_span("connect_rpc", method, request.headers):
-                return await self._call(method, request)
-        except Refused as refusal:
-            return error_response(refusal)
+        with server_span("connect_rpc", method, request.headers):
+            return await self._call(method, request)
 
     def _admit(self, request: BaseRequest) -> Method:
         headers = request.headers
@@ -103,14 +80,12 @@ class Connect:
         method = self._methods.get(request.raw_path) or self._methods.get(request.path)
         if method is None:
             paths = ", ".join(self._methods)
-            raise _HttpRefused(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
+            raise HttpRefused(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
         if request.method != "POST":
-            raise _HttpRefused(
-                Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"}
-            )
+            raise HttpRefused(Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"})
         return method
 
-    async def _call(self, method: Method, request: BaseRequest) -> Response:
+    async def _call(self, method: Method, request: BaseRequest) -> Body:
         headers = request.headers
         codec = _codec(headers.get("Content-Type", ""))
         if headers.get("Connect-Protocol-Version", "1") != "1":
@@ -135,7 +110,7 @@ class Connect:
             )
         else:
             answer = await method.answer_async(message, size, time_left())
-        return Response(body=codec.write(answer, method.response_type), headers=codec.headers)
+        return Body(codec.write(answer, method.response_type), codec.content_type)
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
         self._check_size(request.content_length or 0)
@@ -192,21 +167,10 @@ class Connect:
             raise Refused(Code.DEADLINE_EXCEEDED, "too late") from None
 
 
-def error_response(refusal: Refused) -> Response:
-    status, headers = _HTTP_STATUS[refusal.code], _JSON.headers
-    if isinstance(refusal, _HttpRefused):
-        status, headers = refusal.status, headers | refusal.headers
-    elif refusal.code is Code.UNAUTHENTICATED:
-        headers = headers | {"WWW-Authenticate": "Bearer"}
-    code = "canceled" if refusal.code is Code.CANCELLED else refusal.code.name.lower()
-    body = msgspec.json.encode({"code": code, "message": str(refusal)})
-    return Response(body=body, status=status, headers=headers)
-
-
 def _codec(content_type: str) -> _Codec:
     if codec := _CODECS.get(content_type) or _CODECS.get(content_type.lower().replace(" ", "")):
         return codec
-    raise _HttpRefused(
+    raise HttpRefused(
         Code.INVALID_ARGUMENT,
         "Content-Type must be application/json or application/proto",
         415,
@@ -225,7 +189,7 @@ def _timeout(milliseconds: str | None) -> float:
 def _is_gzip(encoding: str) -> bool:
     if encoding.lower() not in ("gzip", "identity", ""):
         message = "Content-Encoding must be gzip or identity"
-        raise _HttpRefused(Code.UNIMPLEMENTED, message, 501, {"Accept-Encoding": "gzip"})
+        raise HttpRefused(Code.UNIMPLEMENTED, message, 501, {"Accept-Encoding": "gzip"})
     return encoding.lower() == "gzip"
 
 

@@ -125,7 +125,7 @@ class GrpcTransport:
                 end(context, size)
             request = parse(body, method.request_type)
             del body
-            time_left = context.time_remaining() if context.is_active() else 0
+            time_left = context.time_remaining()
             answer = method.answer(request, size, inf if time_left > _NO_DEADLINE else time_left)
             return serialize(answer, method.response_type)
 

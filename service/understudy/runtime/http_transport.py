@@ -11,9 +11,10 @@ import uvloop
 from aiohttp import web
 
 from understudy.runtime.calls import Code, Refused
-from understudy.runtime.connect import UPLOAD_BYTES, Connect, error_response
+from understudy.runtime.connect import UPLOAD_BYTES, Connect
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.health import LIVENESS, Health
+from understudy.runtime.http_responses import error_response
 from understudy.runtime.listener import Listener, resolve
 from understudy.runtime.methods import Method
 from understudy.runtime.threads import Pool
@@ -77,19 +78,21 @@ class HttpTransport:
         )
         self._retire(set())
 
-    async def _respond(self, request: web.BaseRequest) -> web.Response:
+    async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
+        if (name := _PROBES.get(request.raw_path)) is not None:
+            return web.Response(status=200 if self._health.is_serving(name) else 503)
         try:
-            if request.raw_path in _PROBES:
-                is_up = self._health.is_serving(_PROBES[request.raw_path])
-                response = web.Response(status=200 if is_up else 503)
-            else:
-                response = await self._connect.respond(request)
+            body = await self._connect.respond(request)
+        except Refused as refusal:
+            return error_response(refusal, self._is_last(request))
         except Exception as error:
             self._log.emit_bug(error)
-            response = error_response(Refused(Code.INTERNAL, "internal error"))
-        if self._health.draining or request.protocol in self._retiring:
-            response.force_close()
-        return response
+            return error_response(Refused(Code.INTERNAL, "internal error"), is_last=True)
+        return body.response(request, self._is_last(request))
+
+    def _is_last(self, request: web.BaseRequest) -> bool:
+        """Whether its connection should end with the response."""
+        return self._health.draining or request.protocol in self._retiring
 
     def _retire(self, earlier: set[web.RequestHandler]) -> None:
         """A connection sticks to one worker, so an old one ends with its next answer."""

@@ -4,7 +4,6 @@ import time
 from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from queue import SimpleQueue
 from threading import Event, Lock, Thread, local
 from typing import Any
@@ -12,12 +11,20 @@ from typing import Any
 from understudy.runtime.event_log import EventLog
 
 _Job = tuple[Callable[..., object], tuple[Any, ...]]
-_ACCEPTED: Future[None] = Future()
-_ACCEPTED.set_result(None)
 _LONG_QUEUE = 256
 _MOST_IDLE = 512
 _LONGEST_WAIT = 0.5  # By then most callers have gone, and their jobs end at once.
 _this_thread = local()
+
+
+class _Accepted:
+    """In place of a future. gRPC would use it only to count calls, for a limit that is not set."""
+
+    def add_done_callback(self, _callback: object) -> None:
+        pass
+
+
+_ACCEPTED = _Accepted()
 
 
 class Pool:
@@ -40,7 +47,7 @@ class Pool:
     def queued(self) -> int:
         return len(self._queue)
 
-    def submit(self, function: Callable[..., object], *arguments: Any) -> Future[None]:
+    def submit(self, function: Callable[..., object], *arguments: Any) -> _Accepted:
         with self._lock:
             self._queue.append((self._now(), (function, arguments)))
             self._start_next()
@@ -49,7 +56,8 @@ class Pool:
     def count_working(self, change: int) -> None:
         with self._lock:
             self.working += change
-            self._start_next()
+            if self._queue:
+                self._start_next()
 
     def resume(self) -> None:
         """Starts the jobs that were left in the queue when no thread could be had."""
