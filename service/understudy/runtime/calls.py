@@ -1,7 +1,11 @@
 """What a service sees of a call, whichever transport carried it.
 
 A service has one method for each RPC: `Name(request, call)` returns the response, as a message or
-as its Fields, or raises Refused.
+as its Fields, or raises Refused. It may also have:
+
+- `NameAsync`, which answers alike but never blocks. HTTP then needs no thread for the call.
+- `on_bug(error)`, for any other exception, and `on_unreadable()`, for a message that is refused
+  before it reaches the method.
 """
 
 from enum import IntEnum

@@ -20,7 +20,7 @@ from google.protobuf.message import Message
 from understudy.runtime.calls import Code, Refused
 from understudy.runtime.http_responses import Body, HttpRefused
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Answer, Method, Tokens, parse, serialize
+from understudy.runtime.methods import Answer, Method, Reader, Tokens, parse, serialize
 from understudy.runtime.proto_json import read_json, write_json
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
@@ -30,7 +30,7 @@ _MOST_UPLOADS = 16
 
 
 class _Codec(NamedTuple):
-    read: Callable[[bytes, type[Message]], Message]
+    read: Reader
     write: Callable[[Answer, type[Message]], bytes]
     content_type: str
 
@@ -55,9 +55,9 @@ class Connect:
         self._is_open = not listener.authenticates
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
-    async def respond(self, request: BaseRequest) -> Body:
+    async def respond(self, request: BaseRequest, path: str) -> Body:
         """Raises Refused."""
-        method = self._admit(request)
+        method = self._admit(request, path)
         if not self._listener.otlp_endpoint:
             return await self._call(method, request)
         from understudy.runtime.tracing import server_span
@@ -65,7 +65,7 @@ class Connect:
         with server_span("connect_rpc", method, request.headers):
             return await self._call(method, request)
 
-    def _admit(self, request: BaseRequest) -> Method:
+    def _admit(self, request: BaseRequest, path: str) -> Method:
         headers = request.headers
         if self._tokens:
             self._tokens.check(headers.get("Authorization", ""))
@@ -77,7 +77,7 @@ class Connect:
                 "a gateway with no --token takes no call that a web page could have made: "
                 "send no Origin header, and use localhost or an IP address as the Host",
             )
-        method = self._methods.get(request.raw_path) or self._methods.get(request.path)
+        method = self._methods.get(path)
         if method is None:
             paths = ", ".join(self._methods)
             raise HttpRefused(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
@@ -98,7 +98,7 @@ class Connect:
             body = await self._receive(request, deadline)
         if is_gzip and body:
             body = self._inflate(body)
-        message, size = codec.read(body, method.request_type), len(body)
+        message, size = method.read(codec.read, body), len(body)
         del body
 
         def time_left() -> float:

@@ -43,6 +43,7 @@ class GrpcTransport:
         tokens: Sequence[str] = (),
     ) -> None:
         self._slow_peers, self._health = slow_peers, health
+        self._has_answered = False
         options = _OPTIONS | {
             "grpc.max_receive_message_length": max_request_bytes,
             # A connection sticks to one worker, so ending it now and then evens the load.
@@ -94,11 +95,14 @@ class GrpcTransport:
         channel = grpc.insecure_channel(f"unix:{path}", options)
 
         def answers(within: float) -> bool:
+            if self._has_answered:  # Under overload a probe could be lost while callers are served.
+                self._has_answered = False
+                return True
             check: Any = channel.unary_unary(f"/{HEALTH.full_name}/Check")
             try:
                 check(b"", within, wait_for_ready=True)
             except grpc.RpcError:
-                return False
+                return self._has_answered
             return True
 
         return answers
@@ -123,10 +127,11 @@ class GrpcTransport:
                 size = len(body := _only(messages))
             finally:
                 end(context, size)
-            request = parse(body, method.request_type)
+            request = method.read(parse, body)
             del body
             time_left = context.time_remaining()
             answer = method.answer(request, size, inf if time_left > _NO_DEADLINE else time_left)
+            self._has_answered = True
             return serialize(answer, method.response_type)
 
         def answer_in_span(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:

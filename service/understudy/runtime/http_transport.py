@@ -79,10 +79,11 @@ class HttpTransport:
         self._retire(set())
 
     async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
-        if (name := _PROBES.get(request.raw_path)) is not None:
+        path = request.raw_path.partition("?")[0]
+        if (name := _PROBES.get(path)) is not None:
             return web.Response(status=200 if self._health.is_serving(name) else 503)
         try:
-            body = await self._connect.respond(request)
+            body = await self._connect.respond(request, path)
         except Refused as refusal:
             return error_response(refusal, self._is_last(request))
         except Exception as error:

@@ -14,6 +14,7 @@ from understudy.runtime.calls import SMALL_BYTES, Call, Code, Fields, LargeReque
 from understudy.runtime.event_log import EventLog
 
 Answer = Message | Fields
+Reader = Callable[[bytes, type[Message]], Message]
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,18 @@ class Method:
     _handle_async: Callable[[Any, Call], Awaitable[Answer]] | None
     _large: LargeRequests
     _on_bug: Callable[[Exception], None]
+    _on_unreadable: Callable[[], None]
 
     @property
     def blocks(self) -> bool:
         return self._handle_async is None
+
+    def read(self, reader: Reader, body: bytes) -> Message:
+        try:
+            return reader(body, self.request_type)
+        except Refused:
+            self._on_unreadable()
+            raise
 
     def answer(self, request: Message, size: int, time_left: float) -> Answer:
         """Raises Refused, and nothing else."""
@@ -74,7 +83,6 @@ def serialize(answer: Answer, message_type: type[Message]) -> bytes:
 
 
 def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog) -> list[Method]:
-    """`NameAsync`, where there is one, answers like `Name` without holding a thread."""
     large = LargeRequests()
     return [
         Method(
@@ -86,6 +94,7 @@ def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog
             getattr(implementation, f"{method.name}Async", None),
             large,
             getattr(implementation, "on_bug", log.emit_bug),
+            getattr(implementation, "on_unreadable", lambda: None),
         )
         for method in service.methods
     ]

@@ -1,12 +1,13 @@
 """Runs a server's workers, replaces dead and stuck ones, and serves the sum of their metrics."""
 
 import os
+import resource
 import signal
 import socket
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -28,6 +29,7 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
     yields its running Server. It is imported in the workers alone: gRPC does not survive a fork.
     """
     listener.check()
+    _allow_many_connections()
     stop = stop_signals(signal.SIGINT, signal.SIGTERM)
     with ExitStack() as stack:
         listener = _claim_ports(listener, stack)
@@ -58,6 +60,13 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
 def private_folder() -> Path:
     """For a worker's own files. Only this user may enter it, and it ends with the server."""
     return Path(os.environ[_FOLDER])
+
+
+def _allow_many_connections() -> None:
+    """Over HTTP each call in flight has a connection, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _claim_ports(listener: Listener, stack: ExitStack) -> Listener:
