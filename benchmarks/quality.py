@@ -30,6 +30,7 @@ from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import evaluation
 from understudy_models.recommender.baselines import best_new
 from understudy_models.recommender.history import History, fading
+from understudy_models.recommender.holdout import UNSOLD
 
 NOT_PRODUCTS = "POST|DOT|C2|M|m|D|S|B|CRUK|BANK CHARGES|AMAZONFEE|gift_.*"
 FILE = click.Path(exists=True, dir_okay=False)
@@ -45,6 +46,7 @@ def online_retail(path):
     d = d[d.CustomerID.notna() & (d.Quantity > 0) & (d.UnitPrice > 0)]
     d = d[~d.StockCode.str.fullmatch(NOT_PRODUCTS)]
     orders = plain(d.InvoiceNo, d.CustomerID.astype(int), d.StockCode, d.InvoiceDate)
+    orders = orders.assign(product_name=d.Description, unit_price=d.UnitPrice)
     return orders, ["2011-07-14", "2011-09-15", "2011-11-24"]
 
 
@@ -79,9 +81,10 @@ def through_gateway(file, customers, past, tasks):
             answer = eventually(
                 lambda: reason(got := gateway.recommend(**fields)) in (None, "cold_start") and got
             )
-            return [number[product] for product in ids(answer)]
+            return [] if reason(answer) else [number[product] for product in ids(answer)]
 
-        return {task: {evaluation.MODEL: list(pool.map(ask, tasks[task]))} for task in tasks}
+        asked = {task: cases for task, cases in tasks.items() if task != UNSOLD}
+        return {task: {evaluation.MODEL: list(pool.map(ask, asked[task]))} for task in asked}
 
 
 def with_als(past, tasks):
@@ -98,16 +101,20 @@ def with_als(past, tasks):
     return {FOR_YOU: rankings}
 
 
-def measure(name, orders, dates):
+def measure(name, orders, dates, *, titles, baselines):
     with tempfile.TemporaryDirectory() as folder:
         inputs, pseudonyms = Inputs((Path(folder) / "orders.csv",)), Pseudonyms()
+        orders = orders if titles else orders.drop(columns=["product_name"], errors="ignore")
         orders.to_csv(inputs.orders[0], index=False)
         purchases = read_purchases(inputs, pseudonyms).purchases
         customers = {pseudonyms(str(c)): str(c) for c in orders.customer_id.unique()}
         cuts = [int(inputs.moment(d)) for d in dates] or evaluation.latest_cuts(purchases, 1)[0]
         served = partial(through_gateway, inputs.orders[0], customers)
-        contenders = served, evaluation.simple_methods, with_als
-        scores = evaluation.evaluate(purchases, cuts, most_cases=20_000, contenders=contenders)
+        others = [evaluation.simple_methods, with_als] if baselines else []
+        contenders = served, *others, evaluation.alternatives
+        scores = evaluation.evaluate(
+            lambda _: purchases, cuts, most_cases=20_000, contenders=contenders
+        )
     print(f"\n{name}", *score_table(scores), sep="\n", flush=True)
 
 
@@ -116,12 +123,14 @@ def measure(name, orders, dates):
 @click.option("--ta-feng", type=FILE)
 @click.option("--complete-journey", type=FILE)
 @click.option("--shop", "shops", type=click.Choice(list(SHOPS)), multiple=True)
-def main(shops, **paths):
+@click.option("--titles/--no-titles", default=True, help="Without them there is no variety.")
+@click.option("--baselines/--no-baselines", default=True)
+def main(shops, titles, baselines, **paths):
     for read in (online_retail, ta_feng, complete_journey):
         if path := paths[read.__name__]:
-            measure(read.__name__, *read(path))
+            measure(read.__name__, *read(path), titles=titles, baselines=baselines)
     for shop in shops:
-        measure(shop, SHOPS[shop].orders(), [])
+        measure(shop, SHOPS[shop].orders(), [], titles=titles, baselines=baselines)
 
 
 if __name__ == "__main__":

@@ -21,8 +21,9 @@ from benchmarks.shops import SHOPS
 from tests.support.processes import understudy
 from understudy_models.recommender import folder
 from understudy_models.recommender.scoring import ScoringQuery
+from understudy_models.recommender.shortlists import Allowed
 
-QUERIES = 4800
+QUERIES, BATCH = 4800, 16
 
 
 def train(orders, models):
@@ -40,7 +41,9 @@ def train(orders, models):
 
 def workloads(model):
     random = np.random.default_rng(0)
-    in_stock, narrow = (random.random(len(model.product_ids)) < share for share in (0.9, 0.01))
+    in_stock, narrow = (
+        Allowed(random.random(len(model.product_ids)) < share) for share in (0.9, 0.01)
+    )
 
     def shopper(placement, **fields):
         pseudonym = model.tables.pseudonyms[random.integers(len(model.tables.pseudonyms))]
@@ -53,6 +56,7 @@ def workloads(model):
         "for_you": lambda: shopper("for_you"),
         "for_you, 90% in stock": lambda: shopper("for_you", allowed=in_stock),
         "for_you, a category of 1%": lambda: shopper("for_you", allowed=narrow),
+        "for_you, 1,000 exclusions": lambda: shopper("for_you", exclude=products(1000)),
         "for_you, after 5 views": lambda: shopper("for_you", viewed=products(5)),
         "buy_again": lambda: shopper("buy_again"),
         "related, 1 product": lambda: ScoringQuery(None, "related", products(1), 20),
@@ -60,14 +64,14 @@ def workloads(model):
     }
 
 
-def microseconds(model, make, batch):
+def microseconds(model, make):
     def one_batch():
-        queries = [make() for _ in range(batch)]
+        queries = [make() for _ in range(BATCH)]
         started = time.thread_time()
         model.recommend(queries)
-        return (time.thread_time() - started) / batch * 1e6
+        return (time.thread_time() - started) / BATCH * 1e6
 
-    return statistics.median(one_batch() for _ in range(QUERIES // batch))
+    return statistics.median(one_batch() for _ in range(QUERIES // BATCH))
 
 
 @click.command(help=__doc__)
@@ -81,8 +85,7 @@ def main(orders):
         model = folder.load_last_good(models, "default")
         with threadpool_limits(1):
             for name, make in workloads(model).items():
-                batched, alone = (microseconds(model, make, batch) for batch in (16, 1))
-                print(f"{name:<28}{batched:4.0f} µs in batches of 16, {alone:4.0f} µs alone")
+                print(f"{name:<28}{microseconds(model, make):4.0f} µs")
 
 
 if __name__ == "__main__":

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from understudy_models.assortment import Assortment
+from understudy_models.assortment import Assortment, Product
 from understudy_models.errors import UserError
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import baselines, holdout
 from understudy_models.recommender.baselines import Rankings
 from understudy_models.recommender.history import DAY, History, between
-from understudy_models.recommender.holdout import Case, Estimate, Values
+from understudy_models.recommender.holdout import UNSOLD, Case, Estimate, Values
 from understudy_models.recommender.trained_arrays import Mask
 from understudy_models.recommender.training import train
+from understudy_models.similar import Similar
 
 MODEL = "model"
 HORIZON_DAYS = 14
@@ -44,12 +45,35 @@ def trained_model(
         results = model.recommend([case.query(past) for case in cases])
         return [[number[name] for name in result.product_ids] for result in results]
 
-    return {task: {MODEL: rankings(cases)} for task, cases in tasks.items()}
+    return {task: {MODEL: rankings(cases)} for task, cases in tasks.items() if task != UNSOLD}
 
 
 def simple_methods(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, dict[str, Rankings]]:
     history = History(past)
-    return {task: baselines.every_baseline(history, cases) for task, cases in tasks.items()}
+    return {
+        task: baselines.every_baseline(history, cases)
+        for task, cases in tasks.items()
+        if task != UNSOLD
+    }
+
+
+def alternatives(
+    past: Purchases, tasks: dict[str, list[Case]], assortment: Assortment | None = None
+) -> dict[str, dict[str, Rankings]]:
+    """`similar` beside the bestsellers, if titles or categories are known. Any product that sold
+    at any time may be shown."""
+    ids, cases = past.product_ids, tasks.get(UNSOLD, [])
+    titles = dict(zip(ids, past.titles, strict=False))
+    prices = dict(zip(ids, past.prices.tolist(), strict=False))
+    index = Similar(assortment or Assortment.of(map(Product, ids)), titles, prices)
+    if not any(index.knows(ids[case.given[0]]) for case in cases):
+        return {}
+    number = {name: i for i, name in enumerate(ids)}
+    shelves = index.among(np.array([name in number for name in index.product_ids]))
+    found = (shelves.rank([ids[case.given[0]]], holdout.TOP)[0] for case in cases)
+    rankings = [[number[name] for name in names] for names in found]
+    popular = baselines.bestsellers(History(past), cases)
+    return {UNSOLD: {MODEL: rankings, baselines.BESTSELLERS: popular}}
 
 
 def evaluate(
@@ -57,7 +81,7 @@ def evaluate(
     cuts: Sequence[int],
     days: float = HORIZON_DAYS,
     most_cases: int = 5000,
-    contenders: Sequence[Contender] = (trained_model, simple_methods),
+    contenders: Sequence[Contender] = (trained_model, simple_methods, alternatives),
     progress: Callable[[int], None] = lambda _: None,
 ) -> list[Score]:
     """Trains on all before each cut, and marks what was bought in the `days` after it.

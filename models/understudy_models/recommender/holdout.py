@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED, SIMILAR
 from understudy_models.purchases import GUEST, Purchases
 from understudy_models.recommender.scoring import ScoringQuery
 from understudy_models.recommender.trained_arrays import Indices, Mask
 
 TOP = 10
+UNSOLD = "similar_to_unsold"
 _SMALL_BASKET = 5
 DISCOUNT = 1 / np.log2(np.arange(TOP) + 2)
 Values = NDArray[np.float64]
@@ -58,14 +59,21 @@ def cart_cases(future: Purchases, most: int, *, half: bool) -> list[Case]:
     """Given one product of a later order, or half of them: the rest."""
     orders, sizes = np.unique(future.order, return_counts=True)
     random, cases = np.random.default_rng(0), []
-    chosen = _sample(orders[sizes > 1], most)
-    buyer_of = np.zeros(future.order.max(initial=0) + 1, np.int32)
-    buyer_of[future.order] = future.shopper
-    carts = _groups(future.order, future.product, chosen)
-    for products, buyer in zip(carts, buyer_of[chosen].tolist(), strict=True):
+    for products, buyer in _carts(future, _sample(orders[sizes > 1], most)):
         random.shuffle(products)
         given = max(1, len(products) // 2) if half else 1
         cases.append(Case(RELATED, GUEST, products[:given], set(products[given:]), buyer))
+    return [case for case in cases if case.truth]
+
+
+def launch_cases(past: Purchases, future: Purchases, most: int) -> list[Case]:
+    """Given a product of a later order that had not sold before the cut: the rest."""
+    is_unsold = np.bincount(past.product, minlength=len(past.product_ids)) == 0
+    orders = np.unique(future.order[is_unsold[future.product]])
+    random, cases = np.random.default_rng(0), []
+    for cart in _carts(future, _sample(orders, most)):
+        given = random.choice([product for product in cart.products if is_unsold[product]]).item()
+        cases.append(Case(SIMILAR, GUEST, [given], set(cart.products) - {given}, cart.buyer))
     return [case for case in cases if case.truth]
 
 
@@ -75,6 +83,7 @@ def tasks(past: Purchases, future: Purchases, most: int) -> dict[str, list[Case]
         BUY_AGAIN: shopper_cases(BUY_AGAIN, past, future, most),
         "related_to_one": cart_cases(future, most, half=False),
         "related_to_half": cart_cases(future, most, half=True),
+        UNSOLD: launch_cases(past, future, most),
     }
 
 
@@ -115,6 +124,18 @@ def estimate(cuts: Sequence[Values]) -> Estimate | None:
 
 def _sample(values: Indices, most: int) -> Indices:
     return np.sort(np.random.default_rng(0).permutation(values)[:most])
+
+
+class _Cart(NamedTuple):
+    products: list[int]
+    buyer: int
+
+
+def _carts(purchases: Purchases, orders: Indices) -> list[_Cart]:
+    buyer_of = np.zeros(purchases.order.max(initial=0) + 1, np.int32)
+    buyer_of[purchases.order] = purchases.shopper
+    products = _groups(purchases.order, purchases.product, orders)
+    return list(map(_Cart, products, buyer_of[orders].tolist()))
 
 
 def _groups(keys: Indices, products: Indices, chosen: Indices) -> list[list[int]]:

@@ -61,7 +61,7 @@ def _shared(
         shared = add_up @ per_buyer
         per_buyer.data[:] = 1
         buyers = add_up @ per_buyer
-        buyers.data = (buyers.data > 1).astype(np.float32)
+        buyers.data = 1 - 1 / buyers.data  # One buyer's share is taken off: a lone one's is all.
         shared = shared * buyers
         for first, last in pairwise(shared.indptr.tolist()):
             yield shared.indices[first:last], shared.data[first:last]

@@ -43,6 +43,7 @@ def run(
         if not cuts:
             cuts, days = evaluation.latest_cuts(purchases, 3)
         model = partial(evaluation.trained_model, assortment=history.assortment)
-        contenders = model, evaluation.simple_methods
+        similar = partial(evaluation.alternatives, assortment=history.assortment)
+        contenders = model, evaluation.simple_methods, similar
         scores = evaluation.evaluate(known_at, cuts, days, contenders=contenders, progress=announce)
     return Comparison(used, days, scores)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import ndcg_score
@@ -61,6 +63,15 @@ def test_every_task_has_the_model_ahead_of_the_bestsellers(orders):
     assert len(popular) == 4
     assert all(score.behind_model.low > 0 for score in popular)
     assert all(s.ndcg.low < s.ndcg.mean < s.ndcg.high and 0 < s.coverage <= 1 for s in scores)
+
+
+def test_similar_is_marked_on_products_that_had_not_sold():
+    launch = [(9, None, ["new lamp", "old lamp"])] * 30
+    purchases = purchases_of([(0, None, ["old lamp"]), *[(0, None, ["mug"])] * 5, *launch])
+    named, cuts = replace(purchases, titles=purchases.product_ids), [START + DAY]
+    scores = evaluation.evaluate(lambda _: named, cuts, contenders=[evaluation.alternatives])
+    marks = {score.method: score.ndcg.mean for score in scores if score.task == holdout.UNSOLD}
+    assert marks == pytest.approx({"model": 1, baselines.BESTSELLERS: 1 / np.log2(3)})
 
 
 def test_nothing_after_the_cut_reaches_a_contender(orders):
