@@ -13,13 +13,15 @@ from benchmarks.drill import shop
 from benchmarks.drill.oracle import Timeline, is_honest
 from benchmarks.drill.shop import Facts
 from benchmarks.drill.stage import DrilledGateway, Stage
-from tests.support.gateway import assortment, publish
+from tests.support.gateway import publish
 from tests.support.processes import eventually
 from understudy.client import Answer, Visit, Widget
 from understudy.store import records, versions
 from understudy.store.connection import connected
 from understudy.store.lists import Lists
 from understudy.store.record_kinds import Block, Switch
+from understudy.v1 import recommendation_pb2 as pb
+from understudy_models.assortment import Assortment, Product
 
 _HALF = shop.RANKED // 2  # Blocks take one half and stock the other, so that each change shows.
 
@@ -28,6 +30,7 @@ class Operator:
     def __init__(self, stage: Stage, rng: random.Random) -> None:
         self.timelines: dict[str, Timeline] = defaultdict(Timeline)
         self.seconds_to_follow: list[float] = []
+        self.hasty = False  # Whether it writes while the replica or a gateway is cut off.
         self._stage, self._rng = stage, rng
 
     def open_shop(self) -> None:
@@ -35,6 +38,9 @@ class Operator:
         for store in shop.BUSY_STORES:
             for change in (self.restock, self.release, self.block):
                 change(store)
+            views = [{"type": "EVENT_TYPE_VIEW", "product_id": p} for p in shop.views(store)[::-1]]
+            request = pb.RecordEventsRequest(user_id=shop.VIEWER, store=store, events=views)
+            self._stage.gateways[0].stub.RecordEvents(request, timeout=30)
 
     def release(self, store: str) -> None:
         ranking = self._rng.sample(shop.products(store)[: shop.RANKED], shop.RANKED)
@@ -43,7 +49,7 @@ class Operator:
         facts = replace(
             self.timelines[store].latest, ranking=tuple(ranking), as_of=as_of, stale=stale
         )
-        lists = Lists(as_of, _by_category(ranking))
+        lists = Lists(as_of, _by_category(ranking), shop.bought_with(store))
         self._change(store, facts, partial(publish, content=lists, store=store))
 
     def release_and_roll_back(self, store: str) -> None:
@@ -54,17 +60,21 @@ class Operator:
     def restock(self, store: str) -> None:
         facts, products = self.timelines[store].latest, shop.products(store)
         sold_out = self._rng.sample(products[_HALF : shop.RANKED], 8)
-        on_sale = {p: shop.category_of(p) for p in products if p not in sold_out}
-        catalog = assortment(on_sale, new_arrivals=_by_category(products[shop.RANKED :]))
+        on_sale = set(products) - set(sold_out)
+        listed = [
+            Product(p, (shop.category_of(p),), p in on_sale, "", shop.brand_of(p), shop.price_of(p))
+            for p in products
+        ]
+        catalog = Assortment.of(listed, new_arrivals=_by_category(products[shop.RANKED :]))
         facts = replace(facts, on_sale=frozenset(on_sale))
         self._change(store, facts, partial(publish, content=catalog, store=store))
 
-    def block(self, store: str) -> None:
-        """Blocks one more product or, once there are eight, lifts a block."""
+    def block(self, store: str, product: str | None = None) -> str:
+        """Blocks `product` or one more or, once there are eight, lifts a block."""
         facts = self.timelines[store].latest
-        lifting = len(facts.blocked) >= 8
+        lifting = len(facts.blocked) >= 8 and not product
         choices = facts.blocked if lifting else set(shop.products(store)[:_HALF]) - facts.blocked
-        product = self._rng.choice(sorted(choices))
+        product = product or self._rng.choice(sorted(choices))
         self._change(
             store,
             replace(facts, blocked=facts.blocked ^ {product}),
@@ -72,6 +82,7 @@ class Operator:
                 redis, Block(store=store, product_id=product, lifted=lifting)
             ),
         )
+        return product
 
     def flip_switch(self, store: str) -> None:
         facts = self.timelines[store].latest
@@ -83,16 +94,18 @@ class Operator:
         )
 
     def _change(self, store: str, facts: Facts, write: Callable[[Redis], object]) -> None:
-        self._stage.redis.settle()
+        if not self.hasty:
+            self._stage.redis.settle()
         with self.timelines[store].changing_to(facts), connected(self._stage.redis.url) as redis:
             write(redis)
             written = time.monotonic()
             for gateway in self._stage.gateways:
-                eventually(partial(_has_followed, gateway, store, facts))
-            self.seconds_to_follow.append(time.monotonic() - written)
+                eventually(partial(has_followed, gateway, store, facts))
+            if not self.hasty:
+                self.seconds_to_follow.append(time.monotonic() - written)
 
 
-def _has_followed(gateway: DrilledGateway, store: str, facts: Facts) -> bool:
+def has_followed(gateway: DrilledGateway, store: str, facts: Facts) -> bool:
     """This shopper always gets the whole fallback list, with a reason that shows the switch."""
     visit, widget = Visit(store=store, user_id="unknown-probe"), Widget(count=100)
     return is_honest(facts, visit, [widget], [Answer.of(gateway.recommend(**visit, **widget))])

@@ -11,11 +11,16 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from benchmarks.drill.faults import Faults, LogFaults, ModelFaults, StoreFaults
+from benchmarks.drill import network
+from benchmarks.drill.http_client import HttpClient
 from benchmarks.drill.model import TOLD_OF_OPT_OUT
+from benchmarks.drill.model_faults import Faults, LogFaults, ModelFaults
 from benchmarks.drill.operators import Operator
+from benchmarks.drill.silent_faults import SilentFaults
 from benchmarks.drill.stage import Stage
+from benchmarks.drill.store_faults import StoreFaults
 from benchmarks.drill.traffic import Traffic
+from benchmarks.drill.watch import Watch
 from tests.support.processes import eventually
 from understudy.client import UNREACHABLE, Client
 
@@ -38,16 +43,18 @@ def drill(
         operator.open_shop()
         client = stack.enter_context(Client(stage.target, timeout=deadline))
         eventually(lambda: client.recommend() != UNREACHABLE)
-        traffic = Traffic(client, operator.timelines)
-        model, log = ModelFaults(stage, rng("model")), LogFaults(stage, rng("log"))
-        store = StoreFaults(stage, operator, rng("store"))
+        traffic = Traffic(operator.timelines)
+        watch = Watch(stage)
+        model, log = ModelFaults(stage, watch, rng("model")), LogFaults(stage, rng("log"))
+        store = StoreFaults(stage, operator, watch, rng("store"))
+        silent = SilentFaults(stage, operator, watch, rng("silent")).all()
         done, restarts_over, injected = Event(), Event(), Counter[str]()
 
         def store_faults() -> Faults:
             if len(traffic.seconds) < requests * _RESTARTS_UNTIL:
-                return store.all()
+                return store.all() | silent
             restarts_over.set()
-            return store.sparing_gateways()
+            return store.sparing_gateways() | silent
 
         def inject(first: Faults, later: Callable[[], Faults], order: random.Random) -> None:
             faults = first
@@ -61,18 +68,20 @@ def drill(
                     injected[name] += 1
                 faults = later()
 
-        def call(choices: random.Random) -> None:
+        def call(number: int) -> None:
+            choices, ports = rng(number), [gateway.http_port for gateway in stage.gateways]
+            own = HttpClient(ports, deadline) if number % 4 == 3 else client
             while not done.wait(pause):
-                traffic.send_one(choices)
+                traffic.send_one(own, choices)
 
         started, footprints = time.monotonic(), []
         pool = stack.enter_context(ThreadPoolExecutor(callers + 3))
         stack.callback(done.set)
-        calling = [pool.submit(call, rng(caller)) for caller in range(callers)]
+        calling = [pool.submit(call, caller) for caller in range(callers)]
         strands = [
             pool.submit(inject, model.all(), model.all, rng("model order")),
             pool.submit(inject, log.all(), log.all, rng("log order")),
-            pool.submit(inject, store.all(), store_faults, rng("store order")),
+            pool.submit(inject, store.all() | silent, store_faults, rng("store order")),
         ]
         while not all(strand.done() for strand in strands):
             for ended in wait([*calling, *strands], 1, FIRST_EXCEPTION).done:
@@ -106,6 +115,12 @@ def drill(
             "log_lines_dropped": sum(
                 g.metric("understudy_log_lines_dropped_total") for g in stage.gateways
             ),
+            "slowest_in_status_s": {
+                code: round(max(seconds), 1)
+                for code, seconds in sorted(watch.seconds_to_show.items())
+            },
+            "unseen_in_status": watch.unseen,
+            "partitions": network.isolated(),
             "full_disk": stage.gateways[0].disk,
             "faults": dict(sorted(injected.items())),
             "sources": dict(traffic.sources.most_common()),
@@ -114,9 +129,11 @@ def drill(
         }
 
 
-def shortfalls(report: dict[str, Any]) -> list[str]:
-    counts = ("failed", "dishonest", "opt_outs_leaked", "internal_errors")
+def shortfalls(report: dict[str, Any], status_seconds: float) -> list[str]:
+    counts = ("failed", "dishonest", "opt_outs_leaked", "internal_errors", "unseen_in_status")
     found = [f"{name}: {report[name]}" for name in counts if report[name]]
+    late = [code for code, took in report["slowest_in_status_s"].items() if took > status_seconds]
+    found += [f"status was slow to show {code}" for code in late]
     if quarters := report["footprint"]:
         found += [
             f"{what} grew"

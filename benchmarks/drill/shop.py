@@ -20,6 +20,25 @@ def category_of(product: str) -> str:
     return CATEGORIES[int(product.rpartition("-")[2]) % len(CATEGORIES)]
 
 
+def price_of(product: str) -> float:
+    return 1 + int(product.rpartition("-")[2]) * 7 % 20
+
+
+def brand_of(product: str) -> str:
+    return "Acme" if int(product.rpartition("-")[2]) % 3 else "Bolt"
+
+
+def bought_with(store: str) -> dict[str, list[str]]:
+    """Of the four products whose pages are visited, two have a list."""
+    return {products(store)[n]: list(products(store)[10 + n : 40 : 2]) for n in (0, 1)}
+
+
+def views(store: str) -> tuple[str, ...]:
+    """What VIEWER has looked at, latest first."""
+    return products(store)[20:2:-3]
+
+
+VIEWER = "regular-0"
 PICKS = products(PICKS_STORE)[12:0:-1]
 
 
@@ -37,7 +56,7 @@ class Facts:
 
 @cache
 def taste(store: str, user_id: str, placement: str, viewing: tuple[str, ...]) -> dict[str, float]:
-    """The model's products and scores: different for everyone, and blind to the floor."""
+    """The model's products and scores: different for everyone, and blind to blocks and stock."""
     rng = random.Random(repr((store, user_id, placement, viewing)))
     size = {"empty": 0, "terse": 3}.get(user_id.partition("-")[0], 24)
     chosen = rng.sample([*products(store), "discontinued-0"], size)

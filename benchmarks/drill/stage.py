@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.drill import shop
+from benchmarks.drill import network, shop
 from tests.support.gateway import Gateway
 from tests.support.processes import Server, free_port
 from tests.support.topologies import SentinelGroup
@@ -94,8 +94,15 @@ class Stage:
         self.model = Server(command, port, folder / "model.log", {"PYTHONPATH": root})
         stack.enter_context(self.model)
         self.gateways = []
-        for _ in range(2):
+        for number in range(2):
             gateway = DrilledGateway(folder, self.redis.url, f"grpc://127.0.0.1:{port}")
             gateway.prepare(stack)
+            if number and network.isolated():
+                gateway.command[:0] = ["setpriv", f"--regid={network.GROUP}", "--keep-groups"]
             self.gateways.append(stack.enter_context(gateway))
+        self._folder, self._model_url = folder, f"grpc://127.0.0.1:{port}"
         self.target = "ipv4:" + ",".join(f"127.0.0.1:{g.port}" for g in self.gateways)
+
+    def new_replica(self, redis_url: str | None = None) -> Gateway:
+        """One that has no copy, and that the storefront does not call."""
+        return Gateway(self._folder, redis_url or self.redis.url, self._model_url)

@@ -1,23 +1,35 @@
 """One round of the fault drill, and proof that its oracle would notice a lie."""
 
+import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from benchmarks.drill import shop
 from benchmarks.drill.model import NAME
 from benchmarks.drill.oracle import Timeline, is_honest
-from benchmarks.drill.run import drill, shortfalls
 from understudy.client import Answer
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(900)
 def test_every_answer_is_honest_and_none_fails_through_every_fault(tmp_path):
-    report = drill(tmp_path, requests=0, deadline=10, callers=4, seed=1, pause=0.005)
+    options = "--requests=0 --deadline-ms=10000 --callers=4 --pause=0.005 --status-seconds=60"
+    done = subprocess.run(
+        [sys.executable, "-m", "benchmarks.drill", *options.split()],
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
 
-    assert shortfalls(report) == [], report["examples"]
-    assert len(report["sources"]) == 5
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert len(report["sources"]) == 9
     assert {"none", "timeout", "model_error", "circuit_open"} <= report["reasons"].keys()
 
 
@@ -49,6 +61,11 @@ LIES = {
     ),
     "a blocked product": (FALLBACK, {"blocked": {PRODUCTS[1]}}, {}),
     "a sold-out product": (PERSONAL, {"on_sale": FACTS.on_sale - {CHOSEN[0]}}, {}),
+    "a list asked for that passes for a fallback's": (
+        replace(FALLBACK, source="bestsellers"),
+        {},
+        {},
+    ),
     "the model while it is off": (PERSONAL, {"switched_off": True}, {}),
     "the model despite an opt-out": (PERSONAL, {}, {"opt_out": True}),
 }

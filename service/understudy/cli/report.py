@@ -1,22 +1,25 @@
-"""`understudy report`: what was served, and what it was worth, read from Prometheus."""
+"""`understudy report`: what was served, and what it was worth."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from understudy.cli import options
+from understudy.cli.inputs import order_options
+from understudy.cli.listening import Number
 from understudy.cli.options import setting
+from understudy.cli.read_summary import print_summary
 from understudy.terminal import say
 from understudy_models.exports.inputs import Inputs
 
 if TYPE_CHECKING:
-    from understudy.jobs.report import ClickRate, Comparison, Day, Report, Served
-
-_NO_DATA = "no data"
+    from understudy.jobs.reports.experiments import Experiment
+    from understudy.jobs.reports.narrator import LanguageModel
+    from understudy.jobs.reports.served import Report
 
 
 def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str]) -> dict[str, str]:
@@ -43,102 +46,103 @@ def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str])
 )
 @click.option("--days", type=click.IntRange(1, 366), default=7, show_default=True, help="How many.")
 @click.option("--last-day", type=click.DateTime(["%Y-%m-%d"]), help="Included.  [default: today]")
-@setting("--timezone", default="UTC", help="The shop's, in which days begin.")
+@setting("--store", help="Only this store.  [default: all; with --orders, `default`]")
+@click.option("--orders", multiple=True, metavar="ORDERS", help="Compare revenue between arms.")
+@options.group_of(options.redis_url, options.user_key, order_options)
+@setting("--llm-url", show_default=False, help="An OpenAI-compatible API, to write it in words.")
+@setting("--llm-model", help="The model's name there.")
+@setting("--llm-token", default="", show_default=False, help="A bearer token to send it.")
+@setting("--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds, for all its steps.")
 @options.as_json
-def report(
-    prometheus_url: str,
-    prometheus_token: str,
-    labels: dict[str, str],
-    days: int,
-    last_day: datetime | None,
-    timezone: str,
-    as_json: bool,
-) -> None:
-    """What each source served, by day, and click rates with and without an outage."""
-    from understudy.jobs.monitoring import Prometheus
-    from understudy.jobs.report import read_report
+def report(inputs: Inputs, as_json: bool, **given: Any) -> None:
+    """What each source served and how often it was clicked; with --orders, what it earned."""
+    model = _language_model(given)
+    experiments = _experiments(inputs, given) if inputs.orders or inputs.addresses else []
+    if model:
+        _narrate(model, inputs, given, experiments, as_json)
+    elif experiments and as_json:
+        options.print_json({"source": "orders", "experiments": [*map(asdict, experiments)]})
+    elif experiments:
+        say(_text(None, experiments))
+    elif as_json:
+        options.print_json(asdict(_served(inputs, given)))
+    else:
+        say(_text(_served(inputs, given), []))
 
-    zone = Inputs(timezone=timezone).zone
-    last = last_day or datetime.now(zone)
+
+def _served(inputs: Inputs, given: dict[str, Any]) -> "Report":
+    from understudy.jobs.monitoring import Prometheus
+    from understudy.jobs.reports.served import read_report
+
+    last = given["last_day"] or datetime.now(inputs.zone)
     if not 2000 <= last.year < 2200:
         raise click.BadParameter("it is outside the years 2000 to 2199", param_hint="--last-day")
-    prometheus = Prometheus(prometheus_url, prometheus_token)
-    found = read_report(prometheus, labels, last.date(), days, zone)
-    if as_json:
-        options.print_json(asdict(found))
-    else:
-        say(_in_words(found))
-
-
-def _in_words(found: "Report") -> Iterator[str]:
-    period = f"{found.days[0].date} to {found.days[-1].date} ({found.timezone})"
-    if found.summary is None:
-        yield f"{period}: {_NO_DATA}. This Prometheus scraped no gateway then; check --label."
-        return
-    yield f"{period}: {found.summary.widgets:,} widgets"
-    yield from _summary(found.summary)
-    yield from ("", _row("Day", "hours seen", "widgets", "personal", "fallback", "unhealthy"))
-    yield from map(_day, found.days)
-    yield ""
-    if not found.click_days:
-        yield f"Click rates: {_NO_DATA}. No click was recorded; send them with RecordEvents."
-        return
-    yield "Click rates from {} to {}, with 95% intervals".format(*found.click_days)
-    if found.event_calls_refused:
-        yield f"{found.event_calls_refused:,} calls of RecordEvents failed: clicks may be missing."
-    for comparison in found.comparisons:
-        yield from _comparison(comparison)
-
-
-def _summary(served: "Served") -> Iterator[str]:
-    for heading, counts in (("Served by", served.by_source), ("Fell back for", served.by_reason)):
-        rows = sorted(((n, name) for name, n in counts.items() if n), reverse=True)
-        yield from ("", heading) if rows else ()
-        yield from (_row(f"  {name}", f"{n:,}", _share(n, served.widgets)) for n, name in rows)
-
-
-def _day(day: "Day") -> str:
-    if (served := day.served) is None:
-        return _row(day.date, _NO_DATA)
-    fell_back, rate = sum(served.by_reason.values()), served.unhealthy_rate
-    return _row(
-        day.date,
-        f"{day.hours_watched:.1f}",
-        f"{served.widgets:,}",
-        _share(served.by_source["model"] + served.by_source["candidate"], served.widgets),
-        _share(fell_back, served.widgets),
-        _NO_DATA if rate is None else f"{rate:.1%}",
+    prometheus = Prometheus(given["prometheus_url"], given["prometheus_token"])
+    return read_report(
+        prometheus, given["labels"], given["store"], last.date(), given["days"], inputs.zone
     )
 
 
-def _comparison(comparison: "Comparison") -> Iterator[str]:
-    yield ""
-    yield _row(f"{comparison.placement}, {comparison.shopper}", "widgets", "clicked", "rate")
-    yield from (_clicks(name, group) for name, group in comparison.groups.items() if group.widgets)
-    if cost := comparison.outage_cost:
-        (low, high), (fewest, most) = cost.interval, cost.clicks_lost_interval
-        points = f"{-100 * cost.rate_lost:+.1f} points ({-100 * high:+.1f} to {-100 * low:+.1f})"
-        verdict = "no clear difference"
-        if low > 0:
-            verdict = f"{fewest:,} to {most:,} clicks lost"
-        elif high < 0:
-            verdict = "the fallback was clicked more"
-        yield f"  In outages, against no_outage: {points}; {verdict}."
+def _experiments(inputs: Inputs, given: dict[str, Any]) -> list["Experiment"]:
+    from understudy.jobs.reports.experiments import read_experiments
+    from understudy_models.pseudonyms import Pseudonyms
+
+    store, pseudonyms, found = given["store"] or "default", Pseudonyms(given["user_key"]), []
+    for experiment, summary in read_experiments(given["redis_url"], store, pseudonyms, inputs):
+        print_summary(summary)
+        found.append(experiment)
+    return found
 
 
-def _clicks(name: str, group: "ClickRate") -> str:
-    counts = (f"  {name}", f"{group.widgets:,}", f"{group.clicked:,}")
-    if group.interval is None:
-        return _row(*counts, _NO_DATA)
-    return _row(*counts, f"{group.rate:.1%}") + "  ({:.1%} to {:.1%})".format(*group.interval)
+def _language_model(given: dict[str, Any]) -> "LanguageModel | None":
+    if not (url := given["llm_url"]):
+        return None
+    from understudy.jobs.reports.narrator import RULE_FALLBACK, LanguageModel
+
+    if not url.startswith(("http://", "https://")):
+        raise click.BadParameter("it begins with http:// or https://", param_hint="--llm-url")
+    if given["llm_model"] in (None, "", RULE_FALLBACK):
+        raise click.UsageError("--llm-url needs --llm-model, the model's name")
+    return LanguageModel(url, given["llm_model"], given["llm_token"], given["llm_timeout"])
 
 
-def _share(part: int, whole: int) -> str:
-    return f"{part / whole:.1%}" if whole else _NO_DATA
+def _narrate(
+    model: "LanguageModel",
+    inputs: Inputs,
+    given: dict[str, Any],
+    experiments: list["Experiment"],
+    as_json: bool,
+) -> None:
+    from understudy.jobs.monitoring import Unreadable
+    from understudy.jobs.reports.narrator import narrate
+    from understudy.jobs.reports.tools import tool_results
+    from understudy.runtime.event_log import EventLog
+
+    served, missing = None, None
+    try:
+        served = _served(inputs, given)
+    except Unreadable as error:
+        missing = f"No counts or click rates: {error}"
+    with EventLog() as log:
+        account = narrate(model, tool_results(served, experiments), log)
+    if as_json:
+        options.print_json(asdict(account) | {"missing": missing})
+    elif account.text:
+        checked = f"Written by {account.source}; its numbers were checked ({account.verdict})."
+        say([*account.text.splitlines(), "", checked, *filter(None, [missing])])
+    else:
+        heading = (
+            f"source: {account.source} ({account.fallback_reason}). These are the figures alone."
+        )
+        say([heading, *filter(None, [missing]), "", *_text(served, experiments)])
 
 
-def _row(name: str, *cells: str) -> str:
-    return f"{name:<24}" + "".join(f"{cell:>12}" for cell in cells)
+def _text(served: "Report | None", experiments: Sequence["Experiment"]) -> Iterator[str]:
+    from understudy.jobs.reports.text import experiment_text, served_text
+
+    parts = [served_text(served)] if served else []
+    for number, part in enumerate([*parts, *map(experiment_text, experiments)]):
+        yield from ("", *part) if number else part
 
 
 COMMANDS: list[click.Command] = [report]

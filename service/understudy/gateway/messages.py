@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from understudy.gateway.limits import MAX_WIDGETS
 from understudy.gateway.pages import Page, Shelf, WidgetRequest
 from understudy.outcomes import Reason
+from understudy.runtime.calls import Fields
 from understudy.store.filters import Filters
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.placements import FOR_YOU
@@ -21,33 +22,32 @@ def read_batch(request: pb.BatchRecommendRequest) -> Page:
     return _page(request, [*map(_widget, enough_to_refuse)])
 
 
-def write_batch(shelves: Iterable[Shelf]) -> pb.BatchRecommendResponse:
-    response = pb.BatchRecommendResponse()
-    for shelf in shelves:
-        write_shelf(response.widgets.add(), shelf)
-    return response
+def write_batch(shelves: Iterable[Shelf]) -> Fields:
+    return {"widgets": [*map(write_shelf, shelves)]}
 
 
-def write_shelf(response: pb.RecommendResponse, shelf: Shelf) -> pb.RecommendResponse:
-    response.request_id, response.arm = shelf.request_id, shelf.arm
-    response.source, response.title = shelf.source, shelf.title
-    add_item = response.items.add
+def write_shelf(shelf: Shelf) -> Fields:
+    items: list[Fields]
     if shelf.scores:
-        for product_id, score in zip(shelf.product_ids, shelf.scores, strict=True):
-            add_item(product_id=product_id, score=score)
+        scored = zip(shelf.product_ids, shelf.scores, strict=True)
+        items = [{"product_id": product_id, "score": score} for product_id, score in scored]
     else:
-        for product_id in shelf.product_ids:
-            add_item(product_id=product_id)
+        items = [{"product_id": product_id} for product_id in shelf.product_ids]
     if shelf.promoted:
-        for item in response.items:
-            item.promoted = item.product_id in shelf.promoted
+        for item in items:
+            item["promoted"] = item["product_id"] in shelf.promoted
+    response = {
+        "items": items,
+        "title": shelf.title,
+        "source": shelf.source,
+        "status": pb.STATUS_COMPLETED_WITH_FALLBACK if shelf.reason else pb.STATUS_COMPLETED,
+        "request_id": shelf.request_id,
+        "arm": shelf.arm,
+    }
+    if shelf.reason:
+        response["fallback_reason"] = _REASONS[shelf.reason]
     if shelf.list_as_of is not None:
-        response.list_as_of.seconds, response.stale = int(shelf.list_as_of), shelf.stale
-    if shelf.reason is None:
-        response.status = pb.STATUS_COMPLETED
-    else:
-        response.status = pb.STATUS_COMPLETED_WITH_FALLBACK
-        response.fallback_reason = _REASONS[shelf.reason]  # type: ignore[assignment]
+        response["list_as_of"], response["stale"] = {"seconds": int(shelf.list_as_of)}, shelf.stale
     return response
 
 

@@ -24,7 +24,7 @@ class RequestIds:
         """Of an id that has a cohort, in seconds since the epoch."""
         return int(request_id[:11], 16) / 1000
 
-    def cohort_of(self, request_id: str, store: str = "default") -> Cohort | None:
+    def cohort_of(self, request_id: str, store: str) -> Cohort | None:
         """None for an id that no gateway with this key has issued for this store."""
         body = request_id.rpartition("-")[0]
         return (

@@ -11,7 +11,7 @@ from understudy.gateway.messages import read_batch, read_request, write_batch, w
 from understudy.gateway.pages import Page, Shelf
 from understudy.gateway.recorder import NotStored, Recorder, read_events
 from understudy.gateway.shopper_rights import ShopperRights
-from understudy.runtime.calls import Call, Code, Refused
+from understudy.runtime.calls import Call, Code, Fields, Refused
 from understudy.store.shopper_events import Unusable
 from understudy.v1 import recommendation_pb2 as pb
 
@@ -25,29 +25,23 @@ class RecommendationService:
     rights: ShopperRights
     on_bug: Callable[[Exception], None]
 
-    def Recommend(self, request: pb.RecommendRequest, call: Call) -> pb.RecommendResponse:
+    def Recommend(self, request: pb.RecommendRequest, call: Call) -> Fields:
         (shelf,) = self._shelves(read_request(request), call, in_batch=False)
-        return write_shelf(pb.RecommendResponse(), shelf)
+        return write_shelf(shelf)
 
-    async def RecommendAsync(
-        self, request: pb.RecommendRequest, call: Call
-    ) -> pb.RecommendResponse:
+    async def RecommendAsync(self, request: pb.RecommendRequest, call: Call) -> Fields:
         (shelf,) = await self._shelves_async(read_request(request), call, in_batch=False)
-        return write_shelf(pb.RecommendResponse(), shelf)
+        return write_shelf(shelf)
 
-    def BatchRecommend(
-        self, request: pb.BatchRecommendRequest, call: Call
-    ) -> pb.BatchRecommendResponse:
+    def BatchRecommend(self, request: pb.BatchRecommendRequest, call: Call) -> Fields:
         return write_batch(self._shelves(read_batch(request), call, in_batch=True))
 
-    async def BatchRecommendAsync(
-        self, request: pb.BatchRecommendRequest, call: Call
-    ) -> pb.BatchRecommendResponse:
+    async def BatchRecommendAsync(self, request: pb.BatchRecommendRequest, call: Call) -> Fields:
         return write_batch(await self._shelves_async(read_batch(request), call, in_batch=True))
 
-    def RecordEvents(self, request: pb.RecordEventsRequest, call: Call) -> pb.RecordEventsResponse:
+    def RecordEvents(self, request: pb.RecordEventsRequest, call: Call) -> Fields:
         with _needing_redis():
-            return pb.RecordEventsResponse(recorded=self.recorder.record(*read_events(request)))
+            return {"recorded": self.recorder.record(*read_events(request))}
 
     def GetShopper(self, request: pb.GetShopperRequest, call: Call) -> pb.GetShopperResponse:
         with _needing_redis():

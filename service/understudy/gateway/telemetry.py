@@ -74,9 +74,9 @@ class Telemetry:
             reason = REASON_FOR[type(failure)]
             self._log.emit("model_call_failed", model=role, reason=reason, detail=str(failure))
 
-    def report_user_key(self, problems: Mapping[str, str]) -> None:
-        self._log.track("user_key", problems)
-        metrics.problem.labels("user_key").set(bool(problems))
+    def report_problem(self, what: str, problems: Mapping[str, str]) -> None:
+        self._log.track(what, problems)
+        metrics.problem.labels(what).set(bool(problems))
 
     def report_state(
         self, follower: Follower, sources: Sources, breakers: Mapping[str, int]

@@ -15,6 +15,7 @@ from understudy.gateway.settings import GatewaySettings
 from understudy.gateway.shopper_rights import ShopperRights
 from understudy.gateway.telemetry import Telemetry
 from understudy.model_client.connect import connect
+from understudy.model_client.settings import is_grpc
 from understudy.outcomes import CURRENT
 from understudy.runtime.event_log import STDOUT, EventLog
 from understudy.runtime.listener import Listener
@@ -74,14 +75,23 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             rollout = RolloutWatch(candidate, decider, redis, log)
             observers.append(rollout.observe)
             every(1, rollout.judge, log)
-        every(5, lambda: telemetry.report_user_key(user_key_problems(redis, pseudonyms)), log)
+        every(
+            5,
+            lambda: telemetry.report_problem("user_key", user_key_problems(redis, pseudonyms)),
+            log,
+        )
 
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
-        rights = ShopperRights(redis, pseudonyms, models.by_role[CURRENT])
+        # An HTTP model would answer the question of what it holds with its guesses.
+        lists_purchases = all(map(is_grpc, settings.models.model_url))
+        rights = ShopperRights(
+            redis, pseudonyms, models.by_role[CURRENT] if lists_purchases else None
+        )
         server.add(RecommendationService(recommender, recorder, rights, telemetry.bug))
 
         def report() -> None:
             telemetry.report_state(follower, decider.sources, models.breaker_states())
+            telemetry.report_problem("events", recorder.activities.problems)
             holds_a_list = any(shop.lists for shop in follower.snapshot.shops.values())
             waited = time.monotonic() - started > settings.ready_timeout
             server.set_ready(follower.snapshot.knows_floor and (holds_a_list or waited))

@@ -43,13 +43,12 @@ def test_limits_hold_behind_any_front():
 
 
 def test_every_cohort_is_known_by_its_request_id():
-    assert [IDS.cohort_of(IDS.issue(cohort, "default")) for cohort in COHORTS] == COHORTS
+    assert [IDS.cohort_of(IDS.issue(cohort, "default"), "default") for cohort in COHORTS] == COHORTS
 
 
 def test_an_invented_request_id_has_no_cohort():
     real = IDS.issue(COHORTS[0], "default")
     altered = ("1" if real[0] == "0" else "0") + real[1:]
     foreign = RequestIds(Pseudonyms("another key")).issue(COHORTS[0], "default")
-    assert not any(
-        map(IDS.cohort_of, [altered, foreign, IDS.issue(COHORTS[0], "outlet"), "", "-", "x-y-z"])
-    )
+    for invented in (altered, foreign, IDS.issue(COHORTS[0], "outlet"), "", "-", "x-y-z"):
+        assert IDS.cohort_of(invented, "default") is None

@@ -21,6 +21,7 @@ _LABELS = {
     "understudy_errors_total": ("cause",),
 }
 REQUESTS, FALLBACKS, WIDGETS, CLICKED, ERRORS = _LABELS
+STORES = "stores"  # REQUESTS again, by store.
 _STARTED = "understudy_start_time_seconds"
 _LONGEST_GAP = 300  # Between scrapes, before Prometheus itself takes a series to have ended.
 
@@ -38,7 +39,9 @@ class Period:
         return sum(gap for gap in gaps if gap <= _LONGEST_GAP)
 
 
-def count(prometheus: Prometheus, labels: Mapping[str, str], begin: float, end: float) -> Period:
+def count(
+    prometheus: Prometheus, labels: Mapping[str, str], store: str | None, begin: float, end: float
+) -> Period:
     """What was counted after `begin` and up to `end`. Nothing is carried over from before."""
     period, horizon = Period(), begin - _LONGEST_GAP
     for target, started, scrapes in _runs(prometheus, labels, horizon, end):
@@ -46,11 +49,11 @@ def count(prometheus: Prometheus, labels: Mapping[str, str], begin: float, end: 
         within = scrapes[len(before) :]
         if not within:
             continue
-        counts = _read(prometheus, target, within[-1])
+        counts = _read(prometheus, target, store, within[-1])
         if before:
-            counts -= _read(prometheus, target, before[-1])
+            counts -= _read(prometheus, target, store, before[-1])
         elif started < horizon:  # It ran unwatched, so what it had counted may be another day's.
-            counts -= _read(prometheus, target, within[0])
+            counts -= _read(prometheus, target, store, within[0])
         period.counts += counts
         period.scrapes += within
     return period
@@ -69,11 +72,15 @@ def _runs(
             yield target, started, scrapes
 
 
-def _read(prometheus: Prometheus, target: dict[str, str], at: float) -> Counts:
+def _read(prometheus: Prometheus, target: dict[str, str], store: str | None, at: float) -> Counts:
     counts = Counts()
     for series in prometheus.query(selector("|".join(_LABELS), target), at):
         found = series["metric"]
         metric = found["__name__"]
+        if metric != ERRORS and store not in (None, found.get("store")):
+            continue
         values = (found.get(name, "") for name in _LABELS[metric])
-        counts[metric, *values] += int(float(series["value"][1]))
+        counts[metric, *values] += (counted := int(float(series["value"][1])))
+        if metric == REQUESTS:
+            counts[STORES, found.get("store", "")] += counted
     return counts

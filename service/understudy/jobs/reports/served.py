@@ -7,10 +7,19 @@ from itertools import product
 from math import ceil, floor, hypot
 
 from understudy.gateway.comparison import wilson_interval
-from understudy.jobs.counts import CLICKED, ERRORS, FALLBACKS, REQUESTS, WIDGETS, Counts, count
 from understudy.jobs.monitoring import Prometheus
+from understudy.jobs.reports.counts import (
+    CLICKED,
+    ERRORS,
+    FALLBACKS,
+    REQUESTS,
+    STORES,
+    WIDGETS,
+    Counts,
+    count,
+)
 from understudy.outcomes import CANDIDATE, CURRENT, FALLBACK_SOURCES, ROLES, UNHEALTHY, Reason
-from understudy.placements import PLACEMENTS
+from understudy.placements import LIST_PLACEMENTS, PLACEMENTS
 
 _Z = 1.96  # 95%
 # Each group's (model, outcome) labels.
@@ -29,6 +38,7 @@ _GROUPS = {
 class Served:
     widgets: int
     by_source: dict[str, int]
+    by_store: dict[str, int]  # Names under which nothing is published share the empty one.
     by_reason: dict[str, int]
     unhealthy: int
     unhealthy_rate: float | None  # Of the widgets that needed the model.
@@ -75,13 +85,20 @@ class Report:
 
 
 def read_report(
-    prometheus: Prometheus, labels: Mapping[str, str], last: date, days: int, zone: tzinfo
+    prometheus: Prometheus,
+    labels: Mapping[str, str],
+    store: str | None,
+    last: date,
+    days: int,
+    zone: tzinfo,
 ) -> Report:
     def midnight(day: date) -> float:
         return datetime.combine(day, time(), zone).timestamp()
 
     dates = [last - timedelta(back) for back in reversed(range(days))]
-    periods = [count(prometheus, labels, midnight(d), midnight(d + timedelta(1))) for d in dates]
+    periods = [
+        count(prometheus, labels, store, midnight(d), midnight(d + timedelta(1))) for d in dates
+    ]
     watched = [period.counts for period in periods if period.scrapes]
     # Days before the storefront sent clicks, or after it stopped, would count as never clicked.
     tracked = [n for n, p in enumerate(periods) if any(key[0] == CLICKED for key in p.counts)]
@@ -107,14 +124,17 @@ def _total(counts: Iterable[Counts]) -> Counts:
 
 
 def _served(counts: Counts) -> Served:
-    by_source = {s: counts[REQUESTS, s] for s in ("model", CANDIDATE, *FALLBACK_SOURCES)}
+    by_source = {
+        s: counts[REQUESTS, s] for s in ("model", CANDIDATE, *LIST_PLACEMENTS, *FALLBACK_SOURCES)
+    }
+    by_store = {key[1]: n for key, n in counts.items() if key[0] == STORES}
     by_reason = {str(reason): counts[FALLBACKS, reason] for reason in Reason}
     unhealthy = sum(by_reason[reason] for reason in UNHEALTHY)
     sound = sum(
         n for key, n in counts.items() if key[0] == WIDGETS and key[3:] in _GROUPS["no_outage"]
     )
     rate = unhealthy / (unhealthy + sound) if unhealthy + sound else None
-    return Served(sum(by_source.values()), by_source, by_reason, unhealthy, rate)
+    return Served(sum(by_source.values()), by_source, by_store, by_reason, unhealthy, rate)
 
 
 def _comparisons(counts: Counts, *, tracked: bool) -> Iterator[Comparison]:

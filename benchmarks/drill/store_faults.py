@@ -1,4 +1,4 @@
-"""The faults. Each does its harm, lets traffic meet it, mends it and waits for recovery."""
+"""Faults of Redis, the disks and the gateways. Each ends once all has recovered."""
 
 import random
 import time
@@ -7,69 +7,29 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import grpc
-
 from benchmarks.drill import shop
-from benchmarks.drill.model import MOODS, NAME
+from benchmarks.drill.model_faults import Faults
 from benchmarks.drill.operators import Operator
 from benchmarks.drill.stage import NO_FULL_DISK, DrilledGateway, Stage
+from benchmarks.drill.watch import Watch
 from tests.support.processes import eventually
-from understudy.jobs import restore
 from understudy.store import versions
 from understudy.store.connection import connected
 from understudy.store.lists import Lists
-from understudy.v1.recommendation_pb2 import RecommendRequest
-
-Faults = dict[str, Callable[[], None]]
-
-
-class ModelFaults:
-    def __init__(self, stage: Stage, rng: random.Random) -> None:
-        self.seconds_to_recover: list[float] = []
-        self._stage, self._rng = stage, rng
-
-    def all(self) -> Faults:
-        model, set_mood = self._stage.model, self._stage.mood.write_text
-        pairs = {"killed": (model.kill, model.start), "frozen": (model.freeze, model.thaw)}
-        pairs |= {mood: (partial(set_mood, mood), partial(set_mood, "")) for mood in MOODS}
-        return {f"model {name}": partial(self._spell, *pair) for name, pair in pairs.items()}
-
-    def _spell(self, harm: Callable[[], object], mend: Callable[[], object]) -> None:
-        time.sleep(self._rng.uniform(2, 5))
-        harm()
-        time.sleep(self._rng.uniform(0.3, 4))
-        mend()
-        mended = time.monotonic()
-        # A gateway may be restarting, so one of the two is enough here.
-        eventually(lambda: any(map(_is_personal, self._stage.gateways)))
-        self.seconds_to_recover.append(time.monotonic() - mended)
-
-
-class LogFaults:
-    def __init__(self, stage: Stage, rng: random.Random) -> None:
-        self._stage, self._rng = stage, rng
-
-    def all(self) -> Faults:
-        return {"log pipe blocked": self._block}
-
-    def _block(self) -> None:
-        with self._rng.choice(self._stage.gateways).log_blocked():
-            time.sleep(25)
-        time.sleep(5)
 
 
 class StoreFaults:
     """Redis, the state folders and the gateways: one fault at a time, since a gateway that has
     lost both Redis and its own copy has nothing to be honest with."""
 
-    def __init__(self, stage: Stage, operator: Operator, rng: random.Random) -> None:
+    def __init__(self, stage: Stage, operator: Operator, watch: Watch, rng: random.Random) -> None:
         self._redis, self._gateways = stage.redis, stage.gateways
-        self._operator, self._rng = operator, rng
+        self._operator, self._watch, self._rng = operator, watch, rng
 
     def sparing_gateways(self) -> Faults:
         return {
             "publish and roll back": lambda: self._operator.release_and_roll_back(self._store()),
-            "block, restock and switch off": self._change_the_floor,
+            "block, restock and switch off": self._operate,
             "Redis frozen": partial(self._stall_redis, [2.5]),
             "Redis slow": partial(self._stall_redis, [0.3, 0.6, 0.4, 0.7]),
             "Redis killed, back empty": self._wipe_redis,
@@ -97,7 +57,7 @@ class StoreFaults:
     def _store(self) -> str:
         return self._rng.choice(shop.BUSY_STORES)
 
-    def _change_the_floor(self) -> None:
+    def _operate(self) -> None:
         store, operator = self._store(), self._operator
         for change in (
             operator.flip_switch,
@@ -124,7 +84,7 @@ class StoreFaults:
 
     @contextmanager
     def _redis_dead(self) -> Iterator[None]:
-        """It comes back empty, takes a new release, and only then is restored."""
+        """It comes back empty, and the gateways refill it."""
         self._redis.settle()
         primary, replica = self._redis.primary, self._redis.replica
         replica.kill()
@@ -132,13 +92,14 @@ class StoreFaults:
         yield
         primary.start()
         self._redis.rejoin(replica)
+        for gateway in self._gateways:
+            _wait_for_problem(gateway, "redis", present=False)
+            _wait_for_problem(gateway, "redis_emptied", present=False)
         self._operator.release(self._store())
-        with connected(self._redis.url) as redis:
-            restore.restore(redis, self._gateways[0].state_dir)
 
     def _wipe_redis(self) -> None:
         with self._redis_dead():
-            time.sleep(1)
+            self._watch.sees("redis_unreachable")
 
     def _fail_over(self) -> None:
         self._redis.rejoin(self._redis.fail_over())
@@ -156,6 +117,7 @@ class StoreFaults:
             archive = _flipped(whole.archive, inside_the_list)
             versions.publish(redis, [versions.Version(whole.manifest, archive)])
         _wait_for_problem(gateway, "release")
+        self._watch.sees("gateway_release")
         if restart:
             gateway.kill()
             _bring_back(gateway)
@@ -182,10 +144,11 @@ class StoreFaults:
         _bring_back(gateway)
 
     def _fill_disk(self, restart: bool = False) -> None:
-        gateway, store = self._gateways[1], self._store()  # The other's copy restores Redis.
+        gateway, store = self._gateways[1], self._store()
         with gateway.disk_full():
             self._operator.block(store)
             _wait_for_problem(gateway, "state_folder")
+            self._watch.sees("gateway_state_folder")
             if restart:
                 with self._redis_dead():
                     gateway.stop()
@@ -208,14 +171,6 @@ def _bring_back(gateway: DrilledGateway) -> None:
 
 def _wait_for_problem(gateway: DrilledGateway, what: str, present: bool = True) -> None:
     eventually(lambda: gateway.metric("understudy_problem", what=what) == present)
-
-
-def _is_personal(gateway: DrilledGateway) -> bool:
-    try:
-        request = RecommendRequest(user_id="regular-0", store=shop.BARE_STORE)
-        return gateway.stub.Recommend(request, timeout=5).source == NAME
-    except grpc.RpcError:
-        return False
 
 
 def _flipped(content: bytes, position: int) -> bytes:

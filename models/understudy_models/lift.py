@@ -1,0 +1,74 @@
+"""How much more one arm of an experiment spent than the other, and how sure that is.
+
+Orders show only those who bought, so totals are compared, each over its arm's share of shoppers.
+The interval comes from dealing the same customers into the arms again. It assumes nothing of how
+spending is spread, which matters when a few wholesalers make much of a shop's revenue.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log, sqrt
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+FEWEST_BUYERS = 30  # In each arm.
+WORTH_FINDING = 0.05
+_DEALS = 4000
+_DEALT_ONE_BY_ONE = 500  # The largest spenders. The sum of the others is as good as normal.
+_POWER = (1.96 + 0.84) / 1.96  # To find a lift four times in five, it must be so many half-widths.
+
+Verdict = Literal["higher", "lower", "no_difference", "not_enough_data"]
+
+
+@dataclass(frozen=True)
+class Lift:
+    verdict: Verdict
+    lift: float | None = None  # 0.1 is 10% more. None if noise could explain it.
+    interval: tuple[float, float] | None = None  # 95%
+    buyers_needed: int | None = None  # In both arms together, to find WORTH_FINDING.
+
+
+def lift(treated: Sequence[float], control: Sequence[float], control_share: float) -> Lift:
+    """Each sequence holds one total for each buyer. The share is of both arms together."""
+    ours, theirs = (np.sort(np.array(arm, float).clip(0)) for arm in (treated, control))
+    buyers = len(ours) + len(theirs)
+    if min(np.count_nonzero(ours), np.count_nonzero(theirs)) < FEWEST_BUYERS:
+        needed = _buyers_needed(np.concatenate((ours, theirs)), control_share)
+        return Lift("not_enough_data", buyers_needed=needed)
+    rng = np.random.default_rng(0)
+    # Under a true ratio r, what a deal moves out of one arm outweighs r times what it moves out of
+    # the other as often as not. So the spread of these ratios is the interval.
+    ratios = _moved(ours, control_share, rng) / _moved(theirs, 1 - control_share, rng)
+    low, high = map(float, np.quantile(ratios, [0.025, 0.975]))
+    interval = low - 1, high - 1
+    if not low <= 1 <= high:
+        ratio = float(ours.sum() / (1 - control_share) / (theirs.sum() / control_share))
+        return Lift("higher" if low > 1 else "lower", ratio - 1, interval)
+    shortfall = (_POWER * log(high / low) / 2 / log(1 + WORTH_FINDING)) ** 2
+    if shortfall <= 1:
+        return Lift("no_difference", interval=interval)
+    return Lift("not_enough_data", None, interval, _roughly(buyers * shortfall))
+
+
+def _moved(
+    totals: NDArray[np.float64], chance: float, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """For each deal, the sum of those who change arms. `totals` are ascending."""
+    largest, rest = totals[-_DEALT_ONE_BY_ONE:], totals[:-_DEALT_ONE_BY_ONE]
+    spread = sqrt(chance * (1 - chance) * rest.dot(rest))
+    sums: NDArray[np.float64] = rng.normal(chance * rest.sum(), spread, _DEALS)
+    sums += (rng.random((_DEALS, len(largest))) < chance) @ largest
+    return sums.clip(float(totals[-1]) * 1e-9)  # Never 0, since it may be divided by.
+
+
+def _buyers_needed(totals: NDArray[np.float64], share: float) -> int:
+    """From few buyers, or none. Spending is taken to vary at least as much as its mean."""
+    unevenness = len(totals) * totals.dot(totals) / totals.sum() ** 2 if totals.any() else 0
+    per_buyer = max(2, unevenness) / (share * (1 - share))
+    return _roughly(per_buyer * (_POWER * 1.96 / log(1 + WORTH_FINDING)) ** 2)
+
+
+def _roughly(number: float) -> int:
+    return int(float(f"{number:.2g}"))
