@@ -62,6 +62,9 @@ class RecommendationService:
             removed = self.rights.forget(request.store, request.user_id)
         return pb.ForgetShopperResponse(events_removed=removed)
 
+    def on_unreadable(self) -> None:
+        metrics.errors["invalid_argument",].inc()
+
     def _shelves(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
         try:
             return self.recommender.recommend(page, _time_left(call), call.overloaded)
