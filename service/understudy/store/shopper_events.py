@@ -24,7 +24,6 @@ from understudy.store.shopper_streams import (
     encode,
     list_spaces,
 )
-from understudy.store.shopper_streams import TYPES as TYPES
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 
