@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from understudy.cli import bestsellers, model
 from understudy.cli.options import take
@@ -14,7 +13,6 @@ from understudy.jobs import refresh as refresh_job
 from understudy.jobs import training
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.exports.inputs import Inputs
-from understudy_models.files import private_folder
 from understudy_models.pseudonyms import Pseudonyms
 
 __all__ = ["Refused", "TryAgain", "UserError", "refresh", "train"]
@@ -45,18 +43,11 @@ def refresh(orders: object, **options: object) -> dict[str, Any]:
 def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
     """`understudy model train`, into the model folder `out`. Otherwise like `refresh`."""
     given = _settings(model.train, orders, options | {"out": out})
-    pseudonyms, store, until = Pseudonyms(given["user_key"]), given["store"], given["until"]
-    reading = training.read(given["inputs"], until, pseudonyms, given["redis_url"], store)
-    report = training.train_version(
-        reading,
-        private_folder(given["out"]),
-        store,
-        pseudonyms,
-        lambda _step: None,
-        approve=given["approve"],
-        may_be_older=bool(until),
+    pseudonyms = Pseudonyms(given["user_key"])
+    request = training.Request(
+        given["inputs"], given["until"], given["store"], pseudonyms, given["redis_url"]
     )
-    report["account"] = msgspec.to_builtins(reading.account)
+    report = training.run(request, given["out"], approve=given["approve"])
     if not report["live"]:
         raise Refused(f"{report['version']} {report['objection']}", report)
     return report

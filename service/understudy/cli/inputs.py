@@ -12,7 +12,6 @@ from typing import Any
 
 import click
 
-from understudy.cli import read_summary
 from understudy.cli.options import group_of, setting, take
 from understudy_models.exports.inputs import DATE_ORDERS, Inputs
 
@@ -130,6 +129,3 @@ order_options = group_of(
 order_inputs = group_of(click.argument("orders", nargs=-1, required=True), order_options)
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
-
-
-print_account = read_summary.print_summary
