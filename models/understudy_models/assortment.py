@@ -44,12 +44,7 @@ class Assortment:
     served_as: dict[str, str]
     # Category, or EVERY_CATEGORY -> served ids, newest first, whether on sale or not.
     new_arrivals: dict[str, list[str]]
-    sale_flags: bytes = b""  # By row of `facts`: 1 if on sale.
-
-    def __post_init__(self) -> None:
-        if isinstance(given := vars(self)["facts"], dict):  # Until all callers use `of`.
-            built = self.of(Product(i, tuple(self.category_sets[k])) for i, k in given.items())
-            vars(self).update(vars(built), served_as=self.served_as, new_arrivals=self.new_arrivals)
+    sale_flags: bytes  # By row of `facts`: 1 if on sale.
 
     @classmethod
     def of(

@@ -4,7 +4,7 @@ import zlib
 from typing import Self
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from understudy_models.assortment import Assortment
 from understudy_models.catalog_families import Families
@@ -75,14 +75,16 @@ class Catalog(msgspec.Struct, frozen=True):
         """A file that was loaded before undoes none of the updates since."""
         if live and file.digest in (live.last_full, live.last_refreshed):
             return live
-        new = replace(cls.of(file, live, stamp), last_refreshed=file.digest)
-        if live and not live.last_full:  # Format 1 cannot tell whether this is that file.
-            for old in filter(lambda item: item.stated_at, live.items.values()):
-                if old.id in new.items:
-                    said = {k: getattr(old, k) for k in old.stated_at.keys() - {"served"}}
-                    new.items[old.id] = replace(new.items[old.id], **said)
-                elif "id" in old.stated_at:
-                    new.items[old.id] = old
+        if live is None or live.last_full:
+            return replace(cls.of(file, live, stamp), last_refreshed=file.digest)
+        # Format 1 cannot tell whether this is that file, so this once all updates stay.
+        new = replace(cls.of(file, live), last_refreshed=file.digest)
+        for old in filter(lambda item: item.stated_at, live.items.values()):
+            if old.id in new.items:
+                said = {k: getattr(old, k) for k in old.stated_at.keys() - {"served"}}
+                new.items[old.id] = replace(new.items[old.id], **said)
+            elif "id" in old.stated_at:
+                new.items[old.id] = old
         return new
 
     def patched(self, file: CatalogFile, stamp: int = 0) -> Self:
@@ -116,6 +118,8 @@ class Catalog(msgspec.Struct, frozen=True):
                 family = [variant.id for variant in families.members.get(item_id, ())]
                 for each in filter(items.__contains__, {item_id, *family}):
                     items[each] = _restocked(items[each], stated, stamp)
+        if not self.last_full:
+            items = {i: _marked(item, self.items.get(i)) for i, item in items.items()}
         return replace(self, items=items)
 
     def assortment(self) -> Assortment:
@@ -131,6 +135,14 @@ class Catalog(msgspec.Struct, frozen=True):
     def _ids(self) -> dict[str, None]:
         names = ((item.id, item.parent, item.served, *item.aliases) for item in self.items.values())
         return {name: None for some in names for name in some if name}
+
+
+def _marked(item: Item, old: Item | None) -> Item:
+    """With the fields that have changed, as format 1 notes them."""
+    if item is old:
+        return item
+    changed = [k for k, v in asdict(item).items() if v != getattr(old or Item(""), k)]
+    return replace(item, stated_at=item.stated_at | dict.fromkeys(changed, 0))
 
 
 def _restocked(item: Item, stated: Level, stamp: int) -> Item:

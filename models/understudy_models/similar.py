@@ -18,7 +18,7 @@ from understudy_models.title_words import words as words
 Mask = NDArray[np.bool_]
 
 TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at most 1.
-PRICE = 0.3  # The share of a score that is lost at a very different price.
+PRICE = 0.4  # The share of a score that is lost at a very different price.
 LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
 
 _MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20

@@ -49,7 +49,8 @@ class TermIndex:
         self._rows = (places // max(width, 1)).astype(np.int32)
         self._starts = np.concatenate([[0], np.flatnonzero(is_first), [len(keys)]])
         counts = np.maximum(np.diff(self._starts), 1)
-        self._weights = np.square(np.log1p(products / counts), dtype=np.float32)
+        # Not squared, as is usual: a rare theme would then outweigh what the thing is.
+        self._weights = np.log1p(products / counts, dtype=np.float32)
         self._weights[counts == 1] *= _UNIQUE
         self._weights[0] = 0
         self._lengths = np.sqrt(self._weights[self._terms].sum(axis=1)) + np.float32(1e-9)

@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from tests.support.gateway import Gateway, ids
+from tests.support.processes import eventually, free_port
 from understudy.jobs.releases import live_assortment
 from understudy.store import history, keys, stock, versions
 from understudy.store.stock_copy import StockCopy, StockFolder
@@ -199,3 +201,26 @@ def test_a_server_that_follows_agrees_with_one_that_starts(shop, feed, redis):
             report = shop.report("catalog", "rollback", "--stock")
         assert set(server.poll().on_sale) == on_sale(redis)
         assert report["on_sale"] == len(on_sale(redis))
+
+
+def test_a_gateway_keeps_stock_through_an_old_dump_and_its_own_restart(
+    shop, feed, orders, redis_server, tmp_path
+):
+    def shows(gateway, *products):
+        gateway.until(lambda answer: ids(answer) == list(products), count=5)
+
+    shop.refresh(orders({"HAT": 4, "PEN": 3, "MUG": 2}))
+    no_model = f"grpc://127.0.0.1:{free_port()}"
+    with Gateway(tmp_path, shop.url, no_model) as gateway:
+        redis_server.client.save()
+        feed("sku,stock HAT,0 MUG,1")
+        shows(gateway, "PEN", "MUG")
+        redis_server.kill()
+        redis_server.start()
+        eventually(lambda: on_sale(redis_server.client) == ON_SALE ^ {"HAT", "MUG"})
+        shows(gateway, "PEN", "MUG")
+        gateway.kill()
+        redis_server.kill()
+        gateway.start()
+        shows(gateway, "PEN", "MUG")
+        redis_server.start()
