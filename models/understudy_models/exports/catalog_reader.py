@@ -1,5 +1,6 @@
 """Reads a catalogue, whole or in part, or a stock feed."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -62,7 +63,8 @@ def note_catalog(
         summary.catalog = used.source
 
 
-def read_catalog(inputs: Inputs, live_serve_column: str = "") -> CatalogFile:
+def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = True) -> CatalogFile:
+    """Unless it is to be the `whole` catalogue, a feed may have no rows: nothing has changed."""
     serve_column = inputs.serve_column or live_serve_column
     rows = read_rows(inputs, serve_column)
     roles = rows.source.columns.keys()
@@ -79,7 +81,7 @@ def read_catalog(inputs: Inputs, live_serve_column: str = "") -> CatalogFile:
             cells["counted_at"] = cells.pop("added_at")
 
     read = list(_read(rows, inputs))
-    if not read:
+    if not read and (whole or changes):
         raise UserError(f"{rows.source.files[0]} holds no products")
     _tell_apart([item for item, _ in read])
     items: dict[str, Item] = {}
@@ -110,7 +112,7 @@ def _read(rows: Rows, inputs: Inputs) -> Iterator[tuple[Item, Count]]:
     # A store view's row holds only what differs there, such as a translated name.
     defaults = {cells["product_id"] for cells in rows.cells if cells.get("store_view") == ""}
     for row, cells in enumerate(rows.cells):
-        if _is_totals(cells) or (cells.get("store_view") and cells["product_id"] in defaults):
+        if _is_footer(cells) or (cells.get("store_view") and cells["product_id"] in defaults):
             continue
         try:
             item, count = item_of(cells, rows.format), count_of(cells, rows.format, rows.warehouses)
@@ -128,9 +130,12 @@ def _read(rows: Rows, inputs: Inputs) -> Iterator[tuple[Item, Count]]:
         yield item, count
 
 
-def _is_totals(cells: Cells) -> bool:
-    label, count = cells["product_id"], cells.get("stock")
-    return label.lower() in WORDS["totals"] and {*cells.values()} <= {"", label, count}
+def _is_footer(cells: Cells) -> bool:
+    """Totals, or a line of dashes or the like."""
+    label = cells["product_id"]
+    if label.lower() in WORDS["totals"]:
+        return not any(re.search(r"[^\W\d]", cell) for cell in {*cells.values()} - {label})
+    return bool(label) and not re.search(r"\w", label) and {*cells.values()} <= {"", label}
 
 
 def _tell_apart(items: list[Item]) -> None:
@@ -162,9 +167,9 @@ def _levels(
     """Of dated rows for one item and warehouse, the latest counts. Undated ones add up."""
     times: dict[str, int] = {}
     if "counted_at" in rows.source.columns:
-        if any(map(_repeats, counts.values())):
+        if any(map(_disagree, counts.values())):
             times = _times(rows, inputs, "counted_at")
-        elif all_times:  # They only serve to turn away a feed that comes late.
+        elif all_times or any(map(_repeats, counts.values())):  # They can do without.
             with suppress(UserError):
                 times = _times(rows, inputs, "counted_at")
     levels, totals, soon = {}, {}, time.time() + DAY
@@ -193,6 +198,10 @@ def _repeats(counts: list[Count]) -> bool:
         return False
     places = [place for count in counts for place in count.quantities]
     return len(set(places)) < len(places)
+
+
+def _disagree(counts: list[Count]) -> bool:
+    return _repeats(counts) and len({n > 0 for c in counts for n in c.quantities.values()}) > 1
 
 
 def _times(rows: Rows, inputs: Inputs, role: str) -> dict[str, int]:

@@ -153,14 +153,15 @@ def update(
 
     found = stock_index.live_index(redis, store)
     serve_column = _serve_column(redis, store, found[0].about) if found else ""
-    file = read_catalog(inputs, serve_column)
+    file = read_catalog(inputs, serve_column, whole=absent_sold_out)
     if absent_sold_out and (file.changes_products or not found):
         raise UserError("--absent-sold-out takes a file of ids and stock, and a live catalogue")
     if not found:
         return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
     if file.serve_column != serve_column:
         raise UserError("changing --serve-column takes the whole catalogue: pass --full")
-    if not (file.levels or file.describes_products or file.source.columns.keys() & _FACTS):
+    says_more = file.describes_products or file.source.columns.keys() & _FACTS
+    if file.items and not (file.levels or says_more):
         raise UserError(
             f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
             "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER."

@@ -94,6 +94,7 @@ def test_partial_files_change_only_what_they_state(read, updates, on_sale):
 @pytest.mark.parametrize(
     "text",
     [
+        "sku,price,stock\nA,1.50,0\nB,2,1\n---\nTotal,3.50,1",
         "sku,Stock Qty\nA,0\nB,1\nTotal,1",
         "sku,is_active,stock_quantity\nA,false,1\nB,true,1\nC,true,0",
         "sku,product_online,qty,is_in_stock\nA,2,5,1\nB,1,0,1\nC,1,5,0",

@@ -56,7 +56,7 @@ class Server:
 @pytest.mark.parametrize(
     ("feeds", "changed"),
     [
-        (["sku,stock S1,0"], {"SHOE"}),
+        (["sku,stock S1,0", "sku,stock"], {"SHOE"}),
         (["sku,stock S1,0 S2,1"], set()),
         (["sku,stock SHOE,0"], {"SHOE"}),
         (["sku,stock S2,4 SHOE,0"], set()),
