@@ -78,37 +78,14 @@ def run(
     reading = replace(reading, purchases=request.without_forgotten(reading.purchases, ledger))
     on_read(reading.summary)
     private_folder(root)  # Fails now, if it is going to, and not after the training.
-    report = train_version(
-        reading,
-        root,
-        request.store,
-        request.pseudonyms,
-        progress,
-        approve=approve,
-        may_be_older=bool(request.until),
-    )
+    report = _train_version(request, reading, root, approve, progress)
     return report | {"account": msgspec.to_builtins(reading.summary)}
 
 
-def read(
-    inputs: Inputs, until: str | None, pseudonyms: Pseudonyms, redis_url: str | None, store: str
-) -> Reading:
-    request = Request(inputs, until, store, pseudonyms, redis_url)
-    ledger, catalog = request.published()
-    reading = read_purchases(inputs, pseudonyms, request.end, catalog)
-    return replace(reading, purchases=request.without_forgotten(reading.purchases, ledger))
-
-
-def train_version(
-    reading: Reading,
-    root: Path,
-    store: str,
-    pseudonyms: Pseudonyms,
-    progress: Callable[[str], None],
-    *,
-    approve: bool,
-    may_be_older: bool,
+def _train_version(
+    request: Request, reading: Reading, root: Path, approve: bool, progress: Callable[[str], None]
 ) -> dict[str, Any]:
+    store, pseudonyms = request.store, request.pseudonyms
     stages = folder.stages_folder(root, store)
     model, settings, check = train(reading.purchases, progress, reading.assortment, stages)
     model = replace(model, key_fingerprint=pseudonyms.fingerprint, trained_at=time.time())
@@ -137,7 +114,7 @@ def train_version(
         findings.append("did clearly worse than the bestsellers on held-out weeks")
     if before := _live(root, store, model):
         learned = _learned(about, product_ids)
-        findings += guard.model_findings(learned, before, may_be_older=may_be_older)
+        findings += guard.model_findings(learned, before, may_be_older=bool(request.until))
     objection = "; ".join(findings) or None
     live = approve or not objection
     manifest = folder.save(root, store, model, about, operator(), make_live=live)
