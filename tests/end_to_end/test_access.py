@@ -1,10 +1,12 @@
 """Who gets in, how the gateway proves itself, and what stays secret."""
 
+import re
 import ssl
 import stat
 from dataclasses import fields
 from functools import partial
 from http.client import HTTPException
+from pathlib import Path
 from types import SimpleNamespace
 
 import grpc
@@ -34,10 +36,8 @@ from understudy_models.errors import UserError
 
 SECRET = "hunter2"  # Part of every secret here, so that one search finds any of them.
 OLD, NEW = f"{SECRET}-old", f"{SECRET}-new"
-# The rights that docs/security.md gives.
-READER = "~{understudy}:* +@read +@connection +cluster|slots"
-WRITER = f"{READER} +@write +@transaction +time -@dangerous +cluster|slots"
-USERS = {"reader": READER, "writer": WRITER}
+_DOCUMENT = (Path(__file__).parents[2] / "docs/security.md").read_text()
+USERS = dict(re.findall(r"ACL SETUSER (\w+) on >PASSWORD (.+)", _DOCUMENT))
 PURCHASE = pb.RecordEventsRequest(
     user_id=SHOPPER, events=[{"type": pb.EVENT_TYPE_PURCHASE, "product_id": "A"}]
 )
