@@ -63,16 +63,20 @@ export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
   const metadata = new grpc.Metadata();
   if (token) metadata.set("authorization", `Bearer ${token}`);
 
+  const send = (method, request, deadline) =>
+    new Promise((resolve) => stub[method](request, metadata, { deadline }, (...outcome) => resolve(outcome)));
+
   // Resolves to null when the service is out of reach.
-  const call = (method, request) =>
-    new Promise((resolve, reject) => {
-      check(`${method}Request`, request);
-      stub[method](request, metadata, { deadline: Date.now() + timeoutMs }, (error, response) => {
-        if (error && MISTAKES.includes(error.code)) return reject(error);
-        if (error) console.warn(`understudy: ${error.message}`);
-        resolve(response ?? null);
-      });
-    });
+  async function call(method, request) {
+    check(`${method}Request`, request);
+    const deadline = Date.now() + timeoutMs;
+    let [error, response] = await send(method, request, deadline);
+    // The channel does not itself retry a proxy's 502.
+    if (error?.code === grpc.status.UNAVAILABLE) [error, response] = await send(method, request, deadline);
+    if (error && MISTAKES.includes(error.code)) throw error;
+    if (error) console.warn(`understudy: ${error.message}`);
+    return response ?? null;
+  }
 
   return {
     recommend: async (request) => (await call("Recommend", request)) ?? HIDDEN,
