@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.exports import AS_OF, HEADER, bought, write
+from tests.support.exports import HEADER, bought, write
 from tests.support.gateway import Gateway, ids
 from tests.support.jobs import Commands
 from tests.support.processes import eventually, free_port

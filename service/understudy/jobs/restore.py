@@ -14,7 +14,7 @@ from understudy.store.versions import Corrupt, Release
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.table_lines import no_pause
 
-_ATTEMPTS = 20  # Each is cut short only by a change that arrives within milliseconds.
+_ATTEMPTS = 20  # Two do it, unless records are written within the same milliseconds.
 
 
 def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:

@@ -7,7 +7,7 @@ from redis import Redis
 from understudy.store import history, records, stock, versions
 from understudy.store.heads import Head
 from understudy.store.history import ALL_STORES
-from understudy.store.record_kinds import Record, Refresh
+from understudy.store.record_kinds import Erasure, Record, Refresh
 from understudy.store.stock import Stock
 from understudy.store.versions import Release
 from understudy_models.pacing import GiveWay
@@ -46,11 +46,19 @@ class Losses:
         return bool(self.records or self.stock) or any(older)
 
     def put_back(self, redis: Redis) -> bool:
-        """Leaves out what changed in Redis since the comparison. Returns whether it wrote any."""
-        written = records.put_back(redis, self.token, self.records)
-        if written:
-            history.note(redis, ALL_STORES, "restore", ids=[], note=f"{written:,} lost records")
-        # Filters go first, so that a replica which starts meanwhile never has lists without them.
+        """Does the next part, so compare again and repeat. Returns whether it wrote anything."""
+        if decisions := [record for record in self.records if not isinstance(record, Erasure)]:
+            # Blocks go first, so that a replica which starts meanwhile has no lists without them.
+            if not _noted(redis, records.put_back(redis, decisions, only_at=self.token)):
+                return False
+            self._put_back_stores(redis)
+            return True
+        if self.stock or self.releases:
+            return self._put_back_stores(redis)
+        return _noted(redis, records.put_back(redis, self.records))  # Very many can take seconds.
+
+    def _put_back_stores(self, redis: Redis) -> bool:
+        written = 0
         for store, table in self.stock.items():
             if stock.put_back(redis, store, table, GiveWay()):
                 written += 1
@@ -62,3 +70,9 @@ class Losses:
                     store = lost.release.version.manifest.store
                     records.add(redis, Refresh(store=store, refused=True, note=lost.refusal))
         return bool(written)
+
+
+def _noted(redis: Redis, written: int) -> bool:
+    if written:
+        history.note(redis, ALL_STORES, "restore", ids=[], note=f"lost records: {written:,}")
+    return bool(written)

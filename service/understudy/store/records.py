@@ -81,26 +81,24 @@ def add(
         redis.transaction(write, keys.HEADS)
 
 
-def put_back(redis: Redis, token: str, lost: Sequence[Record]) -> int:
-    """Returns how many were written. If `token` has changed, decisions wait for a fresh look."""
+def put_back(redis: Redis, lost: Sequence[Record], only_at: str | None = None) -> int:
+    """Returns how many Redis lacked. With `only_at`, nothing is written once that token changes."""
 
-    def merge(transaction: Pipeline, batch: list[Record], only_at: str | None) -> Any:
-        current = read_token(transaction)
-        if only_at not in (None, current):
+    def merge(transaction: Pipeline, batch: Sequence[Record]) -> Any:
+        token = read_token(transaction)
+        if only_at not in (None, token):
             return 0
         changed = Ledger(fetch(transaction, map(field_of, batch))).merge(batch)
         transaction.multi()
         if changed:
-            _put(transaction, current, changed)
+            _put(transaction, token, changed)
         return len(changed)
 
-    def write(batch: list[Record], only_at: str | None = None) -> int:
-        work = partial(merge, batch=batch, only_at=only_at)
-        return cast(int, redis.transaction(work, keys.HEADS, value_from_callable=True))
-
-    decisions = [record for record in lost if not isinstance(record, Erasure)]
-    erasures = (record for record in lost if isinstance(record, Erasure))
-    return (write(decisions, token) if decisions else 0) + sum(map(write, _batches(erasures)))
+    written = 0
+    for batch in _batches(lost) if only_at is None else [lost]:
+        work = partial(merge, batch=batch)
+        written += cast(int, redis.transaction(work, keys.HEADS, value_from_callable=True))
+    return written
 
 
 def _put(transaction: Pipeline, token: str, records: Sequence[Record]) -> None:
