@@ -41,14 +41,17 @@ class Copy:
 
     def poll(self, redis: Redis, only: str = ALL_STORES) -> None:
         current = heads.read_all(redis)
-        changed = self.records.poll(redis, current.get(keys.parse_head(keys.RECORDS_HEAD), ""))
-        if self.unsaved is not None:
-            self.unsaved += changed
+        self.poll_records(redis, current.get(keys.parse_head(keys.RECORDS_HEAD), ""))
         if only != ALL_STORES:
             current = {place: value for place, value in current.items() if place[1] == only}
         self.stock.poll(redis, current)
         self.versions.poll(redis, current)
         self.knows_floor = True
+
+    def poll_records(self, redis: Redis, token: str) -> None:
+        changed = self.records.poll(redis, token)
+        if self.unsaved is not None:
+            self.unsaved += changed
 
     def releases(self) -> dict[Place, Release]:
         return {place: held.release for place, held in self.versions.held.items()}

@@ -1,17 +1,20 @@
 """Keeps a snapshot in step with Redis, off the request path. Nothing bad replaces a good copy."""
 
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from redis import Redis
 
+from understudy.store import records
 from understudy.store.chores import ConfigReader, FolderKeeper, Mender
 from understudy.store.configured import ConfiguredFloor
 from understudy.store.connection import REDIS_ERRORS, TOO_OLD, is_too_old
 from understudy.store.copy import Copy
 from understudy.store.history import ALL_STORES
 from understudy.store.ledger import Ledger
-from understudy.store.snapshot import SnapshotBuilder
+from understudy.store.snapshot import Content, SnapshotBuilder
 from understudy.store.state_folder import StateFolder
 from understudy_models.pacing import GiveWay
 from understudy_models.table_lines import no_pause
@@ -47,16 +50,16 @@ class Follower:
         patience: float = 0.5,
     ) -> None:
         self._redis, self._now = redis, now
-        self._copy = Copy(
-            now, no_pause if for_command else GiveWay(), with_erasures=not for_command
-        )
+        self._give_way, self._floor_due = GiveWay(), math.inf
+        pause = no_pause if for_command else self._pause
+        self._copy = Copy(now, pause, with_erasures=not for_command)
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._copy, now, patience) if folder else None
         self._mender = Mender(redis, now) if mends_redis else None
         self._builder = SnapshotBuilder()
-        self._too_old: bool | None = (
-            None  # Asked anew after each failure: it may be another server.
-        )
+        self._contents: dict[str, Content] = {}
+        # Asked anew after each failure, since another server may answer then.
+        self._too_old: bool | None = None
         self._finish({})
 
     @property
@@ -65,11 +68,12 @@ class Follower:
         return self._copy.records.ledger
 
     def poll_age(self) -> float:
-        """Seconds since a poll last ran to its end, whether or not it reached Redis."""
+        """Seconds since blocks were last looked for, whether or not Redis answered."""
         return self._now() - self._finished_at
 
     def poll(self, only: str = ALL_STORES) -> None:
         """A command's first poll may load the lists and catalogue of `only` one store."""
+        self._floor_due = self._now() + POLL_SECONDS
         if self._config:
             self._config.poll()
         try:
@@ -100,15 +104,30 @@ class Follower:
             RELEASE_REFUSED: "; ".join(filter(None, (lost.refusal for lost in losses.releases))),
         }
 
+    def _pause(self) -> None:
+        """A large catalogue or stock feed takes seconds to load, and blocks must not wait."""
+        self._give_way()
+        if self._now() < self._floor_due or not self.snapshot.knows_floor:
+            return
+        if self._config:
+            self._config.poll()
+        with suppress(*REDIS_ERRORS):  # The poll itself reports those.
+            redis = self._redis()
+            self._copy.poll_records(redis, records.read_token(redis))
+        self._build()
+        self._finished_at = self._now()
+        self._floor_due = self._finished_at + POLL_SECONDS
+
     def _build(self) -> None:
         self.snapshot = self._builder.build(
-            self._copy.contents(),
+            self._contents,
             self.ledger,
             self._config.floor if self._config else ConfiguredFloor(),
             knows_floor=self._copy.knows_floor,
         )
 
     def _finish(self, problems: dict[str, str]) -> None:
+        self._contents = self._copy.contents()
         self._build()
         problems[RELEASE] = "; ".join(self._copy.damage)
         problems[CONFIG] = self._config.problem if self._config else ""

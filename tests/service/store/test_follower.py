@@ -10,6 +10,7 @@ from understudy.jobs import blocking, restore
 from understudy.store import keys, records, versions
 from understudy.store.history import ALL_STORES
 from understudy.store.record_kinds import Switch
+from understudy_models.assortment import Assortment
 
 
 def test_stores_are_separate_whatever_their_names(redis, start):
@@ -157,3 +158,30 @@ def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start, tmp_p
     restore.restore(redis, tmp_path / "state")
     shutil.rmtree(tmp_path / "state")
     assert not shop(start()).allows("shoe")
+
+
+def test_a_block_does_not_wait_for_a_catalogue_that_is_loading(redis, start, monkeypatch):
+    follower, decode, meanwhile = start(now := Clock()), Assortment.decode, []
+
+    def slowly(content, pause):
+        block(redis, "A")
+        now.time += 1
+        pause()
+        meanwhile.append(follower.snapshot.shop("default"))
+        return decode(content)
+
+    monkeypatch.setattr(Assortment, "decode", slowly)
+    publish(redis, CATALOG)
+    assert shop(follower).assortment == CATALOG
+    assert [(each.blocked, each.assortment) for each in meanwhile] == [({"A"}, None)]
+
+
+def test_a_bug_in_loading_keeps_no_block_back_and_shows_in_the_polls_age(redis, start, monkeypatch):
+    follower = start(now := Clock())
+    monkeypatch.setattr(Assortment, "decode", lambda *_: 1 / 0)
+    publish(redis, CATALOG)
+    block(redis, "A")
+    now.time += 9
+    with pytest.raises(ZeroDivisionError):
+        follower.poll()
+    assert (follower.snapshot.shop("default").blocked, follower.poll_age()) == ({"A"}, 9)

@@ -18,7 +18,7 @@ from understudy.jobs.status.stored import RedisView
 from understudy.jobs.status.traffic_findings import of_traffic
 from understudy.store.versions import LISTS
 
-_STUCK_SECONDS = 8  # Loading a large catalogue takes a few.
+_STUCK_SECONDS = 8  # Reading very many erasures after a loss takes a few.
 _TELL_OF_REPLACEMENT_SECONDS = 60
 # By `understudy_problem`: what it means, what is served, and what to do.
 _PROBLEMS = {
