@@ -26,6 +26,7 @@ class Model:
     per_query: float = 0
     workers: int = 1000
     noise: float = 0.05  # The sigma of a log-normal factor.
+    network: float = 0.5  # The mean of a delay during which no worker is busy.
     hangs: float = 0  # The share of calls that are never answered.
     fails: object = None  # Given the queries and the calls at work, returns a failure or None.
     calls: list = field(default_factory=list)
@@ -44,7 +45,7 @@ class Model:
         start = heapq.heappop(self._busy_until) if len(self._busy_until) >= self.workers else now
         work = (self.fixed + self.per_query * len(queries)) * chance.lognormvariate(0, self.noise)
         heapq.heappush(self._busy_until, start + work / 1000)
-        return start + work / 1000 + 0.0005, failure or [ANSWER] * len(queries)
+        return start + work / 1000 + chance.expovariate(1000 / self.network), failure or [ANSWER] * len(queries)
 
 
 class Simulation:

@@ -36,32 +36,50 @@ class Latency:
         self._usual_seconds += weight * (sample.seconds - self._usual_seconds)
         self._usual_size += weight * (sample.size - self._usual_size)
 
+    def at_most(self, size: int) -> float:
+        """As if there were no fixed time: for a size that has not been measured."""
+        return self._usual_seconds * max(1, size / max(self._usual_size, 1))
+
+    def quickest(self, size: float) -> float:
+        """The least that a call of this size is known to need."""
+        return min(sample.seconds * max(1, size / sample.size) for sample in self._samples)
+
     def refit(self) -> None:
         seconds, sizes, in_flight = zip(*self._samples, strict=True)
-        per_query = _effect(sizes, on=seconds, apart_from=in_flight)
-        if per_query is not None:
-            self.per_query = per_query
+        if per_query := _effect(sizes, on=seconds, apart_from=in_flight):
+            self.per_query = per_query.slope if per_query.least > 0 else 0.0
 
 
-def crowding(samples: Sequence[Sample]) -> float:
+class Effect(NamedTuple):
+    slope: float
+    doubt: float  # The true slope is probably within this much of it.
+
+    @property
+    def least(self) -> float:
+        return self.slope - self.doubt
+
+
+def crowding(samples: Sequence[Sample]) -> Effect | None:
     """Near 1 if calls queue behind each other at the replica; near 0 if they run side by side."""
     seconds, sizes, in_flight = zip(*samples, strict=True)
-    per_call = _effect(in_flight, on=seconds, apart_from=sizes) or 0.0
-    return per_call * fmean(in_flight) / fmean(seconds)
+    per_call = _effect(in_flight, on=seconds, apart_from=sizes)
+    scale = fmean(in_flight) / fmean(seconds)
+    return per_call and Effect(per_call.slope * scale, per_call.doubt * scale)
 
 
 def _effect(
     cause: Sequence[float], on: Sequence[float], apart_from: Sequence[float]
-) -> float | None:
-    """The least-squares slope; 0 unless it stands out of the noise; None if nothing varied."""
+) -> Effect | None:
+    """By least squares. None if the cause has not varied."""
     other = _centred(apart_from)
     x, y = _without(other, _centred(cause)), _without(other, _centred(on))
-    spread = _dot(x, x)
-    if spread < 0.3:
+    spread, freedom = _dot(x, x), len(x) - 3
+    if spread < 0.3 or freedom < 1:
         return None
-    slope, noise = _dot(x, y) / spread, _without(x, y)
-    standard_error = sqrt(_dot(noise, noise) / max(len(x) - 3, 1) / spread)
-    return slope if slope > 2 * standard_error else 0.0
+    noise = _without(x, y)
+    standard_error = sqrt(_dot(noise, noise) / freedom / spread)
+    students_t = 2 + 4 / freedom  # About that of a 95% interval.
+    return Effect(_dot(x, y) / spread, students_t * standard_error)
 
 
 def _centred(values: Sequence[float]) -> list[float]:

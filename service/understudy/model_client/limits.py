@@ -3,7 +3,7 @@
 from math import inf
 
 _FIRST_SIZE = _FIRST_CALLS = 2
-_RETRY_SIZE_AFTER = 3.0
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 3.0
 _SHORTEST_HOLD, _LONGEST_HOLD = 1.0, 8.0
 
 
@@ -13,12 +13,14 @@ class SizeLimit:
     def __init__(self, cap: int) -> None:
         self.size = min(_FIRST_SIZE, cap)
         self._cap = self._in_time = cap
+        self.growth = 4.0  # How many times larger a trial may be.
         self._too_many = inf
-        self._next_long_shot = 0.0
+        self._pause, self._next_long_shot = _SHORTEST_PAUSE, 0.0
 
     @property
     def promising(self) -> int:
-        return int(min(4 * self.size, self._in_time, (self.size + self._too_many) / 2))
+        step = max(self.growth * self.size, 1.25 * self.size + 1)
+        return int(min(step, self._in_time, (self.size + self._too_many) / 2))
 
     def for_trial(self, now: float) -> int:
         long_shot = self.size + (now >= self._next_long_shot)  # The model may have changed.
@@ -28,13 +30,20 @@ class SizeLimit:
         if size >= self._too_many:
             self._too_many = inf
         if size > self._in_time:
-            self._next_long_shot = now + _RETRY_SIZE_AFTER
+            self._put_off_long_shot(now)
+        elif size > self.size:
+            self._pause = _SHORTEST_PAUSE
         self.size = max(self.size, min(size, self._in_time))
 
     def failed(self, size: int, now: float) -> None:
-        self._too_many, self._next_long_shot = size, now + _RETRY_SIZE_AFTER
+        self._too_many = size
+        self._put_off_long_shot(now)
         if size <= self.size:
             self.halve(size)
+
+    def forgive(self) -> None:
+        """The batch that failed held a query that fails alone."""
+        self._too_many = inf
 
     def halve(self, size: int) -> None:
         self.size = min(self.size, max(size // 2, 1))
@@ -44,6 +53,11 @@ class SizeLimit:
         self._in_time = int(max(1, min(in_time, self._cap)))
         self.size = min(self.size, self._in_time)
 
+    def _put_off_long_shot(self, now: float) -> None:
+        if now >= self._next_long_shot:
+            self._next_long_shot = now + self._pause
+            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+
 
 class CallLimit:
     """Doubles until calls queue at the replica, and then stays just under that point."""
@@ -51,17 +65,18 @@ class CallLimit:
     def __init__(self, cap: int) -> None:
         self.calls = min(_FIRST_CALLS, cap)
         self.cap = cap
+        self.pinched_at = -inf  # When it last kept a query back. Only then is more worth a risk.
         self._crowded_at: int | None = None
         self._hold, self._held_until = _SHORTEST_HOLD, 0.0
 
-    def coped(self, in_flight: int, now: float) -> None:
+    def coped(self, in_flight: int, now: float, surely: bool) -> None:
         if self._crowded_at and in_flight > 1.5 * self._crowded_at + 1:
             self._crowded_at, self._hold = None, _SHORTEST_HOLD  # The replica has grown.
-        if self._crowded_at is None:
+        if self._crowded_at is None and surely:
             wanted = 2 * in_flight
         else:
             wanted = in_flight + max(1, in_flight // 4)
-            if now < self._held_until:
+            if self._crowded_at and (now < self._held_until or self.pinched_at < now - 0.5):
                 wanted = min(wanted, self._crowded_at - 1)
         self.calls = min(max(self.calls, wanted), self.cap)
 

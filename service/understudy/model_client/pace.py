@@ -9,7 +9,9 @@ from understudy.model_client.limits import CallLimit, SizeLimit
 # Shares of the callers' budget.
 PLANNED = 0.9  # For waiting and the call together; the rest is for noise.
 ONE_CALL = PLANNED / 2  # A query may have to wait for a whole call before its own.
+_SMALL_CALL = 0.25
 _HARMLESS = 0.3  # Calls as quick as this may queue at the replica.
+_ALARMING = 0.65  # Calls as slow as this are cut back without waiting for proof.
 _TRIVIAL = 0.1  # Calls as quick as this are not worth the arithmetic.
 
 _SHORTEST_ROUND, _LONGEST_ROUND = 6, 32
@@ -35,7 +37,9 @@ class Pace:
         self.latency.add(sample)
         if worrying and (sample.size > self.batch.size or not self._last_round):
             self._fit_size(budget)
-        if now - sample.seconds < self._changed_at:
+        # Even if it all goes on the queries, a trial must end in time.
+        self.batch.growth = min(PLANNED * budget / self.latency.at_most(self.batch.size), 4)
+        if now - sample.seconds < self._changed_at or (worrying and sample.size > self.batch.size):
             return
         self._round.append(sample)
         self._surprises += worrying and sample.seconds > 1.4 * expected > 0
@@ -43,12 +47,13 @@ class Pace:
         if len(self._round) >= length or (self._surprises >= 2 and self._last_round):
             self._end_round(budget, now)
 
-    def went_silent(self, size: int, started: float, now: float) -> None:
+    def went_silent(self, size: int, in_flight: int, started: float, now: float) -> None:
         """A call timed out, and no other was answered meanwhile: there is nothing to measure."""
         if started >= self._halved_at:
             self._halved_at = now
-            self.batch.halve(size)
             self.flight.halve()
+            if in_flight == 1 or self.latency.per_query:
+                self.batch.halve(size)
 
     def throttled(self, in_flight: int, now: float) -> None:
         self.flight.crowded(in_flight, in_flight - 1, now)
@@ -62,18 +67,38 @@ class Pace:
         else:
             self.latency.per_query = 0.0
             self.batch.fit(inf)
-        busiest = max(sample.in_flight for sample in latest)
-        if seconds > _HARMLESS * budget and crowding(both) > 0.5:
-            keep = 0.8 * fmean([sample.in_flight for sample in latest])
-            self.flight.crowded(max(sample.in_flight for sample in both), keep, now)
-        else:
-            self.flight.coped(busiest, now)
+        self._judge_crowding(latest, both, budget, now)
         if self.flight.calls != calls:
             self._changed_at = now
+
+    def _judge_crowding(
+        self, latest: list[Sample], both: list[Sample], budget: float, now: float
+    ) -> None:
+        seconds, size, in_flight = map(fmean, zip(*latest, strict=True))
+        busiest = max(sample.in_flight for sample in latest)
+        if seconds <= _TRIVIAL * budget:
+            self.flight.coped(busiest, now, surely=True)
+            return
+        effect = crowding(both)
+        stretch = seconds / self.latency.quickest(size)
+        most = max(sample.in_flight for sample in both)
+        if seconds > _ALARMING * budget and stretch > 2 and busiest > 1:
+            self.flight.crowded(most, in_flight * max(0.5, 1.5 / stretch), now)
+        elif seconds > _HARMLESS * budget and effect and effect.least > 0 and effect.slope > 0.5:
+            self.flight.crowded(most, 0.8 * in_flight, now)
+        elif seconds < budget and not (
+            effect and effect.slope > 0.5 and seconds > ONE_CALL * budget
+        ):
+            is_flat = seconds < 1.3 * self.latency.quickest(1)
+            surely = is_flat or bool(effect and effect.slope + effect.doubt < 0.5)
+            self.flight.coped(busiest, now, surely)
 
     def _fit_size(self, budget: float) -> None:
         self.latency.refit()
         alone, per_query = self.latency.of(1), self.latency.per_query
         # A model whose fixed time is most of the budget still gains from batches.
         room = max(ONE_CALL * budget - alone, (PLANNED * budget - alone) / 4)
+        # One that has hardly any gains little from large ones, which leave no room for error.
+        worthwhile = max(_SMALL_CALL * budget, 10 * (alone - per_query)) - alone
+        room = min(room, worthwhile)
         self.batch.fit(1 + room / per_query if per_query else inf)

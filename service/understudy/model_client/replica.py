@@ -44,7 +44,7 @@ class Replica:
         if len(self.in_flight) >= self.pace.flight.cap:
             return inf
         oldest = self.in_flight[excess]  # A call that is stuck gives up its place.
-        expected = max(self.usual_seconds, self.pace.latency.of(len(oldest.asked)))
+        expected = max(self.usual_seconds, self.pace.latency.at_most(len(oldest.asked)))
         return oldest.started + max(
             2.5 * (expected or oldest.timeout / 5), STAGGER * oldest.timeout
         )
@@ -84,7 +84,7 @@ class Replica:
             if self.answered_at > call.started or call.is_trial:
                 self.pace.measured(Sample(now - call.started, size, call.in_flight), budget, now)
             else:
-                self.pace.went_silent(size, call.started, now)
+                self.pace.went_silent(size, call.in_flight, call.started, now)
         elif isinstance(failure, Throttled) and call.in_flight > 1 and not call.is_trial:
             self.pace.throttled(call.in_flight, now)
         elif failure.blame in PERHAPS_A_QUERY and call.purpose is not Purpose.SUSPECTS:
@@ -106,6 +106,7 @@ class Replica:
         """Several refusals that no single query explains mean that the model's limit has fallen."""
         if size == 1:
             self._refused_one_at = now
+            self.pace.batch.forgive()
         explained = self._refused_one_at > now - 1
         self._refused_sizes = [] if explained else [*self._refused_sizes, size]
         if len(self._refused_sizes) >= _REFUSALS_BY_SIZE and self.answered_at > now - 1:

@@ -2,9 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from understudy.model_client.breaker import State
 from understudy.model_client.replica import STAGGER, Replica
+
+
+class Forecast(NamedTuple):
+    batches_ahead: int
+    wait: float
+    call: float
 
 
 class ReplicaSet:
@@ -56,14 +63,15 @@ class ReplicaSet:
         chosen = self.usable if pressed else self.preferred
         return chosen or [replica for replica in self.all if replica.probe is not None]
 
-    def forecast(self, place: int, now: float) -> tuple[float, float]:
-        """For the query at this place in the queue: its wait, and then its call's seconds."""
+    def forecast(self, place: int, now: float) -> Forecast:
+        """For the query at this place in the queue."""
         openings = sorted(at for replica in self.usable for at in replica.openings(now))
         size = round(fmean([replica.pace.batch.size for replica in self.usable]))
-        batches_ahead = place // size
+        next_size = max(replica.pace.batch.for_trial(now) for replica in self.usable)
+        batches_ahead = max(0, (place - next_size) // size + 1)
         if not batches_ahead:  # It will grow while it waits, to about the size of the last ones.
             sizes = [len(r.in_flight[-1].asked) for r in self.usable if r.in_flight]
-            size = min(size, max([place + 1, *sizes]))
+            size = max(place + 1, min(size, max(sizes, default=0)))
         seconds = fmean([replica.pace.latency.of(size) for replica in self.usable])
         rounds, turn = divmod(batches_ahead, len(openings))
-        return openings[turn] - now + rounds * seconds, seconds
+        return Forecast(batches_ahead, openings[turn] - now + rounds * seconds, seconds)

@@ -18,6 +18,7 @@ from understudy.model_client.replica_set import ReplicaSet
 from understudy.model_client.verdicts import Retry, Verdicts
 
 OVERLOADED, _BREAKER_OPEN = QueueFull(), BreakerOpen()
+_PLANNED_IN_OVERLOAD = 0.65  # Of the budget. A longer queue serves no more, and risks them all.
 
 
 class Schedule:
@@ -34,7 +35,7 @@ class Schedule:
         self._copies: deque[tuple[Replica, Call]] = deque()
         self._sure_places = 0  # So many queries can wait without a forecast.
         self._latest: Call | None = None
-        self._gather_until = self._suspects_turn = -inf
+        self._gather_until = self._suspects_turn = self._overloaded_until = -inf
 
     def set_replicas(self, replicas: Sequence[Replica]) -> None:
         self.replicas.all = replicas
@@ -45,10 +46,10 @@ class Schedule:
         if not self.replicas.usable:
             if not self.replicas.allow_a_probe():
                 return _BREAKER_OPEN
-        elif len(self.queue) >= self._sure_places:
-            wait, seconds = self.replicas.forecast(len(self.queue), now)
-            if wait > 0 and wait + seconds > PLANNED * self._budget:
-                return OVERLOADED
+        elif len(self.queue) >= self._sure_places and self._would_be_late(now):
+            for replica in self.replicas.usable:
+                replica.pace.flight.pinched_at = now
+            return OVERLOADED
         for place, query in enumerate(ticket.queries):
             suspect = self._suspects and self.replicas.usable and self._suspects.apart(query)
             (suspect.waiting if suspect else self.queue).append(Asked(query, ticket, place))
@@ -113,6 +114,17 @@ class Schedule:
         finished, self._finished = self._finished, []
         return finished
 
+    def _would_be_late(self, now: float) -> bool:
+        forecast = self.replicas.forecast(len(self.queue), now)
+        share = _PLANNED_IN_OVERLOAD if now < self._overloaded_until else PLANNED
+        # The next call must have time to fill, however little that leaves.
+        longest_wait = max(share * self._budget - forecast.call, 0)
+        if not forecast.batches_ahead:
+            longest_wait = max(longest_wait, (PLANNED * self._budget - forecast.call) * 0.75)
+        if forecast.wait > longest_wait and forecast.batches_ahead:
+            self._overloaded_until = now + self._budget
+        return forecast.wait > longest_wait
+
     def _candidates(self, now: float) -> list[Replica]:
         waited = self.queue and self.queue[0].ticket.deadline - now < 0.75 * self._budget
         return self.replicas.candidates(pressed=bool(waited) or len(self.queue) > self.full_batch)
@@ -157,6 +169,8 @@ class Schedule:
             self._budget = self._timeout
         spare = PLANNED * self._budget - latency.of(len(call.asked))
         self._latest, self._gather_until = call, now + min(STAGGER * self._budget, spare / 2)
+        if len(self.queue) >= len(call.asked):
+            replica.pace.flight.pinched_at = now
         self._verdicts.earn_retries(len(call.asked))
         if replica.is_closed:
             for other in self.replicas.due_a_copy(now):
