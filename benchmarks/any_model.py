@@ -1,4 +1,4 @@
-"""A real gateway before stand-in models that are hard to batch for, with no setting but the timeout.
+"""A real gateway in front of awkward stand-in models, with no setting but the timeout.
 
     python -m benchmarks.any_model [--over grpc] [--slower 4] [WORD]...
 

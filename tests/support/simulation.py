@@ -45,7 +45,10 @@ class Model:
         start = heapq.heappop(self._busy_until) if len(self._busy_until) >= self.workers else now
         work = (self.fixed + self.per_query * len(queries)) * chance.lognormvariate(0, self.noise)
         heapq.heappush(self._busy_until, start + work / 1000)
-        return start + work / 1000 + chance.expovariate(1000 / self.network), failure or [ANSWER] * len(queries)
+        delay = chance.expovariate(1 / self.network)
+        return start + (work + delay) / 1000, failure or [
+            ANSWER
+        ] * len(queries)
 
 
 class Simulation:

@@ -105,7 +105,7 @@ class Batcher:
             was_last = self._idle_senders == 1
             self._idle_senders -= not was_last
         if was_last:
-            Thread(target=self._send_forever, daemon=True).start()
+            self._add_sender()
         outcome = outcome_of(replica.transport, [asked.query for asked in call.asked], call.timeout)
         with self._lock:
             now = time.monotonic()
@@ -114,6 +114,13 @@ class Batcher:
             self._wake_callers()
         if call.purpose is not Purpose.COPY:
             self._on_call(now - call.started, failure)
+
+    def _add_sender(self) -> None:
+        try:
+            Thread(target=self._send_forever, daemon=True).start()
+        except RuntimeError:  # No thread is to be had, so the next call waits for this one.
+            with self._lock:
+                self._idle_senders -= 1
 
     def _wait_for_a_call(self) -> tuple[Replica, Call]:
         schedule = self._schedule

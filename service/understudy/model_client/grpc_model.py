@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import grpc
@@ -56,8 +57,8 @@ class GrpcModel:
         options = _OPTIONS | {"grpc.default_authority": urlsplit(address.url).netloc}
         self._channel = open_channel(grpc, str(address), tls, list(options.items()))
         self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
-        self._channel.subscribe(_ignore, try_to_connect=True)  # Spares the first shopper the wait.
-        self._channel.unsubscribe(_ignore)
+        with suppress(grpc.RpcError):  # Any call starts to connect, and spares a shopper the wait.
+            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", 0.02)
 
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
@@ -126,7 +127,3 @@ def _failure(code: grpc.StatusCode, said: str) -> ModelFailure:
         return ModelFailure(f"cannot connect{hint}", Blame.CONNECTION)
     kind = _FAILURES.get(code, ModelFailure)
     return kind(f"gRPC {code.name}", _BLAME.get(code, Blame.REPLICA), said)
-
-
-def _ignore(_state: grpc.ChannelConnectivity) -> None:
-    """A channel connects ahead of its first call only for a subscriber."""

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from math import sqrt
+from math import inf, sqrt
 from operator import mul
 from statistics import fmean
 from typing import NamedTuple
@@ -23,6 +23,8 @@ class Latency:
     def __init__(self) -> None:
         self._samples: deque[Sample] = deque(maxlen=_REMEMBERED)
         self._usual_seconds = self._usual_size = self.per_query = 0.0
+        self._was_far_off = False
+        self.record = inf  # The quickest call ever.
 
     def of(self, size: int) -> float:
         """Zero until a call has been measured."""
@@ -31,8 +33,13 @@ class Latency:
         return max(on_the_line, self._usual_seconds * min(1, size / max(self._usual_size, 1)))
 
     def add(self, sample: Sample) -> None:
+        is_far_off = sample.seconds > 2 * self.of(sample.size) > 0
+        if is_far_off and self._was_far_off:  # The model has changed: the rest would mislead.
+            self._samples = deque([self._samples[-1]], _REMEMBERED)
+        self._was_far_off = is_far_off
         weight = max(_SMOOTHING, 1 / (len(self._samples) + 1))
         self._samples.append(sample)
+        self.record = min(self.record, sample.seconds)
         self._usual_seconds += weight * (sample.seconds - self._usual_seconds)
         self._usual_size += weight * (sample.size - self._usual_size)
 
@@ -42,7 +49,7 @@ class Latency:
 
     def quickest(self, size: float) -> float:
         """The least that a call of this size is known to need."""
-        return min(sample.seconds * max(1, size / sample.size) for sample in self._samples)
+        return min((s.seconds * max(1, size / s.size) for s in self._samples), default=0.0)
 
     def refit(self) -> None:
         seconds, sizes, in_flight = zip(*self._samples, strict=True)

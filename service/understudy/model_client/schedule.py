@@ -163,8 +163,8 @@ class Schedule:
     def _began(self, replica: Replica, call: Call, now: float) -> None:
         latency = replica.pace.latency
         budget = max(call.asked[0].ticket.budget, call.asked[-1].ticket.budget)
-        if PLANNED * budget > latency.of(1):  # No plan can serve a caller with less.
-            self._budget = min(max(budget, 0.95 * self._budget), self._timeout)
+        if PLANNED * budget > latency.record:  # No plan can serve a caller with less.
+            self._budget = min(max(budget, 0.85 * self._budget), self._timeout)
         else:
             self._budget = self._timeout
         spare = PLANNED * self._budget - latency.of(len(call.asked))

@@ -47,6 +47,7 @@ def test_repeated_urls_share_the_calls_and_one_that_stops_costs_nothing(server):
         with server() as second:
             ask, events = connected(first.url, second.url)
             eventually(lambda: ask(query()) and first.calls and second.calls)
+            second.behaviour = lambda call, _: call.connection.shutdown(2)  # For HTTP's open ones.
         assert all(ask(query()) == [True] for _ in range(20))
     assert [event["event"] for event in events] == ["replica_left_out"]
 
