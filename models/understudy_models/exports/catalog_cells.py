@@ -117,7 +117,7 @@ def quantity(cell: str) -> float | None:
 @lru_cache(maxsize=65_536)
 def price_in(cell: str) -> float | None:
     price = _number(cell) or parse_amount(cell) if 0 < len(cell) < 40 else None
-    return price if price and price > 0 else None
+    return price if price and 0 < price < 1e15 else None
 
 
 def _flag(cell: str) -> bool | None:
