@@ -7,14 +7,15 @@ import subprocess
 import time
 from threading import Timer
 
-import psutil
-
 from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, WARM_UP, Stack, show
+from tests.support.callers import workers_of
 from tests.support.gateway import assortment, publish
 from tests.support.processes import UNDERSTUDY, free_port
 from understudy.store import keys, versions
 from understudy.store.lists import Lists
 from understudy.v1 import recommendation_pb2 as pb
+
+STORES = 10
 
 
 def width(bench):
@@ -61,7 +62,7 @@ def _start_up(bench):
 
 
 def _stores(bench):
-    names = [f"s{n}" for n in range(100)]
+    names = [f"s{n}" for n in range(STORES)]
     lists = Lists.decode(
         versions.live(bench.redis.client, "lists", "default").part(versions.SERVED)
     )
@@ -72,16 +73,18 @@ def _stores(bench):
         shutil.copytree(bench.models / "default", models / name, copy_function=os.link)
     with bench.ours(models) as ours:
         requests = [
-            pb.RecommendRequest(user_id=user, store=names[n % 100])
+            pb.RecommendRequest(user_id=user, store=names[n % STORES])
             for n, user in enumerate(bench.shoppers)
         ]
-        show("100 stores", ours.measure(requests))
+        show(f"{STORES} stores, each with its own model", ours.measure(requests))
+        (worker,) = workers_of(ours.model)
+        show("memory of the model server's worker", f"{worker.memory_info().rss / 1e6:7.0f} MB")
 
 
 def _large_catalog(bench):
     redis, gateway = bench.redis.client, bench.gateway(_no_model())
     stack = Stack(gateway, None, bench.redis, FALLBACK)
-    worker = max(psutil.Process(gateway.process.pid).children(), key=psutil.Process.num_threads)
+    (worker,) = workers_of(gateway)
     before = worker.memory_info().rss / 1e6
     products = [f"SKU-{n:08}" for n in range(500_000)]
     catalog = assortment({p: f"category {n % 500}" for n, p in enumerate(products)})
