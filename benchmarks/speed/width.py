@@ -10,8 +10,8 @@ from threading import Timer
 from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, WARM_UP, Stack, show
 from tests.support.callers import workers_of
 from tests.support.gateway import assortment, publish
-from tests.support.processes import UNDERSTUDY, free_port
-from understudy.store import keys, versions
+from tests.support.processes import UNDERSTUDY, eventually, free_port
+from understudy.store import versions
 from understudy.store.lists import Lists
 from understudy.v1 import recommendation_pb2 as pb
 
@@ -86,27 +86,41 @@ def _large_catalog(bench):
     stack = Stack(gateway, None, bench.redis, FALLBACK)
     (worker,) = workers_of(gateway)
     before = worker.memory_info().rss / 1e6
-    products = [f"SKU-{n:08}" for n in range(500_000)]
-    catalog = assortment({p: f"category {n % 500}" for n, p in enumerate(products)})
-    by_category = {f"category {n}": products[n::500][:400] for n in range(500)}
-    lists = Lists(time.time(), {"": products[:2000]} | by_category)
-    for _ in range(2):
-        publish(redis, catalog, "large")
-        publish(redis, lists, "large")
-    gateway.until(lambda answer: answer.items, store="large")
     requests, steady = [pb.RecommendRequest(store="large")], {"rate": lambda _: 400}
-    show("500,000 products, fallbacks at 400/s", quiet := stack.measure(requests, 3, **steady))
-    show(
-        "memory per worker", f"{worker.memory_info().rss / 1e6:7.0f} MB ({before:.0f} without them)"
-    )
-    # Switching to kept versions makes the gateway load both anew, at no cost to the client.
-    heads = {
-        keys.head(k, "large"): versions.kept_ids(redis, k, "large")[1] for k in ("catalog", "lists")
-    }
-    Timer(WARM_UP + 0.1, lambda: redis.hset(keys.HEADS, mapping=heads)).start()
-    loading = stack.measure(requests, 3, **steady)
+
+    versions.publish(redis, _large_release(redis, "OLD"))
+    gateway.until(lambda answer: answer.items, store="large")
+    release = _large_release(redis, "NEW")
+    eventually(lambda: worker.cpu_percent(0.5) < 10)  # It has saved its copy.
+    show("500,000 products, fallbacks at 400/s", quiet := stack.measure(requests, 4, **steady))
+    Timer(WARM_UP + 0.1, versions.publish, (redis, release)).start()
+    loading = stack.measure(requests, 4, **steady)
+    is_loaded = gateway.recommend(store="large").items[0].product_id.startswith("NEW")
     show(f"the same while a release loads: {loading.p99_ms / quiet.p99_ms:.1f}x p99", loading)
+    show("  it was being served by the end", "yes" if is_loaded else "NO")
+    gateway.until(lambda answer: answer.items[0].product_id.startswith("NEW"), store="large")
+    after = worker.memory_info().rss / 1e6
+    show("memory per worker, after that", f"{after:7.0f} MB ({before:.0f} without them)")
     gateway.kill()
+
+
+def _large_release(redis, prefix):
+    products = [f"{prefix}-{n:08}" for n in range(500_000)]
+    by_category = {f"category {n}": products[n::500][:400] for n in range(500)}
+    contents = {
+        versions.CATALOG: assortment({p: f"category {n % 500}" for n, p in enumerate(products)}),
+        versions.LISTS: Lists(time.time(), {"": products[:2000]} | by_category),
+    }
+    return [
+        versions.Version.pack(
+            kind,
+            "large",
+            versions.live_id(redis, kind, "large"),
+            {},
+            {versions.SERVED: it.encode()},
+        )
+        for kind, it in contents.items()
+    ]
 
 
 def _no_model():
