@@ -20,6 +20,8 @@ MISSING_SHARE = 1 / 10  # Of those. A stalled feed may still let a straggler thr
 MISSING_DAYS = 2  # One is a public holiday, or an export that is made overnight.
 MISSING_ORDERS = 10  # A small shop goes without fewer by chance.
 
+Daily = Mapping[date, int]  # Orders on each of the shop's days.
+
 
 @dataclass(frozen=True)
 class Week:
@@ -62,13 +64,21 @@ def week_findings(new: Week, live: Week | None, now: float) -> Iterator[str]:
         yield f"the week has {new.products:,} products, against {live.products:,} in the live one"
 
 
-def missing_days(orders: Mapping[date, int], end: datetime) -> list[str]:
-    """Whether the orders stop before the week's `end`, on days when the shop usually sells."""
+def days_of_release(about: Mapping[str, Any]) -> Daily:
+    return {date.fromisoformat(day): n for day, n in about.get("daily_orders", {}).items()}
+
+
+def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
+    """Whether the orders stop before the week's `end`, on days when the shop usually sells.
+
+    A day on which the `live` release saw orders is one of those, whatever earlier weeks say.
+    """
     today, first = end.date(), min(orders, default=date.max)
     missing: dict[date, int] = {}
     for day in (today - timedelta(days=back) for back in range(8)):
         earlier = (day - timedelta(weeks=back) for back in range(1, USUAL_WEEKS + 1))
         usual = median_low([orders.get(d, 0) for d in earlier if d >= first] or [0])
+        usual = max(usual, live.get(day, 0))
         if orders.get(day, 0) > MISSING_SHARE * usual:
             break
         if usual and day < today:  # The day on which the week ends is not over.
@@ -78,16 +88,14 @@ def missing_days(orders: Mapping[date, int], end: datetime) -> list[str]:
     found = sum(orders.get(day, 0) for day in missing)
     return [
         f"the week's last days are missing: {min(missing)} to {max(missing)} have {found:,} "
-        f"orders, against about {sum(missing.values()):,} on those weekdays lately"
+        f"orders, against about {sum(missing.values()):,} expected"
     ]
 
 
-def recent_days(
-    orders: Mapping[date, int], live: Mapping[str, int], end: datetime
-) -> dict[date, int]:
+def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
     """What `missing_days` needs. The live release remembers what a short export leaves out."""
-    days = {date.fromisoformat(day): count for day, count in live.items()}
-    days = {day: count for day, count in days.items() if day <= min(orders, default=date.max)}
+    first = min(orders, default=date.max)
+    days = {day: count for day, count in live.items() if day <= first}
     days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
     since = end.date() - timedelta(weeks=USUAL_WEEKS + 1)
     return {day: days[day] for day in sorted(days) if since <= day <= end.date()}

@@ -113,10 +113,11 @@ def _run(redis: Redis, engine: Engine, request: Request, clock: Callable[[], flo
     live_about = live.manifest.about if live else {}
     live_week = guard.Week.of_release(live_about)
     end = datetime.fromtimestamp(min(as_of, clock()), inputs.zone)
-    days = guard.recent_days(orders.per_day(), live_about.get("daily_orders", {}), end)
+    live_days = guard.days_of_release(live_about)
+    days = guard.recent_days(orders.per_day(), live_days, end)
     if ranking:
         findings = list(guard.week_findings(week, live_week, clock()))
-        findings += guard.missing_days(days, end)
+        findings += guard.missing_days(days, live_days, end)
         if live_lists:
             findings += _wrong_file(live_lists, ranking, orders, assortment)
         findings += change.findings

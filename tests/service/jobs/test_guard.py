@@ -33,7 +33,7 @@ def trade(silent, usual=(50,) * 7):
     ],
 )
 def test_missing_days(orders, refused):
-    assert bool(guard.missing_days(orders, datetime(2026, 3, 16, 9))) == refused
+    assert bool(guard.missing_days(orders, {}, datetime(2026, 3, 16, 9))) == refused
 
 
 def export(file, first, last):
@@ -47,6 +47,12 @@ def test_an_export_that_stops_early_is_refused_until_approved(commands, file):
         commands.refresh(path, as_of=MONDAY)
     assert commands.refresh(path, "--dry-run", as_of="latest")["product_ids"] == list(SHOP)
     assert commands.refresh(path, "--approve", as_of=MONDAY)["published"]
+
+
+def test_an_export_that_lacks_days_of_the_live_week_is_refused(commands, file):
+    commands.refresh(export(file, -7, 0), as_of=MONDAY)
+    with pytest.raises(UserError, match="last days are missing"):
+        commands.refresh(export(file, -7, -2), as_of=MONDAY)
 
 
 def test_a_weeks_export_is_judged_by_the_days_that_earlier_ones_showed(commands, file):
