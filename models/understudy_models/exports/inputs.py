@@ -24,6 +24,7 @@ class Inputs:
     serve_column: str | None = None
     cancelled_status: tuple[str, ...] = ()  # Besides those that are known.
     sale_status: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # Columns and sheets.
     date_order: str | None = None
     encoding: str | None = None
     max_unreadable: float = 2  # percent of all lines
