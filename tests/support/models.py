@@ -99,7 +99,7 @@ class HttpModel(Scripted):
 class GrpcModel(Scripted):
     """`behaviour(context, queries)` returns the response's bytes."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__()
 
         def predict(request, context):
@@ -112,7 +112,10 @@ class GrpcModel(Scripted):
             "understudy.v1.ModelService", {"Predict": method}
         )
         self._server = grpc.server(ThreadPoolExecutor(64), [service])
-        self.url = f"grpc://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        if tls:
+            self.url = f"grpcs://127.0.0.1:{self._server.add_secure_port('127.0.0.1:0', tls)}"
+        else:
+            self.url = f"grpc://127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
 
     def answering(self, **prediction):

@@ -19,6 +19,7 @@ class SizeLimit:
 
     @property
     def promising(self) -> int:
+        """The largest size that nothing speaks against."""
         step = max(self.growth * self.size, 1.25 * self.size + 1)
         return int(min(step, self._in_time, (self.size + self._too_many) / 2))
 
@@ -81,6 +82,7 @@ class CallLimit:
         self.calls = min(max(self.calls, wanted), self.cap)
 
     def crowded(self, in_flight: int, keep: float, now: float) -> None:
+        """So many calls queued. The more often they do, the later they are tried again."""
         if self._crowded_at and now >= self._held_until:
             self._hold = min(2 * self._hold, _LONGEST_HOLD)
         self._crowded_at, self._held_until = in_flight, now + self._hold

@@ -9,11 +9,12 @@ from understudy.model_client.limits import CallLimit, SizeLimit
 # Shares of the callers' budget.
 PLANNED = 0.9  # For waiting and the call together; the rest is for noise.
 ONE_CALL = PLANNED / 2  # A query may have to wait for a whole call before its own.
-_SMALL_CALL = 0.25
+_SMALL_CALL = 0.25  # Batches may always grow until they take this long.
 _HARMLESS = 0.3  # Calls as quick as this may queue at the replica.
 _ALARMING = 0.65  # Calls as slow as this are cut back without waiting for proof.
 _TRIVIAL = 0.1  # Calls as quick as this are not worth the arithmetic.
 
+_QUEUEING = 0.5  # Above this crowding, more calls add more waiting than work.
 _SHORTEST_ROUND, _LONGEST_ROUND = 6, 32
 
 
@@ -42,6 +43,7 @@ class Pace:
         if now - sample.seconds < self._changed_at or (worrying and sample.size > self.batch.size):
             return
         self._round.append(sample)
+        # Two calls that are much slower than expected end the round early.
         self._surprises += worrying and sample.seconds > 1.4 * expected > 0
         length = min(max(self.flight.calls, _SHORTEST_ROUND), _LONGEST_ROUND)
         if len(self._round) >= length or (self._surprises >= 2 and self._last_round):
@@ -80,18 +82,18 @@ class Pace:
             self.flight.coped(busiest, now, surely=True)
             return
         effect = crowding(both)
+        may_queue = effect is not None and effect.slope > _QUEUEING
+        does_queue = effect is not None and may_queue and effect.least > 0
+        does_not_queue = effect is not None and effect.slope + effect.doubt < _QUEUEING
         stretch = seconds / self.latency.quickest(size)
         most = max(sample.in_flight for sample in both)
         if seconds > _ALARMING * budget and stretch > 2 and busiest > 1:
             self.flight.crowded(most, in_flight * max(0.5, 1.5 / stretch), now)
-        elif seconds > _HARMLESS * budget and effect and effect.least > 0 and effect.slope > 0.5:
+        elif seconds > _HARMLESS * budget and does_queue:
             self.flight.crowded(most, 0.8 * in_flight, now)
-        elif seconds < budget and not (
-            effect and effect.slope > 0.5 and seconds > ONE_CALL * budget
-        ):
-            is_flat = seconds < 1.3 * self.latency.quickest(1)
-            surely = is_flat or bool(effect and effect.slope + effect.doubt < 0.5)
-            self.flight.coped(busiest, now, surely)
+        elif seconds < (ONE_CALL if may_queue else 1) * budget:
+            as_quick_as_ever = seconds < 1.3 * self.latency.quickest(1)
+            self.flight.coped(busiest, now, surely=does_not_queue or as_quick_as_ever)
 
     def _fit_size(self, budget: float) -> None:
         self.latency.refit()

@@ -55,7 +55,8 @@ class ReplicaSet:
     def due_a_copy(self, now: float) -> Iterator[Replica]:
         """A replica that is left out is tried with a copy of a query, which costs no shopper."""
         for replica in self._left_out:
-            if now >= replica.next_copy and (permit := replica.breaker.admit()) is not None:
+            is_due = now >= replica.next_copy and replica.free_at(now) <= now
+            if is_due and (permit := replica.breaker.admit()) is not None:
                 replica.probe, replica.next_copy = permit, now + self._cool_down
                 yield replica
 

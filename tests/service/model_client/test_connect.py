@@ -1,10 +1,13 @@
 """From settings to real sockets: names, replicas, tokens and what is logged."""
 
+import ssl
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
 import pytest
+import trustme
 
 from tests.support.models import GrpcModel, HttpModel
 from tests.support.processes import eventually
@@ -59,6 +62,26 @@ def test_localhost_is_whichever_loopback_address_listens(server):
         assert all(ask(query()) == [True] for _ in range(10))
     if server is HttpModel:
         assert model.headers[0]["host"].startswith("localhost:")
+
+
+@EITHER
+@pytest.mark.parametrize(("host", "trusted"), [("model.test", True), ("other.test", False)])
+def test_a_certificate_must_name_the_url_s_host(server, host, trusted, tmp_path, monkeypatch):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    issued = authority.issue_cert("model.test")
+    if server is HttpModel:
+        issued.configure_cert(tls := ssl.create_default_context(ssl.Purpose.CLIENT_AUTH))
+    else:
+        identity = (issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes())
+        tls = grpc.ssl_server_credentials([identity])
+    monkeypatch.setattr(
+        "understudy.model_client.connect.Discovery",
+        partial(Discovery, resolve=lambda _: ["127.0.0.1"]),
+    )
+    with server(tls) as model:
+        ask, _ = connected(model.url.replace("127.0.0.1", host), model_ca=ca)
+        assert ask(query()) == [trusted]
 
 
 @EITHER
