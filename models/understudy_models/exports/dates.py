@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import product
+from zoneinfo import ZoneInfo
 
 from understudy_models.errors import UserError
 from understudy_models.exports import duck
@@ -23,10 +24,10 @@ _ANY_TIME = (
     r"(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., 년年]+(\d+|[a-z]+)(?:st|nd|rd|th)?[-/., 월月]+(\d+)[.일日]?"
     r"(?:(?:t|,? +|,? at )(오전|오후)? ?(\d\d?)[:.](\d\d)"
     r"(?:[:.](\d\d)(?:[.,]\d+)?)? ?([ap]\.?m\.?)?)?"
-    r" ?(z|utc|gmt|[ecmp][sd]t|bst|ces?t|[kj]st)? ?(?:([-+])(\d\d?):?(\d\d)?)?$"
+    r" ?([a-z]{1,5})? ?(?:([-+])(\d\d?):?(\d\d)?)?$"
 )
-_ZONES = """MAP {'z': 0, 'utc': 0, 'gmt': 0, 'bst': 1, 'cet': 1, 'cest': 2, 'kst': 9, 'jst': 9,
-    'est': -5, 'edt': -4, 'cst': -6, 'cdt': -5, 'mst': -7, 'mdt': -6, 'pst': -8, 'pdt': -7}"""
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "kst": 9, "jst": 9}
+_ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 # `clock_time` is what the clock showed, and `zone_offset` how far that is from UTC, if it says.
 MACROS = rf"""
@@ -45,9 +46,9 @@ CREATE MACRO clock_time(p, short_dates) AS CASE
         WHEN p.half = '오후' OR p.ampm LIKE 'p%' THEN whole(p.hh) % 12 + 12
         WHEN p.half = '오전' OR p.ampm LIKE 'a%' THEN whole(p.hh) % 12
         ELSE whole(p.hh) END) END;
-CREATE MACRO zone_offset(p) AS CASE
+CREATE MACRO zone_offset(p, zones) AS CASE
     WHEN p.sign <> '' THEN whole(p.sign || '1') * (whole(p.zh) * 3600 + whole(p.zm) * 60)
-    ELSE 3600 * ({_ZONES})[p.abbr] END
+    ELSE zones[p.abbr] END
 """
 
 _SHORT_DATES = {
@@ -90,7 +91,8 @@ class Spelling:
         short_dates = _SHORT_DATES[self.date_order] + _NAMED_MONTHS
         clock = f"clock_time(p, {short_dates})"
         spelled = f"""list_transform([time_parts({cell})], lambda p:
-            coalesce({epoch(clock)} - zone_offset(p), {self.local(clock)}))[1]"""
+            CASE WHEN p.abbr = '' AND p.sign = '' THEN {self.local(clock)}
+            ELSE {epoch(clock)} - zone_offset(p, MAP {self._abbreviations()}) END)[1]"""
         number = f"try_cast(replace({cell}, ',', '.') AS DOUBLE)"
         compact = f"try_strptime(trim({cell}), ['%Y%m%d', '%Y%m%d%H%M', '%Y%m%d%H%M%S'])"
         spreadsheet = f"TIMESTAMP '1899-12-30' + to_seconds(round({number} * 86400))"
@@ -110,6 +112,16 @@ class Spelling:
         # The CASE keeps DuckDB from computing parts of the slow branch for every line.
         slow = f"CASE WHEN {cell} IS NOT NULL THEN {anything} END"
         return f"coalesce(nullif(greatest({quick}, 0), 0), {slow})"
+
+    def _abbreviations(self) -> dict[str, int]:
+        """The shop's own come first: CST is Chicago's, but also Shanghai's."""
+        offsets = {name: 3600 * hours for name, hours in _ZONES.items()}
+        for month in (1, 7):
+            time = datetime(datetime.now().year, month, 1, tzinfo=ZoneInfo(self.timezone))
+            offsets[str(time.tzname()).lower()] = int(
+                (time.utcoffset() or timedelta()).total_seconds()
+            )
+        return offsets
 
     def _usual_format(self, example: str) -> str | None:
         days = ["%Y-%m-%d", *_SHORT_DATES[self.date_order]]
@@ -160,7 +172,9 @@ def date_order(cells: Iterable[tuple[str, int]]) -> str | None:
     return best if for_best > max(10 * against, counts.total() / 200) else None
 
 
-def shared_order(files: Mapping[str, Sequence[tuple[str, int]]]) -> str:
+def shared_order(
+    files: Mapping[str, Sequence[tuple[str, int]]], usual: str | None = None
+) -> str | None:
     """The order of all these files' dates, unless one file's own dates say otherwise."""
     telling = {
         name: date_order(row for row in cells if not re.match(_DAY_IS_MONTH, row[0]))
@@ -172,6 +186,10 @@ def shared_order(files: Mapping[str, Sequence[tuple[str, int]]]) -> str:
         raise UserError(f"the files order day and month differently ({found}): export them alike")
     if order := date_order(row for cells in files.values() for row in cells):
         return order
+    cells = [row for rows in files.values() for row in rows]
+    # A few such dates among others are left unreadable.
+    if usual or 50 * sum(n for cell, n in cells if cell) < sum(n for _, n in cells):
+        return usual
     raise UserError(
         f"{next(iter(files))}: day and month cannot be told apart in its dates; "
         "pass --date-order dmy, mdy or ymd"

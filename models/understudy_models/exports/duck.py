@@ -76,6 +76,22 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]], width: int) -> str:
     return csv_source(path, width)
 
 
+def json_shapes(path: Path) -> list[str]:
+    """One object for each set of keys and types in JSON Lines, or none if a line is broken."""
+    import duckdb
+
+    lines = f"""read_ndjson_objects({file_pattern(path)},
+        compression = '{"gzip" if is_gzip(path) else "uncompressed"}', hive_partitioning = false)"""
+    with connect() as (connection, _):
+        try:
+            found = connection.execute(
+                f"SELECT DISTINCT json_structure(json) FROM {lines} ORDER BY 1"
+            )
+            return [shape for (shape,) in found.fetchall()]
+        except duckdb.InvalidInputException:
+            return []
+
+
 def parquet_source(path: Path) -> str:
     return f"read_parquet({file_pattern(path)}, hive_partitioning = false)"
 

@@ -9,13 +9,12 @@ import duckdb
 
 from understudy_models.errors import UserError
 from understudy_models.exports import dates, duck
-from understudy_models.exports.file_tables import Table, open_tables
-from understudy_models.exports.formats import Schema
+from understudy_models.exports.file_tables import Table, likely_tables
 from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.order_formats import order_schema
 
-# Ways to read text, each slower than the one before and more forgiving.
-_STRICTLY, _PADDED, _ROW_BY_ROW = range(3)
 _SPARE_COLUMNS = 8
+_OUR_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Engine(Protocol):
@@ -33,39 +32,31 @@ class Engine(Protocol):
         """A string literal."""
 
     def source(self, table: Table) -> str:
-        """A relation with the table's cells as c0, c1 and so on, and a boolean `ragged`."""
+        """A relation with the file's cells as c0, c1 and so on, and a boolean `ragged`."""
 
     def seconds(
-        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+        self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
     ) -> str:
-        """An expression that reads the column of times as seconds since the epoch, or NULL.
+        """An expression that reads the times in `raw_<role>` as seconds since the epoch, or NULL.
 
         A rough one may be out by the shop's distance from UTC, and NULL for unusual spellings.
         """
 
     def numbered(self, query: str) -> str:
-        """The query with each row's place in its file, from 1, as `ordinal`."""
-
-
-class Untidy(UserError):
-    """A file could not be read as it was tried; from now on the engine takes more care.
-
-    Once it takes all that it can, a failure is a plain `UserError`, which ends the retries.
-    """
-
-
-class OutOfMemory(UserError):
-    """Or of the disk to which it spills."""
+        """The query with each row's place in its file, from 1, as `place`."""
 
 
 class DuckEngine:
+    """Reads a file in place, unless DuckDB finds it malformed: then `_mend` chooses another way."""
+
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self._scratch = connection, scratch
-        self._care = _STRICTLY
-        self._in_utf8: dict[str, Path] = {}
-        self._copies: dict[str, str] = {}
-        self._run("CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern)")
-        self._run(dates.MACROS)
+        self._views: dict[tuple[Path, str], str] = {}
+        self._unproven: dict[str, Table] = {}  # By view.
+        connection.execute(
+            "CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern)"
+        )
+        connection.execute(dates.MACROS)
 
     def rows(self, query: str) -> list[Any]:
         return self._run(query)
@@ -84,36 +75,40 @@ class DuckEngine:
         return duck.text(value)
 
     def source(self, table: Table) -> str:
-        sheet, header = table.sheet, table.layout.header
-        if sheet.kind == "parquet":
-            relation = duck.parquet_source(sheet.path)
-        elif self._care == _ROW_BY_ROW or sheet.aligned:
-            return self._tidied(table)
-        elif sheet.kind == "csv" and all(name == name.strip() for name in header):
-            return self._csv(table)
-        elif sheet.kind == "jsonl" and sheet.encoding == "utf_8" and self._care == _STRICTLY:
-            fields = ", ".join(f"{duck.text(name)}: 'VARCHAR'" for name in header)
-            relation = f"""read_json({duck.file_pattern(sheet.path)}, columns = {{{fields}}},
-                format = 'newline_delimited', hive_partitioning = false)"""
-        else:
-            return self._tidied(table)
-        names = ", ".join(f"c{position}" for position in range(len(header)))
-        return f"(SELECT *, false AS ragged FROM {relation} AS cells({names}))"
+        key = table.sheet.path, table.sheet.name
+        if key not in self._views:
+            view = self._views[key] = f"export_{len(self._views)}"
+            if in_place := self._in_place(view, table):
+                self._unproven[view] = table
+            names = ", ".join(f"c{at}" for at in range(table.width))
+            quick = f"SELECT *, false AS ragged FROM {in_place} AS cells({names})"
+            self.view(view, quick if in_place else self._row_by_row(view, table))
+        return self._views[key]
 
     def named_rows(self, path: Path, inputs: Inputs) -> str:
-        """A query for all of a file or folder, under its own column names."""
+        """A query for all of a file or folder (of a workbook, its likeliest sheets), by header."""
         parts = []
-        for table in open_tables([path], Schema("orders", (), ""), inputs.encoding):
-            names = [name.strip().replace('"', '""') for name in table.layout.header]
-            columns = ", ".join(f'c{at} AS "{name}"' for at, name in enumerate(names) if name)
-            parts.append(f"SELECT {columns} FROM {self.source(table)}")
+        for sheets in likely_tables(
+            [path], order_schema({}), inputs.encoding, inputs.shown
+        ).values():
+            best = max(sheets, key=lambda table: table.fit).layout.header
+            for table in (table for table in sheets if table.layout.header == best):
+                source = self.source(table)
+                self._run(f"SELECT count(COLUMNS(*)) FROM {source}")
+                if self._run(f"SELECT 1 FROM {source} WHERE ragged LIMIT 1"):
+                    raise UserError(
+                        f"{table.name} has a line that does not line up with the header"
+                    )
+                names = [name.strip().replace('"', '""') for name in best]
+                columns = (f'{cell(self, table, at)} AS "{n}"' for at, n in enumerate(names) if n)
+                parts.append(f"SELECT {', '.join(columns)} FROM {source}")
         return " UNION ALL BY NAME ".join(parts)
 
     def seconds(
-        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+        self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
     ) -> str:
-        if table.sheet.kind == "parquet":
-            at = table.layout.positions["ordered_at"]
+        at, column = table.layout.positions[role], f"raw_{role}"
+        if table.sheet.kind == "parquet" and at < table.width:
             name, kind, *_ = self.rows(f"DESCRIBE FROM {duck.parquet_source(table.sheet.path)}")[at]
             # Spark's and Hive's old timestamps are instants, though they do not say so.
             if "TIME ZONE" in kind or self.rows(
@@ -124,55 +119,92 @@ class DuckEngine:
             if kind.startswith(("TIMESTAMP", "DATE")):
                 return (dates.epoch if roughly else spelling.local)(f"{column}::TIMESTAMP")
         read = spelling.roughly if roughly else spelling.seconds
-        return read(f"{column}::VARCHAR", table.sample("ordered_at"))
+        return read(f"{column}::VARCHAR", table.sample(role))
 
     def numbered(self, query: str) -> str:
         self._run("SET preserve_insertion_order = true")
-        return f"SELECT *, row_number() OVER () AS ordinal FROM ({query})"
+        return f"SELECT *, row_number() OVER () AS place FROM ({query})"
 
-    def _csv(self, table: Table) -> str:
-        sheet, path, width = table.sheet, table.sheet.path, len(table.layout.header)
-        if sheet.encoding != "utf_8" or table.header_line > 1:
-            if table.name not in self._in_utf8:
-                self._in_utf8[table.name] = self._scratch / f"utf8-{len(self._in_utf8)}.csv"
-                table.copy_as_utf8(self._in_utf8[table.name])
-            path = self._in_utf8[table.name]
-        if self._care == _STRICTLY:
-            return (
-                f"(SELECT *, false AS ragged FROM {duck.csv_source(path, width, sheet.delimiter)})"
-            )
-        relation = duck.csv_source(path, width + _SPARE_COLUMNS, sheet.delimiter, padded=True)
-        spare = ", ".join(f"c{width + position}" for position in range(_SPARE_COLUMNS))
-        return rf"(SELECT *, regexp_like(concat({spare}), '\S') AS ragged FROM {relation})"
+    def _in_place(self, view: str, table: Table) -> str:
+        sheet, header = table.sheet, table.layout.header[: table.width]
+        if sheet.kind == "parquet":
+            return duck.parquet_source(sheet.path)
+        if sheet.kind == "jsonl" and sheet.encoding == "utf_8":
+            fields = ", ".join(f"{duck.text(name)}: 'VARCHAR'" for name in header)
+            return f"""read_json({duck.file_pattern(sheet.path)}, columns = {{{fields}}},
+                format = 'newline_delimited', hive_partitioning = false)"""
+        if sheet.kind == "csv" and not sheet.aligned and header == list(map(str.strip, header)):
+            return duck.csv_source(self._in_utf8(view, table), table.width, sheet.delimiter)
+        return ""
 
-    def _tidied(self, table: Table) -> str:
-        if table.name not in self._copies:
-            used = sorted(set(table.layout.positions.values()))
-            rows = (
-                [False, *[cells[at] for at in used]] if cells else [True, *[""] * len(used)]
-                for _, cells in table.rows()
+    def _in_utf8(self, view: str, table: Table) -> Path:
+        if table.sheet.encoding == "utf_8" and table.header_line == 1:
+            return table.sheet.path
+        if not (copy := self._scratch / f"{view}-utf8.csv").exists():
+            table.copy_as_utf8(copy)
+        return copy
+
+    def _padded(self, view: str, table: Table) -> str:
+        """For lines with too few cells or too many, such as a footer."""
+        path, width = self._in_utf8(view, table), table.width
+        relation = duck.csv_source(path, width + _SPARE_COLUMNS, table.sheet.delimiter, padded=True)
+        cells = [f"c{at}" for at in range(width + _SPARE_COLUMNS)]
+        return rf"""SELECT {", ".join(cells[:width])},
+            regexp_like(concat({", ".join(cells[width:])}), '\S') AS ragged FROM {relation}"""
+
+    def _row_by_row(self, view: str, table: Table) -> str:
+        width = table.width
+        rows = ([*(cells or [""] * width)[:width], not cells] for _, cells in table.rows())
+        copy = duck.write_csv(self._scratch / f"{view}.csv", rows, width + 1)
+        return f"SELECT * EXCLUDE (c{width}), c{width} = 'True' AS ragged FROM {copy}"
+
+    def _mend(self) -> None:
+        """Tries each file alone, so that blame and the slow ways fall only where they belong."""
+        while self._unproven:
+            view, table = self._unproven.popitem()
+            if self._reads(f"FROM {view}"):
+                continue
+            if table.sheet.kind == "parquet":
+                raise UserError(f"{table.name} is cut short or damaged")
+            padded = table.sheet.kind == "csv" and self._padded(view, table)
+            self.view(
+                view, padded if padded and self._reads(padded) else self._row_by_row(view, table)
             )
-            copy = duck.write_csv(self._scratch / f"{len(self._copies)}.csv", rows, len(used) + 1)
-            names = ", ".join(f"c{place} AS c{at}" for place, at in enumerate(used, 1))
-            self._copies[table.name] = (
-                f"(SELECT copy.c0 = 'True' AS ragged, {names} FROM {copy} AS copy)"
-            )
-        return self._copies[table.name]
+
+    def _reads(self, query: str) -> bool:
+        try:
+            self.connection.execute(f"SELECT count(COLUMNS(*)) FROM ({query})").fetchall()
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        except duckdb.Error:
+            return False
+        return True
 
     def _run(self, statement: str) -> list[Any]:
-        # DuckDB's own messages quote the offending line, with the customer's id in it.
         try:
             return self.connection.execute(statement).fetchall()
         except duckdb.OutOfMemoryException:
-            raise OutOfMemory("out of memory or of temporary disk space (TMPDIR)") from None
+            raise UserError("out of memory or of temporary disk space (TMPDIR)") from None
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
+        except _OUR_MISTAKES:
+            raise
         except duckdb.Error as error:
-            failure = UserError if self._care == _ROW_BY_ROW else Untidy
-            self._care = min(self._care + 1, _ROW_BY_ROW)
-            raise failure(
-                f"an input is damaged, or the temporary disk is full ({type(error).__name__})"
-            ) from None
+            failure = type(error)  # Its message quotes the line, with the customer's id in it.
+        if self._unproven:
+            self._mend()
+            return self._run(statement)
+        if failure is duckdb.IOException:
+            raise UserError("an input changed while it was read, or TMPDIR is full")
+        raise RuntimeError(f"a query failed on well-formed input ({failure.__name__})")
+
+
+def cell(engine: Engine, table: Table, position: int) -> str:
+    """A column of `engine.source(table)`, or else the value that the file's folder gives it."""
+    if position < table.width:
+        return f"c{position}"
+    value = table.partition[table.layout.header[position]]
+    return engine.text(value) if value else "CAST(NULL AS STRING)"
 
 
 @contextmanager

@@ -1,9 +1,10 @@
-"""Which column plays which role, from the table in `formats.toml`."""
+"""Which column plays which role, in any kind of file whose formats are declared."""
 
 import tomllib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Generic
 
@@ -11,8 +12,8 @@ from typing_extensions import TypeVar
 
 from understudy_models.errors import UserError
 
-_KNOWN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-WORDS: dict[str, list[str]] = _KNOWN["words"]
+_WORDS = Path(__file__).with_name("words.toml")
+WORDS: dict[str, list[str]] = tomllib.loads(_WORDS.read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,7 @@ class Format:
     name: str
     known_by: Sequence[str] = ()
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    first_row_only: Sequence[str] = ()  # Roles left blank on an order's or a product's later rows.
-    not_products: str = ""  # A regular expression.
-    category_separator: str = ""  # A regular expression.
-    ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
-    unpublished: str = ""  # A number that means no.
-    advice: str = ""
+    advice: str = ""  # For when an essential column is missing.
 
 
 AnyFormat = TypeVar("AnyFormat", bound=Format, covariant=True, default=Format)
@@ -52,16 +48,11 @@ class Layout(Generic[AnyFormat]):
 class Schema(Generic[AnyFormat]):
     """One kind of file, and the headers that the user chose for its roles."""
 
-    kind: Sequence[AnyFormat] | str  # The last format is the plain one.
+    formats: Sequence[AnyFormat]  # The last is the plain one.
     essential: tuple[str, ...]
     hint: str
     chosen: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def formats(self) -> Sequence[AnyFormat]:
-        if isinstance(self.kind, str):
-            return [Format(**entry) for entry in _KNOWN[self.kind]]  # type: ignore[misc]
-        return self.kind
+    incidental: tuple[str, ...] = ()  # Roles for whose sake no file is refused.
 
     def check_roles(self, flag: str) -> None:
         roles = self.formats[-1].columns
@@ -71,12 +62,12 @@ class Schema(Generic[AnyFormat]):
     def match(self, header: Sequence[str]) -> Layout[AnyFormat]:
         present = {header_key(name): at for at, name in reversed(list(enumerate(header)))}
         present.pop("", None)
-        formats = self.formats
-        known = next(f for f in formats if all(header_key(n) in present for n in f.known_by))
+        known = next(f for f in self.formats if all(header_key(n) in present for n in f.known_by))
         positions, lacking = {}, []
-        for role, plain in {**dict.fromkeys(self.chosen, ()), **formats[-1].columns}.items():
+        for role, plain in {**dict.fromkeys(self.chosen, ()), **self.formats[-1].columns}.items():
             chosen = self.chosen.get(role)
-            names = [*known.columns.get(role, ()), *plain] if chosen is None else [chosen]
+            own = known.columns.get(role, plain)  # An empty list says that it has no such column.
+            names = [chosen] if chosen is not None else [*own, *plain] if own else []
             found = [present[key] for key in map(header_key, names) if key in present]
             if found:
                 positions[role] = header.index(chosen) if chosen in header and chosen else found[0]
@@ -85,5 +76,6 @@ class Schema(Generic[AnyFormat]):
         return Layout(known, header, positions, lacking)
 
 
+@lru_cache(maxsize=4096)
 def header_key(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))

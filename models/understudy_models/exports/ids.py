@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from understudy_models.exports.formats import WORDS
 
 NULLS = frozenset(WORDS["null"])
-ZERO_DECIMALS = "[.]0+ *$"
 # A long number that a spreadsheet has rounded, such as 8.80123E+12. The id is lost.
 ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]+$"
-# Finds every cell, NULLS aside, that `clean_id` would change.
-MAYBE_UNCLEAN = "^[^0-9A-Za-z]|[^ -~]| $"
+# Finds every cell, NULLS aside, that this module might change.
+MAYBE_UNCLEAN = "^[^0-9A-Za-z]|[^ -~]| $|[.]0+$"
+_ZERO_DECIMALS = re.compile("^([0-9]+)[.]0+$")
 _WRAPPED = re.compile(r"""="(.*)"|'([0-9].*)""")
 
 
@@ -25,22 +25,22 @@ def clean_id(cell: str) -> str:
     return wrapped[1] or wrapped[2] or "" if wrapped else cell
 
 
+def without_zero_decimals(id_: str) -> str:
+    """pandas and spreadsheets write the number 101 as `101.0`."""
+    return _ZERO_DECIMALS.sub(r"\1", id_)
+
+
 def customer_id(cell: str) -> str:
     """As the order reader has it: `15221.0` is `15221`, and an address has no case."""
     cell = clean_id(cell)
-    return cell.lower() if "@" in cell else re.sub(r"^([0-9]+)[.]0+$", r"\1", cell)
+    return cell.lower() if "@" in cell else without_zero_decimals(cell)
 
 
 def id_reader(column: Iterable[str]) -> Callable[[str], str]:
     """Cleans the ids of a column, and takes `.0` off if every one of them ends so."""
-    if went_through_numbers(map(clean_id, column)):
-        return lambda cell: re.sub(ZERO_DECIMALS, "", clean_id(cell))
+    if all(_ZERO_DECIMALS.match(id_) for id_ in map(clean_id, column) if id_):
+        return lambda cell: without_zero_decimals(clean_id(cell))
     return clean_id
-
-
-def went_through_numbers(cells: Iterable[str]) -> bool:
-    """Whether every id ends in `.0` or `.00`, as after pandas or a column of decimals."""
-    return all(cell in NULLS or re.fullmatch(f"([0-9]+{ZERO_DECIMALS})?", cell) for cell in cells)
 
 
 def safe_to_show(value: str) -> str:

@@ -1,141 +1,208 @@
-"""The SQL that turns the cells of any export into order lines with a `moment`."""
+"""From typed rows to `lines`: each with all that its order says of it, a state and a verdict."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from understudy_models.exports import dates
-from understudy_models.exports.engine import Engine
-from understudy_models.exports.file_tables import Table
-from understudy_models.exports.ids import NULLS, ZERO_DECIMALS, went_through_numbers
-from understudy_models.exports.inputs import DAY
+from understudy_models.exports.cell_sql import among
+from understudy_models.exports.formats import WORDS
+from understudy_models.exports.ids import ROUNDED
+from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.order_files import Holds, numbers_of
+from understudy_models.exports.products import Products
+from understudy_models.exports.read_summary import Unreadable
+from understudy_models.exports.statuses import State, StatusTables, progress
+from understudy_models.exports.survey import Survey
 
-_OF_THE_ORDER = ("customer_id", "status", "cancelled_at")
-_OF_THE_LINE = ("order_id", "product_id", "quantity", "item_status", "event_type")
-_TIME = "raw_ordered_at"
+UNREADABLE = {
+    "ragged": "its cells do not line up with the header",
+    "no order": "its order is not among the orders",
+    "no time": "the time is missing or not understood",
+    "no product": "the product is missing",
+    "no quantity": "the quantity is missing or not a number",
+    "address": "the product is an e-mail address",
+    "rounded": "a spreadsheet has rounded an id, as in 8.8E+12",
+}
+_ADDRESS = "[^ @]@[^ @]+[.][A-Za-z]{2}"
+_COLUMNS = (
+    *("file", "place", "moment", "time_cell", "updated", "order_id", "line_id", "customer"),
+    *("product", "title", "quantity", "price", "order_status", "order_state", "line_status"),
+    *("line_state", "mark", "suspect", "ragged", "is_part", "orphan", "dotted", "pointed"),
+)
 
 
-@dataclass(frozen=True)
 class Lines:
-    """Queries with trimmed text or NULL for each role, `moment`, `file`, and `n` lines to a row."""
+    """Leaves the table `lines` for a window, and `refunds` if a file lists any."""
 
-    engine: Engine
-    tables: Sequence[Table]
-    spelling: dates.Spelling
+    def __init__(
+        self, survey: Survey, start: float, end: float, products: Products, inputs: Inputs
+    ) -> None:
+        self._survey, self._start, self._end = survey, int(start), int(end)
+        self._rows, self._files = survey.rows, survey.rows.files
+        self._engine = engine = survey.rows.engine
+        self._statuses = StatusTables(engine, self._files, survey.statuses, inputs)
+        self._conditions = survey.conditions(start, end)
+        self.notes: list[str] = []
+        self._keep_orders_and_refunds()
+        engine.keep("lines", self._judged(self._read(self._conditions)))
 
-    def all(self) -> str:
-        return self.around(0, 0)
+        [(dotted, pointed, lowest_price, highest_price)] = engine.rows(
+            "SELECT bool_or(dotted), bool_or(pointed), min(price), max(price) FROM lines"
+        )
+        if dotted and not pointed:
+            self.notes.append("numbers such as 5.000 were read as thousands")
+            self._rows = replace(self._rows, dots_group=True)
+            engine.keep("lines", self._judged(self._read(self._conditions)))
+        # Only the lines themselves can show what is missing from them, and how ids are spelled.
+        self._has_gaps = self._keep_first_rows()
+        rows = found = "SELECT * FROM lines"
+        if self._has_gaps:
+            rows = self._with_first_rows(rows)
+        if lowest_price == highest_price == 0:  # The column holds a placeholder.
+            rows = _changed(rows, price="CAST(NULL AS DOUBLE)")
+        lists_refunds = bool(numbers_of(self._files, Holds.REFUNDS))
+        if products.respell(["lines", "refunds"] if lists_refunds else ["lines"]):
+            rows = _respelled(rows)
+            if lists_refunds:
+                engine.keep("refunds", _respelled("SELECT * FROM refunds"))
+        if rows != found:
+            engine.keep("lines", self._judged(rows))
 
-    def around(self, start: float, end: float) -> str:
-        """In the same pass, lines far from the window shrink to a count, with `far` set."""
-        # Tables that are read alike share one copy of the long expressions, for quick planning.
-        alike: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
-        for number, table in enumerate(self.tables):
-            far = "" if self._begins_within(table, start, end) else self._far(table, start, end)
-            roles = tuple(table.layout.positions)
-            alike[self._columns(table), far, roles].append(cells(self.engine, table, number))
-        parts = []
-        for (columns, far, roles), sources in alike.items():
-            rows = f"SELECT *, {far or 'false'} AS far, 1 AS n FROM ({' UNION ALL '.join(sources)})"
-            parts.append(f"SELECT n, {columns} FROM ({_shrunk(rows, roles) if far else rows})")
-        return _inherit(" UNION ALL ".join(parts), self.tables)
+    def unreadable(self, window: str, limit: int) -> Iterator[Unreadable]:
+        """A further pass, since numbering lines would keep the others from running in parallel."""
+        unreadable = f"verdict IN {tuple(UNREADABLE)} AND {window}"
+        for (number,) in self._engine.rows(
+            f"SELECT DISTINCT file FROM lines WHERE {unreadable} ORDER BY file"
+        ):
+            rows = self._read({number: self._conditions[number]}, numbered=True)
+            judged = self._judged(self._with_first_rows(rows) if self._has_gaps else rows)
+            found = self._engine.rows(
+                f"SELECT place, verdict FROM ({judged}) WHERE {unreadable} ORDER BY 1 LIMIT {limit}"
+            )
+            table = self._files[number].table
+            numbers = table.line_numbers([place for place, _ in found], self._survey.lines[number])
+            for line, (_, verdict) in zip(numbers, found, strict=True):
+                yield Unreadable(table.name, line, UNREADABLE[verdict])
 
-    def numbered(self, table: Table, start: float, end: float) -> str:
-        """One table's lines around the window, with `n` as their place in it."""
-        numbered = self.engine.numbered(cells(self.engine, table))
-        rows = f"SELECT *, {self._far(table, start, end) or 'false'} AS far FROM ({numbered})"
-        near = f"SELECT ordinal AS n, {self._columns(table)} FROM ({rows}) WHERE NOT far"
-        return _inherit(near, [table])
+    def _judged(self, rows: str) -> str:
+        """Each line's `verdict` is 'read', 'outside', 'blank', 'part' or a key of UNREADABLE."""
+        engine, labels = self._engine, ("time_cell", "order_id", "customer", "product")
+        headers = {file.table.layout.names.get("ordered_at", "") for file in self._files}
+        totals = " OR ".join(among(engine, f"lower({cell})", WORDS["totals"]) for cell in labels)
+        rounded = " OR ".join(
+            f"CASE WHEN {cell} LIKE '%+%' THEN regexp_like({cell}, '{ROUNDED}') END"
+            for cell in labels[1:]
+        )
+        said = f"greatest(order_state, line_state, mark, {State.SALE})"
+        return f"""SELECT {", ".join(_COLUMNS)},
+            CASE WHEN quantity = 0 THEN greatest({said}, {State.UNDONE}) ELSE {said} END AS state,
+            coalesce(price <= 0 AND quantity > 0, false) AS free,
+            CASE WHEN ragged THEN 'ragged'
+                WHEN moment < {self._start} OR moment >= {self._end} THEN 'outside'
+                WHEN moment IS NULL THEN CASE
+                    WHEN {among(engine, "time_cell", headers)} OR {totals}
+                        OR coalesce({", ".join(labels)}) IS NULL THEN 'blank'
+                    WHEN orphan THEN 'no order' ELSE 'no time' END
+                WHEN orphan THEN 'no order'
+                WHEN is_part THEN 'part'
+                WHEN product IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no product'
+                WHEN quantity IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no quantity'
+                WHEN product LIKE '%@%' AND regexp_like(product, '{_ADDRESS}') THEN 'address'
+                WHEN {rounded} THEN 'rounded'
+                ELSE 'read' END AS verdict
+            FROM ({rows})"""
 
-    def _far(self, table: Table, start: float, end: float) -> str:
-        if not start or _on_first_row_only(table, "ordered_at"):
-            return ""
-        roughly = self.engine.seconds(table, _TIME, self.spelling, roughly=True)
-        # One comparison of a distance, because naming the time twice would parse it twice.
-        slack = 2 if self.spelling.timezone == "UTC" else DAY
-        middle, reach = int(start + end) // 2, int(end - start) // 2 + slack
-        return f"""NOT ragged AND coalesce(
-            abs({roughly} - {middle}) BETWEEN {reach} AND {middle - dates.EARLIEST}, false)"""
+    def _stated(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
+        rows = self._statuses.joined(self._rows.of(conditions, numbered=numbered))
+        return f"SELECT *, false AS orphan FROM ({rows})"
 
-    def _begins_within(self, table: Table, start: float, end: float) -> bool:
-        """A file that starts in the window and runs forward has too little to shrink to pay."""
-        times = [cell for cell in table.sample("ordered_at")[::200] if cell and cell.isprintable()]
-        if not start or len(times) < 5:
-            return False
-        roughly = self.engine.seconds(table, "cell", self.spelling, roughly=True)
-        rows = ", ".join(f"({at}, {self.engine.text(cell)})" for at, cell in enumerate(times))
-        query = f"SELECT {roughly} FROM (VALUES {rows}) AS sample(place, cell) ORDER BY place"
-        moments = [moment or 0 for (moment,) in self.engine.rows(query)]
-        first, last = moments[0], moments[-1]
-        return bool(moments == sorted(moments) and start - DAY <= first < last < end)
+    def _read(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
+        """With what a file of orders says. A line with no status cannot do without its order."""
+        rows = self._stated(conditions, numbered=numbered)
+        if not numbers_of(self._files, Holds.ORDERS):
+            return rows
+        return _changed(
+            rows,
+            "LEFT JOIN orders AS head ON line.order_id = head.order_id",
+            orphan=f"""head.order_id IS NULL AND line.order_state IS NULL
+                AND line.file IN ({numbers_of(self._files, Holds.LINES)})""",
+            moment="coalesce(line.moment, head.moment)",
+            customer="coalesce(head.customer, line.customer)",
+            order_status="""CASE WHEN line.order_state >= coalesce(head.order_state, 0)
+                THEN line.order_status ELSE coalesce(head.order_status, '') END""",
+            order_state="greatest(line.order_state, head.order_state)",
+            mark="greatest(line.mark, head.mark)",
+            suspect="coalesce(line.suspect, head.suspect)",
+        )
 
-    def _columns(self, table: Table) -> str:
-        def cell(role: str) -> str:
-            if role not in table.layout.positions:
-                return "'1'" if role == "quantity" else "CAST(NULL AS STRING)"
-            value = f"trim(CAST(raw_{role} AS STRING))"
-            if role == "quantity" and table.sheet.delimiter == ";":  # Where 5.000 is five thousand.
-                return f"""CASE WHEN regexp_like({value}, '^-?[1-9][0-9]?[0-9]?([.][0-9]{{3}})+$')
-                    THEN replace({value}, '.', '') ELSE {value} END"""
-            if role == "quantity":
-                return value
-            nulls = ", ".join(map(self.engine.text, ["", *sorted(NULLS)]))
-            stated = f"CASE WHEN {value} IN ({nulls}) THEN NULL ELSE {value} END"
-            if role.endswith(("_id", "_fallback")) and went_through_numbers(table.sample(role)):
-                return f"regexp_replace({stated}, '{ZERO_DECIMALS}', '')"
-            return stated
+    def _keep_orders_and_refunds(self) -> None:
+        orders, refunds = (
+            {number: "true" for number, file in enumerate(self._files) if file.holds is holds}
+            for holds in (Holds.ORDERS, Holds.REFUNDS)
+        )
+        state = "greatest(order_state, mark, 0)"
+        if orders:
+            self._engine.keep(
+                "orders",
+                f"""SELECT * FROM (
+                    SELECT *, row_number() OVER (PARTITION BY order_id ORDER BY updated DESC
+                        NULLS LAST, {progress(state)} DESC, moment, customer, order_status) AS nth
+                    FROM ({self._stated(orders)})) WHERE nth = 1""",
+            )
+        if refunds:
+            self._engine.keep(
+                "refunds",
+                f"""SELECT * FROM ({self._stated(refunds)})
+                WHERE {state} NOT IN ({State.NOT_A_SALE}, {State.DROPPED})""",
+            )
 
-        values = {role: cell(role) for role in (*_OF_THE_ORDER, *_OF_THE_LINE)}
-        if "product_fallback" in table.layout.positions:
-            fallback = cell("product_fallback")
-            values["product_id"] = f"coalesce({cell('product_id')}, {fallback})"
-        return f"""file, ragged, far, '{" ".join(_sparse_roles(table))}' AS sparse,
-            {self.engine.seconds(table, _TIME, self.spelling)} AS moment,
-            CAST({_TIME} AS STRING) AS time_cell,
-            {self.engine.text(table.layout.names["ordered_at"])} AS time_header,
-            {", ".join(f"{value} AS {role}" for role, value in values.items())}"""
+    def _keep_first_rows(self) -> bool:
+        """What an order says on one of its rows and leaves blank on others. Are there any?"""
+        shared = [
+            "moment",
+            "customer",
+            *(["order_state"] if self._statuses.any_order_state else []),
+        ]
+        rank = f"CASE WHEN order_state IS NOT NULL THEN {progress('order_state')} - 10 * moment END"
+        self._engine.keep(
+            "first_rows",
+            f"""SELECT file, order_id, min(moment) AS moment, max(updated) AS updated,
+                max(customer) AS customer, max_by(order_status, {rank}) AS order_status,
+                max_by(order_state, {rank}) AS order_state,
+                max(CASE WHEN {" AND ".join(f"{c} IS NOT NULL" for c in shared if c != "customer")}
+                    THEN mark END) AS mark
+            FROM lines WHERE order_id IN (
+                SELECT order_id FROM lines WHERE {" OR ".join(f"{c} IS NULL" for c in shared)})
+            GROUP BY file, order_id
+            HAVING {" OR ".join(f"count({c}) BETWEEN 1 AND count(*) - 1" for c in shared)}""",
+        )
+        return bool(self._engine.rows("SELECT 1 FROM first_rows LIMIT 1"))
+
+    def _with_first_rows(self, rows: str) -> str:
+        undated = "line.moment IS NULL AND time_cell IS NULL"
+        follows = f"""line.order_state IS NULL AND ({undated}
+            OR (line.customer IS NULL AND head.customer IS NOT NULL)
+            OR ({self._statuses.speak_for_orders} AND head.order_state IS NOT NULL))"""
+        return _changed(
+            rows,
+            """LEFT JOIN first_rows AS head
+            ON line.file = head.file AND line.order_id = head.order_id""",
+            moment=f"CASE WHEN {undated} THEN head.moment ELSE line.moment END",
+            customer="coalesce(line.customer, head.customer)",
+            updated=f"coalesce(line.updated, CASE WHEN {follows} THEN head.updated END)",
+            **{
+                name: f"coalesce(CASE WHEN {follows} THEN head.{name} END, line.{name})"
+                for name in ("order_status", "order_state", "mark")
+            },
+        )
 
 
-def cells(engine: Engine, table: Table, number: int = 0) -> str:
-    named = ", ".join(f"c{at} AS raw_{role}" for role, at in table.layout.positions.items())
-    return f"SELECT {number} AS file, ragged, {named} FROM {engine.source(table)}"
+def _changed(rows: str, join: str = "", **changes: str) -> str:
+    columns = (f"{changes.get(name, f'line.{name}')} AS {name}" for name in _COLUMNS)
+    return f"SELECT {', '.join(columns)} FROM ({rows}) AS line {join}"
 
 
-def is_blank(cell: str) -> str:
-    return f"coalesce(trim({cell}), '') = ''"
-
-
-def _shrunk(rows: str, roles: Sequence[str]) -> str:
-    kept = ", ".join(f"CASE WHEN far THEN NULL ELSE raw_{r} END AS raw_{r}" for r in roles)
-    return f"SELECT file, ragged, far, {kept}, count(*) AS n FROM ({rows}) GROUP BY ALL"
-
-
-def _on_first_row_only(table: Table, role: str) -> bool:
-    rows = zip(table.sample("order_id"), table.sample(role), strict=False)
-    pairs = [(a, b) for (above, a), (order, b) in pairwise(rows) if order and order == above]
-    later = [cell not in NULLS and bool(cell) for _, cell in pairs]
-    if table.layout.format.first_row_only:
-        return not all(later)
-    return not any(later) and any(cell and cell not in NULLS for cell, _ in pairs)
-
-
-def _sparse_roles(table: Table) -> Sequence[str]:
-    if table.layout.format.first_row_only or _on_first_row_only(table, "ordered_at"):
-        return ("ordered_at", *_OF_THE_ORDER)
-    return [role for role in _OF_THE_ORDER if _on_first_row_only(table, role)]
-
-
-def _inherit(lines: str, tables: Sequence[Table]) -> str:
-    """Where what concerns a whole order stands on its first row only, the others get it too."""
-
-    def filled(role: str, column: str, cell: str) -> str:
-        return f"""CASE WHEN sparse LIKE '%{role}%' AND order_id IS NOT NULL AND {is_blank(cell)}
-            THEN max({column}) OVER (PARTITION BY file, order_id) ELSE {column} END AS {column}"""
-
-    if not any(map(_sparse_roles, tables)):
-        return lines
-    shared = [filled("ordered_at", "moment", "time_cell")]
-    shared += [filled(role, role, role) for role in _OF_THE_ORDER]
-    return f"""SELECT n, file, ragged, far, time_cell, time_header,
-        {", ".join([*_OF_THE_LINE, *shared])} FROM ({lines})"""
+def _respelled(rows: str) -> str:
+    """A return must meet its sale, even if one of them has a space or quotes around its id."""
+    return _changed(
+        rows, "LEFT JOIN respelled ON product = cell", product="coalesce(clean, product)"
+    )

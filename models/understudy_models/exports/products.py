@@ -2,72 +2,81 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
 from understudy_models.assortment import Assortment
 from understudy_models.errors import UserError
 from understudy_models.exports.engine import Engine
-from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id
+from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id, without_zero_decimals
 from understudy_models.exports.inputs import DAY
 
-_READ = "FROM judged WHERE verdict = 'read'"
-_JOIN = "LEFT JOIN renamed ON product = cell"
 _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
 class Products:
-    """The products of the lines that were read. Only ids that change go back to the engine."""
+    """Only ids that change go back to the engine."""
 
-    def __init__(self, engine: Engine, assortment: Assortment | None, fees: str) -> None:
-        self._engine, self._assortment = engine, assortment
-        query = f"SELECT DISTINCT product {_READ}"
-        if not (assortment or fees):
-            query += f" AND regexp_like(product, {engine.text(MAYBE_UNCLEAN)})"
-        is_fee = re.compile(fees).fullmatch
-        self._respelled: dict[str, str] = {}
+    def __init__(
+        self,
+        engine: Engine,
+        assortment: Assortment | None,
+        fees: str,
+        whole_input: Callable[[], Collection[str]],
+    ) -> None:
+        self._engine, self._assortment, self._whole_input = engine, assortment, whole_input
+        self._is_fee = re.compile(fees or "(?!)").fullmatch
         self._renamed: dict[str, str] = {}  # To nothing, if it is no product.
-        for (cell,) in engine.rows(query):
-            product = served = clean_id(cell)
-            if product and product != cell:
-                self._respelled[cell] = product
-            if fees and is_fee(product):
-                served = ""
-            elif assortment:
-                served = assortment.served_id(product) if assortment.knows(product) else ""
-            if served != (product or cell):
-                self._renamed[product or cell] = served
+
+    def respell(self, tables: Iterable[str]) -> bool:
+        """Looks at the products of these tables. Leaves `respelled` if any needs cleaning."""
+        engine, assortment = self._engine, self._assortment
+        query = " UNION ".join(f"SELECT DISTINCT product FROM {table}" for table in tables)
+        cells = [cell for (cell,) in engine.rows(query) if cell]
+        clean = {
+            cell: clean_id(cell) or cell for cell in filter(re.compile(MAYBE_UNCLEAN).search, cells)
+        }
+        if any(without_zero_decimals(product) != product for product in clean.values()):
+            read = product_reader(
+                self._whole_input(), assortment.knows if assortment else lambda _: False
+            )
+            clean = {cell: read(product) for cell, product in clean.items()}
+        for product in (clean.get(cell, cell) for cell in cells):
+            if self._is_fee(product) or (assortment and not assortment.knows(product)):
+                self._renamed[product] = ""
+            elif assortment and assortment.served_id(product) != product:
+                self._renamed[product] = assortment.served_id(product)
         if self._renamed:
             engine.load("renamed", ("cell", "served"), self._renamed.items())
-
-    def readable_lines(self) -> str:
-        """A return must meet its sale, even if one of them has a space or quotes around its id."""
-        if not self._respelled:
-            return f"SELECT * {_READ}"
-        self._engine.load("respelled", ("cell", "clean"), self._respelled.items())
-        return f"""SELECT moment, order_id, customer, coalesce(clean, product) AS product, n,
-            quantity, undone, status, item_status FROM (SELECT * {_READ}) AS lines
-            LEFT JOIN respelled ON product = cell"""
+        if changed := [(cell, product) for cell, product in clean.items() if cell != product]:
+            engine.load("respelled", ("cell", "clean"), changed)
+        return bool(changed)
 
     def served(self) -> tuple[str, str]:
         """The expression for the served id of a line of `net`, and the join that it needs."""
         if not self._renamed:
             return "product", ""
-        return "coalesce(served, product)", f"{_JOIN} WHERE NOT ({_UNKNOWN})"
+        return (
+            "coalesce(served, product)",
+            f"LEFT JOIN renamed ON product = cell WHERE NOT ({_UNKNOWN})",
+        )
 
-    def unknown(self) -> Counter[str]:
-        """The lines of `net` that name no product, by what they name."""
+    def unknown(self, net: str) -> Counter[str]:
+        """The lines that name no product, by what they name."""
         if all(self._renamed.values()):
             return Counter()
-        query = f"SELECT product, sum(n) FROM net {_JOIN} WHERE {_UNKNOWN} GROUP BY product"
+        query = f"""SELECT product, count(*) FROM {net} JOIN renamed ON product = cell
+            WHERE served IS NULL GROUP BY product"""
         return Counter(dict(self._engine.rows(query)))
 
-    def check_match(self, min_match: float, column: str, examples: list[str]) -> None:
+    def check_match(self, net: str, min_match: float, column: str, examples: list[str]) -> None:
         if not self._assortment:
             return
         # Old orders are full of products that have rightly left the catalogue.
         [(total, lost)] = self._engine.rows(
-            f"""SELECT sum(n), sum(CASE WHEN {_UNKNOWN} THEN n ELSE 0 END) FROM net {_JOIN}
-            WHERE moment >= (SELECT max(moment) FROM net) - {28 * DAY}"""
+            f"""SELECT count(*), count(CASE WHEN {_UNKNOWN} THEN 1 END)
+            FROM {net} LEFT JOIN renamed ON product = cell
+            WHERE moment >= (SELECT max(moment) FROM {net}) - {28 * DAY}"""
         )
         if 100 * (total - lost) < min_match * total:
             theirs = islice(self._assortment.served_as or self._assortment.on_sale, 5)
@@ -79,3 +88,14 @@ class Products:
                 "Name columns that hold the same ids, with --column product_id=HEADER or "
                 "--catalog-column product_id=HEADER."
             )
+
+
+def product_reader(ids: Collection[str], known: Callable[[str], bool]) -> Callable[[str], str]:
+    """`101.0` is `101` among whole numbers alone, or beside a `101`. Else it may be a size."""
+    all_whole = all(without_zero_decimals(id_).isdigit() for id_ in ids)
+
+    def read(product: str) -> str:
+        bare = without_zero_decimals(product)
+        return bare if not known(product) and (all_whole or bare in ids or known(bare)) else product
+
+    return read

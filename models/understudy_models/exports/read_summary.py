@@ -9,6 +9,7 @@ class FilesRead(msgspec.Struct):
     files: list[str]
     format: str
     columns: dict[str, str]  # role -> header
+    unused: list[str] = []  # The other headers.
 
 
 class Unreadable(msgspec.Struct):
@@ -19,18 +20,21 @@ class Unreadable(msgspec.Struct):
 
 class ReadSummary(msgspec.Struct):
     sources: list[FilesRead] = []
-    lines: int = 0  # The sum of the next seven.
+    lines: int = 0  # The sum of the next eight.
     counted: int = 0
     cancelled: int = 0  # Returns, and the sales that they undo, included.
+    not_sales: dict[str, int] = {}  # By reason: unpaid, views, tests, at price 0 and so on.
     outside_window: int = 0
     not_products: int = 0  # Postage, fees, and whatever else the catalogue does not hold.
-    repeated: int = 0  # Also in another file.
+    repeated: int = 0  # Also in another file, or in a later version of their order.
     blank: int = 0
     unreadable: int = 0
     orders: int = 0  # Of the counted lines.
     unreadable_lines: list[Unreadable] = []  # The first few.
     statuses_counted: dict[str, int] = {}
     statuses_cancelled: dict[str, int] = {}
+    statuses_unpaid: dict[str, int] = {}
+    statuses_unknown: dict[str, int] = {}
     not_product_examples: list[str] = []
     notes: list[str] = []  # Whatever else was set aside or assumed.
     catalog: FilesRead | None = None  # The catalogue file, if one was given and used.
@@ -39,12 +43,10 @@ class ReadSummary(msgspec.Struct):
     customers_mapped: float | None = None  # The share of customers' lines, if there is a map.
 
     def why_none_counted(self) -> str:
-        met = ", ".join(self.statuses_cancelled)
+        met = ", ".join(
+            self.statuses_cancelled | self.statuses_unpaid | self.statuses_unknown or self.not_sales
+        )
         return f" (statuses and events that are not sales: {met})" if met else ""
 
     def unreadable_in_words(self) -> list[str]:
         return [f"{bad.file} line {bad.line}: {bad.reason}" for bad in self.unreadable_lines]
-
-
-Account = ReadSummary
-Source = FilesRead

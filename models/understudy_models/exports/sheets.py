@@ -7,7 +7,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -58,7 +58,7 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
     if re.match(r'\s*\[\s*\{\s*"', start):
         raise UserError(f"{path} is one JSON array: save it as JSON Lines, an object to a line")
     if re.match(r'\s*\{\s*"', start):
-        rows = partial(_json_rows, path, encoding)
+        rows = partial(_json_rows, path, encoding, _json_names(path, encoding))
         return [Sheet(path, "jsonl", rows, encoding=encoding)]
     aligned = re.findall(f'([{_DELIMITERS}])  +"', head.decode(encoding, "ignore"))
     return [
@@ -138,22 +138,29 @@ def _csv_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
             yield line, cells
 
 
-def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
-    def objects() -> Iterator[tuple[int, dict[str, object]]]:
-        for number, line in enumerate(_lines(path, encoding), 1):
-            if line.strip():
-                try:
-                    value = json.loads(line, parse_float=str, parse_int=str)
-                except (ValueError, RecursionError):
-                    value = None
-                yield number, value if isinstance(value, dict) else {}
+def _json_objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                value = json.loads(line, parse_float=str, parse_int=str)
+            except (ValueError, RecursionError):
+                value = None
+            yield number, value if isinstance(value, dict) else {}
 
+
+def _json_names(path: Path, encoding: str) -> list[str]:
+    """The keys of all lines."""
+    large = encoding == "utf_8" and path.stat().st_size > _HEAD_BYTES
     names: dict[str, bool] = {}
-    for _, fields in islice(objects(), 20_000):
+    for _, fields in _json_objects((large and duck.json_shapes(path)) or _lines(path, encoding)):
         for name, value in fields.items():
             names[name] = names.get(name) or isinstance(value, dict | list)
-    yield 0, [duck.Nested(name) if nested else name for name, nested in names.items()]
-    for number, fields in objects():
+    return [duck.Nested(name) if nested else name for name, nested in names.items()]
+
+
+def _json_rows(path: Path, encoding: str, names: list[str]) -> Iterator[Row]:
+    yield 0, names
+    for number, fields in _json_objects(_lines(path, encoding)):
         yield number, [_text(fields.get(name)) for name in names] if fields else []
 
 

@@ -63,30 +63,33 @@ class SparkEngine:
         return self._views[table.name]
 
     def seconds(
-        self, table: Table, column: str, spelling: dates.Spelling, *, roughly: bool = False
+        self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
     ) -> str:
-        at = table.layout.positions["ordered_at"]
-        kind = dict(self._session.table(self.source(table)).dtypes)[f"c{at}"]
+        at, column = table.layout.positions[role], f"raw_{role}"
+        kind = dict(self._session.table(self.source(table)).dtypes).get(f"c{at}", "string")
         if kind.startswith(("timestamp", "date")):
             return f"unix_seconds(CAST({column} AS TIMESTAMP))"
-        sample = list(filter(None, table.sample("ordered_at")))
+        sample = list(filter(None, table.sample(role)))
         if sample and not any(re.match(f"{_ISO}|{_EPOCH}", cell) for cell in sample):
             raise UserError(
                 f"{table.name}: --engine spark reads times in ISO 8601 or as seconds since 1970; "
                 "the default engine reads other spellings"
             )
         cell = f"trim(CAST({column} AS STRING))"
+        # A format whose times are in UTC, whatever the shop's zone.
+        in_utc = f"try_cast({cell} || 'Z' AS TIMESTAMP), " if spelling.timezone == "UTC" else ""
         return f"""CASE
-            WHEN regexp_like({cell}, '{_ISO}') THEN unix_seconds(try_cast({cell} AS TIMESTAMP))
+            WHEN regexp_like({cell}, '{_ISO}')
+                THEN unix_seconds(coalesce({in_utc}try_cast({cell} AS TIMESTAMP)))
             WHEN regexp_like({cell}, '{_EPOCH}') THEN floor(CAST({cell} AS DOUBLE)) END"""
 
     def numbered(self, query: str) -> str:
-        return f"""SELECT *, row_number() OVER (ORDER BY place) AS ordinal
-            FROM (SELECT *, monotonically_increasing_id() AS place FROM ({query}))"""
+        return f"""SELECT *, row_number() OVER (ORDER BY serial) AS place
+            FROM (SELECT *, monotonically_increasing_id() AS serial FROM ({query}))"""
 
     def _read(self, table: Table) -> Any:
         sheet = table.sheet
-        names = [f"c{position}" for position in range(len(table.layout.header))]
+        names = [f"c{position}" for position in range(table.width)]
         path = re.sub(r"([][*?{}\\])", r"\\\1", f"file://{sheet.path.absolute()}")
         if sheet.kind == "parquet":
             return self._session.read.parquet(path).toDF(*names).selectExpr("*", "false AS ragged")

@@ -15,32 +15,27 @@ def files_in_words(source: "FilesRead") -> list[str]:
     return [f"Read {source.files[0]}{more} ({source.format})", f"  {columns}"]
 
 
-def catalog_in_words(source: "FilesRead") -> list[str]:
-    lines = files_in_words(source)
-    if source.columns.keys().isdisjoint(("in_stock", "stock")):
-        lines.append(
-            "  no column says what is in stock (name one with --catalog-column stock=HEADER)"
-        )
-    return lines
-
-
 def print_summary(summary: "ReadSummary") -> None:
     """On standard error, so that standard output can be JSON."""
-    lines = catalog_in_words(summary.catalog) if summary.catalog else []
+    lines = files_in_words(summary.catalog) if summary.catalog else []
     lines += filter(None, [summary.catalog_note])
     for source in summary.sources:
         lines += files_in_words(source)
-        if "customer_id" not in source.columns:
-            lines.append("  no column became user_id, so every order is a guest's")
+        if source.unused:
+            lines.append(f"  columns not used: {', '.join(source.unused)}")
+    if all(
+        source.columns.keys().isdisjoint(("customer_id", "email")) for source in summary.sources
+    ):
+        lines.append("  no column became user_id, so every order is a guest's")
     usual = {
         "counted": summary.counted,
         "cancelled or returned": summary.cancelled,
         "outside the window": summary.outside_window,
         "unreadable": summary.unreadable,
     }
-    rare = {
+    rare = summary.not_sales | {
         f"not products ({', '.join(summary.not_product_examples)})": summary.not_products,
-        "also in another file": summary.repeated,
+        "repeated or replaced": summary.repeated,
         "blank or totals": summary.blank,
     }
     counts = usual | {what: count for what, count in rare.items() if count}
@@ -51,11 +46,14 @@ def print_summary(summary: "ReadSummary") -> None:
     for what, statuses in (
         ("counted", summary.statuses_counted),
         ("cancelled", summary.statuses_cancelled),
+        ("unpaid", summary.statuses_unpaid),
+        ("unknown, and left out (see --sale-status)", summary.statuses_unknown),
     ):
         if statuses:
             lines.append(
                 f"  statuses {what}: " + ", ".join(f"{s} ({n:,})" for s, n in statuses.items())
             )
+    lines += [f"  {note}" for note in summary.notes]
     if summary.served_ids:
         lines.append(f"  product ids are served as the catalogue's {summary.served_ids}")
     if summary.customers_mapped is not None:

@@ -8,19 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.support.jobs import Commands
+from understudy_models.errors import UserError
 
 FOLDER = Path(__file__).with_name("cases")
 CASES = tomllib.loads((FOLDER / "cases.toml").read_text(encoding="utf-8"))
-NOT_YET = set(CASES)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(n, marks=pytest.mark.xfail(n in NOT_YET, reason="to do", strict=False))
-        for n in CASES
-    ],
-)
+@pytest.mark.parametrize("name", CASES)
 def test_case(name, redis_server, tmp_path, monkeypatch):
     case, commands = CASES[name], Commands(redis_server)
     monkeypatch.chdir(shutil.copytree(FOLDER / name, tmp_path / name))
@@ -29,11 +23,11 @@ def test_case(name, redis_server, tmp_path, monkeypatch):
         if step[0] == "touch":
             Path(step[1]).touch()
             continue
-        result = commands.run(*step)
-        said += result.output
-        if result.exit_code and "or_refused_naming" in case:
-            assert case["or_refused_naming"] in result.stderr.partition("Error")[2], said
-            return
-    shown = commands.run("bestsellers", "show", "--json")
-    assert shown.exit_code == 0, said
+        try:
+            said += commands.run(*step).output
+        except UserError as refusal:
+            said += str(refusal)
+            if "or_refused_naming" in case:
+                assert case["or_refused_naming"] in str(refusal)
+                return
     assert commands.shown() == case["listed"], said

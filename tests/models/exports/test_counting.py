@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 
 from tests.support.exports import HEADER, IN_WEEK, PLAIN, bought, week, write
 from understudy_models.errors import UserError
-from understudy_models.exports.engine import OutOfMemory
+from understudy_models.exports.engine import duck_engine
 from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id
 from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.lines import Lines
-from understudy_models.exports.purchases import read_purchases
+from understudy_models.exports.orders import Orders
+from understudy_models.exports.purchases import open_history, read_purchases
+from understudy_models.exports.spending import Spending, read_spending
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import GUEST
 
@@ -44,7 +45,7 @@ def test_a_hundred_sold_and_refunded_lose_to_five_sold(orders, customer, credit_
         ([["A", 1, LATER, "refunded"]] * 2, "B"),
         ([["A", 1, LATER, "refunded"]], "A"),
         ([["A", 2, IN_WEEK, "paid"], ["A", 2, LATER, "refunded"]], "A"),
-        ([["A", 2, IN_WEEK, "refunded"]], "A"),  # Another line of the order.
+        ([["A", 2, IN_WEEK, "refunded"]], "B"),  # The same line, further on.
         ([["A", 2, "2026-03-12", "cancelled"]], "A"),
         ([["A", 2, LATER, "failed"]], "A"),
         ([["A", 2, LATER, "viewed"]], "A"),
@@ -170,18 +171,6 @@ def test_a_status_of_single_lines_stays_with_them(orders):
     assert week(orders(rows, [*HEADER, "status"]))[0] == ["A"]
 
 
-def test_a_week_too_big_to_group_is_read_line_by_line(monkeypatch):
-    expected, around = week(PLAIN), Lines.around
-
-    def too_big(lines, start, end):
-        if start:
-            raise OutOfMemory("out of memory")
-        return around(lines, start, end)
-
-    monkeypatch.setattr(Lines, "around", too_big)
-    assert week(PLAIN) == expected
-
-
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_file_that_begins_in_the_week_and_runs_past_it(orders, direction):
     start = datetime(2026, 3, 9)
@@ -252,3 +241,41 @@ def test_events_without_a_purchase_say_what_they_were(orders):
     )
     with pytest.raises(UserError, match="not sales: Like"):
         purchases(path)
+
+
+def test_purchases_keep_the_commonest_title_and_the_median_price(orders):
+    rows = [
+        [n, "c", "A", 1, IN_WEEK, *row] for n, row in enumerate([["x", 1], ["Mug", 2], ["Mug", 9]])
+    ]
+    found = purchases(
+        orders([*rows, [9, "c", "B", 1, IN_WEEK, "", ""]], [*HEADER, "title", "price"])
+    )
+    assert found.titles == ["Mug", ""]
+    np.testing.assert_equal(found.prices, [2, np.nan])
+
+
+def test_a_later_return_is_not_known_before_a_cut(orders):
+    path = orders([[1, "c", "A", 1, IN_WEEK], [2, "c", "A", -1, LATER], [3, "c", "B", 1, LATER]])
+    with open_history(Inputs((path,)), Pseudonyms("key")) as history:
+        assert history.purchases(cut=Inputs().moment(LATER)).product_ids == ["A", "B"]
+        assert history.purchases().product_ids == ["B"]
+
+
+def test_spending_is_net_and_leaves_guests_out(orders):
+    rows = [[1, "7.0", "A", 3, IN_WEEK, "$7.50"], [2, "7", "A", -1, LATER, "-2.50"]]
+    rows += [[3, "7", "B", 1, LATER, "1,000.00"], [4, "", "B", 1, LATER, 5]]
+    inputs = Inputs((orders(rows, [*HEADER, "line total"]),))
+    assert read_spending(inputs, 0, 2e9)[0] == {"7": Spending(orders=2, revenue=1005)}
+    with pytest.raises(UserError, match="no prices"):
+        read_spending(Inputs((PLAIN,)), 0, 2e9)
+
+
+def test_history_starts_later_rather_than_grow_too_long(orders, monkeypatch):
+    monkeypatch.setattr("understudy_models.exports.orders.HISTORY_LINES", 5)
+    rows = bought({"A": 2}) + bought({"B": 2}, "2026-03-01 12:00") + bought({"C": 2}, "2026-02-01")
+    inputs = Inputs((orders(rows),))
+    start, end, since = map(inputs.moment, ("2026-03-09", "2026-03-16", "2026-01-01"))
+    with duck_engine() as engine:
+        summary = Orders(engine, inputs).read(start, end, None, since)
+        assert engine.rows("SELECT DISTINCT product FROM history ORDER BY 1") == [("A",), ("B",)]
+    assert (summary.counted, summary.outside_window) == (2, 4)
