@@ -8,7 +8,8 @@ from understudy_models.exports.engine import Engine
 # A guest's order is one buyer, and so is a line with neither customer nor order.
 _RANKING = """
     SELECT product, sum(CASE WHEN buyer IS NULL THEN lines ELSE 1 END) AS buyers FROM (
-        SELECT product, coalesce(customer, order_id) AS buyer, sum(n) AS lines, sum(units) AS units
+        SELECT product, coalesce(customer, order_id) AS buyer, count(*) AS lines,
+            sum(units) AS units
         FROM sales GROUP BY product, coalesce(customer, order_id), customer IS NULL) AS by_buyer
     GROUP BY product ORDER BY buyers DESC, sum(units) DESC, product"""
 
