@@ -16,6 +16,7 @@ from tests.support.processes import eventually
 from understudy.v1.recommendation_pb2 import RecommendRequest
 
 Faults = dict[str, Callable[[], None]]
+_FAILURES = "timeout|model_error|rate_limited|invalid_output|circuit_open|overloaded"
 Harm = Callable[[], AbstractContextManager[None]]
 
 
@@ -41,7 +42,9 @@ class ModelFaults:
                 time.sleep(self._rng.uniform(0.3, 4))
             else:
                 self._watched.add(name)
-                self._watch.sees("model_failing")
+                # Some shoppers get `empty_output` at all times, so the code alone shows nothing.
+                words = "empty_output" if name == "silent" else _FAILURES
+                self._watch.sees("model_failing", words=words)
         mended = time.monotonic()
         # A gateway may be restarting, so one of the two is enough here.
         eventually(lambda: any(map(_is_personal, self._stage.gateways)))

@@ -117,7 +117,7 @@ class StoreFaults:
             archive = _flipped(whole.archive, inside_the_list)
             versions.publish(redis, [versions.Version(whole.manifest, archive)])
         _wait_for_problem(gateway, "release")
-        self._watch.sees("gateway_release")
+        self._watch.sees("damaged_version")
         if restart:
             gateway.kill()
             _bring_back(gateway)

@@ -1,6 +1,7 @@
 """The SRE, who runs `understudy status` until it shows each fault."""
 
 import json
+import re
 import subprocess
 import time
 from collections import defaultdict
@@ -18,7 +19,9 @@ class Watch:
         self.unseen: list[str] = []
         self._stage = stage
 
-    def sees(self, code: str, gateway: Gateway | None = None, since: float | None = None) -> None:
+    def sees(
+        self, code: str, gateway: Gateway | None = None, since: float | None = None, words: str = ""
+    ) -> None:
         """Call it once the harm is done, and before it is mended."""
         began = since or time.monotonic()
         command = ["nice", *UNDERSTUDY, "status", "--json", "--seconds=1"]
@@ -27,7 +30,8 @@ class Watch:
             command += ["--metrics-url", f"http://127.0.0.1:{watched.metrics_port}/metrics"]
         while time.monotonic() < began + _GIVES_UP_AFTER:
             report = json.loads(subprocess.run(command, capture_output=True).stdout)
-            if code in (codes := [finding["code"] for finding in report.get("findings", [])]):
+            found = [(f["code"], f["problem"]) for f in report.get("findings", [])]
+            if any(seen == code and re.search(words, problem) for seen, problem in found):
                 self.seconds_to_show[code].append(time.monotonic() - began)
                 return
-        self.unseen.append(f"{code}, among {codes}")
+        self.unseen.append(f"{code}, among {found}")

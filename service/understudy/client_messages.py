@@ -52,7 +52,7 @@ class Request(Visit, Widget, total=False):
 
 
 class Event(TypedDict):
-    type: Literal["view", "cart_add", "purchase", "click"]
+    type: Literal["view", "cart_add", "cart_remove", "purchase", "click"]
     product_id: str
     request_id: NotRequired[str]
     event_id: NotRequired[str]

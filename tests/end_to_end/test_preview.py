@@ -1,16 +1,18 @@
 import json
 import re
+import signal
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.processes import eventually
-from tests.support.tools import require
+from tests.support.processes import eventually, free_port, understudy
+from tests.support.tools import require, unavailable
 from tests.support.up import Up, write_old_export
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> & <b>mug</b> {}"
 REGULAR = "customer-1@shop.example"
+PHONE = {"width": 390, "height": 844}
 OFFLINE = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
 
 
@@ -76,6 +78,117 @@ def test_a_shopper_and_a_language_can_be_picked(playwright, page):
     page.select_option("#locale", "ko")
     expect(widget).to_contain_text("당신을 위한 추천")
     expect(page.locator("#events")).to_contain_text("run_completed reco_model_v1")
+
+
+def test_korean_is_drawn_with_a_font_that_has_its_glyphs(playwright, page):
+    page.select_option("#locale", "ko")
+    playwright.expect(page.locator("#for_you h2")).to_have_text("당신을 위한 추천")
+    drawings = page.evaluate(
+        """() => [..."당신을"].map((letter) => {
+            const pen = document.createElement("canvas").getContext("2d");
+            pen.font = getComputedStyle(document.querySelector("#for_you h2")).font;
+            pen.fillText(letter, 5, 30);
+            return pen.canvas.toDataURL();
+        })"""
+    )
+    if len(set(drawings)) < 3:  # Missing glyphs are all the same box.
+        unavailable("no font with Korean glyphs is installed")
+
+
+def test_a_product_is_found_opened_and_remembered_as_viewed(playwright, page):
+    expect = playwright.expect
+    page.select_option("#shopper", label="A guest")
+    page.fill("#search", "old-17")
+    page.click("#found .card")
+    expect(page.locator("#viewing")).to_contain_text("(OLD-17)")
+    expect(page.locator("#related")).to_contain_text("Often bought together")
+    expect(page.locator("#similar")).to_be_visible()
+    page.click("#related .card")
+    expect(page.locator("#viewing")).not_to_contain_text("(OLD-17)")
+    page.click("#home")
+    expect(page.locator("#recently_viewed")).to_contain_text("OLD-17")
+
+
+def test_the_lists_and_a_promotion_are_shown(playwright, page, up):
+    page.click("#lists")
+    understudy(
+        "promote",
+        "OLD-5",
+        "--position",
+        2,
+        "--placement",
+        "bestsellers",
+        "--redis-url",
+        up.redis_url,
+    )
+    second = page.locator("#bestsellers .card").nth(1)
+    playwright.expect(second).to_contain_text(re.compile("Promoted.*OLD-5$"))
+    understudy("unpromote", "OLD-5", "--redis-url", up.redis_url)
+    playwright.expect(second).not_to_contain_text("Promoted")
+
+
+def test_a_reload_keeps_the_shopper_and_the_language(playwright, page):
+    page.select_option("#shopper", label="Another id…")
+    page.fill("#user", f" {REGULAR.upper()}")
+    page.select_option("#locale", "de")
+    page.reload()
+    playwright.expect(page.locator("#for_you")).to_contain_text("Für Sie empfohlen")
+    assert page.input_value("#user") == f" {REGULAR.upper()}"
+
+
+def test_a_selected_request_id_stays_while_the_page_is_asked_for_again(page):
+    page.click("#events code")
+    selected = page.evaluate("getSelection().toString()")
+    page.mouse.move(0, 0)
+    for _ in range(3):
+        page.wait_for_event("response", lambda response: response.url.endswith("/page"))
+    assert len(selected) > 20 and page.evaluate("getSelection().toString()") == selected
+
+
+def test_the_legend_counts_what_the_chart_shows_and_not_all_time(page, up):
+    page.uncheck("#crowd")
+    for _ in range(300):
+        up.client.recommend(user_id="a-stranger")
+    page.reload()
+    page.wait_for_selector("#count-healthy:text-matches('^[0-9]+$')")
+    assert int(page.text_content("#count-healthy")) < 300
+
+
+def test_on_a_phone_a_widget_and_the_buttons_are_in_view_together(playwright, page):
+    page.set_viewport_size(PHONE)
+    for selector in ("#for_you .card", "#kill"):
+        playwright.expect(page.locator(selector).first).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_the_page_says_when_up_is_gone_and_takes_up_the_next_shop(playwright, browser, tmp_path):
+    expect, port = playwright.expect, free_port()
+    page = browser.new_page(viewport=PHONE)
+    export = tmp_path / "orders.csv"
+    write_old_export(export, lambda n: f"Name {n}")
+    lines = re.sub(r"customer-(\d+)@shop.example", r"\1.0", export.read_text()).splitlines()
+    notes = [f"note{n},,OLD-{n},mailout,2011-10-01 00:00:00" for n in range(60)]
+    export.write_text("\n".join([lines[0], *notes, *lines[1:]]))
+    with Up(tmp_path, export, "--column", "customer_id=Who", "--preview-port", port) as first:
+        page.goto(first.preview)
+        page.select_option("#shopper", label="Another id…")
+        page.fill("#user", "17.0")
+        expect(page.locator("#for_you")).to_contain_text(re.compile("Recommended for you.*Name"))
+        assert "mailout" not in page.text_content("#widgets")
+        page.mouse.wheel(0, 2000)
+        first.process.send_signal(signal.SIGSTOP)
+        try:
+            expect(page.locator("#model")).to_have_text("gone")
+            expect(page.locator("#problem")).to_be_in_viewport()
+            assert page.locator("#widgets .card, #controls button:enabled").count() == 0
+        finally:
+            first.process.send_signal(signal.SIGCONT)
+        expect(page.locator("#for_you")).to_be_visible()
+    expect(page.locator("#model")).to_have_text("gone")
+    with Up(tmp_path, "--preview-port", port):
+        expect(page.locator("#shopper")).to_have_value(re.compile(r"[a-z]+-\d{3}"))
+        expect(page.locator("#problem")).to_be_hidden()
+    page.close()
 
 
 def test_product_names_are_text(page):

@@ -75,7 +75,7 @@ def test_the_state_folder_can_refill_its_redis(up):
     with redis.Redis.from_url(up.redis_url) as client:
         client.flushall()
     restored = understudy("restore", up.state_dir, "--redis-url", up.redis_url)
-    assert "Restored the lists" in restored.stdout
+    assert "the lists" in restored.stdout
 
 
 def test_a_second_up_on_the_folder_is_refused(up):

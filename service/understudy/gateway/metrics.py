@@ -9,7 +9,7 @@ from understudy.cohorts import COHORTS, OUTCOMES, Cohort
 from understudy.outcomes import CANDIDATE, FALLBACK_SOURCES, ROLES, Reason, Verdict
 from understudy.placements import LIST_PLACEMENTS
 from understudy.store.shopper_streams import TYPES
-from understudy.store.snapshot import Shop
+from understudy.store.snapshot import Shop, is_real
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)
 UNMATCHED = ("store", "category", "brand", "price")
@@ -35,6 +35,7 @@ _widgets = _per_store("widgets", "Widgets, by who asked and how the model fared.
 _clicked = _per_store("clicked_widgets", "Widgets that were clicked.", *Cohort._fields)
 _repeats = _per_store("hidden_repeats", "Widgets hidden so that a page shows no list twice.")
 _unmatched = _per_store("unmatched_widgets", "Widgets that name something unknown.", "what")
+events_dropped = _per_store("event_calls_dropped", "Stored calls dropped for lack of room.", "kind")
 
 
 class StoreCounters:
@@ -49,6 +50,8 @@ class StoreCounters:
         }
         self.widgets = {cohort: _widgets.labels(store, *cohort) for cohort in COHORTS}
         self.clicked = {cohort: _clicked.labels(store, *cohort) for cohort in COHORTS}
+        for kind in ("views", "purchases"):
+            events_dropped.labels(store, kind)
         self.hidden_repeats = _repeats.labels(store)
         self.unmatched = {what: _unmatched.labels(store, what) for what in UNMATCHED}
 
@@ -58,7 +61,7 @@ _of_store = cache(StoreCounters)
 
 def of_store(store: str, shop: Shop) -> StoreCounters:
     """Names that callers made up share the empty label."""
-    return _of_store(store if shop.lists or shop.assortment or store == "default" else "")
+    return _of_store(store if is_real(store, shop) else "")
 
 
 verdicts = _counters("review_verdicts", "Predictions reviewed.", verdict=tuple(Verdict))

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-import prometheus_client
 from msgspec.structs import replace
 from redis import Redis
 from redis.exceptions import ResponseError
@@ -27,12 +26,6 @@ from understudy_models.pseudonyms import Pseudonyms
 MAX_EVENTS = 100
 _EVENT_TYPES = {pb.EventType.Value(f"EVENT_TYPE_{name.upper()}"): name for name in TYPES}
 _OLDEST_REDIS = (6, 2)
-
-_crowded_out = prometheus_client.Counter(
-    "understudy_event_calls_dropped",
-    "Stored calls dropped before their time, since their store's part of Redis was full.",
-    ["store", "kind"],
-)
 
 
 class Recorder:
@@ -119,7 +112,7 @@ class Recorder:
 
 def _count_crowded_out(stream: Stream, entries: int) -> None:
     kind = "purchases" if stream.kind == BUYING else "views"
-    _crowded_out.labels(stream.space, kind).inc(entries)
+    metrics.events_dropped.labels(stream.space, kind).inc(entries)
 
 
 def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[Event]]:

@@ -14,7 +14,7 @@ from understudy.model_client.predictions import MAX_PRODUCTS, ModelFailure, Pred
 from understudy.runtime.threads import waiting
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.filters import NO_FILTERS
-from understudy.store.shopper_streams import CART_ADD, CLICK, PURCHASE, VIEW
+from understudy.store.shopper_streams import CART_ADD, CART_REMOVE, CLICK, PURCHASE, VIEW
 from understudy_models.placements import BUY_AGAIN
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -52,7 +52,9 @@ class ShopperRights:
         def products(*types: str) -> list[str]:
             return list(dict.fromkeys(e.product_id for e in reversed(events) if e.type in types))
 
-        last_step = {e.product_id: e.type for e in events if e.type in (CART_ADD, PURCHASE)}
+        last_step = {
+            e.product_id: e.type for e in events if e.type in (CART_ADD, CART_REMOVE, PURCHASE)
+        }
         return Shopper(
             forgotten,
             viewed=products(VIEW, CLICK),

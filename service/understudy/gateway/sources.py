@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from msgspec import Struct
 
@@ -16,6 +15,7 @@ from understudy_models.assortment import Assortment
 
 _CART_PRODUCTS = 20  # Only so many of a cart's products are looked up.
 _MOST_KEPT = 512
+_WORTH_NARROWING = 4  # Uses. A price band around one product may never come again.
 
 
 class Ranking(Struct):
@@ -27,6 +27,13 @@ class Ranking(Struct):
     stale: bool = False
 
 
+class _Narrowed(Struct):
+    whole: Sequence[str]
+    facts: object  # The catalogue's, by which it is narrowed.
+    uses: int = 0
+    passing: Sequence[str] | None = None
+
+
 Rankings = Iterator[Ranking]
 
 
@@ -36,8 +43,7 @@ class Sources:
     stale_after: float
     new_for: float
     now: Callable[[], float]
-    # By store, list and filters: the list, the catalogue's facts, and what passes.
-    _narrowed: dict[object, tuple[Any, Any, list[str]]] = field(default_factory=dict)
+    _narrowed: dict[object, _Narrowed] = field(default_factory=dict)  # by store, list and filters
 
     def is_stale(self, lists: Lists) -> bool:
         return self.now() - lists.as_of > self.stale_after
@@ -90,19 +96,22 @@ class Sources:
     def _passing(
         self, ranked: Sequence[str], name: object, visit: Visit, filters: Filters
     ) -> Sequence[str]:
-        """Spares review a walk down a long list for each request with a narrow filter."""
+        """Spares review a walk down a long list for each request with the same narrow filter."""
         if not (filters.need_catalogue and (assortment := visit.shop.assortment) and ranked):
             return ranked
         key = visit.page.store, name, filters
-        kept_ranked, kept_facts, passing = self._narrowed.get(key, (None, None, []))
-        if kept_ranked is not ranked or kept_facts is not assortment.facts:
-            passing = list(visit.shop.served_ids(ranked))
-            for rule, wanted in filters.conditions():
-                passing = [p for p in passing if rule.holds(rule.fact(assortment, p), wanted)]
+        kept = self._narrowed.get(key)
+        if not (kept and kept.whole is ranked and kept.facts is assortment.facts):
             if len(self._narrowed) >= _MOST_KEPT:
                 self._narrowed.clear()
-            self._narrowed[key] = ranked, assortment.facts, passing
-        return passing
+            kept = self._narrowed[key] = _Narrowed(ranked, assortment.facts)
+        kept.uses += 1
+        if kept.passing is None and kept.uses >= _WORTH_NARROWING:
+            passing = visit.shop.served_ids(ranked)
+            for rule, wanted in filters.conditions():
+                passing = [p for p in passing if rule.holds(rule.fact(assortment, p), wanted)]
+            kept.passing = passing
+        return ranked if kept.passing is None else kept.passing
 
 
 FALLBACKS = {

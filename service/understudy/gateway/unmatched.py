@@ -2,7 +2,7 @@
 
 from understudy.gateway.pages import Shelf, WidgetRequest
 from understudy.outcomes import NOTHING
-from understudy.store.snapshot import Shop
+from understudy.store.snapshot import Shop, is_real
 
 
 def unmatched(
@@ -12,7 +12,7 @@ def unmatched(
     filters, lists, assortment = widget.filters, shop.lists, shop.assortment
     if shelf.source != NOTHING:
         return None
-    if not (lists or assortment or store == "default"):
+    if not is_real(store, shop):
         return "store", store
     known = (lists.bestsellers if lists else (), assortment.categories if assortment else ())
     if filters.category and not any(filters.category in categories for categories in known):

@@ -35,7 +35,7 @@ class Activity(msgspec.Struct, frozen=True, gc=False):
     """Served ids, each once, the latest first."""
 
     viewed: Sequence[str] = ()
-    cart: Sequence[str] = ()  # Added, and not bought since.
+    cart: Sequence[str] = ()  # Added, and neither bought nor removed since.
     bought: Sequence[str] = ()
 
 
@@ -166,9 +166,10 @@ def people(
 def _activity(trail: Trail, shop: Shop, now: int) -> Activity:
     browsed_since, bought_since = now - LIFETIMES[BROWSING] * 1000, now - LIFETIMES[BUYING] * 1000
     carted = trail.carted
-    if carted and trail.bought:
-        bought_at = dict(_served_times(trail.bought, shop))
-        carted = {p: at for p, at in _served_times(carted, shop) if at > bought_at.get(p, 0)}
+    for gone in (trail.bought, trail.uncarted):
+        if carted and gone:
+            gone_at = dict(_served_times(gone, shop))
+            carted = {p: at for p, at in _served_times(carted, shop) if at > gone_at.get(p, 0)}
     return Activity(
         _latest_first(trail.viewed, browsed_since, shop),
         _latest_first(carted, browsed_since, shop),

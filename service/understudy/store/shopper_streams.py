@@ -8,9 +8,10 @@ import msgspec
 from redis import Redis
 
 from understudy.store import keys
-from understudy.store.snapshot import Snapshot
+from understudy.store.snapshot import Snapshot, is_real
 
-VIEW, CART_ADD, PURCHASE, CLICK = TYPES = ("view", "cart_add", "purchase", "click")
+TYPES = ("view", "cart_add", "purchase", "click", "cart_remove")
+VIEW, CART_ADD, PURCHASE, CLICK, CART_REMOVE = TYPES
 
 DAY = 86400
 # Purchases have their own stream, so that a flood of views cannot push them out before training.
@@ -57,9 +58,7 @@ _decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 def space_of(store: str, snapshot: Snapshot) -> str:
-    shop = snapshot.shop(store)
-    is_real = shop.lists is not None or shop.assortment is not None or store == "default"
-    return store if is_real else SHARED_SPACE
+    return store if is_real(store, snapshot.shop(store)) else SHARED_SPACE
 
 
 def written_spaces(redis: Redis) -> set[str]:

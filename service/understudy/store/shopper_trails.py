@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 import msgspec
 
-from understudy.store.shopper_streams import CART_ADD, PURCHASE, Entry
+from understudy.store.shopper_streams import CART_ADD, CART_REMOVE, PURCHASE, Entry
 
 MOST_VIEWED, MOST_IN_CART, MOST_BOUGHT = 50, 100, 500
 _BYTES_PER_PERSON = 300  # Measured: the key, and its place in the table.
@@ -18,6 +18,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
     viewed: Times = {}
     carted: Times = {}
     bought: Times = {}
+    uncarted: Times = {}
     last_active: int = 0
     claimed_until: int = 0  # Of a visitor: what they did up to then is a shopper's.
 
@@ -26,8 +27,10 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
         return self.last_active > self.claimed_until
 
     def add(self, events: list[tuple[str, str]], at: int) -> None:
-        by_type = {PURCHASE: self.bought, CART_ADD: self.carted}
+        by_type = {PURCHASE: self.bought, CART_ADD: self.carted, CART_REMOVE: self.uncarted}
         for event_type, product in events:
+            if event_type == CART_ADD:  # One call's events all have the same time.
+                self.uncarted.pop(product, None)
             times = by_type.get(event_type, self.viewed)
             times[product] = max(at, times.pop(product, 0))
         self.last_active = max(at, self.last_active)
@@ -37,6 +40,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             (self.viewed, other.viewed),
             (self.carted, other.carted),
             (self.bought, other.bought),
+            (self.uncarted, other.uncarted),
         ):
             for product, at in theirs.items():
                 if at > after:
@@ -47,6 +51,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             (self.viewed, MOST_VIEWED),
             (self.carted, MOST_IN_CART),
             (self.bought, MOST_BOUGHT),
+            (self.uncarted, MOST_IN_CART),
         ):
             if len(times) > most:
                 for product in sorted(times, key=times.__getitem__)[:-most]:

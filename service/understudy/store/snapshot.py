@@ -63,6 +63,11 @@ class Snapshot:
         return self.shops.get(store) or self.shops[ALL_STORES]
 
 
+def is_real(store: str, shop: Shop) -> bool:
+    """Callers can make up any number of names, under which nothing is published."""
+    return bool(shop.lists or shop.assortment) or store == "default"
+
+
 def build_shop(
     store: str,
     lists: Lists | None,

@@ -1,28 +1,44 @@
 """What the preview page shows. All of it comes from the running gateway."""
 
 import random
+import secrets
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from understudy.client import Answer, Client, Widget
+from understudy.client import Answer, Client, Event, Shopper
 from understudy.outcomes import UNHEALTHY, Reason
+from understudy.placements import PLACEMENTS
 from understudy.up.showcase import Showcase
 from understudy.up.stack import Stack, logged
+from understudy_models.exports.ids import customer_id
 
-_COUNT = 6
+_COUNT, _FOUND = 6, 12
+_HOME = ("for_you", "related", "buy_again", "recently_viewed")
+_PRODUCT_PAGE = ("related", "similar", "for_you", "recently_viewed")
+_LISTS = ("new_arrivals", "bestsellers")
 _SHOWN_AS_FAILED = UNHEALTHY | {Reason.SWITCHED_OFF}  # To a shop's owner, that is an outage too.
 _EVENTS_ARRIVE_WITHIN = 0.5
 
 
-class Visitor(msgspec.Struct):
+class Question(msgspec.Struct):
     user_id: str = ""
+    visitor_id: str = ""
     locale: str = ""
+    product_id: str = ""  # Whose page is open.
+    lists: bool = False  # Whether the page of the lists is.
+    request_id: str = ""  # Of the widget in which the product was clicked.
+    search: str = ""
+
+    @property
+    def shopper(self) -> Shopper:
+        """An id that is pasted from an export is read as the export was."""
+        return Shopper(user_id=customer_id(self.user_id), visitor_id=self.visitor_id)
 
 
 @dataclass(frozen=True)
@@ -31,30 +47,44 @@ class Preview:
     client: Client
     showcase: Showcase
     leader: str  # The bestseller, which a visitor with no purchases is looking at.
+    run: str = field(default_factory=secrets.token_hex)  # By which an open tab notices a new shop.
 
     def shoppers(self) -> list[str]:
         return list(self.showcase.shoppers)
 
-    def page(self, visitor: Visitor) -> dict[str, Any]:
-        bought = self.showcase.shoppers.get(visitor.user_id, [])
-        viewed = next(iter(bought), self.leader)
-        widgets = [
-            Widget(placement="for_you", count=_COUNT),
-            Widget(placement="related", count=_COUNT, product_ids=[viewed]),
-            Widget(placement="buy_again", count=_COUNT),
+    def search(self, question: Question) -> list[dict[str, str]]:
+        return [*map(self.showcase.product, self.showcase.search(question.search, _FOUND))]
+
+    def view(self, question: Question) -> bool:
+        event = Event(
+            type="click" if question.request_id else "view",
+            product_id=question.product_id,
+            request_id=question.request_id,
+            event_id=secrets.token_hex(8),
+        )
+        return self.client.record_events([event], **question.shopper)
+
+    def page(self, question: Question) -> dict[str, Any]:
+        bought = self.showcase.shoppers.get(question.shopper["user_id"], [])
+        viewed = question.product_id or next(iter(bought), self.leader)
+        placements = _PRODUCT_PAGE if question.product_id else _LISTS if question.lists else _HOME
+        widgets: list[Any] = [
+            {"placement": name, "count": _COUNT, "allow_promoted": True}
+            | {"product_ids": [viewed] if PLACEMENTS[name].needs_products else []}
+            for name in placements
         ]
-        answers = self.client.page(widgets, user_id=visitor.user_id, locale=visitor.locale)
+        answers = self.client.page(widgets, locale=question.locale, **question.shopper)
         return {
-            "viewed": self._product(viewed),
+            "viewed": self.showcase.product(viewed),
             "widgets": [
                 asdict(answer)
                 | {
-                    "placement": widget["placement"],
+                    "placement": placement,
                     "kind": _kind(answer.fallback_reason),
-                    "products": list(map(self._product, answer.product_ids)),
+                    "products": list(map(self.showcase.product, answer.product_ids)),
                     "events": self._events(answer),
                 }
-                for widget, answer in zip(widgets, answers, strict=True)
+                for placement, answer in zip(placements, answers, strict=True)
             ],
         }
 
@@ -64,13 +94,11 @@ class Preview:
             self.client.recommend(user_id=user_id)
 
     def state(self) -> dict[str, Any]:
-        return {"model": self.stack.model.state, "counts": self._counts(), "time": time.time()}
-
-    def _product(self, product_id: str) -> dict[str, str]:
         return {
-            "id": product_id,
-            "name": self.showcase.names.get(product_id, product_id),
-            "category": self.showcase.categories.get(product_id, ""),
+            "model": self.stack.model.state,
+            "counts": self._counts(),
+            "time": time.time(),
+            "run": self.run,
         }
 
     def _events(self, answer: Answer) -> list[Any]:

@@ -58,9 +58,11 @@ def run(settings: UpSettings) -> None:
         local = running.enter_context(fetched(settings.inputs))
         inputs, published = _prepare(stack, local, scratch)
         say(["[4/4] Starting the model server and the gateway"])
-        forgotten, pseudonym = stack.forgotten(), Pseudonyms(settings.user_key)
+        shop, pseudonyms = stack.shop(), Pseudonyms(settings.user_key)
         as_of = inputs.moment(published["as_of"])
-        showcase = read_showcase(inputs, as_of, lambda user_id: pseudonym(user_id) in forgotten)
+        showcase = read_showcase(
+            inputs, as_of, shop.assortment, lambda user_id: shop.must_forget(user_id, pseudonyms)
+        )
         children.forget_the_dead()
         reserved.close()
         stack.start_servers(settings.model_timeout_ms)

@@ -3,7 +3,7 @@
 import csv
 import tomllib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -13,6 +13,7 @@ from understudy_models.exports.inputs import DAY, Inputs
 
 _CUSTOMERS = 600
 _DAYS = 140
+_BRANDS = ("Alder Row", "Fennwick", "Little Kiln", "Northmoor")
 _NAMES = "ada ben chloe dev elif femi greta hugo ines jun kofi lena mina noor omar priya".split()  # noqa: SIM905
 
 
@@ -24,27 +25,43 @@ class _Product:
     used_up: bool
     appeal: float
 
+    @property
+    def brand(self) -> str:
+        return Random(self.title).choice(_BRANDS)
+
+    @property
+    def price(self) -> float:
+        return Random(self.title).randrange(4, 16 if self.used_up else 60) + 0.5
+
 
 def write_sample(folder: Path, now: float) -> Inputs:
     random = Random(7)
     shelves = _shelves(random)
     products = [product for sets in shelves.values() for group in sets for product in group]
+    ages = random.sample(range(_DAYS, 700), len(products))
+    listed = [(p, random.random() > 0.03, age) for p, age in zip(products, ages, strict=True)]
+    listed += [(p, True, 3 * n + 1) for n, p in enumerate(_new_editions(products))]
     _write(
         folder / "catalog.csv",
-        ("product_id", "title", "category", "in_stock", "added_at"),
+        ("product_id", "title", "category", "brand", "price", "in_stock", "added_at"),
         (
-            (p.id, p.title, p.category, random.random() > 0.03, _iso(now - age * DAY))
-            for p, age in zip(
-                products, random.sample(range(_DAYS, 700), len(products)), strict=True
-            )
+            (p.id, p.title, p.category, p.brand, p.price, in_stock, _iso(now - age * DAY))
+            for p, in_stock, age in listed
         ),
     )
     orders = sorted(_orders(random, shelves), key=lambda order: -order[0])
     _write(
         folder / "orders.csv",
-        ("order_id", "customer_id", "product_id", "quantity", "ordered_at"),
+        ("order_id", "customer_id", "product_id", "quantity", "price", "ordered_at"),
         (
-            (number, customer, p.id, random.randint(1, 1 + 2 * p.used_up), _iso(now - age * DAY))
+            (
+                number,
+                customer,
+                p.id,
+                random.randint(1, 1 + 2 * p.used_up),
+                p.price,
+                _iso(now - age * DAY),
+            )
             for number, (age, customer, basket) in enumerate(orders, 10_001)
             for p in basket
         ),
@@ -62,6 +79,12 @@ def _shelves(random: Random) -> dict[str, list[list[_Product]]]:
 
     listed = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     return {c: [[product(n, c) for n in names] for names in sets] for c, sets in listed.items()}
+
+
+def _new_editions(products: list[_Product]) -> Iterator[_Product]:
+    """Nobody has bought them yet."""
+    for product in [product for product in products if not product.used_up][::11]:
+        yield replace(product, id=f"{product.id}-N", title=f"{product.title}, new edition")
 
 
 def _orders(

@@ -13,8 +13,9 @@ from typing import Any
 from urllib.parse import quote
 
 from understudy.jobs import restore
-from understudy.store import records
 from understudy.store.connection import connected
+from understudy.store.follower import Follower
+from understudy.store.snapshot import Shop
 from understudy.up.children import STOPPED, Child, Children
 from understudy.up.home import Home
 from understudy_models.errors import UserError
@@ -68,9 +69,10 @@ class Stack:
         command = ("model", "train", "--out", self.home.models, "--approve")
         return self._job("train", command, inputs, progress)
 
-    def forgotten(self) -> frozenset[int]:
+    def shop(self) -> Shop:
         with connected(self.redis_url) as redis:
-            return frozenset(records.read(redis).forgotten("default"))
+            (follower := Follower(lambda: redis, None)).poll()
+        return follower.snapshot.shop("default")
 
     def start_servers(self, model_timeout_ms: float) -> None:
         self._start_model()

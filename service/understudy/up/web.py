@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from understudy.client import Refused
-from understudy.up.preview import Preview, Visitor
+from understudy.up.preview import Preview, Question
 from understudy.up.stack import HOST
 
 _FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
@@ -31,9 +31,11 @@ _MOST_BYTES = 4096
 
 @contextmanager
 def serving(preview: Preview, port: int) -> Iterator[None]:
-    commands: dict[str, Callable[[Visitor], object]] = {
+    commands: dict[str, Callable[[Question], object]] = {
         "/shoppers": lambda _: preview.shoppers(),
         "/page": preview.page,
+        "/search": preview.search,
+        "/view": preview.view,
         "/crowd": lambda _: preview.crowd(),
         "/state": lambda _: preview.state(),
         "/freeze": lambda _: preview.stack.freeze_model(),
@@ -43,8 +45,8 @@ def serving(preview: Preview, port: int) -> Iterator[None]:
 
     async def command(request: web.Request) -> web.Response:
         try:
-            visitor = msgspec.json.decode(await request.read() or b"{}", type=Visitor)
-            reply = await asyncio.to_thread(commands[request.path], visitor)
+            question = msgspec.json.decode(await request.read() or b"{}", type=Question)
+            reply = await asyncio.to_thread(commands[request.path], question)
         except web.HTTPRequestEntityTooLarge:
             return web.json_response({"error": f"at most {_MOST_BYTES} bytes"}, status=400)
         except (ValueError, Refused) as error:

@@ -38,6 +38,7 @@ class EventType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     EVENT_TYPE_CART_ADD: _ClassVar[EventType]
     EVENT_TYPE_PURCHASE: _ClassVar[EventType]
     EVENT_TYPE_CLICK: _ClassVar[EventType]
+    EVENT_TYPE_CART_REMOVE: _ClassVar[EventType]
 STATUS_UNSPECIFIED: Status
 STATUS_COMPLETED: Status
 STATUS_COMPLETED_WITH_FALLBACK: Status
@@ -61,6 +62,7 @@ EVENT_TYPE_VIEW: EventType
 EVENT_TYPE_CART_ADD: EventType
 EVENT_TYPE_PURCHASE: EventType
 EVENT_TYPE_CLICK: EventType
+EVENT_TYPE_CART_REMOVE: EventType
 
 class RecommendRequest(_message.Message):
     __slots__ = ("user_id", "product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "locale", "store", "opt_out", "visitor_id", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")

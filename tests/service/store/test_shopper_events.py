@@ -14,7 +14,7 @@ from understudy.gateway.recorder import NotStored
 from understudy.store import keys, records, shopper_events, shopper_room, shopper_streams
 from understudy.store.record_kinds import Block
 from understudy.store.shopper_activity import NO_ACTIVITY, Activities
-from understudy.store.shopper_events import Call
+from understudy.store.shopper_events import Call, Event
 from understudy.store.shopper_streams import BROWSING, DAY, Stream
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -36,6 +36,14 @@ def test_views_cart_and_purchases_come_back_latest_first(desk):
     desk.record(view("A"), purchase("C"))
     assert desk.activity() == (["A", "B"], ["D"], ["C", "E"])
     assert desk.activity(store="b") == desk.activity(user="other") == ([], [], [])
+
+
+def test_a_removed_product_leaves_the_cart_until_it_is_added_again(desk):
+    removed = Event("cart_remove", "A")
+    desk.record(cart_add("A"), cart_add("B"), removed)
+    assert (desk.activity().cart, desk.activity().viewed) == (["B"], [])
+    desk.record(removed, cart_add("A"))
+    assert desk.activity().cart == ["A", "B"]
 
 
 def test_a_purchase_of_any_variant_empties_the_cart_until_it_is_added_again(desk):

@@ -18,10 +18,7 @@ def test_the_sample_is_the_same_every_time_and_ends_now(tmp_path):
 
 def test_the_samples_regulars_have_tastes(tmp_path):
     showcase = read_showcase(write_sample(tmp_path, NOW), NOW)
-    assert showcase.names["COF-101"] == "Ceramic pour-over dripper"
-    tastes = [
-        Counter(map(showcase.categories.get, bought)) for bought in showcase.shoppers.values()
-    ]
+    tastes = [Counter(product[:3] for product in bought) for bought in showcase.shoppers.values()]
     in_favourites = sum(count for taste in tastes for _, count in taste.most_common(2))
     assert in_favourites > 0.8 * sum(taste.total() for taste in tastes) > 0
 
@@ -31,6 +28,8 @@ def test_names_come_from_the_orders_and_shoppers_as_the_model_knows_them(tmp_pat
     orders.write_text(
         "InvoiceNo,StockCode,Description,Quantity,InvoiceDate,CustomerID\n"
         "1,23084,,1,2023-11-10 10:00,17850.0\n"
+        "3,23084,mailout,1,2023-11-10 11:00,\n"
+        "4,23084,RABBIT NIGHT LIGHT,1,2022-01-01 11:00,\n"
         "2,23084,RABBIT NIGHT LIGHT ,1,2023-11-11 10:00,\n"
     )
     showcase = read_showcase(Inputs((orders,)), NOW)

@@ -19,6 +19,17 @@ export class Chart {
     return shares ? 1 - shares.model : null;
   }
 
+  /** The widgets of the last minute, by kind; null without readings. */
+  totals() {
+    const known = this.#readings.filter((reading) => reading.counts);
+    return known.length ? Object.fromEntries(KINDS.map((k) => [k, known.at(-1).counts[k] - known[0].counts[k]])) : null;
+  }
+
+  clear() {
+    this.#readings = [];
+    this.svg.replaceChildren();
+  }
+
   #bars({ from, to, shares }, origin) {
     let y = 100;
     return KINDS.filter((kind) => shares?.[kind]).map((kind) => {

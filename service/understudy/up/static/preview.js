@@ -1,89 +1,113 @@
 import { Chart } from "./chart.js";
+import { cards, element, eventLines, widget } from "./draw.js";
 
+const GONE = "`understudy up` is not answering: it has been stopped or suspended.";
 const byId = (id) => document.getElementById(id);
 const chart = new Chart(byId("chart"));
+// What a reload keeps. Not in the address, which would put a customer's id in the browser's history.
+let choice = JSON.parse(sessionStorage.getItem("choice")) ?? { locale: "en" };
+let run, drawn;
+let requestIds = {};
 let latestAsk = 0;
-let drawn = "";
 
-async function post(path, body = {}) {
-  const response = await fetch(path, { method: "POST", body: JSON.stringify(body) }).catch(() => {
-    throw new Error("No answer: is `understudy up` still running?");
+async function post(path, body = {}, milliseconds = 8000) {
+  const options = { method: "POST", body: JSON.stringify(body), signal: AbortSignal.timeout(milliseconds) };
+  const response = await fetch(path, options).catch(() => {
+    throw new Error(GONE);
   });
   const reply = await response.json();
   if (!response.ok) throw new Error(reply.error);
   return reply;
 }
 
-// Strings become text nodes, so that nothing from the shop is ever read as markup.
-function element(tag, className, ...children) {
-  const node = Object.assign(document.createElement(tag), { className });
-  node.append(...children.filter(Boolean));
-  return node;
+function clearPage() {
+  latestAsk += 1;
+  drawn = undefined;
+  for (const id of ["widgets", "events", "viewing"]) byId(id).replaceChildren();
 }
 
-function card(product) {
-  const initials = product.name.match(/(?<![\p{L}\p{N}'])\p{L}/gu) ?? [];
-  const tile = element("div", "tile", element("b", "", initials.slice(0, 2).join("").toUpperCase()));
-  const letters = [...(product.category || product.id)];
-  tile.style.setProperty("--hue", letters.reduce((sum, c) => (sum * 177 + c.codePointAt(0)) % 360, 3));
-  const facts = [product.category, product.id].filter(Boolean).join(" · ");
-  return element("li", "", tile, element("p", "name", product.name), element("small", "", facts));
+function choose(change) {
+  choice = { ...choice, ...change };
+  sessionStorage.setItem("choice", JSON.stringify(choice));
+  clearPage(); // One shopper's products must never stand under another's name.
+  return showPage().catch(report);
 }
 
-function widget(answer, viewed) {
-  const badge = (kind, name, value) => value && element("span", `badge ${kind}`, element("i", "", name), value);
-  const context = answer.placement === "related" ? ` · viewing ${viewed.name}` : "";
-  const title = element("h2", "", answer.title || "Nothing to show: a storefront hides this widget");
-  title.lang = answer.title ? byId("locale").value : "en";
-  const heading = element(
-    "div",
-    "heading",
-    element("div", "", element("small", "", answer.placement + context), title),
-    badge(answer.kind, "source", answer.source),
-    badge(answer.kind, "reason", answer.fallback_reason),
-    badge("healthy", "stale", answer.stale && answer.list_as_of.slice(0, 10)),
-  );
-  const section = element("section", "panel widget", heading, element("ul", "", ...answer.products.map(card)));
-  section.id = answer.placement;
-  return section;
-}
-
-function eventLines(answer) {
-  const lines = answer.events.map(({ event, reason, source, duration_ms }) => {
-    const facts = reason ?? `${source}, ${duration_ms.toFixed(1)} ms`;
-    return element("p", "", element("b", "", event), ` ${facts}`);
-  });
-  return element("li", answer.kind, element("small", "", `${answer.placement} ${answer.request_id}`), ...lines);
+async function openProduct(product_id, placement) {
+  byId("search").value = "";
+  byId("found").hidden = true;
+  await post("view", { ...choice, product_id, request_id: requestIds[placement] }).catch(report);
+  await choose({ product_id });
+  scrollTo(0, 0);
 }
 
 async function showPage() {
+  if (!run) return;
   const ask = ++latestAsk;
-  const user_id = byId("other").selected ? byId("user").value.trim() : byId("shopper").value;
-  const { widgets, viewed } = await post("page", { user_id, locale: byId("locale").value });
+  const { widgets, viewed } = await post("page", choice);
   if (ask !== latestAsk) return;
   byId("problem").hidden = true;
-  byId("events").replaceChildren(...widgets.map(eventLines));
-  // Redrawn only on a change, so that text can be selected.
-  const content = JSON.stringify([viewed, widgets.map((w) => [w.title, w.source, w.fallback_reason, w.products])]);
-  if (content !== drawn) byId("widgets").replaceChildren(...widgets.map((w) => widget(w, viewed)));
+  requestIds = Object.fromEntries(widgets.map((w) => [w.placement, w.request_id]));
+  // Nothing is redrawn under the reader's hand, so that text can be selected.
+  const events = byId("events");
+  const inUse = events.matches(":hover") || (!getSelection().isCollapsed && events.contains(getSelection().anchorNode));
+  if (!inUse || !drawn) events.replaceChildren(...widgets.map(eventLines));
+  const content = JSON.stringify([viewed, widgets.map((w) => [w.title, w.source, w.fallback_reason, w.products, w.promoted])]);
+  if (content === drawn) return;
   drawn = content;
+  byId("viewing").textContent = choice.product_id ? `${viewed.name} (${viewed.id})` : "";
+  const draw = (answer) => widget(answer, viewed, choice.locale, (id) => openProduct(id, answer.placement));
+  byId("widgets").replaceChildren(...widgets.map(draw));
+}
+
+async function showFound() {
+  const search = byId("search").value;
+  const found = await post("search", { search });
+  if (search !== byId("search").value) return;
+  byId("found").hidden = !search.trim();
+  byId("found").replaceChildren(found.length ? cards(found, openProduct) : element("p", "", "No product matches."));
+}
+
+async function enterShop(newRun) {
+  const shoppers = await post("shoppers");
+  if (choice.run !== newRun) {
+    choice = { run: newRun, locale: choice.locale, user_id: shoppers[0] ?? "", visitor_id: crypto.randomUUID() };
+  }
+  const [guest, other] = [...byId("shopper").options].slice(-2);
+  byId("shopper").replaceChildren(...shoppers.map((id) => new Option(id, id)), guest, other);
+  const isListed = ["", ...shoppers].includes(choice.user_id);
+  if (isListed) byId("shopper").value = choice.user_id;
+  else other.selected = true;
+  Object.assign(byId("user"), { hidden: isListed, value: isListed ? "" : choice.user_id });
+  byId("locale").value = choice.locale;
+  chart.clear();
+  run = newRun;
+  await choose({});
 }
 
 async function showState() {
-  const { model, counts, time } = await post("state");
+  const state = await post("state", {}, 3000).catch(() => null);
+  const model = state?.model ?? "gone";
   byId("model").textContent = model;
   byId("model").className = `badge ${model === "running" ? "model" : "failed"}`;
   byId("freeze").disabled = model !== "running";
-  byId("kill").disabled = model === "stopped";
-  byId("restore").disabled = model === "running";
-  const rate = chart.add(time, counts);
+  byId("kill").disabled = !state || model === "stopped";
+  byId("restore").disabled = !state || model === "running";
+  if (!state) {
+    run = undefined;
+    chart.clear();
+    byId("found").hidden = true;
+    report(new Error(GONE));
+  } else if (state.run !== run) await enterShop(state.run);
+  const rate = state && chart.add(state.time, state.counts);
   byId("rate").textContent = rate === null ? "no data" : `${Math.round(100 * rate)}%`;
   for (const kind of ["model", "healthy", "failed"]) {
-    byId(`count-${kind}`).textContent = counts ? counts[kind].toLocaleString("en") : "no data";
+    byId(`count-${kind}`).textContent = chart.totals()?.[kind].toLocaleString("en") ?? "no data";
   }
 }
 
 function report(error) {
+  clearPage();
   Object.assign(byId("problem"), { textContent: error.message, hidden: false });
 }
 
@@ -95,17 +119,20 @@ async function every(milliseconds, task) {
   }
 }
 
-for (const id of ["shopper", "user", "locale"]) {
+for (const id of ["shopper", "user"]) {
   byId(id).addEventListener("input", () => {
     byId("user").hidden = !byId("other").selected;
-    showPage().catch(report);
+    const user_id = byId(byId("other").selected ? "user" : "shopper").value;
+    choose({ user_id, visitor_id: crypto.randomUUID() }); // Or one's views would pass to the next.
   });
 }
+byId("locale").addEventListener("input", () => choose({ locale: byId("locale").value }));
+byId("search").addEventListener("input", () => showFound().catch(report));
+byId("home").addEventListener("click", () => choose({ product_id: "", lists: false }));
+byId("lists").addEventListener("click", () => choose({ product_id: "", lists: true }));
 for (const command of ["freeze", "kill", "restore"]) {
   byId(command).addEventListener("click", () => post(command).then(showPage).catch(report));
 }
-byId("shopper").prepend(...(await post("shoppers")).map((id) => new Option(id, id)));
-byId("shopper").selectedIndex = 0;
-every(1000, showPage);
 every(1000, showState);
-every(250, async () => byId("crowd").checked && post("crowd"));
+every(1000, showPage);
+every(250, async () => run && byId("crowd").checked && post("crowd"));
