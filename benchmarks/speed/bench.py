@@ -66,15 +66,19 @@ class Stack:
     def over_http(self):
         return replace(self, speaks_http=True)
 
-    def measure(self, requests, seconds=2.0, source=None, **load):
-        """`source` is what each widget is expected to have: the model's name unless given."""
-        method = type(requests[0]).__name__.removesuffix("Request")
+    def driver(self, requests):
+        """Sends these requests over and over, for as long as it is told."""
+        method = _method(requests)
         if self.speaks_http:
             messages = cycle([write_json(request, type(request)) for request in requests])
-            send = partial(drive_http, self.gateway.http_port, messages, method=method, **load)
-        else:
-            messages = cycle([request.SerializeToString() for request in requests])
-            send = partial(drive, self.gateway.port, messages, method=method, **load)
+            return partial(drive_http, self.gateway.http_port, messages, method=method)
+        messages = cycle([request.SerializeToString() for request in requests])
+        return partial(drive, self.gateway.port, messages, method=method)
+
+    def measure(self, requests, seconds=2.0, source=None, **load):
+        """`source` is what each widget is expected to have: the model's name unless given."""
+        method = _method(requests)
+        send = partial(self.driver(requests), **load)
         send(WARM_UP)
         before = self.cpu_seconds()
         run = send(seconds)
@@ -105,6 +109,10 @@ class Stack:
             yield
         finally:
             self.model.thaw()
+
+
+def _method(requests):
+    return type(requests[0]).__name__.removesuffix("Request")
 
 
 class _Answer(msgspec.Struct):

@@ -1,6 +1,7 @@
 """Understudy, over gRPC and over HTTP, beside the textbook stack."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.speed.bench import FALLBACK, Stack, in_turns, show
@@ -66,4 +67,8 @@ def _record_events(bench):
                 f"  {name}: {figures.cpu_us / personal[name].cpu_us:.2f} personal answers", figures
             )
         show("  gRPC, one call at a time", ours.measure(bench.visits(), 1, in_flight=1))
+        with ThreadPoolExecutor() as other_callers:
+            other_callers.submit(ours.driver(bench.visits(10)), 2.5, in_flight=40)
+            beside = ours.measure(bench.requests(), rate=lambda _: 400)
+        show("  Recommend at 400/s beside 40 such callers", beside)
     bench.forget_events()

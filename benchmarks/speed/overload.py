@@ -1,51 +1,59 @@
 """On-time answers against offered load, up to and past what the gateway can carry."""
 
 from collections import Counter
-from itertools import cycle
 
-from benchmarks.speed.load import drive
+import msgspec
+
 from understudy.v1 import recommendation_pb2 as pb
 
 DEADLINE = 0.15
 SECONDS = 3
 
 
-def overload(bench, chart, shares=(0.5, 0.75, 1, 1.25, 1.5, 2, 2.5)):
-    messages = cycle([request.SerializeToString() for request in bench.requests()])
+def overload(bench, chart):
     with bench.ours() as ours:
-        capacity = ours.measure(bench.requests()).per_second
-        points = []
-        for share in shares:
-            offered = capacity * share
-
-            def rate(at, offered=offered):
-                return offered if at < SECONDS else capacity / 4
-
-            run = drive(ours.gateway.port, messages, SECONDS + 1.5, rate=rate)
-            outcomes = [(due, _outcome(latency, body)) for due, latency, body in run.calls]
-            steady = Counter(outcome for due, outcome in outcomes if 1 <= due < SECONDS)
-            late = steady.pop("late or failed", 0)
-            troubled = [
-                due for due, outcome in outcomes if outcome not in ("personal", "COLD_START")
-            ]
-            recovery = max([SECONDS, *troubled]) - SECONDS
-            points.append(
-                (offered, steady.total() / (SECONDS - 1), steady["personal"] / (SECONDS - 1))
-            )
-            print(
-                "offered {:6.0f}/s  on time {:6.0f}/s  personal {:6.0f}/s".format(*points[-1]),
-                f" late or failed {late:5}  all personal again after {recovery:.2f} s ",
-                dict(steady),
-            )
+        print("gRPC at a fixed rate")
+        points = _sweep(bench, ours, (0.5, 0.75, 1, 1.25, 1.5, 2, 2.5))
+        print("HTTP at a fixed rate, on at most 900 connections")
+        _sweep(bench, ours.over_http(), (0.75, 1.25, 2))
     if chart:
         _plot(points, chart)
 
 
-def _outcome(latency, body):
+def _sweep(bench, stack, shares):
+    """Offers these shares of the rate at which the stack gives personal answers."""
+    capacity, send = stack.measure(bench.requests()).per_second, stack.driver(bench.requests())
+    points = []
+    for share in shares:
+        offered = capacity * share
+
+        def rate(at, offered=offered):
+            return offered if at < SECONDS else capacity / 4
+
+        run = send(SECONDS + 1.5, rate=rate)
+        outcomes = [(due, _outcome(stack, latency, body)) for due, latency, body in run.calls]
+        steady = Counter(outcome for due, outcome in outcomes if 1 <= due < SECONDS)
+        late = steady.pop("late or failed", 0)
+        troubled = [due for due, outcome in outcomes if outcome not in ("personal", "COLD_START")]
+        recovery = max([SECONDS, *troubled]) - SECONDS
+        points.append((offered, steady.total() / (SECONDS - 1), steady["personal"] / (SECONDS - 1)))
+        print(
+            "  offered {:6.0f}/s  on time {:6.0f}/s  personal {:6.0f}/s".format(*points[-1]),
+            f" late or failed {late:5}  all personal again after {recovery:.2f} s ",
+            dict(steady),
+        )
+    return points
+
+
+def _outcome(stack, latency, body):
     if not body or latency > DEADLINE:
         return "late or failed"
-    reason = pb.RecommendResponse.FromString(body).fallback_reason
-    return pb.FallbackReason.Name(reason).removeprefix("FALLBACK_REASON_") if reason else "personal"
+    if stack.speaks_http:
+        reason = msgspec.json.decode(body).get("fallbackReason")
+    else:
+        number = pb.RecommendResponse.FromString(body).fallback_reason
+        reason = number and pb.FallbackReason.Name(number)
+    return reason.removeprefix("FALLBACK_REASON_") if reason else "personal"
 
 
 def _plot(points, path):

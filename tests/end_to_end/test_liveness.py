@@ -122,7 +122,7 @@ def test_400_of_the_largest_batch_are_all_answered_in_bounded_memory(gateway_for
     body = callers.largest_batch().SerializeToString()
     with GrpcModel() as model:
         model.behaviour = model.hang
-        gateway = gateway_for(model.url, "--model-timeout-ms", 1000)
+        gateway = gateway_for(model.url, "--model-timeout-ms", 2000)
         (worker,) = callers.workers_of(gateway)
         if transport == "grpc":
             call = gateway.channel.unary_unary(callers.RECOMMEND.replace("/Rec", "/BatchRec"))
@@ -134,5 +134,4 @@ def test_400_of_the_largest_batch_are_all_answered_in_bounded_memory(gateway_for
                 replies = [pool.submit(post, *arguments) for _ in range(400)]
             assert {reply.result().status for reply in replies} == {200}
 
-    print(peak_megabytes(worker))
     assert peak_megabytes(worker) < 640

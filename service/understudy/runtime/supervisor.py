@@ -37,6 +37,8 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
         os.environ[_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="understudy-"))
         # gRPC's core logs from its I/O threads, which a blocked pipe would then stop.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        # glibc would give threads heaps of their own, and each would keep what a burst took.
+        os.environ.setdefault("MALLOC_ARENA_MAX", "1")
         metrics_port = _serve_metrics(listener)
         log = stack.enter_context(EventLog())
         workers: list[Worker] = []
