@@ -142,6 +142,10 @@ def drive_http(
             open_calls[link] = due if rate else now, b""
             run.sent += 1
             due += 1 / rate(due) if rate else 0
+        while rate and due <= min(now, seconds) and len(open_calls) == most:
+            run.calls.append((due, 0, b""))  # With no connection free, the call fails at once.
+            run.sent += 1
+            due += 1 / rate(due)
         pause = max(0, due - (time.perf_counter() - began)) if rate and now < seconds else 0.01
         if rate:  # A selector rounds its wait up to a millisecond, which would count as latency.
             select.select([selector], [], [], min(pause, 0.01))
