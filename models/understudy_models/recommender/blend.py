@@ -13,12 +13,12 @@ from scipy import optimize
 from understudy_models.recommender.history import History
 from understudy_models.recommender.holdout import DISCOUNT, TOP, Case, Values, ideal
 from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.shortlists import NEAR
+from understudy_models.recommender.shortlists import IN_TRAINING
 from understudy_models.recommender.signals import ROW, SIGNALS, signals
 from understudy_models.recommender.trained_arrays import Floats, Indices, Mask
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
-_PULL_TO_DEFAULT = 30  # As much as about so many cases that agree with it.
+_PULL_TO_DEFAULT = 20  # As much as about so many cases that agree with it.
 # With less, an answer could be the bestsellers under a personal title, and deaf to events.
 _LEAST_FOR_AFFINITY = 0.25
 
@@ -42,7 +42,7 @@ def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Ex
     """Of the cases for which the model has an answer."""
     shortlists = (model.shortlist_for(case.query(history.purchases)) for case in cases)
     answered = {place: found for place, found in enumerate(shortlists) if found}
-    shape = len(answered), NEAR.length
+    shape = len(answered), IN_TRAINING.length
     features = np.zeros((len(SIGNALS), *shape), np.float16)
     products, gains = np.full(shape, -1), np.zeros(shape, np.float32)
     for row, (place, found) in enumerate(answered.items()):

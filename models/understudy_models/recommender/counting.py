@@ -6,7 +6,8 @@ from understudy_models.recommender import blend, features
 from understudy_models.recommender.history import History
 from understudy_models.recommender.neighbours import Affinity
 from understudy_models.recommender.partners import partners
-from understudy_models.recommender.trained_arrays import Indices, Lists, Tables
+from understudy_models.recommender.titles import title_vectors, word_weights
+from understudy_models.recommender.trained_arrays import Indices, Lists, Tables, narrowed
 
 _LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in training.
 
@@ -18,7 +19,8 @@ def counted_tables(
     evidence, momentum = features.evidence(history), features.momentum(history)
     vectors = features.product_vectors(history, evidence)
     profiles = features.profiles(history)[shoppers]
-    affinity = Affinity(evidence, ridge)
+    titles = word_weights(history.titles)
+    affinity, alike = Affinity(evidence, titles, ridge), title_vectors(titles)
     long = history.breadth[shoppers] > _LONG_HISTORY
     summary_products, summary_strengths = affinity.summaries(profiles[long], momentum)
     return Tables(
@@ -29,14 +31,14 @@ def counted_tables(
         bought_weights=profiles.data,
         again=profiles.data,
         summary_row=np.where(long, long.cumsum() - 1, -1),
-        summary_products=summary_products,
-        summary_strengths=summary_strengths,
+        summary_products=narrowed(summary_products),
+        summary_strengths=summary_strengths.astype(np.float16),
         product_vectors=vectors,
-        title_vectors=np.zeros((history.products, 0), np.int8),
+        title_vectors=alike,
         momentum=momentum,
         for_you_neighbours=affinity.neighbours,
         for_you_strengths=affinity.strengths,
-        partners=partners(history) if with_partners else Lists.empty(history.products),
+        partners=partners(history, alike) if with_partners else Lists.empty(history.products),
         for_you_blend=blend.DEFAULT,
         product_blend=blend.DEFAULT,
         cart_blend=blend.DEFAULT,

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
@@ -19,8 +18,6 @@ from understudy_models.recommender.trained_arrays import (
     Floats,
     Indices,
 )
-from understudy_models.recommender.variety import TITLE_LENGTH
-from understudy_models.title_words import words
 
 # Days in which a purchase loses half of its weight.
 MEMORY = 270  # Neighbours remember long, since the blend knows what sells now.
@@ -28,7 +25,6 @@ RECENT = 60  # A shopper's taste is that of their latest months.
 _ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
 _WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))  # After twenty weeks, four at a time.
 _MOST_REPEATS = 6  # Of one buyer, in a product's repeat rate.
-_TITLE_WIDTH = 128
 
 
 def _interests(history: History, half_life: float) -> Matrix:
@@ -103,16 +99,6 @@ def shopper_vectors(history: History, shoppers: Indices, products: Floats) -> ND
     weeks = _lines(history, _WEEK_ENDS, row, rows)[:-1]
     vectors[:, WEEKS] = np.minimum(weeks, np.finfo(np.float16).max)
     return vectors
-
-
-def title_vectors(titles: Sequence[str]) -> NDArray[np.int8]:
-    """A random projection of the titles' TF-IDF, which keeps their cosines to about 0.08."""
-    if not any(map(words, titles)):
-        return np.zeros((len(titles), 0), np.int8)
-    weights = TfidfVectorizer(analyzer=words, dtype=np.float32).fit_transform(titles)
-    shape = weights.shape[1], _TITLE_WIDTH
-    signs = np.random.default_rng(0).integers(2, size=shape, dtype=np.int8) * 2 - 1
-    return np.asarray(np.rint(normalize(weights @ signs) * TITLE_LENGTH), np.int8)
 
 
 def _taste(evidence: Matrix) -> Floats:

@@ -91,6 +91,11 @@ class History:
         pairs[self._rows_by_pair] = np.repeat(np.arange(len(self.times_bought)), self.times_bought)
         return pairs
 
+    @property
+    def titles(self) -> list[str]:
+        titles = self.purchases.titles
+        return [titles[i] for i in self.sold.tolist()] if titles else [""] * self.products
+
     def sum_by_pair(self, row_values: Floats) -> Floats:
         return np.add.reduceat(row_values[self._rows_by_pair], self._pair_starts)
 

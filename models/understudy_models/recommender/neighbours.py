@@ -15,7 +15,8 @@ from understudy_models.recommender.trained_arrays import Floats, Indices
 
 HEAD = 5000
 NEIGHBOURS = 100
-SUMMARY = 256
+SUMMARY = 512
+_SAME_TITLE = 10  # Two products with the same title are as if so many buyers had bought both.
 _CHUNK = 512
 _MOST_PRODUCTS_OF_PAIRS = 200_000_000
 
@@ -50,10 +51,13 @@ def as_matrix(neighbours: Indices, strengths: Floats) -> Matrix:
 
 
 class Affinity:
-    """`evidence` has a row for each buyer, and a column for each product."""
+    """`evidence` has a row for each buyer, and a column for each product. `titles` has a row
+    for each product, so that one with few sales borrows from those with a similar name."""
 
-    def __init__(self, evidence: Matrix, ridge: float) -> None:
+    def __init__(self, evidence: Matrix, titles: Matrix, ridge: float) -> None:
         together = gram(evidence)
+        if titles.nnz:
+            together += _SAME_TITLE * (titles[:HEAD] @ titles[:HEAD].T).toarray() ** 2
         self._head = ease(together, ridge)
         head, products = len(together), evidence.shape[1]
         self.neighbours = np.zeros((products, NEIGHBOURS), np.int32)

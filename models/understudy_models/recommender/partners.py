@@ -1,26 +1,31 @@
 """What is ordered with each product, counted from the orders themselves.
 
 Two products are partners if more than one buyer has had them in one order. A partner is stronger
-the more of the product's orders hold it, and weaker the better it sells anyway.
+the more of the product's orders hold it and the closer their titles are, and weaker the better it
+sells anyway.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from understudy_models.recommender.history import History, Matrix, fading
 from understudy_models.recommender.trained_arrays import Floats, Indices, Lists, Mask
+from understudy_models.recommender.variety import TITLE_LENGTH
 
 MOST_PARTNERS = 2000
 _HALF_LIFE = 135  # Days in which an order loses half of its weight.
 ORDERS_PER_BUYER = 3  # One buyer's orders of a product count as this many at most.
+_SAME_TITLE = 1.0  # What the same title adds to the logarithm of a strength.
+_SCALE = 10_000  # Brings strengths into the range of a 16-bit float.
 _MOST_PAIRS = 300_000_000  # Of products in one order, over all orders. It bounds the time,
 _PAIRS_AT_ONCE = 4_000_000  # and this the memory.
 
 
-def partners(history: History) -> Lists:
+def partners(history: History, title_vectors: NDArray[np.int8]) -> Lists:
     baskets = history.by_order(np.ones(len(history.age), np.float32))
     order, sizes = history.purchases.order, np.diff(baskets.indptr)
     # A long order says less about any two of its products.
@@ -35,10 +40,14 @@ def partners(history: History) -> Lists:
         telling = (others != product) & gifts.tell(product, others)
         others, shared = others[telling], shared[telling]
         # The power lets one close partner outweigh many loose ones in a cart.
-        strengths = (shared / sales[product] / np.sqrt(sales[others])) ** 1.5
+        strengths = _SCALE * (shared / sales[product] / np.sqrt(sales[others])) ** 1.5
+        cosines = (
+            title_vectors[others] @ title_vectors[product].astype(np.float32) / TITLE_LENGTH**2
+        )
+        strengths *= np.exp(_SAME_TITLE * np.maximum(cosines, 0.1))
         best = np.argsort(-strengths)[:MOST_PARTNERS]
         lists.append((others[best], strengths[best].astype(np.float32)))
-    return Lists.of(lists)
+    return Lists.of(lists).narrowed(np.float16)
 
 
 def _shared(

@@ -1,9 +1,10 @@
 """Answers queries from a trained model's tables. Needs numpy alone."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
+from functools import partial
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ import numpy as np
 from understudy_models.assortment import Assortment
 from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
 from understudy_models.recommender.shortlists import (
-    NEAR,
+    IN_TRAINING,
     NO_PRODUCTS,
     REACHES,
     Allowed,
     Interest,
+    Reach,
     Shortlist,
+    Wanted,
     cart_interest,
     shopper_interest,
     shortlist,
@@ -26,7 +29,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Tables
 from understudy_models.recommender.variety import varied
 
 # What a look-alike above it takes from a product's score, which is the logarithm of its odds.
-LOOK_ALIKE_PENALTY = {FOR_YOU: 0.25, RELATED: 0.1}
+LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.1}
 
 
 class ScoringQuery(NamedTuple):
@@ -91,7 +94,7 @@ class TrainedModel:
         return [self.product_ids[product] for product in bought.tolist()]
 
     def shortlist_for(self, query: ScoringQuery) -> Shortlist | None:
-        """What a plain query would rank first. Training fits the blends on these."""
+        """For a query with no filters or events. Training fits the blends on these."""
         tables, owned = self.tables, NO_PRODUCTS
         if query.placement == FOR_YOU:
             shopper = self._row_of(query.shopper)
@@ -99,8 +102,10 @@ class TrainedModel:
             interest = shopper_interest(tables, shopper, owned)
         else:
             cart = self._known(query.product_ids)
-            interest = cart_interest(tables, cart, NEAR) if cart else None
-        return interest and shortlist(tables, interest, self._everything, owned, NEAR)
+            interest = cart_interest(tables, cart, IN_TRAINING) if cart else None
+        wanted = Wanted(self._everything)
+        wanted.strike_out(owned)
+        return interest and shortlist(tables, interest, wanted, IN_TRAINING)
 
     def ranked(self, placement: str, found: Shortlist, blend: Floats) -> tuple[Indices, Floats]:
         scores = blend.dot(signals(self.tables.product_vectors, found))
@@ -111,10 +116,10 @@ class TrainedModel:
     def _for_you(self, query: ScoringQuery) -> Result | None:
         tables, shopper = self.tables, self._row_of(query.shopper)
         bought, viewed = self._known(query.bought), self._known(query.viewed)
-        if shopper is None and not (bought or viewed):
-            return None
         result = Result(FOR_YOU, [], [], False)
-        if shopper is not None and not (bought or viewed):
+        if not (bought or viewed):
+            if shopper is None:
+                return None
             result = self._filtered(FOR_YOU, *tables.ranked_for_shopper.row(shopper), query)
             if len(result.product_ids) == query.count:
                 return result
@@ -122,14 +127,7 @@ class TrainedModel:
         if bought:
             owned = np.concatenate((owned, bought))
         interest = shopper_interest(tables, shopper, owned, (bought, viewed))
-        if interest is None:
-            return None
-        for reach in REACHES:
-            unwanted = np.concatenate((owned, self._unwanted(query, result)))
-            found = shortlist(tables, interest, query.allowed or self._everything, unwanted, reach)
-            if self._fill(result, found, tables.for_you_blend, query.count):
-                break
-        return result
+        return self._completed(result, lambda _: interest, tables.for_you_blend, owned, query)
 
     def _related(self, query: ScoringQuery) -> Result | None:
         tables, cart = self.tables, self._known(query.product_ids)
@@ -141,14 +139,33 @@ class TrainedModel:
             result = self._filtered(RELATED, *tables.ranked_for_product.row(cart[0]), query)
             if len(result.product_ids) == query.count:
                 return result
-        interest: Interest | None
+        interest = partial(cart_interest, tables, cart)
+        return self._completed(result, interest, blend, NO_PRODUCTS, query)
+
+    def _completed(
+        self,
+        result: Result,
+        interest_within: Callable[[Reach], Interest | None],
+        blend: Floats,
+        owned: Indices,
+        query: ScoringQuery,
+    ) -> Result | None:
+        """Looks ever further, until the answer is full or nothing is left."""
+        wanted = Wanted(query.allowed or self._everything)
+        wanted.strike_out(owned)
+        if unwanted := (*query.product_ids, *query.exclude, *result.product_ids):
+            wanted.strike_out(self._numbers_of(unwanted))
         for reach in REACHES:
-            if (interest := cart_interest(tables, cart, reach)) is None:
+            if (interest := interest_within(reach)) is None:
                 return None
-            unwanted = self._unwanted(query, result)
-            found = shortlist(tables, interest, query.allowed or self._everything, unwanted, reach)
-            if self._fill(result, found, blend, query.count):
+            found = shortlist(self.tables, interest, wanted, reach)
+            if len(found.products):
+                products, scores = self.ranked(result.placement, found, blend)
+                room = query.count - len(result.product_ids)
+                result.extend(self._ids(products[:room]), scores[:room].tolist())
+            if found.is_whole or len(result.product_ids) == query.count:
                 break
+            wanted.strike_out(found.products)
         return result
 
     def _buy_again(self, query: ScoringQuery) -> Result | None:
@@ -168,23 +185,15 @@ class TrainedModel:
         """The first of a finished ranking that the query lets through."""
         if query.allowed:
             kept = query.allowed.mask.take(products)
-            products, scores = products[kept], scores[kept]
+            products, scores = products.compress(kept), scores.compress(kept)
         enough = query.count + len(query.exclude) + len(query.product_ids)
         ids, values = self._ids(products[:enough]), scores[:enough].tolist()
         if enough > query.count:
-            wanted = dict(zip(ids, values, strict=True))
-            for product_id in set(ids).intersection([*query.exclude, *query.product_ids]):
-                del wanted[product_id]
-            ids, values = list(wanted)[: query.count], list(wanted.values())[: query.count]
+            wanted = set(ids).difference(query.exclude, query.product_ids)
+            is_wanted = list(map(wanted.__contains__, ids))
+            ids = list(compress(ids, is_wanted))[: query.count]
+            values = list(compress(values, is_wanted))[: query.count]
         return Result(placement, ids, values, False)
-
-    def _fill(self, result: Result, found: Shortlist, blend: Floats, count: int) -> bool:
-        """Adds the best of a shortlist, and says whether the search is over."""
-        if len(found.products):
-            products, scores = self.ranked(result.placement, found, blend)
-            room = count - len(result.product_ids)
-            result.extend(self._ids(products[:room]), scores[:room].tolist())
-        return found.is_whole or len(result.product_ids) == count
 
     def _row_of(self, pseudonym: int | None) -> int | None:
         if pseudonym is None:
@@ -198,12 +207,10 @@ class TrainedModel:
             return []
         return [i for i in map(self.numbers.get, dict.fromkeys(ids)) if i is not None]
 
-    def _unwanted(self, query: ScoringQuery, so_far: Result) -> Indices:
+    def _numbers_of(self, ids: Sequence[str]) -> Indices:
         """Unlike `_known`, it has no loop in Python: there can be a thousand."""
-        if not (ids := (*query.product_ids, *query.exclude, *so_far.product_ids)):
-            return NO_PRODUCTS
         numbers = np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.intp, len(ids))
-        return numbers[numbers >= 0]
+        return numbers.compress(numbers >= 0)
 
     def _ids(self, products: Indices) -> list[str]:
         ids = self.product_ids

@@ -40,6 +40,17 @@ class Allowed:
         return self.mask.nonzero()[0]
 
 
+class Wanted:
+    """What one answer may still hold."""
+
+    def __init__(self, allowed: Allowed) -> None:
+        self.allowed, self.mask, self.struck_out = allowed, allowed.mask.copy(), 0
+
+    def strike_out(self, products: Indices) -> None:
+        self.mask[products] = False
+        self.struck_out += len(products)
+
+
 class Reach(NamedTuple):
     """How far to look. It never depends on the count asked for, so pages follow on."""
 
@@ -48,15 +59,16 @@ class Reach(NamedTuple):
     partners: int | None  # Of each product in a cart.
 
 
-NEAR = Reach(160, 70, 100)
-REACHES = (NEAR, Reach(1280, 1280, None), Reach(10_000, 10_000, None))
+IN_TRAINING = Reach(256, 100, 100)
+REACHES = (Reach(160, 70, 100), Reach(1280, 1280, None), Reach(10_000, 10_000, None))
 
 
 class Interest(NamedTuple):
     """What a shopper or a cart points to, before any filter."""
 
     affinity: Floats  # For every product; 0 for most.
-    pointed_to: Indices  # All with some affinity, in any order and with repeats.
+    greatest: float  # Of those.
+    pointed_to: Indices  # In any order and with repeats. It has all with some affinity.
     vector: Floats
     is_personal: bool  # Only then may taste and demand alone put a product forward.
     is_whole: bool = True  # A longer reach would point to nothing more.
@@ -80,51 +92,50 @@ def shopper_interest(
         pointed_to, strengths = _from_history(tables, shopper)
         np.add.at(affinity, pointed_to, strengths)
         affinity[owned] = 0
-    # Events are scaled to the history, so that they are felt however long that is.
-    peak = _greatest(affinity.take(pointed_to)) or 1 if any(events) else 0
-    for products in filter(None, events):
-        seeds = np.array(products[: len(_EVENT_WEIGHTS)])
-        weights = _EVENT_WEIGHTS[: len(seeds)]
-        neighbours, strengths = _neighbours(tables, seeds, weights)
-        np.add.at(
-            affinity, neighbours, strengths * (_EVENT_PEAK * peak / (_greatest(strengths) or 1))
-        )
-        pointed_to = np.concatenate((pointed_to, neighbours), dtype=np.int32)
-        vector = _steered(tables, vector, seeds, weights)
-    affinity[owned] = 0
-    pointed_to = pointed_to[affinity.take(pointed_to) > 0]
-    return Interest(affinity, pointed_to, vector, is_personal=True) if len(pointed_to) else None
+    greatest = _greatest(affinity.take(pointed_to))
+    if any(events):
+        # Events are scaled to the history, so that they are felt however long that is.
+        peak = _EVENT_PEAK * (greatest or 1)
+        for products in filter(None, events):
+            seeds = np.array(products[: len(_EVENT_WEIGHTS)])
+            weights = _EVENT_WEIGHTS[: len(seeds)]
+            neighbours, strengths = _neighbours(tables, seeds, weights)
+            np.add.at(affinity, neighbours, strengths * (peak / (_greatest(strengths) or 1)))
+            pointed_to = np.concatenate((pointed_to, neighbours))
+            vector = _steered(tables, vector, seeds, weights)
+        affinity[owned] = 0
+        greatest = _greatest(affinity.take(pointed_to))
+    return Interest(affinity, greatest, pointed_to, vector, is_personal=True) if greatest else None
 
 
 def cart_interest(tables: Tables, cart: list[int], reach: Reach) -> Interest | None:
     """None if nothing else has been ordered with any of the cart."""
     rows = [tables.partners.row(product) for product in cart]
     most = reach.partners if len(cart) > 1 else None
-    pointed_to = np.concatenate([partners[:most] for partners, _ in rows])
-    is_whole = len(pointed_to) == sum(len(partners) for partners, _ in rows)
+    pointed_to = np.concatenate([partners[:most] for partners, _ in rows], dtype=np.intp)
+    strengths = np.concatenate([strengths[:most] for _, strengths in rows], dtype=np.float32)
     affinity, seeds = np.zeros(len(tables.momentum), np.float32), np.array(cart)
-    np.add.at(affinity, pointed_to, np.concatenate([strengths[:most] for _, strengths in rows]))
+    np.add.at(affinity, pointed_to, strengths)
     affinity[seeds] = 0
-    pointed_to = pointed_to[affinity.take(pointed_to) > 0]
-    if not len(pointed_to):
+    if not (greatest := _greatest(affinity.take(pointed_to))):
         return None
     vector = _steered(tables, _NOBODY, seeds, np.ones(len(cart), np.float32))
-    return Interest(affinity, pointed_to, vector, is_personal=False, is_whole=is_whole)
+    is_whole = len(pointed_to) == sum(len(partners) for partners, _ in rows)
+    return Interest(affinity, greatest, pointed_to, vector, is_personal=False, is_whole=is_whole)
 
 
-def shortlist(
-    tables: Tables, interest: Interest, allowed: Allowed, unwanted: Indices, reach: Reach
-) -> Shortlist:
+def shortlist(tables: Tables, interest: Interest, wanted: Wanted, reach: Reach) -> Shortlist:
     products, is_whole = interest.pointed_to, interest.is_whole
-    greatest = _greatest(interest.affinity.take(products))
+    # On arrays as short as these, `compress` takes a fraction of the time of a boolean index.
+    products = products.compress(
+        wanted.mask.take(products) & (interest.affinity.take(products) > 0)
+    )
     if interest.is_personal:
-        in_demand = allowed.products[: reach.in_demand + len(unwanted)]
-        products = np.concatenate((products, in_demand), dtype=np.int32)
-        is_whole = len(in_demand) == len(allowed.products)
-    wanted = allowed.mask.copy()
-    wanted[unwanted] = False
-    products = _distinct(products[wanted.take(products)])
-    affinity = interest.affinity.take(products) / greatest
+        popular = wanted.allowed.products[: reach.in_demand + wanted.struck_out]
+        products = np.concatenate((products, popular.compress(wanted.mask.take(popular))))
+        is_whole = len(popular) == len(wanted.allowed.products)
+    products = _distinct(products)
+    affinity = interest.affinity.take(products) / interest.greatest
     if (surplus := len(products) - reach.length) > 0:
         promise = (affinity + _HEAD_START) * tables.momentum.take(products)
         best = promise.argpartition(surplus)[surplus:]
@@ -134,14 +145,15 @@ def shortlist(
 
 def _from_history(tables: Tables, shopper: int) -> tuple[Indices, Floats]:
     if (row := tables.summary_row.item(shopper)) >= 0:
-        return tables.summary_products[row], tables.summary_strengths[row]
+        products, strengths = tables.summary_products[row], tables.summary_strengths[row]
+        return products.astype(np.intp), strengths.astype(np.float32)
     span = tables.history(shopper)
     return _neighbours(tables, tables.bought[span], tables.bought_weights[span])
 
 
 def _neighbours(tables: Tables, seeds: Indices, weights: Floats) -> tuple[Indices, Floats]:
     strengths = tables.for_you_strengths.take(seeds, 0) * weights[:, None]
-    return tables.for_you_neighbours.take(seeds, 0).ravel(), strengths.ravel()
+    return tables.for_you_neighbours.take(seeds, 0).ravel().astype(np.intp), strengths.ravel()
 
 
 def _steered(tables: Tables, vector: Floats, seeds: Indices, weights: Floats) -> Floats:
@@ -158,7 +170,8 @@ def _greatest(values: Floats) -> float:
 
 def _distinct(products: Indices) -> Indices:
     """A third of the time that `np.unique` takes on a short array."""
-    products = np.sort(products)
-    is_first = np.ones(len(products), bool)
-    np.not_equal(products[1:], products[:-1], out=is_first[1:])
-    return products[is_first]
+    products = products.astype(np.int32)
+    products.sort()
+    is_first = np.empty(len(products), bool)
+    is_first[:1], is_first[1:] = True, products[1:] != products[:-1]
+    return products.compress(is_first).astype(np.intp)

@@ -51,7 +51,7 @@ class Stages:
 
 
 def _digest(purchases: Purchases) -> str:
-    digest = hashlib.sha256(msgspec.json.encode(purchases.product_ids))
+    digest = hashlib.sha256(msgspec.json.encode([purchases.product_ids, purchases.titles]))
     columns = purchases.shopper, purchases.order, purchases.product, purchases.time
     for column in (*columns, purchases.pseudonyms):
         digest.update(np.ascontiguousarray(column).data)

@@ -24,7 +24,7 @@ class Lists(NamedTuple):
 
     starts: Indices
     products: Indices
-    values: Floats
+    values: NDArray[Any]  # Floats, of either 16 or 32 bits.
 
     @classmethod
     def of(cls, lists: Sequence[tuple[Indices, Floats]]) -> "Lists":
@@ -38,9 +38,17 @@ class Lists(NamedTuple):
     def empty(cls, count: int) -> "Lists":
         return cls.of([])._replace(starts=np.zeros(count + 1, np.int64))
 
+    def narrowed(self, values: type[np.floating] = np.float32) -> "Lists":
+        return Lists(self.starts, narrowed(self.products), self.values.astype(values))
+
     def row(self, number: int) -> tuple[Indices, Floats]:
         span = slice(self.starts.item(number), self.starts.item(number + 1))
         return self.products[span], self.values[span]
+
+
+def narrowed(products: Indices) -> Indices:
+    """In as few bytes as hold them, since every worker has its own copy."""
+    return products.astype(np.min_scalar_type(products.max(initial=0)))
 
 
 def starts_of(lengths: Sequence[int] | Indices) -> Indices:
@@ -60,7 +68,7 @@ class Tables(NamedTuple):
     # A long history's neighbours, summed in training: row `summary_row[s]`, which is -1 otherwise.
     summary_row: Indices
     summary_products: Indices
-    summary_strengths: Floats
+    summary_strengths: NDArray[np.floating]
 
     product_vectors: Floats
     title_vectors: NDArray[np.int8]  # With no columns if no title is known.

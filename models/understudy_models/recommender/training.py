@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from understudy_models.assortment import Assortment
 from understudy_models.placements import FOR_YOU, RELATED
 from understudy_models.purchases import Purchases
-from understudy_models.recommender import blend, features, rehearsals, repeats, tuning
+from understudy_models.recommender import blend, rehearsals, repeats, tuning
 from understudy_models.recommender.counting import counted_tables
 from understudy_models.recommender.history import History
 from understudy_models.recommender.rehearsals import Check, Lessons, Settings
@@ -30,7 +30,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Lists,
 _CART_REHEARSALS = 2  # Carts are plentiful.
 _RANKED_SHOPPERS = 50_000  # Those who ordered last get their answers ranked in training,
 _RANKED_PRODUCTS = 20_000  # and so do the products most in demand,
-_RANKED_DEPTH = 100  # this far down.
+_RANKED_DEPTH = 200  # this far down.
 
 
 class Trained(NamedTuple):
@@ -46,6 +46,10 @@ def train(
     stages_folder: Path | None = None,
 ) -> Trained:
     """The same purchases give the same model, whether or not it resumes from `stages_folder`."""
+    titles, prices = _described(purchases)
+    if assortment:
+        named = [assortment.title_of(i) or titles.get(i, "") for i in purchases.product_ids]
+        purchases = replace(purchases, titles=named)
     stages, windows = Stages(stages_folder, purchases, progress), rehearsals.windows(purchases)
     with _two_threads() as pool:
         whole_history = pool.submit(History, purchases)
@@ -68,12 +72,22 @@ def train(
         progress("Ranking")
         with_repeats = pool.submit(_with_repeats, history, counted.result(), lessons)
         check = pool.submit(rehearsals.check, lessons)
-        model = _with_answers(history, shoppers, counted.result(), lessons, assortment)
-        learned = with_repeats.result()
-        tables = model.tables._replace(
+        tables = _with_answers(history, shoppers, _with_blends(counted.result(), lessons))
+        learned, checked = with_repeats.result(), check.result()
+        tables = tables._replace(
             bought=learned.bought, bought_weights=learned.bought_weights, again=learned.again
         )
-        return Trained(replace(model, tables=tables), settings, check.result())
+    model = TrainedModel(
+        tables, history.product_ids, assortment=assortment, titles=titles, prices=prices
+    )
+    return Trained(model, settings, checked)
+
+
+def _described(purchases: Purchases) -> tuple[dict[str, str], dict[str, float]]:
+    """The titles and the prices that the orders give."""
+    named = zip(purchases.product_ids, purchases.titles, strict=False)
+    priced = zip(purchases.product_ids, purchases.prices.tolist(), strict=False)
+    return {i: title for i, title in named if title}, {i: price for i, price in priced if price > 0}
 
 
 @contextmanager
@@ -97,27 +111,17 @@ def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) 
     )
 
 
-def _with_answers(
-    history: History,
-    shoppers: Indices,
-    tables: Tables,
-    lessons: Sequence[Lessons],
-    assortment: Assortment | None,
-) -> TrainedModel:
-    purchases, ids = history.purchases, history.product_ids
-    sold = set(ids)
-    named = zip(purchases.product_ids, purchases.titles, strict=False)
-    priced = zip(purchases.product_ids, purchases.prices.tolist(), strict=False)
-    titles = {product_id: title for product_id, title in named if title and product_id in sold}
-    prices = {product_id: price for product_id, price in priced if price > 0 and product_id in sold}
-    shown = [(assortment and assortment.title_of(i)) or titles.get(i, "") for i in ids]
-    tables = tables._replace(
-        title_vectors=features.title_vectors(shown),
+def _with_blends(tables: Tables, lessons: Sequence[Lessons]) -> Tables:
+    return tables._replace(
         for_you_blend=blend.fit([each.for_you for each in lessons]),
         product_blend=blend.fit([each.product for each in lessons]),
         cart_blend=blend.fit([each.cart for each in lessons]),
     )
-    model = TrainedModel(tables, ids, assortment=assortment, titles=titles, prices=prices)
+
+
+def _with_answers(history: History, shoppers: Indices, tables: Tables) -> Tables:
+    ids = history.product_ids
+    model = TrainedModel(tables, ids)
 
     def top(query: ScoringQuery, weights: Floats) -> tuple[Indices, Floats]:
         if (found := model.shortlist_for(query)) is None:
@@ -133,7 +137,7 @@ def _with_answers(
     for row, product_id in enumerate(ids[:_RANKED_PRODUCTS]):
         query = ScoringQuery(None, RELATED, [product_id], _RANKED_DEPTH)
         for_product[row] = top(query, tables.product_blend)
-    ranked = tables._replace(
-        ranked_for_shopper=Lists.of(for_shopper), ranked_for_product=Lists.of(for_product)
+    return tables._replace(
+        ranked_for_shopper=Lists.of(for_shopper).narrowed(),
+        ranked_for_product=Lists.of(for_product).narrowed(),
     )
-    return replace(model, tables=ranked)

@@ -23,10 +23,15 @@ def choose_ridge(history: History, cases: Sequence[Case]) -> float:
     together = gram(features.evidence(history)[:, :_PRODUCTS])
     given = features.profiles(history)[[case.shopper for case in cases]][:, : len(together)]
     momentum = features.momentum(history)[: len(together)]
+    ever = features.demand(history, np.inf)[: len(together)]
 
     @cache
     def marks(ridge: float) -> Values:
-        return ndcg(cases, best_new(history, given @ ease(together, ridge) * momentum, given))
+        # A high ridge favours old bestsellers. The blend would correct that, and so does this.
+        scores = given @ ease(together, ridge) * momentum
+        corrected = (scores * np.exp(-power * ever) for power in (0, 0.3, 0.6))
+        trials = [ndcg(cases, best_new(history, each, given)) for each in corrected]
+        return max(trials, key=lambda trial: float(trial.mean()))
 
     best = DEFAULT_RIDGE
     for factor in (4, 1 / 4):

@@ -47,7 +47,9 @@ def _merged_products(tables: Tables, merged: Indices, pause: Pause) -> Tables:
         neighbours[product, :length] = others[:length]
         strengths[product, :length] = sums[:length] / len(variants)
         others, sums = map(np.concatenate, zip(*map(tables.partners.row, variants), strict=True))
-        partners.append(_summed(merged[others], sums / np.float32(len(variants)), product))
+        partners.append(
+            _summed(merged[others], sums.astype(np.float32) / np.float32(len(variants)), product)
+        )
         pause()
     return tables._replace(
         product_vectors=tables.product_vectors[leaders],

@@ -7,7 +7,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices
 
 TITLE_LENGTH = 127  # Of a title's vector, so that its elements fit in a byte.
 _POOL = 48  # So many of the best are put in a new order.
-_ALIKE_FROM, _ALIKE_TO = 0.35, 0.55  # The cosine of two titles, from no look-alike to a full one.
+_ALIKE_FROM, _ALIKE_TO = 0.4, 0.55  # The cosine of two titles, from no look-alike to a full one.
 _ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
 
 

@@ -25,10 +25,11 @@ def spread(rank: Rank, live: StockedModel, selection: Selection, most: int, coun
     for _ in range(_MOST_LOOKS + count // _DEPTH):
         ids, scores, full = [], [], set()
         for product_id, score in zip(found.product_ids, found.scores, strict=True):
-            if cap.admits(product_id):
+            categories = categories_of(product_id)
+            if categories not in full and cap.admits(product_id):
                 missing -= 1
             else:
-                full.add(categories_of(product_id))
+                full.add(categories)
                 if (runners_up := runners_up - 1) < 0:
                     continue
             ids.append(product_id)

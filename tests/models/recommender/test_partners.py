@@ -21,7 +21,7 @@ def related(model, *products, count=500, **fields):
 
 def pairs_of(orders):
     history = History(purchases_of(orders))
-    found, ids = partners.partners(history), history.product_ids
+    found, ids = partners.partners(history, np.zeros((history.products, 0))), history.product_ids
     return {(p, ids[other]) for row, p in enumerate(ids) for other in found.row(row)[0]}
 
 

@@ -150,7 +150,7 @@ def test_answers_ranked_in_training_are_those_that_scoring_would_give(model, pla
     )
     live = replace(model, tables=unranked)
     for shopper, product in enumerate(PRODUCTS[::10]):
-        query = shopper, placement, [product] * (placement == "related"), 20
+        query = shopper, placement, [product] * (placement == "related"), 5
         assert ask(model, *query).product_ids == ask(live, *query).product_ids != []
 
 

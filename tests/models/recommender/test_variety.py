@@ -5,8 +5,8 @@ import numpy as np
 
 from tests.support.purchases import purchases_of
 from understudy_models.assortment import Assortment, Product
-from understudy_models.recommender.features import title_vectors
 from understudy_models.recommender.scoring import ScoringQuery
+from understudy_models.recommender.titles import title_vectors, word_weights
 from understudy_models.recommender.training import train
 from understudy_models.recommender.variety import varied
 
@@ -14,7 +14,7 @@ from understudy_models.recommender.variety import varied
 def test_look_alikes_move_down_and_the_best_of_them_stays():
     titles = ["Jumbo storage bag red", "Jumbo storage bag blue", "Oak clock", "", "Tin lantern"]
     scores = np.array([1, 0.9, 0.8, 0.7, 0], np.float32)
-    products, lowered = varied(np.arange(5), scores, title_vectors(titles), 0.5)
+    products, lowered = varied(np.arange(5), scores, title_vectors(word_weights(titles)), 0.5)
     assert products.tolist() == [0, 2, 3, 1, 4]
     assert lowered.tolist() == sorted(lowered.tolist(), reverse=True)
 
