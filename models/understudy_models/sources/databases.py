@@ -63,4 +63,4 @@ def _whole_tables(database: Database, name: str) -> dict[str, str]:
             f"{name} has no table named {', '.join((_ORDERS, *_LINES))}: say which rows are order "
             f"lines with --query 'SELECT …'. Its tables: {', '.join(tables[:40]) or 'none'}."
         )
-    return {f"{name} [{table}]": f"SELECT * FROM {database.quoted(table)}" for table in chosen}
+    return {f"{name}/{table}": f"SELECT * FROM {database.quoted(table)}" for table in chosen}

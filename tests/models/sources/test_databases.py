@@ -218,3 +218,18 @@ def test_a_missing_driver_names_its_extra(ranking, monkeypatch):
     monkeypatch.delitem(sys.modules, "understudy_models.sources.postgresql", raising=False)
     with pytest.raises(UserError, match=r"pip install '\.\[postgresql\]'"):
         ranking("postgresql://127.0.0.1:1/shop")
+
+
+def test_orders_and_their_items_are_joined_without_a_query(database, ranking):
+    orders = [[n, who, when, "paid"] for n, (_, who, *_, when) in enumerate(LINES)]
+    items = [[100 + n, n, product, 1] for n, (_, _, product, *_) in enumerate(LINES)]
+    orders[-1][-1] = orders[-2][-1] = "cancelled"
+    database.table("orders", "id INT, customer_id TEXT, created_at TIMESTAMP, status TEXT", orders)
+    database.table("order_items", "id INT, order_id INT, sku TEXT, quantity INT", items)
+    assert ranking(database.url) == RANKING[:2]
+
+
+def test_rows_marked_as_tests_are_not_sales(database, ranking):
+    rows = [[*line, line[2] == "00123"] for line in LINES]
+    database.table("orders", f"{COLUMNS}, is_test BOOLEAN", rows)
+    assert ranking(database.url) == RANKING[1:]

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.databases import BUCKET, aws_settings
-from tests.support.exports import HEADER, bought, write
+from tests.support.exports import AS_OF, HEADER, bought, write
 from tests.support.processes import free_port
+from understudy import api
 from understudy_models.errors import TryAgain, UserError
 
 
@@ -75,3 +76,11 @@ def test_a_server_that_is_down_is_worth_a_retry(s3, ranking, monkeypatch):
         monkeypatch.setenv(name, value)
     with pytest.raises(TryAgain, match="did not answer"):
         ranking("s3://shop/orders.csv")
+
+
+def test_spark_takes_the_address_too(put, redis_server):
+    pytest.importorskip("pyspark")
+    put("spark/01.csv", lines(A=3, B=2))
+    options = {"as_of": AS_OF, "engine": "spark", "spark_master": "local[2]"}
+    report = api.refresh("s3://shop/spark/", redis_url=redis_server.url, **options)
+    assert report["buyers"] == {"A": 3, "B": 2}
