@@ -50,15 +50,17 @@ class PredictResponse(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("product_ids", "scores", "cold_start", "source", "from_products")
+    __slots__ = ("product_ids", "scores", "cold_start", "source", "from_products", "purchases_only")
     PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     SCORES_FIELD_NUMBER: _ClassVar[int]
     COLD_START_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     FROM_PRODUCTS_FIELD_NUMBER: _ClassVar[int]
+    PURCHASES_ONLY_FIELD_NUMBER: _ClassVar[int]
     product_ids: _containers.RepeatedScalarFieldContainer[str]
     scores: _containers.RepeatedScalarFieldContainer[float]
     cold_start: bool
     source: str
     from_products: bool
-    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., scores: _Optional[_Iterable[float]] = ..., cold_start: bool = ..., source: _Optional[str] = ..., from_products: bool = ...) -> None: ...
+    purchases_only: bool
+    def __init__(self, product_ids: _Optional[_Iterable[str]] = ..., scores: _Optional[_Iterable[float]] = ..., cold_start: bool = ..., source: _Optional[str] = ..., from_products: bool = ..., purchases_only: bool = ...) -> None: ...

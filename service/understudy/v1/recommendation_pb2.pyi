@@ -253,7 +253,9 @@ class ForgetShopperRequest(_message.Message):
     def __init__(self, user_id: _Optional[str] = ..., store: _Optional[str] = ...) -> None: ...
 
 class ForgetShopperResponse(_message.Message):
-    __slots__ = ("events_removed",)
+    __slots__ = ("events_removed", "was_held")
     EVENTS_REMOVED_FIELD_NUMBER: _ClassVar[int]
+    WAS_HELD_FIELD_NUMBER: _ClassVar[int]
     events_removed: int
-    def __init__(self, events_removed: _Optional[int] = ...) -> None: ...
+    was_held: bool
+    def __init__(self, events_removed: _Optional[int] = ..., was_held: bool = ...) -> None: ...

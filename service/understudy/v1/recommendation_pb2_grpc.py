@@ -91,7 +91,8 @@ class RecommendationServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetShopper(self, request, context):
-        """What the service holds of one shopper. UNAVAILABLE means that Redis did not answer.
+        """What the service holds of one shopper. UNAVAILABLE means that Redis did not answer. This call
+        and the next refuse a store that has nothing published and nothing of the shopper.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
