@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import ssl
 from collections.abc import Coroutine, Sequence
 from threading import Thread
@@ -67,14 +68,13 @@ class HttpTransport:
             keepalive_timeout=_IDLE_SECONDS,
             read_bufsize=UPLOAD_BYTES,
         )
-        assert self._listener.http_port
+        family, ip = resolve(self._listener.host)
+        # As with gRPC, the address `::` takes IPv4 callers too.
+        both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
+        address = ip, self._listener.http_port
+        port = socket.create_server(address, family=family, reuse_port=True, dualstack_ipv6=both)
         self._socket = await self._loop.create_server(
-            self._server,
-            resolve(self._listener.host)[1],
-            self._listener.http_port,
-            ssl=_tls(self._listener),
-            reuse_port=True,
-            backlog=_BACKLOG,
+            self._server, sock=port, ssl=_tls(self._listener), backlog=_BACKLOG
         )
         self._retire(set())
 

@@ -41,6 +41,19 @@ def test_a_long_queue_is_served_newest_first_but_nobody_starves(jobs, waited, fi
     assert order[0] == first
 
 
+def test_a_job_stays_queued_while_no_thread_can_be_started(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    pool, ran = Pool(1), Event()
+    with monkeypatch.context() as patch:
+        patch.setattr("understudy.runtime.threads.start_new_thread", refuse)
+        pool.submit(ran.set)
+    assert (pool.working, pool.queued) == (0, 1)
+    pool.resume()
+    assert ran.wait(30)
+
+
 def test_a_job_that_raises_gives_its_place_back():
     pool, ran = Pool(1), Event()
     pool.submit(lambda: 1 / 0)
