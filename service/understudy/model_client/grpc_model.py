@@ -109,6 +109,7 @@ def to_replies(response: PredictResponse, name: str = "") -> list[Reply]:
                 p.scores[:],
                 p.from_products,
                 p.cold_start,
+                p.purchases_only,
             )
         )
         for p in response.predictions

@@ -36,6 +36,7 @@ class Prediction(Struct):
     scores: Sequence[float] = ()
     from_products: bool = False
     cold_start: bool = False
+    purchases_only: bool = False  # These are what the shopper bought, and not the model's guesses.
 
 
 class Blame(Enum):

@@ -148,6 +148,11 @@ def test_a_call_turned_away_by_a_stopping_server_may_be_retried(rpc):
     assert raised.value.blame is Blame.CONNECTION
 
 
+def test_only_grpc_can_vouch_for_purchases(either):
+    found = reply(either, either.answering(product_ids=["A"], purchases_only=True))
+    assert found.purchases_only == either.url.startswith("grpc")
+
+
 def test_bytes_that_are_no_response_are_invalid_output(rpc):
     assert reply(rpc, lambda *_: b"\xff\xff") is Garbled
 
