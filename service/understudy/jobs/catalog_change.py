@@ -95,6 +95,7 @@ class Change:
             "serve_column": catalog.serve_column,
             "stock_only": catalog.stock_only,
             "file_digest": catalog.last_full,
+            "last_count": catalog.last_count,
             "known_files": [catalog.last_full, catalog.last_refreshed],
         } | ({"forced": True} if approved else {})
         parts = {SERVED: listed.encode(), **stock_index.pack(catalog, self._index)}

@@ -112,6 +112,7 @@ def put_back(redis: Redis, store: str, stock: Stock, pause: Pause = no_pause) ->
         transaction.multi()
         if changed:
             write(transaction, store, changed)
+            transaction.delete(Keys(store).undo)  # It lacks the later feeds too.
         return bool(changed)
 
     return bool(redis.transaction(merge, Keys(store).checksums, value_from_callable=True))
