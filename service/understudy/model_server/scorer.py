@@ -31,10 +31,16 @@ class Scorer:
             live = by_store.get(query.store)
             if live is None:
                 # A store without a model is a cold start; one whose model is broken is not healthy.
-                add(cold_start=query.store not in self.models.problems)
+                is_sound = query.store not in self.models.problems
+                add(cold_start=is_sound, purchases_only=is_sound and query.purchases_only)
             elif query.purchases_only:
                 bought = live.model.purchases_of(self.pseudonyms(query.user_id))[:MAX_PRODUCTS]
-                add(product_ids=bought, cold_start=not bought, source=live.model.name)
+                add(
+                    product_ids=bought,
+                    cold_start=not bought,
+                    source=live.model.name,
+                    purchases_only=True,
+                )
             else:
                 placement, product_ids, scores, cold_start = self._answer(live, query)
                 add(

@@ -105,7 +105,8 @@ def test_purchases_only_gives_all_whatever_is_blocked(served, model):
     bought = model.purchases_of(KEY("u0"))
     served.change(blocked=frozenset(bought))
     assert served.ids("buy_again", user_id="u0", purchases_only=True) == bought != []
-    assert served.predict("buy_again", user_id="nobody", purchases_only=True).cold_start
+    nothing = served.predict("buy_again", user_id="nobody", purchases_only=True)
+    assert nothing.cold_start and nothing.purchases_only
 
 
 def test_a_visitors_views_and_cart_steer_and_the_cart_is_not_shown(served):
