@@ -123,8 +123,9 @@ class Promotion(Record, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> str:
-        """One for each target and placement, so that promoting it again moves it."""
-        return json.encode([self.product_id, self.brand, self.category, self.placement]).decode()
+        """One for each target, placement and start, so scheduling one ends no running one."""
+        target = [self.product_id, self.brand, self.category]
+        return json.encode([*target, self.placement, self.starts]).decode()
 
     def runs_at(self, now: float) -> bool:
         started = self.starts is None or self.starts <= now
