@@ -63,7 +63,7 @@ def is_honest(
     banned = {product for widget in widgets for product in widget.get("product_ids", ())}
     cases = [_Case(facts, visit, widget, banned) for widget in widgets]
     # With its category, each title that a fallback may not repeat.
-    titles = {(case.asked_list().title, case.category) for case in cases if case.is_a_list}
+    titles = {(case.asked_list().title, case.category) for case in cases if case.is_a_full_list()}
     for case, answer in zip(cases, answers, strict=True):
         allowed = case.allowed(answer.fallback_reason, titles)
         if not answer.request_id or replace(answer, request_id="", arm="") not in allowed:
@@ -102,6 +102,10 @@ class _Case:
             return [replace(shown, scores=tuple(map(scores.get, shown.product_ids)))]
         return [self._fallback("rejected" if scores else "empty_output", titles)]
 
+    def is_a_full_list(self) -> bool:
+        whole = self.asked_list() if self.is_a_list else Answer("")
+        return self._shown(whole) is not None
+
     def asked_list(self) -> Answer:
         if self.placement == "recently_viewed":
             viewed = shop.views(self.store) if self.user_id == shop.VIEWER else ()
@@ -121,7 +125,9 @@ class _Case:
 
     def _fallback(self, reason: str | None, titles: set[tuple[str, str | None]]) -> Answer:
         for whole in self._chain():
-            if (whole.title, self.category) not in titles and (shown := self._shown(whole)):
+            others = {category for title, category in titles if title == whole.title}
+            repeats = others and (not self.category or others & {self.category, None})
+            if not repeats and (shown := self._shown(whole)):
                 titles.add((whole.title, self.category))
                 return replace(shown, fallback_reason=reason)
         return Answer(_NOTHING, fallback_reason=reason)

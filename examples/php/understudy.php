@@ -4,24 +4,29 @@
 final class Understudy
 {
     private const HIDDEN = ['source' => 'presentation_fallback', 'title' => '', 'items' => []];
-    private const MISTAKES = ['invalid_argument', 'failed_precondition', 'unauthenticated', 'permission_denied'];
+    private const MISTAKES = ['invalid_argument', 'failed_precondition', 'unauthenticated', 'permission_denied', 'unimplemented'];
 
     public function __construct(private string $url, private string $token = '', private int $timeoutMs = 150)
     {
+        $this->url = rtrim($url, '/');
     }
 
-    /** One answer for each widget. With no items, hide it. */
+    /** One answer for each widget, under its key. With no items, hide it. */
     public function page(array $widgets, array $shopper = []): array
     {
-        $request = ['widgets' => array_map(fn ($widget) => (object) $widget, $widgets)] + $shopper;
+        // An array with gaps in its keys, as from array_unique, would not be a list in JSON.
+        $asList = fn ($value) => is_array($value) ? array_values($value) : $value;
+        $request = ['widgets' => array_map(fn ($widget) => (object) array_map($asList, $widget), $asList($widgets))] + $shopper;
         $answers = $this->call('BatchRecommend', $request, $this->timeoutMs)['widgets'] ?? [];
-        return array_map(fn ($n) => ($answers[$n] ?? []) + self::HIDDEN, array_keys($widgets));
+        $complete = fn ($answer) => $answer + self::HIDDEN;
+        return array_combine(array_keys($widgets), array_map($complete, array_pad($answers, count($widgets), [])));
     }
 
     /** Whether they are known to be stored. After false, sending them again is safe. */
     public function recordEvents(array $events, array $shopper = [], int $timeoutMs = 1000): bool
     {
-        return $this->call('RecordEvents', ['events' => $events] + $shopper, $timeoutMs) !== null;
+        unset($shopper['locale']);
+        return $this->call('RecordEvents', ['events' => array_values($events)] + $shopper, $timeoutMs) !== null;
     }
 
     /** Null in an outage. A mistake in the request or the token throws. */

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import grpc
 import pytest
 
 from tests.support.node import installed
@@ -105,6 +106,24 @@ def test_curl(up):
 def test_php(up):
     output = run(require("php"), "-r", example("php", up.http), cwd=ROOT / "examples/php")
     assert output.startswith("Often bought together: ")
+
+
+def test_php_takes_arrays_as_php_makes_them(up):
+    code = f"""require 'understudy.php';
+        $client = new Understudy('{up.http}/', timeoutMs: 30000);
+        $shopper = ['user_id' => 'ines-244', 'locale' => 'de'];
+        $ids = array_unique(['COF-101', 'COF-101', 'COF-102']);
+        echo $client->page(['top' => ['product_ids' => $ids]], $shopper)['top']['title'];
+        echo $client->recordEvents([3 => ['type' => 1, 'product_id' => 'A']], $shopper, 30000);"""
+    assert run(require("php"), "-r", code, cwd=ROOT / "examples/php") == "Für Sie empfohlen1"
+
+
+def test_erasure_says_whether_anything_was_held_and_refuses_a_mistyped_store(up):
+    up.client.record_events([{"type": "view", "product_id": "COF-101"}], user_id="leaving")
+    assert up.client.get_shopper("ines-244").model_product_ids
+    assert [up.client.forget_shopper(u).was_held for u in ("leaving", "nobody")] == [True, False]
+    with pytest.raises(grpc.RpcError, match="store has nothing published"):
+        up.client.forget_shopper("ines-244", store="defualt")
 
 
 def test_connects_generated_client(up, tmp_path):

@@ -43,7 +43,7 @@ class Desk:
         for store in "ab":
             self.set_shop(store)
         self.recorder = Recorder(lambda: redis, lambda: self.snapshot, self.pseudonyms)
-        self.rights = ShopperRights(lambda: redis, self.pseudonyms, None)
+        self.rights = ShopperRights(lambda: redis, lambda: self.snapshot, self.pseudonyms, None)
 
     def set_shop(self, store, **fields):
         shops = {**self.snapshot.shops, store: Shop(Lists(0, {}), **fields)}
@@ -59,7 +59,7 @@ class Desk:
 
     def forget(self, user="u"):
         with patch.object(erasure, "_GATEWAYS_FOLLOW_WITHIN", 0):
-            removed = self.rights.forget("a", user)
+            _, removed = self.rights.forget("a", user)
         forgotten = frozenset(records.read(self.redis).forgotten("a"))
         self.set_shop("a", forgotten=forgotten, forgotten_under=self.pseudonyms.fingerprint)
         return removed

@@ -107,6 +107,7 @@ class Decider:
     titles: Titles
     model_timeout: float
     reserve: float  # Kept back from the caller's deadline, for answering.
+    lists_purchases: bool = True  # Whether the model can be asked what a shopper has bought.
 
     def decide(self, page: Page, time_left: float, overloaded: bool = False) -> list[Shelf]:
         plan = self.plan(page, time_left, overloaded)
@@ -124,13 +125,14 @@ class Decider:
             return plan
         plan.steps = list(_steps(visit, obstacle))
         plan.queries = [step for step in plan.steps if isinstance(step, Query)]
-        if visit.user_id and not obstacle and any(w.exclude_purchased for w in page.widgets):
+        can_tell = self.lists_purchases and visit.user_id and not obstacle
+        if can_tell and any(widget.exclude_purchased for widget in page.widgets):
             plan.queries.append(purchases_query(visit))
         return plan
 
     def fill(self, plan: Plan, replies: Sequence[Reply]) -> list[Shelf]:
         visit, purchased = plan.visit, plan.visit.activity.bought
-        if replies and plan.queries[-1].purchases_only and isinstance(replies[-1], Prediction):
+        if replies and isinstance(replies[-1], Prediction) and replies[-1].purchases_only:
             purchased = [*purchased, *visit.shop.served_ids(replies[-1].product_ids)]
         shelver = Shelver(visit, self.sources, self.titles(visit.page.locale), purchased)
         shelves, next_reply = [], iter(replies)

@@ -7,11 +7,15 @@ from msgspec.structs import replace
 
 from understudy.gateway.pages import Visit, WidgetRequest
 from understudy.gateway.review import select
-from understudy.gateway.sources import Sources
+from understudy.gateway.sources import Sources, can_filter
 from understudy.store.filters import Filters
 from understudy.store.record_kinds import Promotion
 
-_DEPTH = 200  # How far down a widget's own ranking a match is looked for.
+DEPTH = 100  # How far down a widget's own ranking a match is looked for.
+
+
+def looks_for_matches(visit: Visit, widget: WidgetRequest) -> bool:
+    return widget.allow_promoted and not all(p.product_id for p in visit.shop.promotions)
 
 
 def pins(
@@ -24,7 +28,7 @@ def pins(
     """Product ids by position, from 1. Of two promotions at one position, the later holds."""
     pinned: dict[int, str] = {}
     now, first_only = sources.now(), replace(widget, offset=0, count=1)
-    for promotion in visit.shop.promotions:
+    for promotion in visit.shop.promotions if can_filter(visit, widget) else ():
         if (
             promotion.runs_at(now)
             and promotion.placement in ("", widget.placement)
@@ -48,7 +52,7 @@ def _matches(
         matching = WidgetRequest(filters=Filters(promotion.category, brand=promotion.brand))
         conditions = matching.filters.conditions()
         yield [
-            p for p in visit.shop.served_ids(ranking[:_DEPTH]) if visit.shop.allows(p, conditions)
+            p for p in visit.shop.served_ids(ranking[:DEPTH]) if visit.shop.allows(p, conditions)
         ]
         for other in chain(
             sources.bestsellers(visit, matching), sources.new_arrivals(visit, matching)

@@ -1,5 +1,6 @@
 """What the model is asked for a widget."""
 
+from understudy.gateway import promotions
 from understudy.gateway.pages import Visit, WidgetRequest
 from understudy.model_client.predictions import MAX_PRODUCTS, Query
 from understudy.placements import PLACEMENTS
@@ -24,6 +25,7 @@ def query_for(visit: Visit, widget: WidgetRequest, placement: str, shown_earlier
     shop = visit.shop
     # Review drops some and an earlier widget may take others, and this one should still fill.
     spare = 10 + min(len(shop.blocked), 100) + shown_earlier
+    count = widget.offset + widget.count + spare
     product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
     if len(visit.in_view) > len(product_ids):
         exclude = [*exclude, *set(visit.in_view).difference(product_ids)]
@@ -33,7 +35,7 @@ def query_for(visit: Visit, widget: WidgetRequest, placement: str, shown_earlier
         placement,
         visit.page.store,
         widget.filters,
-        widget.offset + widget.count + spare,
+        max(count, promotions.DEPTH) if promotions.looks_for_matches(visit, widget) else count,
         exclude,
         visitor_id=visit.visitor_id,
         exclude_purchased=widget.exclude_purchased,

@@ -59,8 +59,8 @@ class RecommendationService:
         self, request: pb.ForgetShopperRequest, call: Call
     ) -> pb.ForgetShopperResponse:
         with _needing_redis():
-            removed = self.rights.forget(request.store, request.user_id)
-        return pb.ForgetShopperResponse(events_removed=removed)
+            held, removed = self.rights.forget(request.store, request.user_id)
+        return pb.ForgetShopperResponse(events_removed=removed, was_held=held.is_held)
 
     def on_unreadable(self) -> None:
         metrics.errors["invalid_argument",].inc()

@@ -49,6 +49,7 @@ class ShelfSettings:
         model_timeout: float,
         reserve: float = 0,
         candidate: str | None = None,
+        lists_purchases: bool = True,
     ) -> Decider:
         return Decider(
             snapshot=snapshot,
@@ -63,6 +64,7 @@ class ShelfSettings:
             titles=build_titles(self.titles, self.default_locale),
             model_timeout=model_timeout,
             reserve=reserve,
+            lists_purchases=lists_purchases,
         )
 
 

@@ -17,26 +17,34 @@ class Shelver:
         self._visit, self._sources, self._titles = visit, sources, titles
         self._purchased = purchased
         self._shown = list(visit.in_view)
-        self._lists_shown: set[tuple[str, str]] = set()
+        self._categories_under: dict[str, set[str]] = {}  # by title: what its widgets asked for
         if len(visit.page.widgets) > 1:  # A list that is asked for is no other widget's fallback.
             for widget in visit.page.widgets:
                 if not (placement := PLACEMENTS[widget.placement]).asks_model:
-                    rankings = self._rankings(placement.chain, widget)
-                    self._lists_shown.update(_as_seen(ranking, widget) for ranking in rankings)
+                    for ranking in self._rankings(placement.chain, widget):
+                        kept = select(
+                            ranking.product_ids, widget, visit.shop, self._unwanted(widget)
+                        )
+                        if len(kept) >= widget.min_count:
+                            self._note_title(ranking, widget)
 
     def from_ranking(self, ranking: Ranking, widget: WidgetRequest) -> Shelf | None:
         """None if it has too few products. A list that only ends before `offset` is hidden, so
         that paging never runs on into another source."""
         shop = self._visit.shop
-        unwanted = {*self._shown, *shop.served_ids(widget.exclude)}
-        if widget.exclude_purchased:
-            unwanted.update(self._purchased)
+        unwanted = self._unwanted(widget)
         kept = select(ranking.product_ids, widget, shop, unwanted)
         if len(kept) < widget.min_count:
             return None
         listed, pinned = list(kept), {}
         if widget.allow_promoted and shop.promotions:
-            pinned = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
+            wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
+            # A product is never promoted off a page that it would have been on anyway.
+            pinned = {
+                position: product_id
+                for position, product_id in wished.items()
+                if product_id not in listed[: (position - 1) // widget.count * widget.count]
+            }
         if promoted := set(pinned.values()):
             kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
             listed = list(kept)
@@ -63,18 +71,25 @@ class Shelver:
         """The first ranking in the chain that has enough products, and is not on the page."""
         would_repeat = False
         for ranking in self._rankings(chain, widget):
-            if (seen := _as_seen(ranking, widget)) in self._lists_shown:
+            if self._repeats_a_title(ranking, widget):
                 would_repeat = True
             elif shelf := self.from_ranking(ranking, widget):
-                self._lists_shown.add(seen)
+                self._note_title(ranking, widget)
                 return shelf
         return Shelf(NOTHING, would_repeat=would_repeat)
+
+    def _unwanted(self, widget: WidgetRequest) -> set[str]:
+        unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}
+        return unwanted.union(self._purchased) if widget.exclude_purchased else unwanted
+
+    def _note_title(self, ranking: Ranking, widget: WidgetRequest) -> None:
+        self._categories_under.setdefault(ranking.title, set()).add(widget.filters.category)
+
+    def _repeats_a_title(self, ranking: Ranking, widget: WidgetRequest) -> bool:
+        """A storefront that asks for two different categories tells those widgets apart itself."""
+        others, category = self._categories_under.get(ranking.title), widget.filters.category
+        return others is not None and (not category or not others.isdisjoint((category, "")))
 
     def _rankings(self, chain: Sequence[str], widget: WidgetRequest) -> Iterable[Ranking]:
         for source in chain:
             yield from SOURCES[source](self._sources, self._visit, widget)
-
-
-def _as_seen(ranking: Ranking, widget: WidgetRequest) -> tuple[str, str]:
-    """A storefront that asks for two categories tells those widgets apart itself."""
-    return ranking.title, widget.filters.category

@@ -10,11 +10,12 @@ from redis import Redis
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
 from understudy.gateway.shopper_writer import NotStored
 from understudy.jobs import erasure
-from understudy.model_client.predictions import MAX_PRODUCTS, ModelFailure, Predictor, Query
+from understudy.model_client.predictions import MAX_PRODUCTS, Prediction, Predictor, Query
 from understudy.runtime.threads import waiting
 from understudy.store.connection import REDIS_ERRORS
 from understudy.store.filters import NO_FILTERS
 from understudy.store.shopper_streams import CART_ADD, CART_REMOVE, CLICK, PURCHASE, VIEW
+from understudy.store.snapshot import Snapshot, is_real
 from understudy_models.placements import BUY_AGAIN
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -32,15 +33,24 @@ class Shopper:
     purchased: Sequence[str]
     in_model: Sequence[str] | None  # None if the model did not say.
 
+    @property
+    def is_held(self) -> bool:
+        return bool(self.viewed or self.cart or self.purchased or self.in_model)
+
 
 class ShopperRights:
     """Its calls raise Malformed, Unusable and NotStored."""
 
     def __init__(
-        self, redis: Callable[[], Redis], pseudonyms: Pseudonyms, model: Predictor | None
+        self,
+        redis: Callable[[], Redis],
+        snapshot: Callable[[], Snapshot],
+        pseudonyms: Pseudonyms,
+        model: Predictor | None,
     ) -> None:
         """`model` is one that can list a shopper's purchases, as one that speaks gRPC can."""
         self._redis, self._pseudonyms, self._model = redis, pseudonyms, model
+        self._snapshot = snapshot
         self._places = BoundedSemaphore(_MOST_AT_ONCE)
 
     def get(self, store: str, user_id: str) -> Shopper:
@@ -55,19 +65,23 @@ class ShopperRights:
         last_step = {
             e.product_id: e.type for e in events if e.type in (CART_ADD, CART_REMOVE, PURCHASE)
         }
-        return Shopper(
+        shopper = Shopper(
             forgotten,
             viewed=products(VIEW, CLICK),
             cart=[product for product in products(CART_ADD) if last_step[product] == CART_ADD],
             purchased=products(PURCHASE),
             in_model=None if forgotten else self._ask_model(store, user_id),
         )
+        if not (shopper.is_held or forgotten or is_real(store, self._snapshot().shop(store))):
+            raise Malformed("store has nothing published, and nothing of this shopper: check it")
+        return shopper
 
-    def forget(self, store: str, user_id: str) -> int:
-        """Returns how many events were removed."""
+    def forget(self, store: str, user_id: str) -> tuple[Shopper, int]:
+        """What was held until now, and how many events were removed."""
+        held = self.get(store, user_id)
         store = _checked(store, user_id)
         with self._asking_redis() as redis:
-            return erasure.forget(redis, store, user_id, self._pseudonyms)
+            return held, erasure.forget(redis, store, user_id, self._pseudonyms)
 
     def _ask_model(self, store: str, user_id: str) -> Sequence[str] | None:
         if self._model is None:
@@ -77,7 +91,7 @@ class ShopperRights:
             known_as, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True
         )
         (reply,) = self._model.ask([query], _MODEL_SECONDS)
-        return None if isinstance(reply, ModelFailure) else reply.product_ids
+        return reply.product_ids if isinstance(reply, Prediction) and reply.purchases_only else None
 
     @contextmanager
     def _asking_redis(self) -> Iterator[Redis]:

@@ -49,7 +49,7 @@ class Sources:
         return self.now() - lists.as_of > self.stale_after
 
     def bought_together(self, visit: Visit, widget: WidgetRequest) -> Rankings:
-        if not (lists := visit.shop.lists):
+        if not ((lists := visit.shop.lists) and can_filter(visit, widget)):
             return
         cart = widget.product_ids[:_CART_PRODUCTS]
         # The lists may be older than the catalogue, and so know a variant but not its product.
@@ -74,11 +74,11 @@ class Sources:
             yield Ranking(NEW_ARRIVALS, "new_arrivals", self._still_new(newest, assortment))
 
     def curated(self, visit: Visit, widget: WidgetRequest) -> Rankings:
-        if visit.shop.assortment or widget.filters == NO_FILTERS:  # Else no pick's facts are known.
+        if can_filter(visit, widget):
             yield Ranking(CURATED, "curated", self.picks.get(visit.page.store, ()))
 
     def recently_viewed(self, visit: Visit, widget: WidgetRequest) -> Rankings:
-        if visit.shop.assortment or widget.filters == NO_FILTERS:
+        if can_filter(visit, widget):
             yield Ranking("recently_viewed", "recently_viewed", visit.activity.viewed)
 
     def _bestsellers_of(self, category: str, visit: Visit, filters: Filters) -> Rankings:
@@ -122,6 +122,11 @@ FALLBACKS = {
     "curated": Sources.curated,
 }
 SOURCES = FALLBACKS | {"recently_viewed": Sources.recently_viewed}
+
+
+def can_filter(visit: Visit, widget: WidgetRequest) -> bool:
+    """For a list that is not by category: only a catalogue says what its products are."""
+    return bool(visit.shop.assortment) or widget.filters == NO_FILTERS
 
 
 def _merged(rankings: list[list[str]]) -> list[str]:

@@ -11,7 +11,7 @@ from understudy.gateway.pages import Page, Served, Shelf
 from understudy.gateway.sources import Sources
 from understudy.gateway.unmatched import unmatched
 from understudy.model_client.predictions import ModelFailure
-from understudy.outcomes import CANDIDATE, Reason
+from understudy.outcomes import CANDIDATE, NOTHING, Reason
 from understudy.runtime.event_log import EventLog
 from understudy.store import rollouts
 from understudy.store.follower import PROBLEMS, REDIS, REDIS_REFILLED, Follower
@@ -38,9 +38,8 @@ class Telemetry:
         for widget, shelf, cohort in zip(page.widgets, served.shelves, served.cohorts, strict=True):
             _count(counters, shelf, cohort)
             self._log_shelf(page, shelf, cohort, ms)
-            if shelf.reason is not Reason.NOT_READY and (
-                found := unmatched(page.store, shop, widget, shelf)
-            ):
+            in_doubt = shelf.source == NOTHING and shelf.reason is not Reason.NOT_READY
+            if in_doubt and (found := unmatched(page.store, shop, widget.filters)):
                 what, name = found
                 counters.unmatched[what].inc()
                 self._once_a_minute(page.store, what, name, time.monotonic() // 60)

@@ -1,17 +1,12 @@
 """What a request names that the shop does not have. It is answered, but it is likely a typo."""
 
-from understudy.gateway.pages import Shelf, WidgetRequest
-from understudy.outcomes import NOTHING
+from understudy.store.filters import Filters
 from understudy.store.snapshot import Shop, is_real
 
 
-def unmatched(
-    store: str, shop: Shop, widget: WidgetRequest, shelf: Shelf
-) -> tuple[str, str] | None:
-    """What kind of thing it is, and its name. Only a widget that came up empty is in doubt."""
-    filters, lists, assortment = widget.filters, shop.lists, shop.assortment
-    if shelf.source != NOTHING:
-        return None
+def unmatched(store: str, shop: Shop, filters: Filters) -> tuple[str, str] | None:
+    """What kind of thing it is, and its name."""
+    lists, assortment = shop.lists, shop.assortment
     if not is_real(store, shop):
         return "store", store
     known = (lists.bestsellers if lists else (), assortment.categories if assortment else ())

@@ -62,6 +62,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         pseudonyms = Pseudonyms(settings.user_key)
         candidate = settings.models.candidate_name if settings.models.candidate_url else None
         recorder = Recorder(redis, lambda: follower.snapshot, pseudonyms)
+        lists_purchases = all(map(is_grpc, settings.models.model_url))
         decider = settings.shelves.decider(
             lambda: follower.snapshot,
             recorder.activities.of,
@@ -70,6 +71,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             settings.models.model_timeout_ms / 1000,
             settings.reserve_ms / 1000,
             candidate,
+            lists_purchases,
         )
         if candidate:
             rollout = RolloutWatch(candidate, decider, redis, log)
@@ -82,11 +84,8 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         )
 
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
-        # An HTTP model would answer the question of what it holds with its guesses.
-        lists_purchases = all(map(is_grpc, settings.models.model_url))
-        rights = ShopperRights(
-            redis, pseudonyms, models.by_role[CURRENT] if lists_purchases else None
-        )
+        lister = models.by_role[CURRENT] if lists_purchases else None
+        rights = ShopperRights(redis, decider.snapshot, pseudonyms, lister)
         server.add(RecommendationService(recommender, recorder, rights, telemetry.bug))
 
         def report() -> None:

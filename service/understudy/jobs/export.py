@@ -16,6 +16,7 @@ from understudy.gateway.limits import Malformed, check_page
 from understudy.gateway.messages import read_request
 from understudy.gateway.pages import Page, Shelf
 from understudy.gateway.settings import ShelfSettings
+from understudy.gateway.unmatched import unmatched
 from understudy.jobs.export_files import Row, WriteRows
 from understudy.jobs.export_users import Recipients
 from understudy.model_client.grpc_model import to_replies, to_request
@@ -93,6 +94,10 @@ def export(
     write: WriteRows,
     on_progress: Callable[[int], None],
 ) -> Tally:
+    shop = decider.snapshot().shop(template.store)
+    if found := unmatched(template.store, shop, template.widgets[0].filters):
+        what, name = found
+        raise UserError(f"store {template.store!r} has no {what}{name and f' {name!r}'}")
     tally = Tally()
     for batch in recipients.batches(_BATCH):
         pages = [

@@ -42,7 +42,9 @@ def remarks(shop: Shop, promotion: Promotion) -> Iterator[str]:
     ):
         yield f"The catalogue has no {promotion.brand or promotion.category!r}, so nothing matches."
     for other in shop.promotions:
-        if other.subject != promotion.subject and _clash(other, promotion):
+        if other.subject == promotion.subject:
+            yield f"It replaces the same promotion at position {other.position}."
+        elif _clash(other, promotion):
             yield f"While both run, it takes position {other.position} from {target_of(other)}."
 
 

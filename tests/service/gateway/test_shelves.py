@@ -89,6 +89,29 @@ def test_a_list_that_is_asked_for_is_no_earlier_widgets_fallback():
     )
 
 
+def test_a_list_that_comes_up_empty_keeps_no_title_from_the_fallback():
+    first, _ = page(Widget(), Widget("bestsellers", filters=Filters(brand="Nobody")))
+    assert first.title == "Most popular right now"
+
+
+def test_only_widgets_that_ask_for_different_categories_share_a_title():
+    toys, hall = (Widget(count=2, filters=Filters(category)) for category in ("Toys", ROOMS[1]))
+    titles = [shelf.title for shelf in page(toys, hall, Widget("similar", ["P29"], 2))]
+    assert titles == ["Popular in this category"] * 2 + ["Most popular right now"]
+
+
+def test_without_a_catalogue_a_category_still_binds_every_source():
+    shop = replace(promoting(product_id="P3", position=1), assortment=None)
+    asked = {"placement": "related", "product_ids": ["P4"], "allow_promoted": True}
+    assert one(shop=shop, filters=Filters("Toys"), **asked).product_ids == BY_CATEGORY["Toys"]
+
+
+def test_a_product_is_not_promoted_off_the_first_page():
+    shop = promoting(product_id="P0", position=6)
+    pages = [one(shop=shop, count=4, offset=at, allow_promoted=True).product_ids for at in (0, 4)]
+    assert pages == [IDS[:4], IDS[4:8]]
+
+
 def test_new_arrivals_have_an_age_limit():
     assert one(placement="new_arrivals", count=30).product_ids == IDS[:7]
 
@@ -125,8 +148,12 @@ def test_purchases_that_only_the_model_knows_are_left_out_of_other_sources():
         Widget("bestsellers", count=2, exclude_purchased=True),
         Activity([], [], ["P1"]),
     )
-    (found,) = page(widget, reply=Prediction("m", ["P0", "P3-S"]), activity=activity)
+    (found,) = page(
+        widget, reply=Prediction("m", ["P0", "P3-S"], purchases_only=True), activity=activity
+    )
     assert found.product_ids == ["P2", "P4"]
+    (found,) = page(widget, reply=Prediction("m", ["P0"]), activity=activity)  # A mere guess.
+    assert found.product_ids == ["P0", "P2"]
 
 
 @given(

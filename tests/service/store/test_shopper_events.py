@@ -9,7 +9,7 @@ import pytest
 from tests.support.gateway import assortment
 from tests.support.processes import RedisServer, eventually
 from tests.support.shoppers import Desk, cart_add, click, purchase, view
-from understudy.gateway import metrics, recorder
+from understudy.gateway import metrics
 from understudy.gateway.recorder import NotStored
 from understudy.store import keys, records, shopper_events, shopper_room, shopper_streams
 from understudy.store.record_kinds import Block
@@ -143,7 +143,7 @@ def test_a_flood_fills_neither_redis_nor_another_stores_room(tmp_path, store):
         assert desk.redis.info("memory")["used_memory"] < 4 * 2**20
         assert desk.redis.dbsize() < 15
         assert Desk(desk.redis).activity() == (["A"], [], ["B"])
-    assert any(sample.value for sample in recorder._crowded_out.collect()[0].samples)
+    assert any(sample.value for sample in metrics.events_dropped.collect()[0].samples)
 
 
 def test_the_last_of_a_full_redis_is_kept_for_operators(tmp_path):

@@ -7,7 +7,6 @@ from itertools import takewhile
 from math import inf
 
 from scipy.stats import binomtest
-from understudy_models.exports.spending import Spending, read_spending
 
 from understudy.arms import in_canary, in_holdout
 from understudy.outcomes import CANDIDATE, CURRENT, HOLDOUT
@@ -17,6 +16,7 @@ from understudy.store.record_kinds import Holdout, ShareChange
 from understudy_models.errors import UserError
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.read_summary import ReadSummary
+from understudy_models.exports.spending import Spending, read_spending
 from understudy_models.lift import Lift, lift
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.sources.fetch import fetched
