@@ -46,9 +46,7 @@ class Model:
         work = (self.fixed + self.per_query * len(queries)) * chance.lognormvariate(0, self.noise)
         heapq.heappush(self._busy_until, start + work / 1000)
         delay = chance.expovariate(1 / self.network)
-        return start + (work + delay) / 1000, failure or [
-            ANSWER
-        ] * len(queries)
+        return start + (work + delay) / 1000, failure or [ANSWER] * len(queries)
 
 
 class Simulation:
