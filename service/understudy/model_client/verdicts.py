@@ -75,7 +75,7 @@ class Verdicts:
         if failure.blame is Blame.QUERIES:
             # Unless it alone refuses everything: the others' answers show that it need not.
             others = max(other.answered_at for other in (replica, *self._replicas.all))
-            lately = replica.answered_at > others - 0.5
+            lately = replica.answered_at >= others - 0.5  # True too while none has answered.
             return not lately and call.purpose is not Purpose.SUSPECTS
         if failure.blame is Blame.UNCLEAR:
             if call.purpose is Purpose.PART:

@@ -36,6 +36,7 @@ SCENARIOS = {
     "The budget ends first": {"does": late, "time_left": 0.3},
     "HTTP 5xx": {"does": lambda model: model.sending(503)},
     "HTTP 429": {"does": lambda model: model.sending(429)},
+    "The model refuses": {"does": lambda model: model.sending(400)},
     "An empty list": {"does": lambda model: model.answering(product_ids=[])},
     "Unparseable": {"does": lambda model: model.sending(200, b"<html>")},
     "Fewer than": {"does": lambda model: model.answering(product_ids=["A", "A"])},

@@ -4,13 +4,12 @@ import json
 from datetime import UTC, datetime, timedelta
 from math import inf
 
-from understudy_models.exports.spending import Spending
-
 from tests.support.gateway import Gateway, publish
 from tests.support.processes import free_port, understudy
 from understudy.arms import in_holdout
 from understudy.jobs.reports.experiments import Run, compare, latest_run
 from understudy.store.record_kinds import ShareChange
+from understudy_models.exports.spending import Spending
 from understudy_models.pseudonyms import Pseudonyms
 
 EVERYONE = {Pseudonyms()(str(n)): Spending(1, 10.0 + n % 7) for n in range(4000)}

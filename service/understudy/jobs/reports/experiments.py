@@ -117,7 +117,8 @@ def compare(
         steps = ", then ".join(f"{percent:g}%" for percent in run.percents)
         moved = len(buyers) - len(inside) - len(outside)
         warnings.append(
-            f"The share changed midway ({steps}), so the {moved:,} buyers who changed arms are left out."
+            f"The share changed midway ({steps}), "
+            f"so the {moved:,} buyers who changed arms are left out."
         )
     if (compared := len(inside) + len(outside)) and binomtest(
         len(inside), compared, share

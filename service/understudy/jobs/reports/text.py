@@ -24,7 +24,8 @@ def experiment_text(found: "Experiment") -> Iterator[str]:
             f"{arm.revenue:,.0f}",
         )
     for what, lift in (("Revenue", found.revenue), ("Orders", found.orders)):
-        yield f"{what} per shopper, {found.treated.name} against {found.control.name}: {_lift(lift)}"
+        arms = f"{found.treated.name} against {found.control.name}"
+        yield f"{what} per shopper, {arms}: {_lift(lift)}"
     yield from found.warnings
 
 

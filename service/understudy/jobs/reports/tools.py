@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 Figures = dict[str, Any]
 DESCRIPTIONS = {
-    "summary": "How many widgets were served in the period, by which source, and why some fell back.",
+    "summary": "How many widgets were served, by which source, and why some fell back.",
     "trend": "The same for each day.",
     "comparison": "Click rates with and without an outage, and revenue by arm of an experiment.",
 }
