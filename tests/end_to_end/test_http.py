@@ -192,6 +192,17 @@ def test_the_timeout_header_bounds_the_wait_for_the_model(tmp_path, redis_server
             assert answer["fallbackReason"] == f"FALLBACK_REASON_{why}"
 
 
+def test_the_timeout_header_bounds_the_wait_for_redis(tmp_path, redis_server, model):
+    view = {"userId": "u", "events": [{"type": "EVENT_TYPE_VIEW", "productId": "A"}]}
+    with Gateway(tmp_path, redis_server.url, model.url) as gateway:
+        redis_server.freeze()
+        hurried = post(gateway.http_port, view, "RecordEvents", {"Connect-Timeout-Ms": "1"})
+        patient = post(gateway.http_port, view, "RecordEvents")
+
+    assert (hurried.status, hurried.json["code"]) == (504, "deadline_exceeded")
+    assert (patient.status, patient.json["code"]) == (503, "unavailable")
+
+
 def test_an_old_connection_is_told_to_close(tmp_path, redis_server, model):
     with Gateway(tmp_path, redis_server.url, model.url, "--max-connection-age", 1) as gateway:
         connection = connect(gateway.http_port)

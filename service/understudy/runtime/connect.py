@@ -5,7 +5,6 @@ import ipaddress
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import lru_cache
@@ -27,6 +26,7 @@ from understudy.runtime.threads import Pool
 
 UPLOAD_BYTES = 64 * 2**10  # To send more than this, a call waits for one of a few places.
 _MOST_UPLOADS = 16
+_LONGEST_CALL = 3600.0
 
 
 class _Codec(NamedTuple):
@@ -150,21 +150,28 @@ class Connect:
             raise Refused(Code.RESOURCE_EXHAUSTED, limit)
 
     async def _on_pool(self, work: Callable[[], Answer], deadline: float) -> Answer:
-        outcome: Future[Answer] = Future()
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[Answer | Refused] = loop.create_future()
+
+        def end(outcome: Answer | Refused) -> None:
+            if not ended.done():
+                ended.set_result(outcome)
 
         def job() -> None:
-            if outcome.set_running_or_notify_cancel():
+            if not ended.done():
                 try:
-                    outcome.set_result(work())
+                    loop.call_soon_threadsafe(end, work())
                 except Refused as refusal:
-                    outcome.set_exception(refusal)
+                    loop.call_soon_threadsafe(end, refusal)
 
         self._pool.submit(copy_context().run, job)  # The context holds the trace.
-        try:
-            async with asyncio.timeout(None if deadline == inf else deadline - time.monotonic()):
-                return await asyncio.wrap_future(outcome)
-        except TimeoutError:
-            raise Refused(Code.DEADLINE_EXCEEDED, "too late") from None
+        too_late = Refused(Code.DEADLINE_EXCEEDED, "too late")
+        timer = loop.call_later(min(deadline - time.monotonic(), _LONGEST_CALL), end, too_late)
+        outcome = await ended
+        timer.cancel()
+        if isinstance(outcome, Refused):
+            raise outcome
+        return outcome
 
 
 def _codec(content_type: str) -> _Codec:
