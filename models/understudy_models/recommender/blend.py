@@ -18,7 +18,8 @@ from understudy_models.recommender.signals import ROW, SIGNALS, signals
 from understudy_models.recommender.trained_arrays import Floats, Indices, Mask
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
-_PULL_TO_DEFAULT = 20  # As much as about so many cases that agree with it.
+# As much as about so many cases that agree with it. Less lets one fortnight's promotions decide.
+_PULL_TO_DEFAULT = 100
 # With less, an answer could be the bestsellers under a personal title, and deaf to events.
 _LEAST_FOR_AFFINITY = 0.25
 

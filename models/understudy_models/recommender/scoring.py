@@ -29,7 +29,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Tables
 from understudy_models.recommender.variety import varied
 
 # What a look-alike above it takes from a product's score, which is the logarithm of its odds.
-LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.1}
+LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
 
 
 class ScoringQuery(NamedTuple):

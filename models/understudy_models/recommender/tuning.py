@@ -17,7 +17,7 @@ _PRODUCTS = 2000  # The most in demand. The cost of a trial is cubic in them.
 
 
 def choose_ridge(history: History, cases: Sequence[Case]) -> float:
-    """Up to two steps up or down, each only for a gain of more than its standard error."""
+    """One step up or two down, each only for a gain of more than its standard error."""
     if len(cases) < _FEWEST_CASES:
         return DEFAULT_RIDGE
     together = gram(features.evidence(history)[:, :_PRODUCTS])
@@ -34,8 +34,8 @@ def choose_ridge(history: History, cases: Sequence[Case]) -> float:
         return max(trials, key=lambda trial: float(trial.mean()))
 
     best = DEFAULT_RIDGE
-    for factor in (4, 1 / 4):
-        for _ in range(2):
+    for factor, steps in ((4, 1), (1 / 4, 2)):
+        for _ in range(steps):
             gain = marks(best * factor) - marks(best)
             if gain.mean() <= gain.std() / np.sqrt(len(gain)):
                 break
