@@ -157,19 +157,19 @@ class Lines:
 
     def _keep_first_rows(self) -> bool:
         """What an order says on one of its rows and leaves blank on others. Are there any?"""
-        shared = [
-            "moment",
-            "customer",
-            *(["order_state"] if self._statuses.any_order_state else []),
-        ]
-        rank = f"CASE WHEN order_state IS NOT NULL THEN {progress('order_state')} - 10 * moment END"
+        shared = ["moment", *(["order_state"] if self._statuses.any_order_state else [])]
+        inside = "verdict <> 'outside'"
+        first = " AND ".join([inside, *(f"{name} IS NOT NULL" for name in shared)])
+        rank = f"CASE WHEN {first} THEN {progress('order_state')} - 10 * moment END"
+        shared.append("customer")
         self._engine.keep(
             "first_rows",
-            f"""SELECT file, order_id, min(moment) AS moment, max(updated) AS updated,
-                max(customer) AS customer, max_by(order_status, {rank}) AS order_status,
-                max_by(order_state, {rank}) AS order_state,
-                max(CASE WHEN {" AND ".join(f"{c} IS NOT NULL" for c in shared if c != "customer")}
-                    THEN mark END) AS mark
+            f"""SELECT file, order_id, min(moment) AS moment,
+                max(CASE WHEN {inside} THEN customer END) AS customer,
+                max(CASE WHEN {first} THEN updated END) AS updated,
+                max(CASE WHEN {first} THEN mark END) AS mark,
+                max_by(order_status, {rank}) AS order_status,
+                max_by(order_state, {rank}) AS order_state
             FROM lines WHERE order_id IN (
                 SELECT order_id FROM lines WHERE {" OR ".join(f"{c} IS NULL" for c in shared)})
             GROUP BY file, order_id

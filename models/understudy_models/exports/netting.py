@@ -29,15 +29,17 @@ def _after_refunds(engine: Engine, name: str, listed: str | None) -> str:
     if listed:
         refunds += f" UNION ALL SELECT order_id, line_id, product, quantity, NULL FROM ({listed})"
     engine.keep(
+        f"{name}_refunds",
+        f"""SELECT order_id, line_id, product, max(coalesce(moment, 1e15)) AS until,
+            coalesce(sum(quantity), 1e15) AS units
+        FROM ({refunds}) GROUP BY order_id, line_id, product""",
+    )
+    engine.keep(
         f"{name}_refunded",
-        f"""SELECT s.order_id, s.product, max(until) AS until,
-            max(coalesce(units, 1e15)) / sum(s.quantity) AS share
-        FROM {lines} AS s JOIN (
-            SELECT order_id, line_id, product, max(coalesce(moment, 1e15)) AS until,
-                sum(quantity) AS units FROM ({refunds}) GROUP BY order_id, line_id, product) AS r
-        ON s.order_id = r.order_id AND s.moment < until AND coalesce(s.product = r.product, true)
-            AND coalesce(s.line_id = r.line_id, true)
-        WHERE s.quantity > 0 AND NOT undone GROUP BY s.order_id, s.product""",
+        f"""SELECT s.order_id, s.product, max(until) AS until, max(units) / sum(quantity) AS share
+        FROM {lines} AS s JOIN {name}_refunds AS r ON s.order_id = r.order_id AND moment < until
+            AND coalesce(s.product = r.product, true) AND coalesce(s.line_id = r.line_id, true)
+        WHERE quantity > 0 AND NOT undone GROUP BY s.order_id, s.product""",
     )
     if not engine.rows(f"SELECT 1 FROM {name}_refunded LIMIT 1"):
         return lines

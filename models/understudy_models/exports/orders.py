@@ -131,7 +131,7 @@ class Orders:
         self._engine.view(
             name,
             f"""SELECT moment, order_id, {customer} AS customer, {product} AS product, title, units,
-                price, 1 AS n FROM {name}_net {join}""",
+                price FROM {name}_net {join}""",
         )
 
     def _day(self, moment: float) -> date:

@@ -12,6 +12,11 @@ _PREFIX = "understudy-orders-"
 _LOCK = "in-use"
 
 
+def is_scratch(path: Path) -> bool:
+    temporary = Path(tempfile.gettempdir())
+    return any(up.parent == temporary and up.name.startswith(_PREFIX) for up in path.parents)
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """First removes this user's other ones whose lock has died with its process."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from understudy_models.errors import UserError
 from understudy_models.exports import dates
 from understudy_models.exports.file_tables import Table
+from understudy_models.exports.scratch import is_scratch
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -87,10 +88,21 @@ class SparkEngine:
         return f"""SELECT *, row_number() OVER (ORDER BY serial) AS place
             FROM (SELECT *, monotonically_increasing_id() AS serial FROM ({query}))"""
 
+    def _address(self, table: Table) -> str:
+        """Only this machine can see a copy that was fetched for the run."""
+        path = table.sheet.path.absolute()
+        if str(self._session.conf.get("spark.master", "")).startswith("local") or not is_scratch(
+            path
+        ):
+            return f"file://{path}"
+        if table.shown.startswith("s3://"):
+            return "s3a://" + table.shown.removeprefix("s3://")
+        raise UserError("a Spark cluster reads files that every executor can reach, or s3://")
+
     def _read(self, table: Table) -> Any:
         sheet = table.sheet
         names = [f"c{position}" for position in range(table.width)]
-        path = re.sub(r"([][*?{}\\])", r"\\\1", f"file://{sheet.path.absolute()}")
+        path = re.sub(r"([][*?{}\\])", r"\\\1", self._address(table))
         if sheet.kind == "parquet":
             return self._session.read.parquet(path).toDF(*names).selectExpr("*", "false AS ragged")
         if sheet.kind != "csv" or sheet.encoding != "utf_8" or table.header_line > 1:

@@ -1,6 +1,11 @@
 """Real local Spark gives DuckDB's ranking and DuckDB's account."""
 
 import random
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import duckdb
 import pytest
@@ -8,7 +13,10 @@ import pytest
 from tests.support.exports import AS_OF, EXPECTED, HEADER, PLAIN, SAMPLES, week, write
 from tests.support.jobs import Commands
 from understudy_models.errors import UserError
-from understudy_models.exports.spark import spark_engine
+from understudy_models.exports.file_tables import open_tables
+from understudy_models.exports.order_formats import order_schema
+from understudy_models.exports.scratch import scratch_folder
+from understudy_models.exports.spark import SparkEngine, spark_engine
 
 pytest.importorskip("pyspark")
 
@@ -92,6 +100,17 @@ def test_parquet_that_spark_wrote_holds_instants(tmp_path):
 def test_what_spark_cannot_read_is_refused():
     with pytest.raises(UserError, match="the default engine"):
         on_spark(SAMPLES / "orders-excel-semicolons.csv")
+
+
+def test_a_cluster_reads_s3_itself_and_refuses_any_other_copy():
+    session = SimpleNamespace(conf=Mock(get=lambda *_: "spark://cluster"))
+    with scratch_folder() as folder:
+        copy = Path(shutil.copy(PLAIN, folder))
+        [table] = open_tables([copy], order_schema({}), None)
+    address = SparkEngine(session, "UTC")._address
+    assert address(replace(table, shown="s3://shop/o.csv")) == "s3a://shop/o.csv"
+    with pytest.raises(UserError, match="every executor"):
+        address(replace(table, shown="standard input"))
 
 
 def test_the_command(redis_server):
