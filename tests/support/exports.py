@@ -12,7 +12,7 @@ from understudy_models.exports.orders import Orders
 
 SAMPLES = Path(__file__).parents[1] / "models/exports/samples"
 PLAIN = SAMPLES / "orders-plain.csv"
-AS_OF, EXPECTED = json.loads((SAMPLES / "expected.json").read_text()).values()
+AS_OF, EXPECTED = json.loads((SAMPLES / "expected.json").read_bytes()).values()
 HEADER = ["order_id", "customer_id", "product_id", "quantity", "ordered_at"]
 IN_WEEK = "2026-03-13 12:00:00"
 

@@ -8,6 +8,7 @@ from understudy_models.exports.formats import WORDS
 NO_TEXT = "CAST(NULL AS STRING)"
 # 5.000 is five thousand in much of Europe, where files are separated by semicolons.
 _DOTTED = "^-?[1-9][0-9]?[0-9]?([.][0-9]{3})+$"
+_WIDE_DIGITS = "".join(map(chr, range(0xFF10, 0xFF1A)))
 # Zero amounts, and the dates that stand for "never".
 _NEVER = (
     "^([^0-9]*0[0.,]*[^0-9]*$|0000|0001-|1753-|1899-12-3|1900-01-01|1969-12-31|1970-01-01|9999-"
@@ -61,7 +62,7 @@ def pointed(cell: str) -> str:
 
 def number(cell: str, *, dots_group: bool, money: bool = False) -> str:
     """As in 2, 1.5, 1,5, 5,000, 5 000, 1.234,5, (2) and 2-; money may also name its currency."""
-    signed = f"translate({cell}, '(\u2212) \u00a0\u202f\u2019', '--')"
+    signed = f"translate({cell}, '{_WIDE_DIGITS}(\u2212) \u00a0\u202f\u2019', '0123456789--')"
     digits = "[.,]?[0-9][0-9.,]*" if money else "^-?([0-9.,]+)-?$"
     bare = f"regexp_extract({signed}, '{digits}', {0 if money else 1})"
     spelled = f"""CASE WHEN {signed} LIKE '%-%' THEN '-' ELSE '' END || CASE

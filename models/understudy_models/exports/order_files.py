@@ -142,7 +142,8 @@ def _fullest(
 def _as_orders(table: Table[OrderFormat], lines: Table[OrderFormat]) -> Table[OrderFormat] | None:
     """The table, if it has one row for each order and says something that its lines do not."""
     roles, theirs = table.layout.positions, lines.layout.positions
-    if "product_id" in roles or "order_id" not in theirs:
+    # With a quantity it holds lines, whose product column was not recognized.
+    if roles.keys() & {"product_id", "quantity"} or "order_id" not in theirs:
         return None
     keys = list(map(header_key, table.layout.header))
     joins = [header_key(lines.layout.names["order_id"])]

@@ -12,6 +12,7 @@ from understudy_models.exports.formats import Format, Schema
 class OrderFormat(Format):
     statuses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     order_on_first_row: bool = False  # Its later rows leave the order's status blank.
+    known_by_title: bool = False  # Its catalogue lacks the ids that its orders have.
     times_in_utc: bool = False
     date_order: str | None = None  # For when its dates do not tell.
     not_products: str = ""  # A regular expression for postage, fees and tips.

@@ -79,8 +79,8 @@ class Orders:
         """
         engine, inputs, files, survey = self._engine, self._inputs, self._files, self._surveyed()
         since = start if history_from is None else min(start, self._capped(history_from, end))
-        fees = "|".join(filter(None, {file.table.layout.format.not_products for file in files}))
-        self._products = Products(engine, assortment, fees, self._product_cells)
+        formats = [file.table.layout.format for file in files]
+        self._products = Products(engine, assortment, formats, self._product_cells)
         lines = Lines(survey, since, end, self._products, inputs)
         engine.view("current_lines", versions.current(engine, files))
 

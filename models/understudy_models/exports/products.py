@@ -10,6 +10,7 @@ from understudy_models.errors import UserError
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id, without_zero_decimals
 from understudy_models.exports.inputs import DAY
+from understudy_models.exports.order_formats import OrderFormat
 
 _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
@@ -21,11 +22,12 @@ class Products:
         self,
         engine: Engine,
         assortment: Assortment | None,
-        fees: str,
+        formats: Collection[OrderFormat],
         whole_input: Callable[[], Collection[str]],
     ) -> None:
         self._engine, self._assortment, self._whole_input = engine, assortment, whole_input
-        self._is_fee = re.compile(fees or "(?!)").fullmatch
+        self._is_fee = re.compile("|".join({known.not_products for known in formats})).fullmatch
+        self._by_title = any(known.known_by_title for known in formats)
         self._renamed: dict[str, str] = {}  # To nothing, if it is no product.
 
     def respell(self, tables: Iterable[str]) -> bool:
@@ -41,9 +43,17 @@ class Products:
                 self._whole_input(), assortment.knows if assortment else lambda _: False
             )
             clean = {cell: read(product) for cell, product in clean.items()}
-        for product in (clean.get(cell, cell) for cell in cells):
-            if self._is_fee(product) or (assortment and not assortment.knows(product)):
+        titled = "SELECT product, max(title) FROM lines GROUP BY product"
+        titles = dict(engine.rows(titled)) if self._by_title else {}
+        for cell in cells:
+            product = clean.get(cell, cell)
+            if self._is_fee(product):
                 self._renamed[product] = ""
+            elif assortment and not assortment.knows(product):
+                title = clean_id(titles.get(cell) or "")
+                self._renamed[product] = (
+                    assortment.served_id(title) if assortment.knows(title) else ""
+                )
             elif assortment and assortment.served_id(product) != product:
                 self._renamed[product] = assortment.served_id(product)
         if self._renamed:

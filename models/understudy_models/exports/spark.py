@@ -44,7 +44,9 @@ class SparkEngine:
     def load(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         schema = ", ".join(f"{column} STRING" for column in columns)
         cells = [tuple(cell or None for cell in row) for row in rows]
-        self._session.createDataFrame(cells, schema).createOrReplaceTempView(name)
+        # Or each query that uses it would start Python workers to send it again.
+        loaded = self._session.createDataFrame(cells, schema).coalesce(1).localCheckpoint()
+        loaded.createOrReplaceTempView(name)
 
     def text(self, value: str) -> str:
         return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"

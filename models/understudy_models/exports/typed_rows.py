@@ -93,6 +93,7 @@ class TypedRows:
             f"WHEN {marked(name)} THEN {self.engine.text(file.table.layout.header[at].strip())}"
             for name, at in file.suspects.items()
         )
+        titled = self.titles or file.table.layout.format.known_by_title
         dated = f"seconds BETWEEN {dates.EARLIEST} AND {dates.LATEST}"
         return f"""file, place, ragged, updated, order_status, line_status,
             CASE WHEN {dated} THEN seconds END AS moment,
@@ -101,7 +102,7 @@ class TypedRows:
             {first(cell_sql.identifier, "line_id")} AS line_id,
             {first(cell_sql.customer, "customer_id", "email")} AS customer,
             {first(cell_sql.stated, "product_id", "product_fallback")} AS product,
-            {first(cell_sql.stated, "title") if self.titles else NO_TEXT} AS title,
+            {first(cell_sql.stated, "title") if titled else NO_TEXT} AS title,
             {self._amounts(file)}, {marked("parent_line_id")} AS is_part,
             CASE WHEN {dropped} THEN {State.DROPPED} WHEN {undone} THEN {State.UNDONE} END AS mark,
             {f"CASE {suspect} END" if suspect else NO_TEXT} AS suspect"""

@@ -83,7 +83,9 @@ def test_a_partial_return_leaves_a_buyer_with_fewer_units(orders):
     assert week(orders(rows))[0] == ["B", "A"]
 
 
-@pytest.mark.parametrize("spelling", ["-5,000", "(5 000)", "5000-", "\u22125000,0", "-5.000,00"])
+@pytest.mark.parametrize(
+    "spelling", ["-5,000", "(5 000)", "5000-", "\u22125000,0", "-5.000,00", "-\uff15000"]
+)
 def test_quantities_as_people_spell_them(orders, spelling):
     rows = [[1, "c", "A", 5000, IN_WEEK], [2, "c", "A", spelling, LATER], *bought({"B": 1})]
     assert week(orders(rows))[0] == ["B"]

@@ -81,6 +81,15 @@ def test_a_platforms_export(tmp_path, platform):
     assert summary.sources[0].format.startswith(platform)
 
 
+def test_an_etsy_listing_without_a_sku_is_found_by_its_title(tmp_path):
+    (orders := tmp_path / "items.csv").write_text(EXPORTS["Etsy"]["items.csv"].removesuffix("KEPT"))
+    rows = [
+        ["TITLE", "DESCRIPTION", "PRICE", "CURRENCY_CODE", "QUANTITY", "TAGS", "MATERIALS", "SKU"],
+        ["Mug", "", 9, "USD", 3, "", "", "M-1"],
+    ]
+    assert week(orders, catalog=write(tmp_path / "listings.csv", rows))[0] == ["M-1"]
+
+
 def test_items_without_their_orders_are_unreadable(tmp_path):
     write(tmp_path / "orders.csv", [["order_id", "created_at"], [0, IN_WEEK]])
     write(tmp_path / "items.csv", [["order_id", "sku"], *([n, "A"] for n in range(9))])
