@@ -3,18 +3,16 @@
 import time
 from pathlib import Path
 
-from msgspec.structs import replace
 from redis import Redis
 
 from understudy.store import heads, versions
 from understudy.store.copy import Copy
-from understudy.store.stamps import just_after
 from understudy.store.state_folder import StateFolder
 from understudy.store.versions import Corrupt, Release
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.table_lines import no_pause
 
-_ATTEMPTS = 20  # Two do it, unless records are written within the same milliseconds.
+_ATTEMPTS = 20  # One does it, unless records are written within the same milliseconds.
 
 
 def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
@@ -53,6 +51,6 @@ def _replace_if_damaged(redis: Redis, release: Release) -> bool:
     try:
         versions.fetch(redis, *place, head.version).verify()
     except Corrupt:
-        after = replace(release.head, at=just_after(head.at), follows=head.at, implied=False)
+        after = release.head.placed_after(head, replacing=head)
         return versions.put_back(redis, Release(after, release.version), head)
     return False

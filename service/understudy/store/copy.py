@@ -1,6 +1,7 @@
 """All that a server holds of Redis, whether it came from there or from the state folder."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from redis import Redis
 
@@ -10,6 +11,7 @@ from understudy.store.history import ALL_STORES
 from understudy.store.losses import Losses, LostRelease
 from understudy.store.record_copy import RecordCopy
 from understudy.store.record_kinds import Record
+from understudy.store.recount import recounted
 from understudy.store.snapshot import Content
 from understudy.store.state_folder import Saved
 from understudy.store.stock import NO_STOCK, Stock, merged
@@ -28,15 +30,16 @@ class Copy:
         self.versions = VersionCopy(now, pause)
         self.stock, self._pause = StockCopy({}, pause), pause
         self.knows_floor = False
+        self._catalogs: dict[str, Release] = {}  # By store, as the stock last took note of them.
         self._stocked: dict[str, Assortment] = {}
         self._unapplied_stock: dict[str, str] = {}  # By store: why.
         self.unsaved: list[Record] | None = None  # Kept only once something saves them.
 
     def learn(self, saved: Saved) -> None:
         self.records.learn(saved.records)
-        if saved.stock:
-            self.stock = StockCopy(_merged(saved.stock, self.stock.tables), self._pause)
+        self._add_stock(saved.stock)
         self.versions.learn(saved.releases)
+        self._take_new_counts()
         self.knows_floor |= saved.has_floor
 
     def poll(self, redis: Redis, only: str = ALL_STORES) -> None:
@@ -46,6 +49,8 @@ class Copy:
             current = {place: value for place, value in current.items() if place[1] == only}
         self.stock.poll(redis, current)
         self.versions.poll(redis, current)
+        if self._take_new_counts():
+            self.stock.poll(redis, current)
         self.knows_floor = True
 
     def poll_records(self, redis: Redis, token: str) -> None:
@@ -78,6 +83,31 @@ class Copy:
             [LostRelease(held[place].release, theirs) for place, theirs in behind.items()],
         )
 
+    def _take_new_counts(self) -> bool:
+        """Returns whether the stock has changed."""
+        counts = {}
+        for (kind, store), new in self.releases().items():
+            if kind != CATALOG:
+                continue
+            old, self._catalogs[store] = self._catalogs.get(store), new
+            if old and old.version is not new.version and (table := self.stock.tables.get(store)):
+                with suppress(Corrupt, ValueError):  # `_with_stock` reports it.
+                    if (count := recounted(old, new, table, self._pause)).buckets:
+                        counts[store] = count
+        self._add_stock(counts)
+        return bool(counts)
+
+    def _add_stock(self, more: Mapping[str, Stock]) -> None:
+        """For each item, the later level stays."""
+        if not more:
+            return
+        tables = dict(self.stock.tables)
+        for store, table in more.items():
+            known = tables.get(store, NO_STOCK).buckets
+            both = {n: merged(bucket, known.get(n, bucket)) for n, bucket in table.buckets.items()}
+            tables[store] = Stock({**known, **both})
+        self.stock = StockCopy(tables, self._pause)
+
     def _with_stock(self, store: str, catalog: Held) -> Assortment:
         """What was last on sale stays so if the stock cannot be applied."""
         try:
@@ -86,13 +116,3 @@ class Copy:
         except (Corrupt, ValueError) as error:
             self._unapplied_stock[store] = f"store {store!r}: its stock cannot be applied: {error}"
         return self._stocked.setdefault(store, catalog.content)
-
-
-def _merged(saved: Mapping[str, Stock], held: Mapping[str, Stock]) -> dict[str, Stock]:
-    """A slow disk can deliver its stock after Redis has."""
-    tables = dict(held)
-    for store, table in saved.items():
-        known = held.get(store, NO_STOCK).buckets
-        both = {n: merged(bucket, known.get(n, bucket)) for n, bucket in table.buckets.items()}
-        tables[store] = Stock({**known, **both})
-    return tables

@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 from typing import cast
 
 import msgspec
+from msgspec.structs import replace
 from redis import Redis
 
 from understudy.store import keys
+from understudy.store.stamps import just_after
 
 Place = tuple[str, str]  # A kind, and a store.
 Heads = dict[Place, str]  # The hash HEADS.
@@ -33,6 +35,10 @@ class Head(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def is_after(self, other: "Head") -> bool:
         return (self.at, self.version) > (other.at, other.version)
+
+    def placed_after(self, latest: "Head", replacing: "Head") -> "Head":
+        """Stamped anew, so that every copy takes it in place of both."""
+        return replace(self, at=just_after(latest.at), follows=replacing.at, implied=False)
 
 
 def read_all(redis: Redis) -> Heads:

@@ -1,10 +1,11 @@
 """What a copy holds and Redis lacks, and putting it back."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from redis import Redis
 
-from understudy.store import history, records, stock, versions
+from understudy.store import history, records, shopper_lookup, stock, versions
 from understudy.store.heads import Head
 from understudy.store.history import ALL_STORES
 from understudy.store.record_kinds import Erasure, Record, Refresh
@@ -46,16 +47,18 @@ class Losses:
         return bool(self.records or self.stock) or any(older)
 
     def put_back(self, redis: Redis) -> bool:
-        """Does the next part, so compare again and repeat. Returns whether it wrote anything."""
-        if decisions := [record for record in self.records if not isinstance(record, Erasure)]:
-            # Blocks go first, so that a replica which starts meanwhile has no lists without them.
-            if not _noted(redis, records.put_back(redis, decisions, only_at=self.token)):
-                return False
-            self._put_back_stores(redis)
-            return True
-        if self.stock or self.releases:
-            return self._put_back_stores(redis)
-        return _noted(redis, records.put_back(redis, self.records))  # Very many can take seconds.
+        """Returns whether it wrote anything. Compare again afterwards, and repeat."""
+        erasures = [record for record in self.records if isinstance(record, Erasure)]
+        decisions = [record for record in self.records if not isinstance(record, Erasure)]
+        written = records.put_back(redis, decisions, only_at=self.token) if decisions else 0
+        if decisions and not written:
+            return False
+        # Records go first: a replica that starts meanwhile is ready as soon as it has a list.
+        if written := written + records.put_back(redis, erasures):
+            history.note(redis, ALL_STORES, "restore", ids=[], note=f"lost records: {written:,}")
+        wrote_stores = self._put_back_stores(redis)
+        _remove_events(redis, erasures)
+        return bool(written or wrote_stores)
 
     def _put_back_stores(self, redis: Redis) -> bool:
         written = 0
@@ -72,7 +75,10 @@ class Losses:
         return bool(written)
 
 
-def _noted(redis: Redis, written: int) -> bool:
-    if written:
-        history.note(redis, ALL_STORES, "restore", ids=[], note=f"lost records: {written:,}")
-    return bool(written)
+def _remove_events(redis: Redis, erasures: list[Erasure]) -> None:
+    """A dump from before an erasure also holds the events that were deleted with it."""
+    by_store = defaultdict(set)
+    for erasure in erasures:
+        by_store[erasure.store].add(erasure.pseudonym)
+    for store, forgotten in by_store.items():
+        shopper_lookup.remove(redis, shopper_lookup.find(redis, store, forgotten))

@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from understudy.store.category_lists import with_categories
 from understudy.store.configured import NO_CONFIGURED_FLOOR, ConfiguredFloor
 from understudy.store.filters import Rule
 from understudy.store.history import ALL_STORES
@@ -82,7 +83,7 @@ def build_shop(
     switch, refresh = ledger.latest(Switch, store), ledger.latest(Refresh, store)
     promotions = reversed(ledger.in_force(Promotion, store))
     return Shop(
-        lists,
+        with_categories(lists, assortment) if lists and assortment else lists,
         assortment,
         blocked,
         switched_off=configured.switched_off or bool(switch and switch.off),
@@ -106,6 +107,7 @@ class SnapshotBuilder:
     def __init__(self) -> None:
         self._snapshot = Snapshot(knows_floor=False)
         self._decided: dict[str, tuple[int, ConfiguredFloor]] = {}  # What each shop was built from.
+        self._lists: dict[str, Lists | None] = {}
 
     def build(
         self,
@@ -119,13 +121,14 @@ class SnapshotBuilder:
         for store in {ALL_STORES, *contents, *ledger.stores()}:
             lists, assortment = contents.get(store, Content())
             old, decided = self._snapshot.shop(store), (ledger.revision(store), configured)
-            if self._decided.get(store) != decided or not _same_ids(old.assortment, assortment):
+            same_release = self._lists.get(store) is lists and _same_ids(old.assortment, assortment)
+            if self._decided.get(store) != decided or not same_release:
                 new = build_shop(store, lists, assortment, ledger, configured)
                 same_blocks = new.blocked == old.blocked
                 changed[store] = replace(new, blocked=old.blocked) if same_blocks else new
-                self._decided[store] = decided
-            elif old.lists is not lists or old.assortment is not assortment:
-                changed[store] = replace(old, lists=lists, assortment=assortment)
+                self._decided[store], self._lists[store] = decided, lists
+            elif old.assortment is not assortment:
+                changed[store] = replace(old, assortment=assortment)
         if changed or knows_floor != self._snapshot.knows_floor:
             self._snapshot = Snapshot({**self._snapshot.shops, **changed}, knows_floor)
         return self._snapshot

@@ -12,7 +12,7 @@ from understudy.jobs.guard import release_findings
 from understudy.store import versions
 from understudy.store.heads import Head, Heads, Place, head_in
 from understudy.store.lists import Lists
-from understudy.store.stamps import just_after, later_despite_stamps, present
+from understudy.store.stamps import later_despite_stamps, present
 from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Release
 from understudy_models.assortment import Assortment
 from understudy_models.table_lines import Pause
@@ -87,7 +87,7 @@ class VersionCopy:
         by_hand = _moved_without_a_time(redis, place, theirs, mine)
         if _outranks(redis, mine, theirs) and not by_hand:
             return
-        head = theirs if theirs.is_after(mine) else _placed_after(mine, theirs, theirs)
+        head = theirs if theirs.is_after(mine) else theirs.placed_after(mine, replacing=theirs)
         if theirs.version == mine.version:
             self.held[place] = held.under(head)
             return
@@ -97,17 +97,13 @@ class VersionCopy:
                 f"version {theirs.version} of the {place[0]} was made while Redis had lost the "
                 f"live one, and is not served: {'; '.join(findings)}"
             )
-            kept = _placed_after(head, theirs, structs.replace(mine, overrules=why))
+            kept = structs.replace(mine, overrules=why).placed_after(head, replacing=theirs)
             new = held.under(kept)
         self.held[place] = new
 
 
 def _outranks(redis: Redis, mine: Head, theirs: Head) -> bool:
     return mine.is_after(theirs) and not later_despite_stamps(theirs, mine, present(redis))
-
-
-def _placed_after(latest: Head, theirs: Head, head: Head) -> Head:
-    return structs.replace(head, at=just_after(latest.at), follows=theirs.at, implied=False)
 
 
 def _moved_without_a_time(redis: Redis, place: Place, theirs: Head, mine: Head) -> bool:
@@ -128,6 +124,9 @@ def _made_unaware(theirs: Head, mine: Head) -> bool:
 
 def _findings(new: Held, held: Held) -> list[str]:
     new_manifest, held_manifest = new.release.version.manifest, held.release.version.manifest
+    skips_held = new.release.head.follows < held.release.head.at
+    if new_manifest.about.get("partial") and skips_held and new_manifest.previous != held_manifest.id:
+        return ["it updates an older catalogue, and would undo what has changed since"]
     guard = release_findings if new_manifest.kind == LISTS else replacement_findings
     return guard(new_manifest.about, new.content, held_manifest.about, held.content)
 

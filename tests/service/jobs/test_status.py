@@ -175,6 +175,9 @@ def test_a_loss_is_pointed_out_until_it_is_restored(run, status, redis_server, m
         eventually(lambda: "gateway_release_refused" in codes(status(gateway)))
         publish(redis, LIST)  # A refresh does not bring the block back.
         eventually(lambda: codes(status(gateway)) == ["gateway_redis_emptied"])
+        run("block", "B0", "--store", "without a list")
+        assert codes(status(gateway)) == ["gateway_redis_emptied", "no_list"]
+        run("unblock", "B0", "--store", "without a list")
         assert status(gateway)["findings"][0]["next"] == "understudy restore STATE_DIR"
         run("restore", str(gateway.state_dir))
         eventually(lambda: status(gateway)["ok"])

@@ -8,11 +8,13 @@ import pytest
 from tests.support.following import block, has_put_back, problems, ranking, shop
 from tests.support.gateway import publish
 from tests.support.processes import eventually
+from tests.support.shoppers import Desk, purchase, view
+from understudy.gateway.shopper_rights import Shopper
 from understudy.jobs.restore import restore
 from understudy.store import history, keys, records, versions
 from understudy.store.history import ALL_STORES
 from understudy.store.lists import Lists
-from understudy.store.record_kinds import Holdout, Switch
+from understudy.store.record_kinds import Erasure, Holdout, Switch
 from understudy.store.versions import CATALOG, LISTS, SERVED, Version
 from understudy_models.assortment import Assortment, Product
 
@@ -82,6 +84,39 @@ def test_a_gateway_puts_back_what_is_lost(changed_since_dump, redis, start, rest
     has_put_back(follower)
     assert is_up_to_date(start(folder=None))
     assert history.entries(redis, "default")[0].action == "restore"
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_an_old_dump_brings_back_no_forgotten_shopper_s_events(
+    redis, start, restart, tmp_path, by_hand
+):
+    desk = Desk(redis)
+    desk.record(view("A"), user="", visitor="browser")
+    desk.record(purchase("B"), visitor="browser")
+    desk.record(view("C"), user="other")
+    redis.save()
+    desk.forget()
+    follower = start(mends_redis=True)
+    restart()
+    restore(redis, tmp_path / "state") if by_hand else has_put_back(follower)
+    eventually(lambda: desk.rights.get("a", "u") == Shopper(True, [], [], [], None))
+    assert desk.rights.get("a", "other").viewed == ["C"]
+
+
+def test_no_list_is_put_back_before_the_blocks_and_erasures(redis, start, monkeypatch):
+    def then_start_a_replica(*arguments):
+        written = put_back(*arguments)
+        replicas.append(shop(start(folder=None)))
+        return written
+
+    publish(redis, ["A"])
+    block(redis, "A")
+    records.add(redis, Erasure(store="default", pseudonym=7, key_fingerprint="k"))
+    follower, replicas, put_back = start(mends_redis=True), [], versions.put_back
+    monkeypatch.setattr(versions, "put_back", then_start_a_replica)
+    redis.flushall()
+    eventually(lambda: problems(follower) and replicas)
+    assert (replicas[0].blocked, 7 in replicas[0].forgotten) == ({"A"}, True)
 
 
 def test_restore_keeps_the_later(changed_since_dump, redis, start, restart, tmp_path):

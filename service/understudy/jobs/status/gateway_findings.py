@@ -80,7 +80,10 @@ def of_gateway(gateway: GatewayView, redis: RedisView) -> Iterator[Finding]:
         "redis": redis.error,
         "redis_too_old": redis.too_old,
         "release": redis.damage,
-        "redis_emptied": any(not store.live[LISTS] for store in redis.stores.values()),
+        "redis_emptied": any(
+            name in gateway.stores_with_list and not store.live[LISTS]
+            for name, store in redis.stores.items()
+        ),
     }
     for what in (what for what in gateway.problems if not told.get(what)):
         unknown = (f"reports the problem {what!r}", "unknown", "read its log")
