@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
+from operator import gt
 from typing import Any, Self
 
 import msgspec
@@ -76,6 +77,10 @@ class Assortment:
         """By any of its ids. The methods below take served ids."""
         return product_id in self.facts.row_of or product_id in self.served_as
 
+    def unknown(self, ids: Iterable[str]) -> set[str]:
+        no_rows = filterfalse(self.facts.row_of.__contains__, ids)
+        return set(filterfalse(self.served_as.__contains__, no_rows))
+
     def is_on_sale(self, product_id: str) -> bool:
         row = self.facts.row_of.get(product_id)
         return row is not None and self.sale_flags[row] == 1
@@ -122,6 +127,14 @@ class Assortment:
     @property
     def on_sale(self) -> Collection[str]:
         return _OnSale(self)
+
+    def on_sale_but_not_in(self, other: "Assortment") -> list[str]:
+        count = min(self.products, other.products)
+        if self.facts.ids[:count] != other.facts.ids[:count]:
+            return list(filterfalse(set(other.on_sale).__contains__, self.on_sale))
+        # After most updates the rows line up, which saves looking up each id.
+        theirs = other.sale_flags.ljust(self.products, b"\0")
+        return list(compress(self.facts.ids, map(gt, self.sale_flags, theirs)))
 
     def off_sale(self) -> list[str]:
         return [i for i, flag in zip(self.facts.ids, self.sale_flags, strict=True) if not flag]

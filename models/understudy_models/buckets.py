@@ -28,6 +28,15 @@ def pack(entries: Mapping[str, Any]) -> bytes:
     return zlib.compress(msgspec.msgpack.encode(entries), level=1)
 
 
+def pack_all(entries: Mapping[str, Any]) -> dict[int, bytes]:
+    grouped: list[dict[str, Any]] = [{} for _ in range(BUCKETS)]
+    # Encoding in the order given reads memory in order, which is far quicker than by bucket.
+    values = map(msgspec.Raw, map(msgspec.msgpack.Encoder().encode, entries.values()))
+    for key, value in zip(entries, values, strict=True):
+        grouped[zlib.crc32(key.encode()) % BUCKETS][key] = value
+    return {number: pack(some) for number, some in enumerate(grouped) if some}
+
+
 def unpack(bucket: bytes | None) -> dict[str, msgspec.Raw]:
     """Values stay encoded, since most are not wanted. Raises ValueError if it is damaged."""
     try:

@@ -1,6 +1,8 @@
 """The full product table, and how a file changes it."""
 
 import zlib
+from collections.abc import Iterator
+from itertools import chain, filterfalse
 from typing import Self
 
 import msgspec
@@ -39,20 +41,19 @@ class Catalog(msgspec.Struct, frozen=True):
             )
         items = {}
         counted = live is None or live.is_new_count(file)
-        for item in file.items.values():
-            level = file.levels.get(item.id, NOT_STATED)
-            if live and not counted and (old := live.items.get(item.id)):
+        for item_id, item in file.items.items():
+            level = file.levels.get(item_id, NOT_STATED)
+            at = stamp if counted and level.in_stock is not None else 0
+            if live and not counted and (old := live.items.get(item_id)):
                 oversold = old.oversold if level.oversold is None else level.oversold
-                level = replace(old.level, oversold=oversold)
-            elif counted and level.in_stock is not None:
-                level = replace(level, stamp=stamp)
-            items[item.id] = item.with_level(level)
+                level, at = Level(old.in_stock, oversold, old.warehouses), old.stock_stamp
+            items[item_id] = item.with_level(level, at)
         new = cls(items, file.serve_column, file.source, [], file.digest, "", file.stock_digest)
         new = replace(new, stock_only=not file.changes_products)
         if live is None:
             return new
-        held = new._ids()
-        dropped = dict.fromkeys(i for i in [*live.dropped, *live._ids()] if i not in held)
+        gone = list(filterfalse(items.__contains__, chain(live.dropped, live._ids())))
+        dropped = dict.fromkeys(filterfalse(set(new._ids() if gone else ()).__contains__, gone))
         return replace(
             new,
             dropped=list(dropped)[-_DROPPED_KEPT:],
@@ -69,6 +70,10 @@ class Catalog(msgspec.Struct, frozen=True):
 
     def is_new_count(self, file: CatalogFile) -> bool:
         return file.stock_digest not in ("", self.last_count)
+
+    def repeats_count(self, file: CatalogFile) -> bool:
+        """Whether a partial file is the last catalogue again. A feed may return to those counts."""
+        return file.describes_products and bool(file.stock_digest) and not self.is_new_count(file)
 
     @classmethod
     def refreshed(cls, file: CatalogFile, live: "Catalog | None", stamp: int = 0) -> "Catalog":
@@ -92,7 +97,7 @@ class Catalog(msgspec.Struct, frozen=True):
 
         Itself if the file changes no more than stock, which is then for a feed to apply.
         """
-        items, families = dict(self.items), Families(self.items)
+        items, families = dict(self.items), Families(_related(self.items))
 
         def owner(name: str) -> str | None:
             return name if name in self.items else families.owners.get(name)
@@ -112,7 +117,8 @@ class Catalog(msgspec.Struct, frozen=True):
                 items[item_id] = new
         if items == self.items:
             return self
-        counted = self.is_new_count(file) or not file.stock_digest
+        counted = not self.repeats_count(file)
+        # Parents first.
         for item_id, new in sorted(named, key=lambda pair: pair[0] not in families.members):
             if (stated := file.levels.get(new.id)) and (counted or item_id not in self.items):
                 family = [variant.id for variant in families.members.get(item_id, ())]
@@ -132,9 +138,19 @@ class Catalog(msgspec.Struct, frozen=True):
     def decode(cls, content: bytes) -> Self:
         return msgspec.msgpack.decode(zlib.decompress(content), type=cls)
 
-    def _ids(self) -> dict[str, None]:
-        names = ((item.id, item.parent, item.served, *item.aliases) for item in self.items.values())
-        return {name: None for some in names for name in some if name}
+    def _ids(self) -> Iterator[str]:
+        yield from self.items
+        for item in self.items.values():
+            if item.parent or item.served or item.aliases:
+                yield from filter(None, (item.parent, item.served, *item.aliases))
+
+
+def _related(items: dict[str, Item]) -> dict[str, Item]:
+    """Without those that have no other id, no parent and no variants, which are often most."""
+    related = {i: item for i, item in items.items() if item.parent or item.aliases or item.served}
+    parents = {item.parent.removeprefix("id:") for item in related.values()}
+    parents |= {item.parent for item in related.values()}
+    return related | {i: items[i] for i in parents if i in items}
 
 
 def _marked(item: Item, old: Item | None) -> Item:
@@ -147,4 +163,4 @@ def _marked(item: Item, old: Item | None) -> Item:
 
 def _restocked(item: Item, stated: Level, stamp: int) -> Item:
     stamp = item.stock_stamp if stated.in_stock is None else stamp
-    return item.with_level(item.level.after(replace(stated, stamp=stamp)))
+    return item.with_level(item.level.after(stated), stamp)

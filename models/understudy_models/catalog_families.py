@@ -27,58 +27,48 @@ class Families:
         self.members: dict[str, list[Item]] = {}
         self._under_parents = {item.id: self._root(item) for item in items.values() if item.parent}
         for item_id, item in items.items():
-            self.members.setdefault(self._under_parents.get(item_id, item_id), []).append(item)
+            root = self._under_parents[item_id] if item.parent else item_id
+            self.members.setdefault(root, []).append(item)
 
     @cached_property
-    def served(self) -> dict[str, str]:
-        """By root: the served column's cell on the parent's row, else on the first variant's."""
-        served = dict(zip(self.members, self.members, strict=True))
-        if any(item.served for item in self._items.values()):
-            served |= {root: _whole(root, f).served or root for root, f in self.members.items()}
-        return served
+    def _renamed(self) -> dict[str, str]:
+        """Root -> the served column's cell on the parent's row, else on the first variant's."""
+        if not any(item.served for item in self._items.values()):
+            return {}
+        served = ((root, _whole(root, family).served) for root, family in self.members.items())
+        return {root: to for root, to in served if to not in ("", root)}
 
     @cached_property
     def owners(self) -> dict[str, str]:
         """Served ids and aliases -> an item or a root. An item's own id always stands for it."""
-        owners = {served: root for root, served in self.served.items() if served != root}
-        owners |= self._aliases
+        owners = {served: root for root, served in self._renamed.items()} | self._aliases
         return {i: o for i, o in owners.items() if i not in self._items and i not in self.members}
 
     @cached_property
-    def variants(self) -> dict[str, list[Variant]]:
-        """By served id."""
-        found: dict[str, list[Variant]] = {}
-        for root, family in self.members.items():
-            head = self._items.get(root) or Item(root)
-            shown = head.published is not False and head.listed is not False
-            variants = found.setdefault(self.served[root], [])
-            for item in family:
-                if item is head and len(family) > 1:
-                    continue
-                level = item.level
-                if level.in_stock is None and item is not head:
-                    level = replace(head.level, oversold=item.oversold or head.oversold)
-                variants.append(Variant(item.id, shown and item.published is not False, level))
-        return found
-
-    def assortment(self) -> Assortment:
+    def _products(self) -> tuple[dict[str, Product], dict[str, Named]]:
+        """By served id: each product, and its entry in the index."""
         products: dict[str, Product] = {}
-        variants = self.variants
-        for family, (root, served) in zip(self.members.values(), self.served.items(), strict=True):
-            whole = _whole(root, family)
-            paths = (
-                *whole.categories,
-                *(products[served].categories if served in products else ()),
-            )
+        entries, renamed = {}, self._renamed
+        for root, family in self.members.items():
+            served, whole = renamed.get(root, root), _whole(root, family)
+            paths, variants = tuple(whole.categories), self._variants(root, family)
+            if renamed and served in products:  # Two families are served under one id.
+                paths += products[served].categories
+                variants = entries[served].variants + variants
+            entries[served] = Named(served, "", variants)
             products[served] = Product(
                 served,
                 _with_ancestors(paths),
-                is_on_sale(variants[served], {}),
+                is_on_sale(variants),
                 whole.title,
                 whole.brand,
                 whole.price or 0,
                 whole.added_at or 0,
             )
+        return products, entries
+
+    def assortment(self) -> Assortment:
+        products, _ = self._products
         # A served id stands for itself, whatever else it may be.
         served_as = {i: to for i, to in self._other_ids.items() if i not in products}
         assortment = Assortment.of(products.values(), served_as)
@@ -89,21 +79,35 @@ class Families:
         return assortment
 
     def index(self) -> dict[str, Named]:
-        entries = {i: Named(i, "", variants) for i, variants in self.variants.items()}
+        entries = dict(self._products[1])
         for name, served in self._other_ids.items():
             owner = self.owners.get(name, name)
             variant = "" if owner in self.members else owner
             if variant or name != served:
-                entries[name] = Named(served, variant, self.variants.get(name, []))
+                also_served = entries.get(name)
+                entries[name] = Named(served, variant, also_served.variants if also_served else [])
         return entries
 
     @cached_property
     def _other_ids(self) -> dict[str, str]:
         """The served id for each id of a variant, a parent or an alias."""
-        served = self.served
-        ids = {root: to for root, to in served.items() if root != to}
-        ids |= {item_id: served[root] for item_id, root in self._under_parents.items()}
+        renamed = self._renamed
+        ids = renamed | {i: renamed.get(root, root) for i, root in self._under_parents.items()}
         return ids | {name: ids.get(owner, owner) for name, owner in self.owners.items()}
+
+    def _variants(self, root: str, family: list[Item]) -> list[Variant]:
+        head = family[0] if family[0].id == root else self._items.get(root) or Item(root)
+        shown = head.published is not False and head.listed is not False
+        if len(family) == 1 and family[0] is head:
+            return [Variant(root, shown, head.level)]
+        variants = []
+        for item in family:
+            if item is not head:
+                level = item.level
+                if level.in_stock is None:
+                    level = replace(head.level, oversold=item.oversold or head.oversold)
+                variants.append(Variant(item.id, shown and item.published is not False, level))
+        return variants
 
     def _root(self, item: Item) -> str:
         chain = [item.id]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from understudy_models.exports.read_summary import FilesRead
-from understudy_models.stock import Level
+from understudy_models.stock import NOT_STATED, Level
 
 _FACTS = (
     "parent", "served", "categories", "published", "added_at", "title", "brand", "price", "listed",
@@ -44,15 +44,15 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def level(self) -> Level:
-        return Level(self.in_stock, self.oversold, self.warehouses, {}, self.stock_stamp)
+        return Level(self.in_stock, self.oversold, self.warehouses, NOT_STATED.dated, self.stock_stamp)
 
-    def with_level(self, level: Level) -> Self:
+    def with_level(self, level: Level, stamp: int) -> Self:
         return replace(
             self,
             in_stock=level.in_stock,
             oversold=level.oversold,
             warehouses=level.warehouses,
-            stock_stamp=level.stamp,
+            stock_stamp=stamp,
         )
 
     def updated(self, newer: "Item") -> Self:
@@ -72,17 +72,23 @@ class CatalogFile:
     serve_column: str
     describes_products: bool  # If not, it adds none.
     changes_products: bool  # If not, it is a stock feed.
+    may_be_a_feed: bool  # It has only ids and names, beside columns that are not known.
     notes: list[str]
 
     @cached_property
     def stock_digest(self) -> str:
         """The same whenever the same count is read again; empty if the file has none."""
-        return _digest(sorted(self.quantities.items())) if self.quantities else ""
+        return _digest(_in_order(self.quantities)) if self.quantities else ""
 
     @cached_property
     def digest(self) -> str:
-        rows = [(self.items[i], self.levels.get(i)) for i in sorted(self.items)]
-        return _digest([self.serve_column, self.stock_digest, rows])
+        tables = _in_order(self.items), _in_order(self.levels)
+        return _digest([self.serve_column, self.stock_digest, tables])
+
+
+def _in_order(table: Mapping[str, object]) -> tuple[list[str], list[object]]:
+    ids = sorted(table)
+    return ids, list(map(table.__getitem__, ids))
 
 
 def _digest(content: Iterable[object]) -> str:

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 
 import msgspec
 
@@ -32,6 +32,9 @@ class Labels:
     def __getitem__(self, row: int) -> str:
         return self.distinct[self.numbers[row]]
 
+    def between(self, start: int, stop: int) -> list[str]:
+        return list(map(self.distinct.__getitem__, self.numbers[start:stop]))
+
     def extend(self, labels: Sequence[str]) -> None:
         for label in dict.fromkeys(labels):
             if label not in self._number_of:
@@ -49,6 +52,9 @@ class Texts:
 
     def __getitem__(self, row: int) -> str:
         return self.utf8[self.starts[row] : self.starts[row + 1]].decode()
+
+    def between(self, start: int, stop: int) -> list[str]:
+        return [self.utf8[a:b].decode() for a, b in pairwise(self.starts[start : stop + 1])]
 
     def extend(self, texts: Sequence[str]) -> None:
         encoded = list(map(str.encode, texts))
@@ -82,13 +88,12 @@ class Facts:
 
     def in_parts(self) -> Iterator[Rows]:
         for start in range(0, len(self.ids), ENTRIES_PER_LINE):
-            stop = min(start + ENTRIES_PER_LINE, len(self.ids))
-            rows = range(start, stop)
+            stop = start + ENTRIES_PER_LINE
             yield Rows(
                 self.ids[start:stop],
-                [self.category_keys[row] for row in rows],
-                [self.titles[row] for row in rows],
-                [self.brands[row] for row in rows],
+                self.category_keys.between(start, stop),
+                self.titles.between(start, stop),
+                self.brands.between(start, stop),
                 self.prices[start:stop].tolist(),
                 self.added[start:stop].tolist(),
             )

@@ -72,9 +72,10 @@ class Variant(msgspec.Struct, array_like=True, gc=False):
         return before.after(stated)
 
 
-def is_on_sale(variants: Iterable[Variant], fed: Mapping[str, Level]) -> bool:
+def is_on_sale(variants: Iterable[Variant], fed: Mapping[str, Level] | None = None) -> bool:
     for variant in variants:
-        if variant.published and variant.level(fed.get(variant.id)).sellable:
+        level = variant.level(fed.get(variant.id)) if fed else variant.listed
+        if variant.published and level.sellable:
             return True
     return False
 
@@ -112,5 +113,4 @@ class Index:
 
     @staticmethod
     def pack(entries: Mapping[str, Named]) -> dict[int, bytes]:
-        grouped = buckets.by_bucket(entries)
-        return {n: buckets.pack({i: entries[i] for i in ids}) for n, ids in grouped.items()}
+        return buckets.pack_all(entries)

@@ -2,34 +2,37 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from understudy_models.exports.duck import Nested
 from understudy_models.exports.formats import Format, Layout, header_key
 
 _KNOWN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["words"].items()}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class CatalogFormat(Format):
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
-
-    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # role -> cell -> meaning
+    # Role -> cell -> meaning. The cell "*" is any other.
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     not_columns: Sequence[str] = ()  # Headers that do not mean what they do in the plain format.
-    not_roles: Sequence[str] = ()
     first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
     category_separator: str = ""  # A regular expression, as is the next.
     level_separator: str = ">"
     optional_root: str = ""  # A top category that shoppers do not see.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
     handle_on_every_row: bool = False  # So a stock feed names parents too.
+    no_parent_rows: bool = False  # A variant may have its product's id.
     listings: bool = False  # A row may have several SKUs or none, and its title is HTML.
     warehouses_after: str = ""  # The columns after this one are locations, if none is the stock.
     flag_overrules_oversell: bool = False  # "Out of stock" already allows for back-orders.
     flag_needs_quantity: bool = False  # "In stock" with nothing there is not.
+
+    def meaning_in(self, role: str) -> Callable[[str], str]:
+        meanings = self.values[role]
+        return lambda cell: meanings.get(cell.lower().removesuffix(".0"), meanings.get("*", cell))
 
 
 FORMATS = [
@@ -41,13 +44,12 @@ FORMATS = [
 
 def positions_in(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:
     """By role. What the user chose stands."""
-    known = layout.format
-    unmeant = {header_key(name) for name in known.not_columns}
+    unmeant = set(map(header_key, layout.format.not_columns))
     return {
         role: at
         for role, at in layout.positions.items()
         if role in chosen
-        or not (role in known.not_roles or header_key(layout.header[at]) in unmeant)
+        or not (header_key(layout.header[at]) in unmeant or isinstance(layout.header[at], Nested))
     }
 
 
@@ -60,10 +62,21 @@ def warehouse_columns(layout: Layout[CatalogFormat], chosen: Sequence[str]) -> d
         return {}
     if (last := header_key(layout.format.warehouses_after)) and last in keys:
         return {key: at for at, key in enumerate(keys) if key and at > keys.index(last)}
+    if "in_stock" in layout.positions:
+        return {}
     free = [at for at, key in enumerate(keys) if key and at not in layout.positions.values()]
     found, rule = {}, _KNOWN["warehouse_columns"]
     for at in free:
-        words = " ".join(re.findall(r"[^\W_]+", layout.header[at].casefold()))
+        words = _words(layout.header[at])
         if (named := re.fullmatch(rule["like"], words)) and not re.search(rule["unless"], words):
             found[header_key(named[1] or named[2])] = at
-    return found if len(found) > 1 else {}
+    return found if len(found) > 1 or len(keys) == 2 else {}
+
+
+def looks_like_a_time(header: str) -> bool:
+    rule, words = _KNOWN["time_columns"], _words(header)
+    return bool(re.search(rule["like"], words)) and not re.search(rule["unless"], words)
+
+
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", header.casefold()))

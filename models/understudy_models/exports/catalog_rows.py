@@ -1,10 +1,15 @@
-"""Opens a catalogue or stock feed, and gives the cells of each row by role."""
+"""Opens a catalogue or stock feed, and gives its products' cells, a column for each role."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress, repeat
+from operator import itemgetter
+from typing import TypeVar
 
 from understudy_models.errors import UserError
-from understudy_models.exports.catalog_cells import STOCK_WORDS, WAREHOUSE, Cells
+from understudy_models.exports.catalog_cells import STOCK_WORDS, may_be_quantity
 from understudy_models.exports.catalog_formats import (
     FORMATS,
     CatalogFormat,
@@ -13,37 +18,84 @@ from understudy_models.exports.catalog_formats import (
 )
 from understudy_models.exports.catalog_xml import is_xml, xml_sheet
 from understudy_models.exports.file_tables import Table, open_tables
-from understudy_models.exports.formats import Schema, header_key
+from understudy_models.exports.formats import WORDS, Schema, header_key
 from understudy_models.exports.ids import id_reader
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.order_formats import holds_orders
 from understudy_models.exports.read_summary import FilesRead
 
+T = TypeVar("T")
+
+WAREHOUSE = "stock in "  # With a warehouse's name, the role of its own column.
+IDS = {"product_id", "parent_id", "other_id", "served"}
 _HINT = "Name the column with --catalog-column product_id=HEADER."
-_IDS = ("product_id", "parent_id", "other_id", "served")
+_INCIDENTAL = (
+    "title", "brand", "price", "sale_price", "sale_from", "sale_until", "warehouse", "counted_at",
+    "counted_time", "oversell", "listed",
+)  # fmt: skip
+_OF_A_WAREHOUSE = IDS | {"title", "warehouse", "stock", "visible", "counted_at", "counted_time"}
+_FOOTER = re.compile("|".join([*map(re.escape, WORDS["totals"]), r"\W+"]), re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     format: CatalogFormat
-    source: FilesRead
-    unused: list[str]  # Headers.
-    warehouses: list[str]  # Those that have a column of their own.
-    cells: list[Cells]
-    places: list[tuple[str, int]]  # Of each row.
+    source: FilesRead  # Its `columns` are the headers of these.
+    header: list[str]
+    columns: dict[str, list[str]]  # By role.
+    sheets: list[str]  # Of each row, as are its lines.
+    lines: list[int]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def __getitem__(self, role: str) -> list[str]:
+        """Blank if the file has no such column."""
+        return self.columns.get(role) or [""] * len(self)
+
+    @property
+    def warehouses(self) -> list[str]:
+        """The roles of those that have a column of their own."""
+        return [role for role in self.columns if role.startswith(WAREHOUSE)]
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for name in self.header if name and name not in self.source.columns.values()]
 
     def where(self, row: int) -> str:
-        return "{} {}".format(*self.places[row])
+        return f"{self.sheets[row]} {self.lines[row]}"
+
+    def read(self, meaning: Callable[..., T], *roles: str) -> list[T]:
+        """For each row, from its cells. Rows that say the same share the result."""
+        found: list[T] = []
+        try:
+            found.extend(map(cache(meaning), *(self[role] for role in roles)))
+        except ValueError as error:
+            raise UserError(f"{self.where(len(found))}: {error}") from None
+        return found
+
+    def keep(self, wanted: Iterable[object]) -> None:
+        if not all(mask := list(wanted)):
+            self.columns = {role: list(compress(c, mask)) for role, c in self.columns.items()}
+            self.sheets = list(compress(self.sheets, mask))
+            self.lines = list(compress(self.lines, mask))
+
+    def recast(self, role: str, as_role: str | None) -> None:
+        column, header = self.columns.pop(role), self.source.columns.pop(role)
+        if as_role:
+            self.columns[as_role], self.source.columns[as_role] = column, header
 
 
 def read_rows(inputs: Inputs, serve_column: str) -> Rows:
     assert inputs.catalog
     name, chosen = inputs.shown(inputs.catalog), dict(inputs.catalog_columns)
     several = chosen.pop("stock").split("+") if "+" in chosen.get("stock", "") else []
-    tables = _tables(inputs, Schema(FORMATS, ("product_id",), _HINT, chosen))
+    tables = _tables(inputs, Schema(FORMATS, ("product_id",), _HINT, chosen, _INCIDENTAL))
     serving = Schema(FORMATS, (), "", chosen | {"served": serve_column})
-    cells: list[Cells] = []
-    places: list[tuple[str, int]] = []
+    rows = Rows(FORMATS[-1], FilesRead([name], tables[0].source([]).format, {}), [], {}, [], [])
     for table in tables:
         layout = serving.match(table.layout.header)
         if inputs.serve_column and layout.lacking:
@@ -53,20 +105,17 @@ def read_rows(inputs: Inputs, serve_column: str) -> Rows:
             raise UserError(f"--catalog-column: {name} lacks one of {', '.join(several)}")
         if warehouses:
             positions.pop("stock", None)
-            positions = {
-                role: at for role, at in positions.items() if at not in warehouses.values()
-            }
+            positions = {r: at for r, at in positions.items() if at not in warehouses.values()}
             positions |= {WAREHOUSE + warehouse: at for warehouse, at in warehouses.items()}
+        rows.format, rows.header = layout.format, list(map(str.strip, layout.header))
+        rows.source.columns.update({role: rows.header[at] for role, at in positions.items()})
         place = table.name.replace(str(inputs.catalog), name)
-        place += " item" if table.sheet.kind == "xml" else " line"
-        for line, row in _product_rows(table, positions, place):
-            cells.append(row)
-            places.append((place, line))
-    _read_values(cells, positions, layout.format)
-    names = {role: layout.header[at].strip() for role, at in positions.items()}
-    unused = [header for header in map(str.strip, layout.header) if header not in names.values()]
-    source = FilesRead([name], tables[0].source([]).format, names)
-    return Rows(layout.format, source, list(filter(None, unused)), list(warehouses), cells, places)
+        _add(rows, table, positions, place + (" item" if table.sheet.kind == "xml" else " line"))
+    _keep_products(rows)
+    _put_in_plain_words(rows)
+    if not (several or rows.format.warehouses_after):
+        _drop_false_warehouses(rows)
+    return rows
 
 
 def _tables(inputs: Inputs, schema: Schema[CatalogFormat]) -> list[Table[CatalogFormat]]:
@@ -87,42 +136,85 @@ def _tables(inputs: Inputs, schema: Schema[CatalogFormat]) -> list[Table[Catalog
     return tables
 
 
-def _product_rows(
-    table: Table[CatalogFormat], positions: dict[str, int], place: str
-) -> Iterator[tuple[int, Cells]]:
-    header, inherited = table.layout.header, table.layout.format.first_row_only
-    first_rows: dict[str, Cells] = {}
+def _add(rows: Rows, table: Table[CatalogFormat], positions: dict[str, int], place: str) -> None:
+    header, earlier = table.layout.header, len(rows)
+    wanted = list(set(positions.values()))
+    pick = itemgetter(*wanted, 0)  # Never just one, so that it gives tuples.
+    picked: list[Sequence[str]] = []
     for line, row in table.rows():
         if not row:
             raise UserError(f"{place} {line}: its cells do not line up with the header")
-        cells = {role: row[at].strip() for role, at in positions.items()}
-        if row == header or not any(cells.values()) or cells.get("row_kind", "").lower() == "media":
-            continue
-        if inherited:
-            first = first_rows.setdefault(cells.get("parent_id") or cells["product_id"], cells)
-            own_sku = cells["product_id"] not in ("", cells.get("parent_id"))
-            if not (first is cells or own_sku or cells.get("option1") or cells.get("stock")):
-                continue  # A further image.
-            cells |= {role: cells[role] or first[role] for role in inherited if role in cells}
-        yield line, cells
+        if row != header:
+            picked.append(pick(row))
+            rows.lines.append(line)
+    rows.sheets += repeat(place, len(picked))
+    for role, at in positions.items():
+        cells = map(itemgetter(wanted.index(at)), picked)
+        rows.columns.setdefault(role, [""] * earlier).extend(map(str.strip, cells))
+    for column in rows.columns.values():  # A workbook's sheets may name different warehouses.
+        column += [""] * (len(rows) - len(column))
 
 
-def _read_values(rows: list[Cells], positions: dict[str, int], known: CatalogFormat) -> None:
-    """In place: cleans ids, and puts plain words for the format's own."""
-    cleaned: dict[int, list[str]] = {}  # By column, since one may play several roles.
-    for role in positions.keys() & _IDS:
-        if (at := positions[role]) not in cleaned:
-            column = [cells[role] for cells in rows]
-            cleaned[at] = list(map(id_reader(column), column))
-        for cells, cell in zip(rows, cleaned[at], strict=True):
-            cells[role] = cell
-    for role in positions.keys() & known.values.keys():
-        meanings = known.values[role]
-        for cells in rows:
-            cells[role] = meanings.get(cells[role].lower().removesuffix(".0"), cells[role])
-    if "visible" in positions and "in_stock" not in positions:
-        said = {header_key(cell) for cell in {cells["visible"] for cells in rows}} - {""}
-        if said and said <= STOCK_WORDS:  # A status of "in stock" publishes nothing.
-            positions["in_stock"] = positions.pop("visible")
-            for cells in rows:
-                cells["in_stock"] = cells.pop("visible")
+def _keep_products(rows: Rows) -> None:
+    rows.keep(map(any, zip(*rows.columns.values(), strict=True)))
+    if "row_kind" in rows:
+        rows.keep(kind.lower() != "media" for kind in rows["row_kind"])
+    labelled = compress(range(len(rows)), map(_FOOTER.fullmatch, rows["product_id"]))
+    if footers := {row for row in labelled if _is_footer(rows, row)}:
+        rows.keep(row not in footers for row in range(len(rows)))
+    if rows.format.first_row_only:
+        _fill_later_rows(rows)
+    if "store_view" in rows:  # Such a row holds only what differs there, as a translated name.
+        views = list(zip(rows["product_id"], rows["store_view"], strict=True))
+        defaults = {product_id for product_id, view in views if not view}
+        rows.keep(not view or product_id not in defaults for product_id, view in views)
+
+
+def _is_footer(rows: Rows, row: int) -> bool:
+    """Totals, or a line of dashes or the like."""
+    label = rows["product_id"][row]
+    rest = {column[row] for column in rows.columns.values()} - {"", label}
+    if label.lower() in WORDS["totals"]:
+        return not any(re.search(r"[^\W\d]", cell) for cell in rest)
+    return not rest
+
+
+def _fill_later_rows(rows: Rows) -> None:
+    """From their product's first row. Those that only add an image go."""
+    first_rows: dict[str, int] = {}
+    firsts, wanted = [], []
+    cells = (rows[role] for role in ("product_id", "parent_id", "option1", "stock"))
+    for row, (own_id, parent, option, stock) in enumerate(zip(*cells, strict=True)):
+        firsts.append(first := first_rows.setdefault(parent or own_id, row))
+        wanted.append(first == row or own_id not in ("", parent) or option or stock)
+    for role in rows.columns.keys() & rows.format.first_row_only:
+        column = rows[role]
+        rows.columns[role] = [cell or column[n] for cell, n in zip(column, firsts, strict=True)]
+    rows.keep(wanted)
+
+
+def _put_in_plain_words(rows: Rows) -> None:
+    cleaned: dict[str, list[str]] = {}  # By header, since one column may play several roles.
+    for role in rows.columns.keys() & IDS:
+        if (header := rows.source.columns[role]) not in cleaned:
+            cleaned[header] = list(map(id_reader(rows[role]), rows[role]))
+        rows.columns[role] = cleaned[header]
+    for role in rows.columns.keys() & rows.format.values.keys():
+        rows.columns[role] = rows.read(rows.format.meaning_in(role), role)
+    if "visible" in rows and "in_stock" not in rows:
+        # A status of "in stock" publishes nothing, and nor does a warehouse's 1.
+        by_warehouse = "warehouse" in rows and rows.columns.keys() <= _OF_A_WAREHOUSE
+        said = set(map(header_key, set(rows["visible"]))) - {""}
+        if said and said <= STOCK_WORDS | ({"0", "1"} if by_warehouse else set()):
+            rows.recast("visible", "in_stock")
+            rows.format = replace(rows.format, flag_needs_quantity=True)
+
+
+def _drop_false_warehouses(rows: Rows) -> None:
+    """Headers such as `available_colors` and `warehouse_city` only look like a warehouse's."""
+    roles = rows.warehouses
+    real = [role for role in roles if any(map(may_be_quantity, filter(None, rows[role])))]
+    if any(any(rows[role]) for role in roles if role not in real):
+        for role in roles:
+            if len(real) < 2 or role not in real:
+                rows.recast(role, None)

@@ -66,9 +66,9 @@ class Change:
         )
 
     def notes(self) -> list[str]:
-        if not (self.file and self.live and self.file.stock_digest):
-            return self.file.notes if self.file else []
-        return self.file.notes + ([] if self.live.is_new_count(self.file) else [_SAME_COUNT])
+        if self.file and self.live and self.live.repeats_count(self.file):
+            return [*self.file.notes, _SAME_COUNT]
+        return self.file.notes if self.file else []
 
     def note(self, summary: ReadSummary) -> None:
         note_catalog(summary, self._inputs, self.catalog, self.live)

@@ -69,20 +69,25 @@ def update(
 
     found = stock_index.live_index(redis, store)
     serve_column = _serve_column(redis, store, found[0].about) if found else ""
-    file = read_catalog(inputs, serve_column, whole=absent_sold_out)
+    file = read_catalog(inputs, serve_column, whole=False)
+    if absent_sold_out and not file.items:
+        raise UserError(f"{file.source.files[0]} holds no products")
     if absent_sold_out and (file.changes_products or not found):
         raise UserError("--absent-sold-out takes a file of ids and stock, and a live catalogue")
     if not found:
         return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
     if file.serve_column != serve_column:
         raise UserError("changing --serve-column takes the whole catalogue: pass --full")
-    says_more = file.describes_products or file.source.columns.keys() & _FACTS
+    manifest, index = found
+    says_more = file.describes_products or not _FACTS.isdisjoint(file.source.columns)
+    if file.may_be_a_feed and index.find(file.items)[0]:
+        says_more = False
     if file.items and not (file.levels or says_more):
         raise UserError(
             f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
             "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER."
         )
-    feeder = Feeder(redis, *found, dry_run, approve)
+    feeder = Feeder(redis, manifest, index, dry_run, approve)
     if not file.changes_products:
         return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
 
@@ -90,7 +95,7 @@ def update(
     if not (live := change.live):
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
     catalog = live.patched(file, change.stamp(dry_run=dry_run))
-    if catalog is live and file.levels and (live.is_new_count(file) or not file.stock_digest):
+    if catalog is live and file.levels and not live.repeats_count(file):
         return _of_feed(feeder, file, feeder.feed(file))
     change.propose(catalog, file)
     return _publish(redis, store, change, whole=False, dry_run=dry_run, approve=approve)
@@ -144,20 +149,19 @@ def _publish(
     new = [] if dry_run or (found and not approve) else change.versions(approved=approve)
     if new:
         versions.publish(redis, new)
-    was_on_sale, now_on_sale = set(was.on_sale), set(after.on_sale)
-    left_out = {i for i in file.items if not after.knows(i)}
+    left_out = after.unknown(file.items)
     return Update(
         file.source,
         catalog.served_ids,
         new[0].manifest.id if new else None,
         after.products,
         len(after.on_sale),
-        put_on_sale=sorted(now_on_sale - was_on_sale),
-        taken_off_sale=sorted(was_on_sale - now_on_sale),
+        put_on_sale=sorted(after.on_sale_but_not_in(was)),
+        taken_off_sale=sorted(was.on_sale_but_not_in(after)),
         findings=found,
         notes=change.notes(),
         unknown=sorted(left_out.difference(catalog.dropped)),
-        added=sorted(after.facts.row_of.keys() - was.facts.row_of.keys() - was.served_as.keys()),
+        added=sorted(was.unknown(after.facts.ids)),
         deleted=sorted(left_out.intersection(catalog.dropped)),
         not_in_file=0 if whole else max(0, len(catalog.items) - len(file.items)),
     )

@@ -184,7 +184,7 @@ class Feeder:
                 return int(note.rpartition(" ")[2])
         fed = dict(stock.read(self.redis, store).differences(stock.NO_STOCK))
         products = self.index.find(fed)[1].values()
-        return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p, {}) for p in products)
+        return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p) for p in products)
 
 
 def _differ(old: Level, new: Level) -> bool:

@@ -1,0 +1,156 @@
+"""The products and variants in the rows of a catalogue or stock feed, without their stock."""
+
+import html
+import re
+from functools import partial
+from itertools import repeat
+
+from msgspec.structs import replace
+
+from understudy_models.catalog_items import Item
+from understudy_models.errors import UserError
+from understudy_models.exports import catalog_cells as cells
+from understudy_models.exports.catalog_dates import sales_under_way, times_in
+from understudy_models.exports.catalog_rows import Rows
+from understudy_models.exports.ids import ROUNDED, clean_id
+from understudy_models.exports.inputs import Inputs
+
+Names = tuple[list[str], list[list[str]]]  # For each row: its id, and its aliases.
+
+
+def products_in(rows: Rows, inputs: Inputs) -> tuple[dict[str, Item], list[str]]:
+    """The items by id, and the id that each row speaks for: none if it is to be passed over."""
+    listed = _items(rows, inputs)
+    _tell_apart(listed, rows)
+    row_ids = [item.id for item in listed]
+    if "" in row_ids[:-1]:  # The last row may lack one, being the totals.
+        raise UserError(f"{rows.where(row_ids.index(''))}: the product has no id")
+    items = dict(zip(row_ids, listed, strict=True))
+    if len(items) < len(listed):
+        items = _merged(listed, row_ids)
+    items.pop("", None)
+    if "variants" in rows:
+        _adopt_variants(items, rows)
+    return items, row_ids
+
+
+def _items(rows: Rows, inputs: Inputs) -> list[Item]:
+    """One for each row. They share their lists and dicts, so none is ever changed in place."""
+    names = list(map(clean_id, rows["title"])) if "title" in rows else rows["title"]
+    titles = list(map(" ".join, map(str.split, names)))
+    if rows.format.listings:
+        titles = list(map(html.unescape, titles))
+    ids, aliases = (
+        _listing_names(rows, names, titles) if rows.format.listings else _names(rows, names)
+    )
+    for row, item_id in enumerate(ids):
+        if "+" in item_id and re.match(ROUNDED, item_id):
+            raise UserError(f"{rows.where(row)}: a spreadsheet has rounded the id to {item_id}")
+    parents = rows["parent_id"]
+    if "parent_id" in rows:
+        parents = ["" if p in ("0", own) else p for p, own in zip(parents, ids, strict=True)]
+    return list(
+        map(  # In the order of `Item`'s fields.
+            Item,
+            ids,
+            parents,
+            aliases,
+            rows["served"],
+            rows.read(partial(cells.categories_in, rows.format), "category", "other_category"),
+            repeat(None),
+            repeat(None),
+            rows.read(cells.all_say_yes, "published", "visible", "orderable"),
+            times_in(rows, rows["added_at"], inputs),
+            repeat({}),
+            titles,
+            rows.read(cells.brand_in, "brand", "attributes"),
+            _prices(rows, inputs),
+            rows.read(cells.flag_in, "listed"),
+            repeat({}),
+        )
+    )
+
+
+def _names(rows: Rows, names: list[str]) -> Names:
+    none: list[str] = []
+    ids, aliases, by_name = [], [], rows.format.ordered_by_name
+    options = rows.read(lambda *o: " / ".join(filter(None, o)), "option1", "option2", "option3")
+    kinds = rows.read(str.lower, "row_kind")
+    columns = rows["product_id"], rows["other_id"], rows["parent_id"], names, options, kinds
+    for own_id, other_id, parent, name, option, kind in zip(*columns, strict=True):
+        if kind == "product":
+            own_id, other_id = parent, own_id
+        elif name and option not in ("", "Default Title"):
+            name += f" - {option}"
+        item_id = own_id or other_id or (f"{parent}/{option}" if option or kind else parent)
+        ids.append(item_id if parent or own_id or other_id else "")
+        # Where a product has no SKU, orders have its name in its place.
+        name = name if by_name or not own_id else ""
+        if name or other_id not in ("", item_id):
+            aliases.append(sorted({other_id, name} - {"", item_id}))
+        else:
+            aliases.append(none)
+    return ids, aliases
+
+
+def _listing_names(rows: Rows, names: list[str], titles: list[str]) -> Names:
+    ids, aliases = [], []
+    columns = rows["product_id"], rows["other_id"], names, titles
+    for own_id, other_id, name, title in zip(*columns, strict=True):
+        skus = [] if own_id == name else map(clean_id, f"{own_id},{other_id}".split(","))
+        item_id, *others = [*filter(None, skus), title]
+        ids.append(item_id)
+        aliases.append(sorted({*others, name} - {"", item_id}))
+    return ids, aliases
+
+
+def _prices(rows: Rows, inputs: Inputs) -> list[float | None]:
+    prices = rows.read(cells.price_in, "price")
+    if "sale_price" in rows:
+        sales = zip(
+            rows.read(cells.price_in, "sale_price"), sales_under_way(rows, inputs), strict=True
+        )
+        for row, (sale_price, under_way) in enumerate(sales):
+            if sale_price and under_way:
+                prices[row] = min(sale_price, prices[row] or sale_price)
+    return prices
+
+
+def _tell_apart(items: list[Item], rows: Rows) -> None:
+    """In place. Of products that share a SKU, the published one keeps it, else the first by id."""
+    owners: dict[str, tuple[bool, str]] = {}
+    variants = [item for item in items if item.parent]
+    for item in variants:
+        claim = item.published is False, item.parent
+        owners[item.id] = min(owners.get(item.id, claim), claim)
+    for item in variants:
+        if owners[item.id][1] != item.parent:
+            item.id = item.id_under_parent
+    if rows.format.no_parent_rows:  # So a row under its own id is one variant among the others.
+        parents = {item.parent for item in variants}
+        for item, own_id, parent in zip(items, rows["product_id"], rows["parent_id"], strict=True):
+            if own_id == parent and parent in parents:
+                item.parent, item.aliases = parent, [*item.aliases, own_id]
+                item.id = item.id_under_parent
+
+
+def _merged(listed: list[Item], row_ids: list[str]) -> dict[str, Item]:
+    """Rows for one id add to each other. A draft copy is left out, and blanked in `row_ids`."""
+    published = {item.id for item in listed if item.published}
+    items: dict[str, Item] = {}
+    for row, item in enumerate(listed):
+        if item.published is False and item.id in published:
+            row_ids[row] = ""
+        elif (other := items.setdefault(item.id, item)) != item:
+            categories = list(dict.fromkeys([*other.categories, *item.categories]))
+            items[item.id] = replace(other.updated(item), categories=categories)
+    return items
+
+
+def _adopt_variants(items: dict[str, Item], rows: Rows) -> None:
+    for parent_id, cell in zip(rows["product_id"], rows["variants"], strict=True):
+        if cell and (parent := items.get(parent_id)):
+            skus = [sku for sku in cells.variants_in(cell) if sku != parent_id]
+            for sku in filter(items.__contains__, skus):
+                items[sku].parent = items[sku].parent or parent_id
+            parent.aliases = [*parent.aliases, *(sku for sku in skus if sku not in items)]
