@@ -48,6 +48,7 @@ class Batcher:
     def set_replicas(self, replicas: Sequence[Replica]) -> None:
         with self._lock:
             self._schedule.set_replicas(replicas)
+            self._wake_callers()
             self._has_work.notify()
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:

@@ -70,7 +70,7 @@ def read_experiments(
     redis_url: str, store: str, pseudonyms: Pseudonyms, inputs: Inputs
 ) -> Iterator[tuple[Experiment, ReadSummary]]:
     with connected(redis_url) as redis:
-        shopper_events.agree_on_key(redis, pseudonyms)
+        shopper_events.check_key(redis, pseudonyms)
         ledger = records.read(redis)
     holdouts = record.changes if (record := ledger.latest(Holdout, store)) else ()
     runs = {

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -20,6 +21,7 @@ MOST_STEPS = 6
 MOST_CALLS_PER_STEP = 6
 MOST_TOKENS_PER_STEP = 2000  # Some models spend most of these on thinking.
 _MOST_REPLY_BYTES = 2**18
+_MOST_CHARACTERS = 5 * MOST_TOKENS_PER_STEP  # For servers that ignore the limit on tokens.
 _INSTRUCTIONS = (
     "You write for a team that runs a shop's recommendations. Call the tools summary, trend and "
     "comparison, then write at most six plain sentences in English on what matters most. Copy each "
@@ -92,6 +94,8 @@ def _reviewed(model: LanguageModel, figures: Mapping[str, Figures]) -> Account:
         raise
     except TimeoutError:
         raise _Failed(Reason.TIMEOUT, f"no account within {model.timeout:g} s") from None
+    except aiohttp.ClientError as error:  # Some of these are ValueErrors too.
+        raise _Failed(Reason.MODEL_ERROR, type(error).__name__) from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise _Failed(Reason.INVALID_OUTPUT, "the reply is not a chat completion") from None
     except Exception as error:  # Its text can hold the URL, and so a secret.
@@ -122,9 +126,7 @@ async def _converse(model: LanguageModel, figures: Mapping[str, Figures]) -> tup
                     Reason.INVALID_OUTPUT, "the answer is incomplete, or calls too many tools"
                 )
             if not calls:
-                if not (text := (message.get("content") or "").strip()):
-                    raise _Failed(Reason.EMPTY_OUTPUT, "it wrote nothing")
-                return text, called
+                return _text_of(message), called
             messages.append(message)  # Whole: some servers need their own extra fields back.
             for call in calls:
                 name = call["function"]["name"]
@@ -137,10 +139,24 @@ async def _converse(model: LanguageModel, figures: Mapping[str, Figures]) -> tup
     raise _Failed(Reason.INVALID_OUTPUT, f"no account within {MOST_STEPS} steps")
 
 
+def _text_of(message: dict[str, Any]) -> str:
+    # Some servers leave a reasoning model's thoughts in front of its answer.
+    text: str = (message.get("content") or "").rpartition("</think>")[2].strip()
+    if not text:
+        raise _Failed(Reason.EMPTY_OUTPUT, "it wrote nothing")
+    if len(text) > _MOST_CHARACTERS:
+        raise _Failed(Reason.INVALID_OUTPUT, "the account is too long")
+    if text.startswith("{") or "<think>" in text or "<tool_call>" in text:
+        raise _Failed(Reason.INVALID_OUTPUT, "it wrote thoughts or a call in place of an account")
+    return text
+
+
 async def _complete(
     session: aiohttp.ClientSession, model: LanguageModel, messages: list[dict[str, Any]]
 ) -> Any:
-    url = model.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+    base = urlsplit(model.url)
+    path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+    url = base._replace(path=path).geturl()
     request = {
         "model": model.name,
         "messages": messages,

@@ -1,31 +1,51 @@
 """Drops each sentence of a language model's text that holds a number which no tool gave it."""
 
-import calendar
 import re
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 
 from understudy.outcomes import Verdict
 
-_SENTENCE = re.compile(r"\S.*?(?:[.!?]+[\"')*]*(?=\s|$)|[。！？]|$)", re.MULTILINE)  # noqa: RUF001
-_LIST_MARK = re.compile(r"^\s*(?:[-*]|\d{1,2}[.)])\s+", re.MULTILINE)
-_ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)")
+_SENTENCE = re.compile(
+    r"\S.*?(?:(?<![.!?])[.!?]++[\"')*]*(?=\s|$)|[。！？]|$)",  # noqa: RUF001
+    re.MULTILINE,
+)
+_LIST_MARK = re.compile(r"^[ \t]*(?:[-*]|\d[.)])[ \t]+", re.MULTILINE)
+_MARKUP = re.compile(r"[*_`\\]")
+_DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "-"))
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS.split(), 1)}
+_MONTH = rf"\b(?P<month>{'|'.join([*_MONTHS.split(), 'sept', *_MONTH_NUMBERS])})\b"
+_DAY = r"(?<![\d.])\d\d?(?:st|nd|rd|th)?\b(?![.,]\d| ?%)"
+_DAYS = rf"(?P<days>{_DAY}(?:(?: ?- ?| to | and | through ){_DAY})?)"
+_YEAR = r"(?:,? (?P<year>20\d\d)\b)"
+_ISO_DATE = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<days>\d\d)")
+_DATES = [
+    _ISO_DATE,
+    re.compile(rf"{_DAYS} (?:of )?{_MONTH}{_YEAR}?"),
+    re.compile(rf"{_MONTH} {_DAYS}{_YEAR}?"),
+    re.compile(rf"{_MONTH}(?P<days>){_YEAR}"),
+]
+
+_PERCENT = r"\s*(?:%|percentage points?|per\s?cent|pct|pp\b|points?)"
 _NUMBER = re.compile(
-    r"(?P<sign>(?<![\w%])[-+\N{MINUS SIGN}])?(?P<digits>\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|\.\d+)"
-    r"(?P<percent>\s*(?:%|per\s?cent|points))?(?P<suffix>[a-z]*)",
-    re.IGNORECASE,
+    r"(?P<sign>(?<![\w%])[-+])?(?P<digits>\d+(?:,\d{3}(?!\d))*(?:\.\d+)?|\.\d+)"
+    # In "5 to 7%", both are percentages.
+    rf"(?P<percent>{_PERCENT}|(?=(?: ?- ?| to )[-+]?[\d.]+{_PERCENT}))?(?P<suffix>[^\W\d]*)"
 )
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
 _SPELLED = {word: str(number) for number, word in enumerate(_SMALL.split())}
 # "One" is too often a pronoun to be held against the figures, unless it is a percentage.
-_SPELLED_WORD = re.compile(rf"\b(?!one\b(?! per))({'|'.join(_SPELLED)})\b", re.IGNORECASE)
+_SPELLED_WORD = re.compile(rf"\b(?!one\b(?! per))({'|'.join(_SPELLED)})\b")
 # These are the model's own arithmetic, or numbers that cannot be read for sure.
 _UNCHECKABLE = re.compile(
     r"\b(\w+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|(dozen|hundred|thousand|\w+llion)s?"
-    r"|half|halved|twice|(doubl|tripl|quadrupl)\w+|\w+fold|(third|quarter|fifth|tenth)s?)\b"
-    r"|\d\s*(times|x)\b",
-    re.IGNORECASE,
+    r"|half|halved|twice|thrice|(doubl|tripl|quadrupl)\w+|\w*fold"
+    r"|(third|quarter|(four|fif|six|seven|eigh|nin|ten)th)s?|one (in|out of) (every )?\d+)\b"
+    r"|\d\s*((times|x|k|m|mn|bn)\b|\N{MULTIPLICATION SIGN})|\d(/|,(?!\d{3}\b))\d"
 )
 
 
@@ -33,7 +53,7 @@ _UNCHECKABLE = re.compile(
 class _Known:
     percents: set[Decimal] = field(default_factory=set)
     others: set[Decimal] = field(default_factory=set)
-    dates: set[str] = field(default_factory=set)  # In each way that one may be spelled.
+    dates: set[tuple[int, ...]] = field(default_factory=set)  # Year, month and day.
 
     def learn(self, value: object, name: str = "") -> None:
         if isinstance(value, dict):
@@ -45,29 +65,42 @@ class _Known:
         elif isinstance(value, int | float):
             (self.percents if name.endswith("percent") else self.others).add(Decimal(str(value)))
         elif isinstance(value, str) and (date := _ISO_DATE.fullmatch(value)):
-            self.dates.update(_spellings(*map(int, date.groups())), [value])
+            self.dates.add(tuple(map(int, date.groups())))
+        elif isinstance(value, str):  # A warning.
+            for number in _NUMBER.finditer(value):
+                self._like(number).add(_value(number))
 
     def support(self, sentence: str) -> bool:
-        for date in sorted(self.dates, key=len, reverse=True):
-            sentence = re.sub(rf"(?i)\b{date}\b", "", sentence)
-        sentence = _SPELLED_WORD.sub(lambda word: _SPELLED.get(word[1].lower(), "?0x"), sentence)
-        if _ISO_DATE.search(sentence) or _UNCHECKABLE.search(sentence):
-            return False
         if any(character.isnumeric() and not character.isdecimal() for character in sentence):
             return False
-        return all(map(self._has, _NUMBER.finditer(sentence)))
+        sentence = _plain(sentence)
+        for spelling in _DATES:
+            if not all(map(self._has_date, spelling.finditer(sentence))):
+                return False
+            sentence = spelling.sub("date", sentence)
+        sentence = re.sub(r"between (\S+) and", r"\1 to", sentence)
+        sentence = _SPELLED_WORD.sub(lambda word: _SPELLED[word[1]], sentence)
+        return not _UNCHECKABLE.search(sentence) and all(map(self._has, _NUMBER.finditer(sentence)))
+
+    def _has_date(self, date: re.Match[str]) -> bool:
+        month = _MONTH_NUMBERS.get(date["month"][:3]) or int(date["month"])
+        known_days = {day for y, m, day in self.dates if m == month and y == int(date["year"] or y)}
+        return bool(known_days) and {*map(int, re.findall(r"\d+", date["days"]))} <= known_days
 
     def _has(self, number: re.Match[str]) -> bool:
         """A figure may be rounded, and a fall may be said without its sign."""
         if number["suffix"] or len(number["digits"]) > 20:  # As in 5k.
             return False
-        said = Decimal(number["digits"].replace(",", ""))
+        said = _value(number)
         return any(
             abs(known).quantize(said, ROUND_HALF_UP) == said
             and (not number["sign"] or (number["sign"] == "+") == (known >= 0))
-            for known in (self.percents if number["percent"] else self.others)
+            for known in self._like(number)
             if len(str(known)) + len(number["digits"]) < 28  # Decimal's precision.
         )
+
+    def _like(self, number: re.Match[str]) -> set[Decimal]:
+        return self.others if number["percent"] is None else self.percents
 
 
 def review(text: str, tool_results: Iterable[object]) -> tuple[Verdict, str]:
@@ -81,7 +114,11 @@ def review(text: str, tool_results: Iterable[object]) -> tuple[Verdict, str]:
     return (Verdict.OK, text.strip()) if kept == sentences else (Verdict.REVISED, " ".join(kept))
 
 
-def _spellings(year: int, month: int, day: int) -> Iterator[str]:
-    for name in (calendar.month_name[month], calendar.month_abbr[month]):
-        for date in (f"{name} {day}(?:st|nd|rd|th)?", f"{day}(?:st|nd|rd|th)? {name}"):
-            yield from (f"{date},? {year}", date)
+def _plain(sentence: str) -> str:
+    """In lower case, with one kind of digit, dash and space, and without Markdown's marks."""
+    sentence = unicodedata.normalize("NFKC", sentence).lower().translate(_DASHES)
+    return " ".join(_MARKUP.sub("", sentence).split())
+
+
+def _value(number: re.Match[str]) -> Decimal:
+    return Decimal(number["digits"].replace(",", ""))

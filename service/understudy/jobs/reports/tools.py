@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from understudy.jobs.reports.served import ClickRate, Comparison, Report, Served
+from understudy_models.lift import WORTH_FINDING, Lift
 
 if TYPE_CHECKING:
     from understudy.jobs.reports.experiments import Experiment
-    from understudy_models.lift import Lift
 
 Figures = dict[str, Any]
 DESCRIPTIONS = {
@@ -70,12 +70,13 @@ def _clicks(comparison: Comparison) -> Figures:
 
 
 def _experiment(experiment: "Experiment") -> Figures:
-    def change(found: "Lift") -> Figures:
+    def change(found: Lift) -> Figures:
         return {
             "verdict": found.verdict,
             "lift_percent": _percent(found.lift),
             "interval_percent": found.interval and [*map(_percent, found.interval)],
             "buyers_needed": found.buyers_needed,
+            "change_worth_finding_percent": _percent(WORTH_FINDING),
         }
 
     arms = [asdict(experiment.treated), asdict(experiment.control)]
