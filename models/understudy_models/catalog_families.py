@@ -48,7 +48,8 @@ class Families:
     def _products(self) -> tuple[dict[str, Product], dict[str, Named]]:
         """By served id: each product, and its entry in the index."""
         products: dict[str, Product] = {}
-        entries, renamed = {}, self._renamed
+        entries: dict[str, Named] = {}
+        renamed = self._renamed
         for root, family in self.members.items():
             served, whole = renamed.get(root, root), _whole(root, family)
             paths, variants = tuple(whole.categories), self._variants(root, family)

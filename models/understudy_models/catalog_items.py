@@ -44,7 +44,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def level(self) -> Level:
-        return Level(self.in_stock, self.oversold, self.warehouses, NOT_STATED.dated, self.stock_stamp)
+        undated = NOT_STATED.dated
+        return Level(self.in_stock, self.oversold, self.warehouses, undated, self.stock_stamp)
 
     def with_level(self, level: Level, stamp: int) -> Self:
         return replace(

@@ -76,7 +76,7 @@ class Change:
         if self.file and self.catalog is not self.live:
             summary.catalog_note = "; ".join(self.notes())
 
-    def versions(self, *, approved: bool = False) -> list[Version]:
+    def versions(self, *, approved: bool = False, partial: bool = False) -> list[Version]:
         """One, or none if nothing would change."""
         catalog, listed = self.catalog, self._listed
         if not (catalog and listed and self.after and self.file):
@@ -94,6 +94,7 @@ class Change:
             "served_ids": catalog.served_ids,
             "serve_column": catalog.serve_column,
             "stock_only": catalog.stock_only,
+            "partial": partial,
             "file_digest": catalog.last_full,
             "last_count": catalog.last_count,
             "known_files": [catalog.last_full, catalog.last_refreshed],

@@ -146,7 +146,8 @@ def _publish(
     elif lists := lists_of(versions.live(redis, LISTS, store)):
         leaders = lists.bestsellers[EVERY_CATEGORY]
         found = found + guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 0.5)
-    new = [] if dry_run or (found and not approve) else change.versions(approved=approve)
+    held_back = dry_run or (found and not approve)
+    new = [] if held_back else change.versions(approved=approve, partial=not whole)
     if new:
         versions.publish(redis, new)
     left_out = after.unknown(file.items)

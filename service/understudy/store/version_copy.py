@@ -123,12 +123,12 @@ def _made_unaware(theirs: Head, mine: Head) -> bool:
 
 
 def _findings(new: Held, held: Held) -> list[str]:
-    new_manifest, held_manifest = new.release.version.manifest, held.release.version.manifest
-    skips_held = new.release.head.follows < held.release.head.at
-    if new_manifest.about.get("partial") and skips_held and new_manifest.previous != held_manifest.id:
+    theirs, mine = new.release.version.manifest, held.release.version.manifest
+    skips_held = new.release.head.follows < held.release.head.at and theirs.previous != mine.id
+    if theirs.about.get("partial") and skips_held:
         return ["it updates an older catalogue, and would undo what has changed since"]
-    guard = release_findings if new_manifest.kind == LISTS else replacement_findings
-    return guard(new_manifest.about, new.content, held_manifest.about, held.content)
+    guard = release_findings if theirs.kind == LISTS else replacement_findings
+    return guard(theirs.about, new.content, mine.about, held.content)
 
 
 def _fetch(redis: Redis, place: Place, head: Head, pause: Pause) -> Held:

@@ -59,6 +59,11 @@ _PROBLEMS = {
         "everything as usual, with the file's earlier blocks and switch",
         "mend the file; the gateway's problem_started log line names the fault",
     ),
+    "events": (
+        "cannot read shoppers' events from Redis",
+        WITHOUT_NEW_EVENTS,
+        "let its Redis user read them; the gateway's problem_started log line has Redis's error",
+    ),
     "user_key": (
         "has another --user-key than Redis, so events are refused",
         "answers that ignore new events; in a store with a forgotten shopper, only guests' answers",
