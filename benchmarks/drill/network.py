@@ -1,4 +1,4 @@
-"""Partitions: packets that vanish, inside a network namespace that the drill has made for itself."""
+"""Partitions: packets that vanish, inside the drill's own network namespace."""
 
 import os
 import shutil

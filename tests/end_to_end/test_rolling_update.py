@@ -134,7 +134,8 @@ def test_behind_nginx(pods, losing_no_call, tmp_path, leaving):
         f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
     (tmp_path / "nginx.conf").write_text(
-        f"daemon off; pid pid; events {{}} http {{ access_log off; {scratch} upstream all {{ {servers} }} "
+        f"daemon off; pid pid; events {{}} http {{ access_log off; {scratch} "
+        f"upstream all {{ {servers} }} "
         f"server {{ listen 127.0.0.1:{front} http2; location / {{ grpc_pass grpc://all; }} }} }}"
     )
     nginx = [require("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]
