@@ -103,7 +103,7 @@ class Catalog(msgspec.Struct, frozen=True):
             return name if name in self.items else families.owners.get(name)
 
         named = [
-            (owner(new.id_under_parent) or owner(new.id) or new.id, new)
+            (next(filter(None, map(owner, new.possible_ids)), new.id), new)
             for new in file.items.values()
         ]
         dropped = set(self.dropped)

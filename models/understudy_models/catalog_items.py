@@ -43,6 +43,13 @@ class Item(msgspec.Struct, array_like=True, gc=False):
         return f"{self.parent}/{self.id}"
 
     @property
+    def possible_ids(self) -> list[str]:
+        """Those under which a catalogue may hold this row, the most exact first."""
+        if self.parent:
+            return [self.id_under_parent, self.id]
+        return [*(f"{self.id}/{alias}" for alias in self.aliases), self.id]
+
+    @property
     def level(self) -> Level:
         undated = NOT_STATED.dated
         return Level(self.in_stock, self.oversold, self.warehouses, undated, self.stock_stamp)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from understudy_models.exports.amounts import parse_amount
 from understudy_models.exports.catalog_formats import WORDS, CatalogFormat
 from understudy_models.exports.catalog_xml import REPEATED
+from understudy_models.exports.formats import WORDS as CELL_WORDS
 from understudy_models.exports.formats import header_key
 from understudy_models.exports.ids import NULLS, clean_id, safe_to_show
 from understudy_models.stock import TOTAL
@@ -15,6 +16,7 @@ from understudy_models.stock import TOTAL
 STOCK_WORDS = WORDS["in_stock"] | WORDS["back_order"] | WORDS["sold_out"]
 _YES = WORDS["yes"] | WORDS["in_stock"] | WORDS["back_order"]
 _NO = WORDS["no"] | WORDS["sold_out"]
+_UNSET = {*CELL_WORDS["missing"], *CELL_WORDS["unset"]}
 _NUMBER = re.compile(r"[<>]?=? ?([-+]?[0-9][0-9,.'\s]*)(e[-+]?[0-9]{1,2})?\+?")
 
 
@@ -24,6 +26,7 @@ class Count:
 
     quantities: dict[str, float]  # By warehouse, or TOTAL.
     oversold: bool | None
+    bin: str  # Or lot. Those of one warehouse add up, whatever their dates.
 
 
 def count_of(
@@ -31,7 +34,9 @@ def count_of(
     *,
     in_stock: str,
     stock: str,
+    reserved: str,
     warehouse: str,
+    bin: str,
     by_warehouse: dict[str, str],
     oversell: str,
     tracked: bool,
@@ -40,14 +45,15 @@ def count_of(
     place = _word(warehouse)  # TOTAL if blank.
     if flag is None:
         stated = {name: quantity(cell) for name, cell in (by_warehouse or {place: stock}).items()}
-        return Count({name: n for name, n in stated.items() if n is not None}, oversold)
+        held = _number(reserved) or 0
+        return Count({name: n - held for name, n in stated.items() if n is not None}, oversold, bin)
     number = _number(stock)
     least = 0.0 if known.flag_needs_quantity and number is not None else 1.0
     if flag and _word(in_stock) in WORDS["back_order"]:
         oversold = True
     elif not flag and place == TOTAL and tracked:
         oversold = bool(oversold) and not known.flag_overrules_oversell
-    return Count({place: max(number or 0.0, least) if flag else 0.0}, oversold)
+    return Count({place: max(number or 0.0, least) if flag else 0.0}, oversold, bin)
 
 
 def quantity(cell: str) -> float | None:
@@ -72,7 +78,15 @@ def flag_in(cell: str) -> bool | None:
     return None if (number := quantity(cell)) is None else number > 0
 
 
-def all_say_yes(*cells: str) -> bool | None:
+def is_marked(cell: str) -> bool:
+    """Whether it says yes, or holds a date."""
+    return clean_id(cell).lower() not in _UNSET and not cell.startswith("0000-")
+
+
+def published_in(deleted: str, withdrawn: str, *cells: str) -> bool | None:
+    """Not being deleted publishes nothing."""
+    if is_marked(deleted) or is_marked(withdrawn):
+        return False
     flags = set(map(flag_in, cells)) - {None}
     return all(flags) if flags else None
 

@@ -17,7 +17,6 @@ WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["word
 class CatalogFormat(Format):
     # Role -> cell -> meaning. The cell "*" is any other.
     values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    not_columns: Sequence[str] = ()  # Headers that do not mean what they do in the plain format.
     first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
     category_separator: str = ""  # A regular expression, as is the next.
     level_separator: str = ">"
@@ -25,6 +24,7 @@ class CatalogFormat(Format):
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
     handle_on_every_row: bool = False  # So a stock feed names parents too.
     no_parent_rows: bool = False  # A variant may have its product's id.
+    variants_share_an_id: bool = False  # Rows with one id and different other ids are variants.
     listings: bool = False  # A row may have several SKUs or none, and its title is HTML.
     warehouses_after: str = ""  # The columns after this one are locations, if none is the stock.
     flag_overrules_oversell: bool = False  # "Out of stock" already allows for back-orders.
@@ -42,14 +42,10 @@ FORMATS = [
 ]
 
 
-def positions_in(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:
-    """By role. What the user chose stands."""
-    unmeant = set(map(header_key, layout.format.not_columns))
+def positions_in(layout: Layout[CatalogFormat]) -> dict[str, int]:
+    """By role."""
     return {
-        role: at
-        for role, at in layout.positions.items()
-        if role in chosen
-        or not (header_key(layout.header[at]) in unmeant or isinstance(layout.header[at], Nested))
+        r: at for r, at in layout.positions.items() if not isinstance(layout.header[at], Nested)
     }
 
 

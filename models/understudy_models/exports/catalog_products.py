@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from functools import partial
 from itertools import repeat
 
@@ -16,12 +17,15 @@ from understudy_models.exports.ids import ROUNDED, clean_id
 from understudy_models.exports.inputs import Inputs
 
 Names = tuple[list[str], list[list[str]]]  # For each row: its id, and its aliases.
+_PUBLISHING = "deleted", "withdrawn", "published", "visible", "orderable"
 
 
 def products_in(rows: Rows, inputs: Inputs) -> tuple[dict[str, Item], list[str]]:
     """The items by id, and the id that each row speaks for: none if it is to be passed over."""
     listed = _items(rows, inputs)
     _tell_apart(listed, rows)
+    if rows.format.variants_share_an_id and rows["other_id"] != rows["product_id"]:
+        _split_variants(listed, rows["other_id"])
     row_ids = [item.id for item in listed]
     if "" in row_ids[:-1]:  # The last row may lack one, being the totals.
         raise UserError(f"{rows.where(row_ids.index(''))}: the product has no id")
@@ -59,7 +63,7 @@ def _items(rows: Rows, inputs: Inputs) -> list[Item]:
             rows.read(partial(cells.categories_in, rows.format), "category", "other_category"),
             repeat(None),
             repeat(None),
-            rows.read(cells.all_say_yes, "published", "visible", "orderable"),
+            rows.read(cells.published_in, *_PUBLISHING),
             times_in(rows, rows["added_at"], inputs),
             repeat({}),
             titles,
@@ -132,6 +136,15 @@ def _tell_apart(items: list[Item], rows: Rows) -> None:
             if own_id == parent and parent in parents:
                 item.parent, item.aliases = parent, [*item.aliases, own_id]
                 item.id = item.id_under_parent
+
+
+def _split_variants(items: list[Item], other_ids: list[str]) -> None:
+    """In place, so that a feed for one SKU does not speak for the whole product."""
+    pairs = {(item.id, other) for item, other in zip(items, other_ids, strict=True) if other}
+    variants = Counter(item_id for item_id, _ in pairs)
+    for item, other in zip(items, other_ids, strict=True):
+        if other and variants[item.id] > 1 and not item.parent:
+            item.parent, item.id = item.id, f"{item.id}/{other}"
 
 
 def _merged(listed: list[Item], row_ids: list[str]) -> dict[str, Item]:

@@ -7,16 +7,16 @@ from understudy_models.catalog_items import CatalogFile
 from understudy_models.errors import UserError
 from understudy_models.exports.catalog_cells import price_in
 from understudy_models.exports.catalog_products import products_in
-from understudy_models.exports.catalog_rows import IDS, Rows, read_rows
+from understudy_models.exports.catalog_roles import NAMING, settle_roles
+from understudy_models.exports.catalog_rows import Rows, read_rows
 from understudy_models.exports.ids import clean_id, safe_to_show
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.read_summary import ReadSummary
 from understudy_models.exports.stock_counts import stock_in
 
-_DESCRIBING = {
-    "category", "other_category", "published", "visible", "listed", "orderable", "variants",
-}  # fmt: skip
-_NAMING = {*IDS, "title", "option1", "option2", "option3", "warehouse", "counted_at"}
+_PUBLISHING = {"published", "visible", "listed", "orderable", "variants"}
+_CATEGORIES = {"category", "other_category"}
+_WITHDRAWING = {"deleted", "withdrawn"}
 _PRICES = {"price", "sale_price"}
 _COUNTING = {"in_stock", "stock", "oversell", "tracker"}
 
@@ -54,16 +54,16 @@ def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = T
     """Unless it is to be the `whole` catalogue, it may be a log, or a feed with no rows."""
     serve_column = inputs.serve_column or live_serve_column
     rows = read_rows(inputs, serve_column)
+    settle_roles(rows, inputs.catalog_columns, whole=whole)
     roles = rows.source.columns.keys()
     counts_stock = bool(rows.warehouses or roles & _COUNTING)
-    describes = bool(
-        roles & _DESCRIBING
-        or ("parent_id" in roles and not rows.format.handle_on_every_row)
-        or ("title" in roles and (roles & _PRICES or not counts_stock))
-    )
+    describes = _describes_products(rows, counts_stock, whole)
     changes = describes or bool(roles & _PRICES) or not counts_stock
-    if "added_at" in roles and not (changes or whole or "counted_at" in roles):
-        rows.recast("added_at", "counted_at")  # When a log's row was added.
+    if not (changes or whole):
+        if "added_at" in roles and "counted_at" not in roles:
+            rows.recast("added_at", "counted_at")  # When a log's row was added.
+        for role in roles & (_CATEGORIES | _WITHDRAWING):
+            rows.recast(role, None)
 
     items, row_ids = products_in(rows, inputs)
     if not items and (whole or changes):
@@ -77,8 +77,21 @@ def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = T
         serve_column,
         describes_products=describes,
         changes_products=changes,
-        may_be_a_feed=bool(rows.unused) and roles <= _NAMING,
+        may_be_a_feed=bool(rows.unused) and roles <= NAMING,
         notes=[*_notes(rows), *stock.notes],
+    )
+
+
+def _describes_products(rows: Rows, counts_stock: bool, whole: bool) -> bool:
+    """A feed, too, may give names and parents, and a warehouse its own categories."""
+    roles = rows.columns.keys()
+    may_be_a_feed = counts_stock and not whole
+    by_warehouse = may_be_a_feed and (rows.warehouses or "warehouse" in roles)
+    return bool(
+        roles & _PUBLISHING
+        or (roles & _CATEGORIES and not by_warehouse)
+        or ("parent_id" in roles and not (may_be_a_feed or rows.format.handle_on_every_row))
+        or ("title" in roles and (roles & _PRICES or not counts_stock))
     )
 
 

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import TypeVar
 
 from understudy_models.errors import UserError
-from understudy_models.exports.catalog_cells import STOCK_WORDS, may_be_quantity
 from understudy_models.exports.catalog_formats import (
     FORMATS,
     CatalogFormat,
@@ -31,9 +30,8 @@ IDS = {"product_id", "parent_id", "other_id", "served"}
 _HINT = "Name the column with --catalog-column product_id=HEADER."
 _INCIDENTAL = (
     "title", "brand", "price", "sale_price", "sale_from", "sale_until", "warehouse", "counted_at",
-    "counted_time", "oversell", "listed",
+    "counted_time", "oversell", "listed", "reserved", "bin", "deleted", "withdrawn", "product_kind",
 )  # fmt: skip
-_OF_A_WAREHOUSE = IDS | {"title", "warehouse", "stock", "visible", "counted_at", "counted_time"}
 _FOOTER = re.compile("|".join([*map(re.escape, WORDS["totals"]), r"\W+"]), re.IGNORECASE)
 
 
@@ -64,6 +62,10 @@ class Rows:
     @property
     def unused(self) -> list[str]:
         return [name for name in self.header if name and name not in self.source.columns.values()]
+
+    def header_of(self, role: str) -> str:
+        """As a `header_key`; blank if the file has no such column."""
+        return header_key(self.source.columns.get(role, ""))
 
     def where(self, row: int) -> str:
         return f"{self.sheets[row]} {self.lines[row]}"
@@ -100,7 +102,7 @@ def read_rows(inputs: Inputs, serve_column: str) -> Rows:
         layout = serving.match(table.layout.header)
         if inputs.serve_column and layout.lacking:
             raise UserError(f"--serve-column: {name} has no column named {serve_column!r}")
-        positions, warehouses = positions_in(layout, chosen), warehouse_columns(layout, several)
+        positions, warehouses = positions_in(layout), warehouse_columns(layout, several)
         if len(warehouses) < len(several):
             raise UserError(f"--catalog-column: {name} lacks one of {', '.join(several)}")
         if warehouses:
@@ -113,8 +115,6 @@ def read_rows(inputs: Inputs, serve_column: str) -> Rows:
         _add(rows, table, positions, place + (" item" if table.sheet.kind == "xml" else " line"))
     _keep_products(rows)
     _put_in_plain_words(rows)
-    if not (several or rows.format.warehouses_after):
-        _drop_false_warehouses(rows)
     return rows
 
 
@@ -201,20 +201,3 @@ def _put_in_plain_words(rows: Rows) -> None:
         rows.columns[role] = cleaned[header]
     for role in rows.columns.keys() & rows.format.values.keys():
         rows.columns[role] = rows.read(rows.format.meaning_in(role), role)
-    if "visible" in rows and "in_stock" not in rows:
-        # A status of "in stock" publishes nothing, and nor does a warehouse's 1.
-        by_warehouse = "warehouse" in rows and rows.columns.keys() <= _OF_A_WAREHOUSE
-        said = set(map(header_key, set(rows["visible"]))) - {""}
-        if said and said <= STOCK_WORDS | ({"0", "1"} if by_warehouse else set()):
-            rows.recast("visible", "in_stock")
-            rows.format = replace(rows.format, flag_needs_quantity=True)
-
-
-def _drop_false_warehouses(rows: Rows) -> None:
-    """Headers such as `available_colors` and `warehouse_city` only look like a warehouse's."""
-    roles = rows.warehouses
-    real = [role for role in roles if any(map(may_be_quantity, filter(None, rows[role])))]
-    if any(any(rows[role]) for role in roles if role not in real):
-        for role in roles:
-            if len(real) < 2 or role not in real:
-                rows.recast(role, None)

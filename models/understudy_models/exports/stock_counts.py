@@ -1,5 +1,6 @@
 """What the rows of a catalogue or stock feed say of each item's stock."""
 
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -10,10 +11,14 @@ from typing import NamedTuple
 from understudy_models.errors import UserError
 from understudy_models.exports.catalog_cells import Count, count_of
 from understudy_models.exports.catalog_dates import times_in
-from understudy_models.exports.catalog_formats import looks_like_a_time
+from understudy_models.exports.catalog_formats import WORDS, looks_like_a_time
 from understudy_models.exports.catalog_rows import WAREHOUSE, Rows
+from understudy_models.exports.formats import header_key
 from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.stock import NOT_STATED, TOTAL, Level
+
+# Small whole numbers give the rows an order, but only within their file.
+_SEQUENCE, _SEQUENCE_ENDS = "[0-9]{1,7}", 10**7
 
 
 class StockRead(NamedTuple):
@@ -23,6 +28,8 @@ class StockRead(NamedTuple):
 
 
 def stock_in(rows: Rows, row_ids: list[str], inputs: Inputs, *, is_feed: bool) -> StockRead:
+    if is_feed and "stock" not in inputs.catalog_columns:
+        _refuse_movements(rows)
     counts, rows_of = _counts(rows), _rows_of_repeated(row_ids)
     restated = [some for r in rows_of.values() if _restate(some := [counts[row] for row in r])]
     disagree = any(
@@ -45,7 +52,11 @@ def stock_in(rows: Rows, row_ids: list[str], inputs: Inputs, *, is_feed: bool) -
         )
     of_one_row = cache(lambda count, at: _summed([(count, at)]))
     summed = dict(zip(row_ids, map(of_one_row, counts, times), strict=True))
-    summed |= {i: _summed((counts[row], times[row]) for row in r) for i, r in rows_of.items()}
+    written = rows["counted_at"]
+    for item_id, its_rows in rows_of.items():
+        # Times are whole seconds, so their text tells the order within one.
+        its_rows.sort(key=lambda row: (times[row] or 0, written[row].removesuffix("Z")))
+        summed[item_id] = _summed((counts[row], times[row]) for row in its_rows)
     summed.pop("", None)
     levels = {i: level for i, (level, _) in summed.items() if level is not NOT_STATED}
     return StockRead(levels, {i: n for i, (_, n) in summed.items() if n is not None}, notes)
@@ -57,7 +68,9 @@ def _counts(rows: Rows) -> list[Count]:
     def count(
         in_stock: str,
         stock: str,
+        reserved: str,
         warehouse: str,
+        bin: str,
         oversell: str,
         tracker: str,
         default: str,
@@ -69,14 +82,16 @@ def _counts(rows: Rows) -> list[Count]:
             rows.format,
             in_stock=in_stock,
             stock=stock,
+            reserved=reserved,
             warehouse=warehouse,
+            bin=bin,
             by_warehouse=dict(zip(places, own, strict=True)),
             oversell=oversell,
             tracked=not untracked,
         )
 
-    roles = "in_stock", "stock", "warehouse", "oversell", "tracker", "tracker_by_default"
-    return rows.read(count, *roles, *rows.warehouses)
+    roles = "in_stock", "stock", "reserved", "warehouse", "bin", "oversell", "tracker"
+    return rows.read(count, *roles, "tracker_by_default", *rows.warehouses)
 
 
 def _rows_of_repeated(row_ids: list[str]) -> dict[str, list[int]]:
@@ -90,7 +105,7 @@ def _rows_of_repeated(row_ids: list[str]) -> dict[str, list[int]]:
 
 def _restate(counts: list[Count]) -> bool:
     """Whether two of them are about one place."""
-    places = [place for count in counts for place in count.quantities]
+    places = [(place, count.bin) for count in counts for place in count.quantities]
     return len(set(places)) < len(places)
 
 
@@ -98,7 +113,18 @@ def _times(rows: Rows, inputs: Inputs) -> list[int | None]:
     def moment(date: str, clock: str) -> str:
         return f"{date} {clock}" if date and ":" in clock and ":" not in date else date
 
+    if all(re.fullmatch(_SEQUENCE, cell) for cell in rows["counted_at"]):
+        return [int(cell) + 1 for cell in rows["counted_at"]]
     return times_in(rows, rows.read(moment, "counted_at", "counted_time"), inputs)
+
+
+def _refuse_movements(rows: Rows) -> None:
+    kinds = [header for header in rows.unused if header_key(header) in WORDS["movement"]]
+    if kinds and rows.header_of("stock") in WORDS["bare_quantity"]:
+        raise UserError(
+            f"{rows.source.files[0]} has a column {kinds[0]!r}, so its quantities look like "
+            "movements. Name the column of what is left in stock with --catalog-column stock=HEADER"
+        )
 
 
 def _refuse_a_likely_log(rows: Rows) -> None:
@@ -111,16 +137,17 @@ def _refuse_a_likely_log(rows: Rows) -> None:
 
 
 def _summed(stated: Iterable[tuple[Count, int | None]]) -> tuple[Level, float | None]:
-    """With the total. Of dated rows for one warehouse, the latest counts. Undated ones add up."""
-    quantities: dict[str, float] = {}
+    """With the total. Of dated rows for one place, the last counts. Undated ones add up."""
+    bins: dict[str, dict[str, float]] = defaultdict(dict)  # By warehouse.
     dated, oversold, soon = {}, None, time.time() + DAY
-    for count, at in sorted(stated, key=lambda row: row[1] or 0):
+    for count, at in stated:
         for place, n in count.quantities.items():
-            quantities[place] = n if at else n + quantities.get(place, 0)
-            if at and at < soon:
+            bins[place][count.bin] = n if at else n + bins[place].get(count.bin, 0)
+            if at and _SEQUENCE_ENDS < at < soon:
                 dated[place] = at
         if count.oversold is not None:
             oversold = count.oversold or (bool(oversold) and not at)
+    quantities = {place: sum(each.values()) for place, each in bins.items()}
     if not quantities:
         return NOT_STATED if oversold is None else Level(None, oversold), None
     total = sum(quantities.values())

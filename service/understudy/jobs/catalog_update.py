@@ -18,7 +18,7 @@ from understudy_models.exports.catalog_reader import catalog_file, read_catalog
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.read_summary import FilesRead
 
-_FACTS = {"price", "sale_price", "brand", "added_at"}
+_FACTS = {"price", "sale_price", "brand", "added_at", "deleted", "withdrawn"}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ def update(
     if file.items and not (file.levels or says_more):
         raise UserError(
             f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
-            "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER."
+            "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER, "
+            "or a column for each warehouse, as in stock=Leeds+Bath."
         )
     feeder = Feeder(redis, manifest, index, dry_run, approve)
     if not file.changes_products:

@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, cast
@@ -16,7 +16,7 @@ from understudy.jobs import catalog_guard
 from understudy.store import stamps, stock
 from understudy.store.versions import Manifest
 from understudy_models import buckets
-from understudy_models.catalog_items import CatalogFile
+from understudy_models.catalog_items import CatalogFile, Item
 from understudy_models.errors import UserError
 from understudy_models.stock import Index, Level, Named, Variant, is_on_sale
 
@@ -68,19 +68,21 @@ class Feeder:
     approve: bool = False
 
     def feed(self, file: CatalogFile, *, absent_sold_out: bool = False) -> Fed:
-        ids = [i for item in file.items.values() for i in (item.id, *item.aliases)]
-        ids += [item.id_under_parent for item in file.items.values() if item.parent]
+        ids = [i for item in file.items.values() for i in _names(item)]
         named, products = self.index.find(self.index.ids() if absent_sold_out else ids)
         rows: list[tuple[Named, Level | None]] = []
         unknown = []
         for item in file.items.values():
-            names = filter(named.__contains__, (item.id_under_parent, item.id, *item.aliases))
-            if name := next(names, None):
+            name = next(filter(named.__contains__, _names(item)), None)
+            # An unknown variant speaks for its parent only if the catalogue has no variants of it.
+            if name and (name != item.parent or _stands_alone(products[named[name].product], name)):
                 rows.append((named[name], file.levels.get(item.id)))
             else:
                 unknown.append(item.id)
         stated: dict[str, Level | None] = {}
-        for target, level in sorted(rows, key=lambda row: bool(row[0].variant)):  # Parents first.
+        # A variant overrules its parent, and a row in stock any other for the same item.
+        rows.sort(key=lambda row: (bool(row[0].variant), bool(row[1] and row[1].in_stock)))
+        for target, level in rows:
             whole = (variant.id for variant in products[target.product])
             stated |= dict.fromkeys([target.variant] if target.variant else whole, level)
         places = dict.fromkeys((p for level in file.levels.values() for p in level.warehouses), 0.0)
@@ -185,6 +187,16 @@ class Feeder:
         fed = dict(stock.read(self.redis, store).differences(stock.NO_STOCK))
         products = self.index.find(fed)[1].values()
         return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p) for p in products)
+
+
+def _names(item: Item) -> Sequence[str]:
+    if not (item.parent or item.aliases):
+        return (item.id,)
+    return [*item.possible_ids, *item.aliases, *filter(None, [item.parent])]
+
+
+def _stands_alone(variants: list[Variant], product_id: str) -> bool:
+    return [variant.id for variant in variants] == [product_id]
 
 
 def _differ(old: Level, new: Level) -> bool:

@@ -121,3 +121,21 @@ def test_bad_xml_is_refused(offered, content, message):
 def test_a_price_that_is_none_is_unknown(offered):
     shop = offered("sku,price\nA,on request\nB,0")
     assert all(math.isnan(shop.price_of(product)) for product in "ABC")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "sku,category,deleted_at A,x, B,x,2026-01-01",
+        "sku,category,deleted_at A,x,0000-00-00 B,x,2026-01-01",
+        "sku,category,_fivetran_deleted,published A,x,false,1 B,x,true,1 C,x,false,0",
+        "ProductID,UnitsInStock,Discontinued A,3,0 B,3,1",
+        "sku,title,out_of_stock A,a,0 B,b,1",
+        "sku,post_status A,publish B,draft",
+        "listing_id,state,quantity A,active,3 B,expired,3",
+        "ID;Référence;Quantité;État A;r1;3;1 B;r2;3;0 C;r3;0;1",
+        "sku,attribute_set_code,product_type,qty A,Default,bundle,0 B,Default,simple,0",
+    ],
+)
+def test_other_ways_to_say_what_is_on_sale(offered, rows):
+    assert list(offered("\n".join(rows.split())).on_sale) == ["A"]

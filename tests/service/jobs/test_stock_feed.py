@@ -76,6 +76,20 @@ class Server:
         (["sku,qty,created_at HAT,4,2026-03-01 HAT,0,2026-03-01 X,1,2026-03-01"], {"HAT"}),
         (["sku,depot,qty,ts HAT,n,4,2026-03-01 HAT,s,0,2026-03-02"], set()),
         (["sku,qty,time HAT,0,2026-03-02", "sku,qty,time HAT,4,2026-03-01"], {"HAT"}),
+        (["sku,qty,ts HAT,0,2026-03-01T10:00:00.9Z HAT,4,2026-03-01T10:00:00Z"], {"HAT"}),
+        (["seq,sku,qty 10,HAT,0 9,HAT,4", "seq,sku,qty 1,PEN,0"], {"HAT", "PEN"}),
+        (["sku,old_qty,new_qty HAT,5,0 MUG,0,1"], {"HAT", "MUG"}),
+        (["sku,bin,qty,ts HAT,1,4,2026-03-01 HAT,2,0,2026-03-02"], set()),
+        (["sku,on_hand,reserved HAT,3,3 PEN,3,1"], {"HAT"}),
+        (["sku,available,reserved HAT,3,3"], set()),
+        (["sku,sold_out HAT,true MUG,false PEN,"], {"HAT", "MUG"}),
+        (["sku,status,qty HAT,available,0 HAT,damaged,4"], {"HAT"}),
+        (["sku,status,qty HAT,active,0 NEW,active,4"], {"HAT"}),
+        (["sku,product_type,qty HAT,simple,0 SHOE,configurable,0 NEW,simple,4"], {"HAT"}),
+        (["sku,parent,qty S1,SHOE,0 S3,SHOE,4 NEW,,4"], {"SHOE"}),
+        (["sku,category,warehouse,qty HAT,x,n,0 NEW,x,n,4"], {"HAT"}),
+        (["sku,qty,is_deleted HAT,1,true"], set()),
+        (["product_id,sku,qty HAT,H1,1 HAT,H2,0 PEN,P1,0 PEN,P2,0"], {"PEN"}),
         (["sku,qty,time HAT,0,2126-03-02", "sku,qty,time HAT,4,2026-03-01"], set()),
     ],
 )
@@ -90,6 +104,31 @@ def test_what_feeds_put_on_and_off_sale(feed, redis, feeds, changed):
 
 def test_unknown_ids_are_reported(feed):
     assert feed("sku,stock HAT,1 POSTAGE,9")["unknown"] == ["POSTAGE"]
+
+
+def test_a_feed_s_status_publishes_nothing(feed, redis):
+    feed("sku,published PEN,no")
+    feed("sku,status,qty PEN,1,5")
+    assert "PEN" not in on_sale(redis)
+    feed("sku,status,qty PEN,1,5", "--catalog-column", "visible=status")
+    assert "PEN" in on_sale(redis)
+
+
+def test_movements_are_not_taken_for_counts(feed):
+    with pytest.raises(UserError, match="look like movements"):
+        feed("sku,movement_type,quantity HAT,sale,-1")
+
+
+@pytest.mark.parametrize("sold_out", ["sku,qty A-S,0", "product_id,sku,qty 1,A-S,0"])
+def test_one_sku_of_a_product_does_not_speak_for_the_others(commands, file, redis, sold_out):
+    rows = "product_id,sku,category,stock", "1,A-S,x,5", "1,A-M,x,5", "2,B,x,5"
+    commands.update(file(*rows), "--full")
+    commands.update(file(*sold_out.split()))
+    assert on_sale(redis) == {"1", "2"}
+    commands.update(file("product_id,sku,published", "1,A-M,no"))
+    assert on_sale(redis) == {"2"}
+    commands.update(file("sku,qty", "A-S,1"))
+    assert on_sale(redis) == {"1", "2"}
 
 
 def test_columns_can_be_named_as_warehouses(feed):
