@@ -86,13 +86,13 @@ def recommend(
             advice = "\nIs `understudy up` or `understudy serve` running there?" if absent else ""
             raise UserError(f"{target}: {error.code().name}: {error.details()}{advice}") from None
     if as_json:
-        options.print_json(
-            MessageToDict(
-                response,
-                always_print_fields_with_no_presence=True,
-                preserving_proto_field_name=True,
-            )
+        printed = MessageToDict(
+            response, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
         )
+        for item in printed["items"]:
+            if not item["promoted"]:  # Like `score`, it is there only where it applies.
+                del item["promoted"]
+        options.print_json(printed)
     else:
         answer = Answer.of(response)
         say([*in_words(answer, {}), f"request_id: {answer.request_id}"])
