@@ -78,10 +78,12 @@ def test_the_model_calls_the_tools_and_its_invented_number_is_dropped():
         ([ASKS, completion("All is", finish_reason="length")], "invalid_output"),
         ([ASKS, completion("All is well. " * 1000)], "invalid_output"),
         ([ASKS, completion('<tool_call>{"name": "trend"}</tool_call>')], "invalid_output"),
+        ([ASKS, completion('<tool_response>\n{"days": 9}\n</tool_response>')], "invalid_output"),
         ([ASKS, completion("<think>What to say?</think>")], "empty_output"),
         ([ASKS], "invalid_output"),
         ([ASKS, completion(" ")], "empty_output"),
         ([ASKS, completion("It served 4,000 widgets.")], "rejected"),
+        ([ASKS, completion("## Summary\n**Widgets served:**\n- 4,000 in all")], "rejected"),
         ([completion("All is well.")], "rejected"),
     ],
 )
@@ -123,6 +125,7 @@ FIGURES |= {"first_day": "2026-03-02", "warnings": ["It changed (20%), so 1,234 
         "Between 12.9 and 20%, or 3.5\N{EN DASH}12.9%, were **12.9**% or 3.5 percentage points.",
         "From March 2-4, 2026, or 2 to 4 March, or in March 2026, 1,234 were left out.",
         "It served 6,200 and 12.9% fell back.",
+        "The a_percent was 12.9 on the whole.",
         "The fallback_percent was 12.9% on Mar 2 and 6200 widgets were served.",
     ],
 )
@@ -139,7 +142,7 @@ def test_a_number_may_be_rounded_or_spelled(sentence):
         *("on March 7", "on 7 March", "in March 2% of them", "in April 2026", "on March 4, 2025"),
         *("**7**% of them", "7 pct", "7\N{FULLWIDTH PERCENT SIGN}", "7 to 12.9%", "7 bn", "7,7"),
         *("\N{EN DASH}12.9%", "7\N{MULTIPLICATION SIGN} more", "one in seven", "a sixth", "7/7"),
-        *("seven-fold gains", "7만"),
+        *("seven-fold gains", "7만", "rates of 13"),
     ],
 )
 def test_any_other_number_costs_its_sentence(claim):

@@ -1,6 +1,7 @@
 """The report in a language model's words, or, whatever goes wrong, the same figures without any."""
 
 import asyncio
+import re
 import secrets
 import time
 from collections.abc import Mapping
@@ -22,6 +23,7 @@ MOST_CALLS_PER_STEP = 6
 MOST_TOKENS_PER_STEP = 2000  # Some models spend most of these on thinking.
 _MOST_REPLY_BYTES = 2**18
 _MOST_CHARACTERS = 5 * MOST_TOKENS_PER_STEP  # For servers that ignore the limit on tokens.
+_NOT_PROSE = re.compile(r'^\{|\{\s*"|<(think|tool_\w+)>')
 _INSTRUCTIONS = (
     "You write for a team that runs a shop's recommendations. Call the tools summary, trend and "
     "comparison, then write at most six plain sentences in English on what matters most. Copy each "
@@ -146,8 +148,8 @@ def _text_of(message: dict[str, Any]) -> str:
         raise _Failed(Reason.EMPTY_OUTPUT, "it wrote nothing")
     if len(text) > _MOST_CHARACTERS:
         raise _Failed(Reason.INVALID_OUTPUT, "the account is too long")
-    if text.startswith("{") or "<think>" in text or "<tool_call>" in text:
-        raise _Failed(Reason.INVALID_OUTPUT, "it wrote thoughts or a call in place of an account")
+    if _NOT_PROSE.search(text):
+        raise _Failed(Reason.INVALID_OUTPUT, "it wrote thoughts or JSON in place of an account")
     return text
 
 

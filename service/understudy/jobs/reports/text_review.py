@@ -12,6 +12,7 @@ _SENTENCE = re.compile(
     r"\S.*?(?:(?<![.!?])[.!?]++[\"')*]*(?=\s|$)|[。！？]|$)",  # noqa: RUF001
     re.MULTILINE,
 )
+_SAYS_SOMETHING = re.compile(r"[\d.!?。]")
 _LIST_MARK = re.compile(r"^[ \t]*(?:[-*]|\d[.)])[ \t]+", re.MULTILINE)
 _MARKUP = re.compile(r"[*_`\\]")
 _DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{HYPHEN}", "-"))
@@ -36,6 +37,7 @@ _NUMBER = re.compile(
     # In "5 to 7%", both are percentages.
     rf"(?P<percent>{_PERCENT}|(?=(?: ?- ?| to )[-+]?[\d.]+{_PERCENT}))?(?P<suffix>[^\W\d]*)"
 )
+_PLURAL = re.compile(r" \w{3,}s\b")
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
 _SPELLED = {word: str(number) for number, word in enumerate(_SMALL.split())}
 # "One" is too often a pronoun to be held against the figures, unless it is a percentage.
@@ -95,9 +97,14 @@ class _Known:
         return any(
             abs(known).quantize(said, ROUND_HALF_UP) == said
             and (not number["sign"] or (number["sign"] == "+") == (known >= 0))
-            for known in self._like(number)
+            for known in self._like(number) | self._bare_percent(number)
             if len(str(known)) + len(number["digits"]) < 28  # Decimal's precision.
         )
+
+    def _bare_percent(self, number: re.Match[str]) -> set[Decimal]:
+        """As in "the rate was 12.9": copied exactly, and no count of anything."""
+        counts = _PLURAL.match(number.string, number.end())
+        return set() if counts else {p for p in self.percents if abs(p) == _value(number)}
 
     def _like(self, number: re.Match[str]) -> set[Decimal]:
         return self.others if number["percent"] is None else self.percents
@@ -109,9 +116,11 @@ def review(text: str, tool_results: Iterable[object]) -> tuple[Verdict, str]:
     known.learn(results)
     sentences = _SENTENCE.findall(_LIST_MARK.sub("", text))
     kept = [sentence for sentence in sentences if results and known.support(sentence)]
-    if not kept:
-        return Verdict.REJECTED, ""
-    return (Verdict.OK, text.strip()) if kept == sentences else (Verdict.REVISED, " ".join(kept))
+    if kept and kept == sentences:
+        return Verdict.OK, text.strip()
+    # Without what stood under them, headings and table rules say nothing.
+    said = [part for part in kept if _SAYS_SOMETHING.search(part)]
+    return (Verdict.REVISED, " ".join(said)) if said else (Verdict.REJECTED, "")
 
 
 def _plain(sentence: str) -> str:
