@@ -15,12 +15,14 @@ _REGULARS = f"""
     WHERE customer IS NOT NULL AND moment >= {{since}} GROUP BY customer
     ORDER BY count(DISTINCT moment // {DAY}) DESC, count(*) DESC, customer LIMIT {_SHOPPERS}"""
 # The commonest, since a name column also holds stock notes.
-_NAMES = "SELECT product, coalesce(mode(nullif(trim(title), '')), product) FROM sales GROUP BY 1"
+_NAMES = """
+    SELECT product, coalesce(mode(nullif(trim(title), '')), product) FROM sales
+    GROUP BY product ORDER BY count(*) DESC, product"""
 
 
 @dataclass(frozen=True)
 class Showcase:
-    names: dict[str, str]  # by served id
+    names: dict[str, str]  # By served id, the most often sold first.
     assortment: Assortment | None
     shoppers: dict[str, list[str]]  # Regular customers, and what they bought last.
 
@@ -30,7 +32,7 @@ class Showcase:
         return {"id": product_id, "name": name[:200], "category": ", ".join(categories)[:200]}
 
     def search(self, text: str, count: int) -> list[str]:
-        """Products whose name or id holds every word. An exact id comes first."""
+        """Products whose name or id holds every word. An exact id leads, then what sells."""
         words = text.casefold().split()
         exact = self.assortment.served_id(text.strip()) if self.assortment else text.strip()
         found = (
@@ -39,7 +41,7 @@ class Showcase:
             if product_id == exact
             or all(map(f"{product_id} {name}".casefold().__contains__, words))
         )
-        return nsmallest(count, found, key=lambda p: (p != exact, self.names[p])) if words else []
+        return nsmallest(count, found, key=lambda p: p != exact) if words else []
 
 
 def read_showcase(

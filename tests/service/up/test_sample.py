@@ -37,3 +37,11 @@ def test_names_come_from_the_orders_and_shoppers_as_the_model_knows_them(tmp_pat
         {"23084": "RABBIT NIGHT LIGHT"},
         {"17850": ["23084"]},
     )
+
+
+def test_a_search_finds_the_exact_id_and_then_what_sells_most(tmp_path):
+    orders = tmp_path / "orders.csv"
+    sold = ["A,A mug", "MUG,Cup", *["Z,White mug"] * 2, *["T,Tea"] * 3]
+    lines = [f"{n},{product},2023-11-10 10:00" for n, product in enumerate(sold)]
+    orders.write_text("\n".join(["order_id,product_id,title,ordered_at", *lines]))
+    assert read_showcase(Inputs((orders,)), NOW).search("MUG", 2) == ["MUG", "Z"]
