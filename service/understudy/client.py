@@ -107,6 +107,8 @@ class _Connection:
         key: Path | str | None = None,
     ) -> None:
         """Calls spread over all addresses of `target`. `timeout` is seconds, retries included."""
+        if target.startswith(("http://", "https://", "grpc://", "grpcs://")):
+            raise ValueError("the target is not a URL, but the gateway's gRPC address: host:port")
         if not re.fullmatch("[!-~]*", token):
             raise ValueError("the token must be printable ASCII, with no spaces or line ends")
         self._target, self._timeout = target, timeout

@@ -1,6 +1,6 @@
 """What the storefront's client takes and returns, and the same as protobuf messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, Self, TypedDict, TypeVar
@@ -98,13 +98,23 @@ UNREACHABLE = Answer("presentation_fallback", fallback_reason="unreachable")
 
 
 def page_request(widgets: Sequence[Widget], visit: Visit) -> pb.BatchRecommendRequest:
-    built = [build(pb.Widget, widget) for widget in widgets]
+    built = [build(pb.Widget, widget) for widget in _listed("widgets", widgets)]
     return build(pb.BatchRecommendRequest, {**visit, "widgets": built})
 
 
 def events_request(events: Sequence[Event], shopper: Shopper) -> pb.RecordEventsRequest:
-    built = [build(pb.Event, {**e, "type": f"EVENT_TYPE_{e['type']}".upper()}) for e in events]
+    built = [
+        build(pb.Event, {**event, "type": f"EVENT_TYPE_{event.get('type', '')}".upper()})
+        for event in _listed("events", events)
+    ]
     return build(pb.RecordEventsRequest, {**shopper, "events": built})
+
+
+def _listed(name: str, entries: Iterable[object]) -> Iterator[Mapping[str, Any]]:
+    for entry in entries:
+        if not isinstance(entry, Mapping):
+            raise TypeError(f"{name} must be a list of dicts")
+        yield entry
 
 
 def build(kind: type[_Message], fields: Mapping[str, Any]) -> _Message:

@@ -135,6 +135,12 @@ def test_what_could_not_be_sent_raises_at_once(connect):
         connect(free_port()).recommend(optout=True)
     with pytest.raises(ValueError, match="EVENT_TYPE_LIKE"):
         connect(free_port()).record_events([Event(type="like", product_id="A")])
+    with pytest.raises(TypeError, match="widgets must be a list"):
+        connect(free_port()).page(Widget(count=3))
+    with pytest.raises(ValueError, match=r"^type"):
+        connect(free_port()).record_events([{"product_id": "A"}])
+    with pytest.raises(ValueError, match="host:port"):
+        Client("http://127.0.0.1:8080")
     with pytest.raises(ValueError, match="token"):
         connect(free_port(), token="secret\n")
 
