@@ -65,11 +65,13 @@ def recommend(
     from understudy.runtime.listener import check_token
     from understudy.v1.recommendation_pb2 import RecommendRequest
     from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
+    from understudy_models.exports.ids import without_zero_decimals
 
     if bool(cert) != bool(key):
         raise UserError("--cert and --key go together")
     if token := next(iter(tokens), ""):
         check_token("--token", token)
+    fields["user_id"] = without_zero_decimals(fields["user_id"])  # As pasted from an export.
     try:
         request = RecommendRequest(**fields)
     except ValueError as error:

@@ -11,9 +11,15 @@ from understudy_models.errors import UserError
 
 
 @pytest.fixture(scope="module")
-def port(tmp_path_factory):
+def model():
+    with GrpcModel() as model:
+        yield model
+
+
+@pytest.fixture(scope="module")
+def port(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("recommend")
-    with RedisServer(folder) as redis, GrpcModel() as model:
+    with RedisServer(folder) as redis:
         model.behaviour = model.answering(product_ids=["A", "B\x1b[2J"], scores=[0.9, 0.25])
         publish(redis.client, ["B1", "B2"])
         options = ("--model-name", "scripted", "--token", "secret", *PATIENT)
@@ -46,6 +52,11 @@ def test_json_has_the_contracts_names(port):
     assert answer["items"] == [{"product_id": "B1"}, {"product_id": "B2"}]
     assert answer["fallback_reason"] == "FALLBACK_REASON_COLD_START"
     assert (answer["title"], answer["stale"]) == ("지금 가장 인기 있는 상품", False)
+
+
+def test_an_id_pasted_from_an_export_is_the_same_shopper(port, model):
+    recommend(port, "--user", "17850.0")
+    assert model.queries[-1].user_id == "17850"
 
 
 def test_every_failure_is_reported(port):
