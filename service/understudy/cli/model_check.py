@@ -67,7 +67,7 @@ def check_model(
 
 
 def _count(problems: int) -> str:
-    return f"Found {problems or 'no'} problem{'s' * (problems != 1)} with the model's replies."
+    return f"Found {problems or 'no'} problem{'s' * (problems != 1)} with the model."
 
 
 def _in_words(found: "Findings") -> Iterator[str]:

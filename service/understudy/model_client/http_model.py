@@ -87,11 +87,10 @@ class HttpModel:
         except TimeoutError:
             raise TooSlow("no reply in time") from None
         except aiohttp.ClientError as error:
-            unreached = isinstance(error, aiohttp.ClientConnectorError)
-            raise ModelFailure(
-                type(error).__name__,  # Its text can hold the URL, and so a secret.
-                Blame.CONNECTION if unreached else Blame.REPLICA,
-            ) from None
+            kind = type(error).__name__  # Its text can hold the URL, and so a secret.
+            if isinstance(error, aiohttp.ClientConnectorError):
+                raise ModelFailure(f"cannot connect ({kind})", Blame.CONNECTION) from None
+            raise ModelFailure(kind, Blame.REPLICA) from None
 
     def _failure(self, status: int, body: bytearray) -> ModelFailure:
         said = body[:65536].decode(errors="replace")

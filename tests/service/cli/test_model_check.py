@@ -73,6 +73,7 @@ def test_it_finds_a_limit_on_batches_and_a_timeout_that_is_too_short():
     assert "50 is too short" in output
 
 
-def test_nobody_listening_is_one_problem():
-    status, output = check(f"grpc://localhost:{free_port()}")
+@pytest.mark.parametrize("scheme", ["grpc", "http"])
+def test_nobody_listening_is_one_problem(scheme):
+    status, output = check(f"{scheme}://localhost:{free_port()}")
     assert (status, output.count("cannot connect")) == (1, 1)
