@@ -14,6 +14,7 @@ import msgspec
 from understudy_models.product_facts import Facts, Rows
 from understudy_models.table_lines import (
     ENTRIES_PER_LINE,
+    Encoded,
     Line,
     Pause,
     decode_lines,
@@ -113,7 +114,7 @@ class Assortment:
 
     @property
     def products(self) -> int:
-        return len(self.facts.ids)
+        return len(self.facts.row_of)
 
     @cached_property
     def categories(self) -> frozenset[str]:
@@ -151,6 +152,9 @@ class Assortment:
         vars(restocked)["sale_flags"] = bytes(flags)
         return restocked
 
+    def large_tables(self) -> list[dict[str, Any]]:
+        return [self.facts.row_of, self.served_as, self.new_arrivals]
+
     def encode(self) -> bytes:
         tables = ("category_sets", "served_as", "new_arrivals")
         return (
@@ -165,7 +169,7 @@ class Assortment:
             yield "products", {"rows": rows, "on_sale": list(flags)}
 
     @classmethod
-    def decode(cls, content: bytes, pause: Pause = no_pause) -> Self:
+    def decode(cls, content: Encoded, pause: Pause = no_pause) -> Self:
         facts, flags = Facts(), bytearray()
         tables: dict[str, dict[str, Any]] = {}
         for name, part in decode_lines(content, pause):
@@ -181,7 +185,7 @@ class Assortment:
         sets = tables["category_sets"]
         if "format" not in tables:
             sets[""] = ()
-        if len(flags) != len(facts.ids) or not sets.keys() >= set(facts.category_keys.distinct):
+        if len(flags) != len(facts.row_of) or set(facts.category_keys.distinct) - sets.keys():
             raise ValueError("the catalogue's tables do not agree")
         for key, categories in sets.items():
             sets[key] = tuple(categories)
@@ -197,7 +201,7 @@ class _OnSale(Collection[str]):
         return isinstance(product_id, str) and self.assortment.is_on_sale(product_id)
 
     def __iter__(self) -> Iterator[str]:
-        return compress(self.assortment.facts.ids, self.assortment.sale_flags)
+        return compress(self.assortment.facts.row_of, self.assortment.sale_flags)
 
     def __len__(self) -> int:
         return self.assortment.sale_flags.count(1)

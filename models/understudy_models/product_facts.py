@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, islice, pairwise
 
 import msgspec
@@ -66,7 +67,6 @@ class Texts:
 class Facts:
     """A row for each served id, on sale or not. It is only extended while it is being built."""
 
-    ids: list[str] = field(default_factory=list)
     row_of: dict[str, int] = field(default_factory=dict)
     category_keys: Labels = field(default_factory=Labels)
     titles: Texts = field(default_factory=Texts)
@@ -74,12 +74,16 @@ class Facts:
     prices: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
     added: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
 
+    @cached_property
+    def ids(self) -> list[str]:
+        """Made on demand: a gateway needs none, and the garbage collector would walk through it."""
+        return list(self.row_of)
+
     def extend(self, rows: Rows) -> None:
         if len({len(column) for column in msgspec.structs.astuple(rows)}) > 1:
             raise ValueError("the products' columns differ in length")
-        first = len(self.ids)
+        first = len(self.row_of)
         self.row_of.update(zip(rows.ids, range(first, first + len(rows.ids)), strict=True))
-        self.ids += rows.ids
         self.category_keys.extend(rows.category_keys)
         self.titles.extend(rows.titles)
         self.brands.extend(rows.brands)

@@ -10,6 +10,7 @@ import msgspec
 # Called between short steps of long work. A server passes one that lets requests go first.
 Pause = Callable[[], None]
 Line = tuple[str, dict[str, Any]]  # A table's name, and some of its entries.
+Encoded = bytes | Iterable[bytes]  # Whole, or line by line.
 
 ENTRIES_PER_LINE = 512
 
@@ -22,7 +23,7 @@ def encode_tables(tables: Mapping[str, Mapping[str, Any]]) -> bytes:
     return encode_lines((name, part) for name, table in tables.items() for part in _parts(table))
 
 
-def decode_tables(content: bytes, pause: Pause = no_pause) -> dict[str, dict[str, Any]]:
+def decode_tables(content: Encoded, pause: Pause = no_pause) -> dict[str, dict[str, Any]]:
     tables: dict[str, dict[str, Any]] = {}
     for name, part in decode_lines(content, pause):
         tables.setdefault(name, {}).update(shared(part))
@@ -33,8 +34,8 @@ def encode_lines(lines: Iterable[Line]) -> bytes:
     return msgspec.json.Encoder().encode_lines(lines)
 
 
-def decode_lines(content: bytes, pause: Pause = no_pause) -> Iterator[Line]:
-    for line in io.BytesIO(content):
+def decode_lines(content: Encoded, pause: Pause = no_pause) -> Iterator[Line]:
+    for line in io.BytesIO(content) if isinstance(content, bytes) else content:
         yield msgspec.json.decode(line, type=Line)
         pause()
 

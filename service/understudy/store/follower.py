@@ -87,6 +87,7 @@ class Follower:
         if self._keeper:
             self._keeper.poll()
         self._finish(problems)
+        self._copy.versions.leftovers.sweep(self._pause)
 
     def _follow(self, redis: Redis, only: str) -> dict[str, str]:
         self._copy.poll(redis, only)

@@ -1,9 +1,9 @@
 """One release of a store's counted lists."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
-from understudy_models.table_lines import Pause, decode_tables, encode_tables, no_pause
+from understudy_models.table_lines import Encoded, Pause, decode_tables, encode_tables, no_pause
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,9 @@ class Lists:
     # Served id -> what several buyers ordered with it, best first. Most products may have no list.
     bought_together: dict[str, list[str]] = field(default_factory=dict)
 
+    def large_tables(self) -> list[dict[str, Any]]:
+        return [self.bestsellers, self.bought_together]
+
     def encode(self) -> bytes:
         return encode_tables(
             {
@@ -25,7 +28,7 @@ class Lists:
         )
 
     @classmethod
-    def decode(cls, content: bytes, pause: Pause = no_pause) -> Self:
+    def decode(cls, content: Encoded, pause: Pause = no_pause) -> Self:
         tables = decode_tables(content, pause)
         return cls(
             tables["window"]["as_of"], tables["bestsellers"], tables.get("bought_together", {})

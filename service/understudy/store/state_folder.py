@@ -1,5 +1,6 @@
 """A server's last good copy on disk, so that it can start while Redis is down."""
 
+import os
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -101,7 +102,7 @@ class StateFolder:
                 self._on_disk[path] = current, release.head
                 return None
         # Zip tools skip a line in front of an archive.
-        write_whole(path, msgspec.json.encode(release.head) + b"\n" + release.version.archive)
+        write_whole(path, b"\n".join([msgspec.json.encode(release.head), release.version.archive]))
         return None
 
 
@@ -129,12 +130,12 @@ def _load(folder: Path, record_files: RecordFiles, *, with_settled: bool) -> Sav
 
 
 def _read_release(path: Path) -> Release:
-    content = path.read_bytes()
-    if not content.startswith(b"{"):  # Format 1 kept the archive alone.
-        version = Version.unpack(content)
+    with path.open("rb") as file:
+        first_line = file.readline() if file.peek(1).startswith(b"{") else b""
+        # Given its size, it is not copied once more, which would hold the GIL.
+        version = Version.unpack(file.read(os.fstat(file.fileno()).st_size - len(first_line)))
+    if not first_line:  # Format 1 kept the archive alone.
         return Release(Head.implied_by(version.manifest.id), version)
-    first_line, _, archive = content.partition(b"\n")
-    version = Version.unpack(archive)
     with suppress(ValueError):
         if (head := msgspec.json.decode(first_line, type=Head)).version == version.manifest.id:
             return Release(head, version)

@@ -11,9 +11,10 @@ from understudy.jobs.catalog_guard import replacement_findings
 from understudy.jobs.guard import release_findings
 from understudy.store import versions
 from understudy.store.heads import Head, Heads, Place, head_in
+from understudy.store.leftovers import Leftovers
 from understudy.store.lists import Lists
 from understudy.store.stamps import later_despite_stamps, present
-from understudy.store.versions import CATALOG, LISTS, SERVED, Corrupt, Release
+from understudy.store.versions import CATALOG, LISTS, Corrupt, Release
 from understudy_models.assortment import Assortment
 from understudy_models.table_lines import Pause
 
@@ -35,6 +36,7 @@ class VersionCopy:
     def __init__(self, now: Callable[[], float], pause: Pause) -> None:
         self.held: dict[Place, Held] = {}
         self.behind: dict[Place, Head | None] = {}  # What Redis has, where this copy is later.
+        self.leftovers = Leftovers()
         self._now, self._pause = now, pause
         self._corrupt: dict[str, tuple[float, str]] = {}  # By version id: when found, and what.
 
@@ -49,7 +51,7 @@ class VersionCopy:
             if held is None or release.head.is_after(held.release.head):
                 same = held and held.release.head.version == release.head.version
                 self.held[place] = (
-                    held.under(release.head) if held and same else _decode(release, self._pause)
+                    held.under(release.head) if held and same else self._decode(release)
                 )
 
     def poll(self, redis: Redis, heads: Heads) -> None:
@@ -79,7 +81,7 @@ class VersionCopy:
     def _consider(self, redis: Redis, place: Place, theirs: Head) -> None:
         held = self.held.get(place)
         if held is None:
-            self.held[place] = _fetch(redis, place, theirs, self._pause)
+            self.held[place] = self._fetch(redis, place, theirs)
             return
         mine = held.release.head
         if theirs == mine:
@@ -91,7 +93,7 @@ class VersionCopy:
         if theirs.version == mine.version:
             self.held[place] = held.under(head)
             return
-        new = _fetch(redis, place, head, self._pause)
+        new = self._fetch(redis, place, head)
         if not by_hand and _made_unaware(theirs, mine) and (findings := _findings(new, held)):
             why = (
                 f"version {theirs.version} of the {place[0]} was made while Redis had lost the "
@@ -100,6 +102,21 @@ class VersionCopy:
             kept = structs.replace(mine, overrules=why).placed_after(head, replacing=theirs)
             new = held.under(kept)
         self.held[place] = new
+
+    def _fetch(self, redis: Redis, place: Place, head: Head) -> Held:
+        version = versions.fetch(redis, *place, head.version)
+        version.verify()  # Stock needs its other parts later, and so does putting it back.
+        return self._decode(Release(head, version))
+
+    def _decode(self, release: Release) -> Held:
+        version = release.version
+        kind = Lists if version.manifest.kind == LISTS else Assortment
+        try:
+            content = kind.decode(version.served(), self._pause)
+        except (ValueError, KeyError, TypeError) as error:
+            raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None
+        self.leftovers.watch(content.large_tables())
+        return Held(release, content)
 
 
 def _outranks(redis: Redis, mine: Head, theirs: Head) -> bool:
@@ -129,18 +146,3 @@ def _findings(new: Held, held: Held) -> list[str]:
         return ["it updates an older catalogue, and would undo what has changed since"]
     guard = release_findings if theirs.kind == LISTS else replacement_findings
     return guard(theirs.about, new.content, mine.about, held.content)
-
-
-def _fetch(redis: Redis, place: Place, head: Head, pause: Pause) -> Held:
-    version = versions.fetch(redis, *place, head.version)
-    version.verify()  # Stock needs its other parts later, and so does putting it back.
-    return _decode(Release(head, version), pause)
-
-
-def _decode(release: Release, pause: Pause) -> Held:
-    version = release.version
-    decode = Lists.decode if version.manifest.kind == LISTS else Assortment.decode
-    try:
-        return Held(release, decode(version.part(SERVED), pause))
-    except (ValueError, KeyError, TypeError) as error:
-        raise Corrupt(f"version {version.manifest.id} cannot be read: {error!r}") from None

@@ -23,7 +23,7 @@ CATALOG = "catalog"
 VERSIONS_KEPT = {LISTS: 10, CATALOG: 3}
 SERVED = "served.jsonl"  # The part that servers load. Jobs may add parts of their own.
 FORMAT = 1
-_PIECE_BYTES = 2**20  # A client's timeout covers the sending of one whole piece.
+_PIECE_BYTES = 2**20  # A client's timeout covers one whole piece, and so does a hold on the GIL.
 
 
 class Corrupt(UserError):
@@ -82,6 +82,11 @@ class Version:
     def part(self, name: str) -> bytes:
         return _read(self.archive, name)
 
+    def served(self) -> Iterator[bytes]:
+        """Line by line, since unpacking it whole would hold up a server's other threads."""
+        with _opened(self.archive) as opened, opened.open(SERVED) as part:
+            yield from io.BufferedReader(part, 2**16)  # type: ignore[type-var]
+
     def verify(self) -> None:
         with _opened(self.archive) as opened:
             if damaged := opened.testzip():
@@ -106,8 +111,10 @@ def live_id(redis: Redis, kind: str, store: str) -> str | None:
 
 
 def fetch(redis: Redis, kind: str, store: str, version_id: str) -> Version:
-    archive = cast(bytes | None, redis.get(keys.version(kind, store, version_id)))
-    if archive is None:
+    key = keys.version(kind, store, version_id)
+    starts = range(0, redis.strlen(key), _PIECE_BYTES)
+    archive = b"".join(cast(bytes, redis.getrange(key, n, n + _PIECE_BYTES - 1)) for n in starts)
+    if not archive:
         raise Corrupt(f"version {version_id} of the {kind} of store {store!r} is not in Redis")
     version = Version.unpack(archive)
     found = version.manifest
