@@ -1,15 +1,12 @@
-"""Learns how much each signal counts in this shop.
-
-It is a conditional logit: within a shortlist, a product's odds of being bought grow with its score.
-"""
+"""Learns how much each signal counts in this shop."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize
 
+from understudy_models.recommender import logit
 from understudy_models.recommender.history import History
 from understudy_models.recommender.holdout import DISCOUNT, TOP, Case, Values, ideal
 from understudy_models.recommender.scoring import TrainedModel
@@ -62,34 +59,14 @@ def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Ex
 
 def fit(windows: Sequence[Examples]) -> Floats:
     """A weight for each signal."""
-    telling = [(window, window.gains.any(1)) for window in windows]
-    if not any(rows.any() for _, rows in telling):
+    if not any(window.gains.any() for window in windows):
         return DEFAULT
-    features = np.concatenate([w.features[:, rows] for w, rows in telling], 1, dtype=np.float32)
-    listed = np.concatenate([w.listed[rows] for w, rows in telling])
-    importance = np.concatenate([w.importance[rows] for w, rows in telling])
-    importance /= importance.sum(1, keepdims=True) ** 0.5  # Big buyers count for more, not for all.
-    features, totals = features.reshape(len(SIGNALS), -1), importance.sum(1)
-    covariance = features @ features.T / listed.sum()
-    pull = _PULL_TO_DEFAULT * (np.sqrt(covariance.diagonal()) + 0.05) ** 2
-    # The search is for a step from the default, on axes along which the loss curves about alike.
-    axes = np.linalg.inv(np.linalg.cholesky(covariance * totals.sum() + np.diag(pull)))
-    of_hits = features @ importance.ravel()
-
-    def loss(step: Values) -> tuple[float, NDArray[Any]]:
-        change = step @ axes
-        weights = (DEFAULT + change).astype(np.float32)
-        scores = (weights @ features).reshape(listed.shape)
-        highest = scores.max(1)
-        odds = np.exp(np.maximum(scores - highest[:, None], -50)) * listed
-        sums = odds.sum(1)
-        misfit = totals @ (np.log(sums, dtype=float) + highest) - of_hits @ (DEFAULT + change)
-        slope = features @ (odds * (totals / sums)[:, None]).ravel() - of_hits
-        return misfit + pull @ change**2 / 2, axes @ (slope + pull * change)
-
-    found = optimize.minimize(
-        loss, np.zeros(len(SIGNALS)), jac=True, method="L-BFGS-B", options={"gtol": 0.05}
+    weights = logit.fit(
+        np.concatenate([w.features[:, w.listed] for w in windows], 1, dtype=np.float32),
+        np.concatenate([w.listed.sum(1) for w in windows]),
+        np.concatenate([w.importance[w.listed] for w in windows]),
+        DEFAULT,
+        _PULL_TO_DEFAULT,
     )
-    weights = DEFAULT + found.x @ axes
     weights[ROW["affinity"]] = max(weights[ROW["affinity"]], _LEAST_FOR_AFFINITY)
-    return np.asarray(weights, np.float32)
+    return weights

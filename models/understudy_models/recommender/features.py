@@ -11,6 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from understudy_models.recommender.history import History, Matrix, fading
 from understudy_models.recommender.trained_arrays import (
     ERAS,
+    PRICE,
     TASTE,
     TRAITS,
     WEEKS,
@@ -84,6 +85,7 @@ def product_vectors(history: History, evidence: Matrix) -> Floats:
     vectors[:, TRAITS] = traits(history)
     sales = _lines(history, _WEEK_ENDS, history.product, history.products)
     vectors[:, WEEKS] = sales / (sales.sum(0) + 1)
+    vectors[:, PRICE] = _price_levels(history)
     return vectors
 
 
@@ -98,6 +100,7 @@ def shopper_vectors(history: History, shoppers: Indices, products: Floats) -> ND
     vectors[:, ERAS] = eras / eras.sum(1, keepdims=True)
     weeks = _lines(history, _WEEK_ENDS, row, rows)[:-1]
     vectors[:, WEEKS] = np.minimum(weeks, np.finfo(np.float16).max)
+    vectors[:, PRICE] = normalize(profiles(history), "l1")[shoppers] @ products[:, PRICE]
     return vectors
 
 
@@ -112,6 +115,17 @@ def _taste(evidence: Matrix) -> Floats:
     taste = directions.T * values
     lengths = np.linalg.norm(taste, axis=1, keepdims=True)
     return np.asarray(taste / (lengths + lengths.mean() / 20), np.float32)
+
+
+def _price_levels(history: History) -> Floats:
+    """The logarithm of each price, where that of a usual purchase, or an unknown one, is 0."""
+    levels = np.zeros(history.products, np.float32)
+    if len(history.purchases.prices):
+        prices = history.purchases.prices[history.sold]
+        if (known := np.isfinite(prices) & (prices > 0)).any():
+            logs = np.log(prices[known])
+            levels[known] = logs - np.average(logs, weights=history.sum_by_product()[known])
+    return levels
 
 
 def _lines(history: History, ends: Sequence[int], row: Indices, rows: int) -> Floats:

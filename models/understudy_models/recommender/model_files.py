@@ -113,13 +113,13 @@ def read(folder: Path, manifest: ModelManifest) -> TrainedModel:
 
 
 def _from_format_1(old: Arrays) -> Arrays:
-    """It had shorter vectors, two signals fewer, no titles and no answers ranked in training."""
+    """It had shorter vectors, three signals fewer, no titles and no answers ranked in training."""
     products, width = old["related_neighbours"].shape
     new: dict[str, NDArray[Any]] = {"title_vectors": np.zeros((products, 0), np.int8)}
     for name in ("shopper_vectors", "product_vectors"):
         new[name] = np.pad(old[name], ((0, 0), (0, WIDTH - old[name].shape[1])))
     for name in ("for_you_blend", "product_blend", "cart_blend"):
-        new[name] = np.insert(old[name], ROW["buyers a day while on sale"], [0, 0])
+        new[name] = np.insert(old[name], ROW["buyers a day while on sale"], [0, 0, 0])
     order = np.argsort(-old["related_strengths"])
     partners = Lists(
         np.arange(products + 1) * width,

@@ -17,7 +17,8 @@ from understudy_models.recommender.holdout import Case, Estimate, Values
 from understudy_models.recommender.partners import ORDERS_PER_BUYER
 from understudy_models.recommender.scoring import TrainedModel
 
-_REHEARSALS = 4
+REHEARSALS = 4
+_MOST_REHEARSALS, _ENOUGH_ORDERS = 8, 6000  # A shop with fewer in them goes further back.
 _WINDOW_DAYS = 14
 _WINDOW_ROWS = 3000  # A quiet shop gets longer windows, to have this many in each.
 _CASES = 3000
@@ -51,8 +52,12 @@ class Check(NamedTuple):
 def windows(purchases: Purchases) -> list[slice]:
     """The rows of each rehearsal's future, latest first."""
     age = trading_age(purchases.time)
-    days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (_REHEARSALS + 2))
-    cuts = [int(np.count_nonzero(age >= days * i)) for i in range(_REHEARSALS + 1)]
+    days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (REHEARSALS + 2))
+    cuts = [int(np.count_nonzero(age >= days * i)) for i in range(REHEARSALS + 1)]
+    for further in days * np.arange(REHEARSALS + 1, _MOST_REHEARSALS + 1):
+        if further > age[0] * 2 / 3 or len(np.unique(purchases.order[cuts[-1] :])) > _ENOUGH_ORDERS:
+            break
+        cuts.append(int(np.count_nonzero(age >= further)))
     return [slice(start, end) for end, start in pairwise(cuts) if 0 < start < end]
 
 

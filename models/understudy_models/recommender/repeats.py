@@ -1,4 +1,8 @@
-"""How likely a shopper is to want again, now, each product that they have bought."""
+"""How likely a shopper is to want again, now, each product that they have bought.
+
+It is the sum of two opinions, which err differently: boosted trees on each purchase alone, and a
+logit that compares one shopper's purchases with each other.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import normalize
 
 from understudy_models.purchases import Purchases
+from understudy_models.recommender import logit
 from understudy_models.recommender.features import RECENT, profiles
 from understudy_models.recommender.history import History, fading
 from understudy_models.recommender.neighbours import as_matrix
@@ -23,11 +28,13 @@ from understudy_models.recommender.trained_arrays import (
 _FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
 _MOST_PAIRS = 150_000
 _CHUNK = 200_000
+_PULL_TO_ZERO = 10
 
 
 class Examples(NamedTuple):
     features: Floats
     repeated: Mask
+    lengths: Indices  # How many of them are each shopper's.
 
 
 class Habits:
@@ -58,20 +65,21 @@ class Habits:
         """Returning shoppers' pairs, and whether each was repeated."""
         history = self._history
         came_back = np.unique(future.shopper[future.shopper >= 0])
+        came_back = came_back[history.breadth[came_back] > 0]
         came_back = np.random.default_rng(0).permutation(came_back)
         came_back = came_back[history.breadth[came_back].cumsum() <= _MOST_PAIRS]
         pairs = np.flatnonzero(np.isin(history.pair_buyer, came_back))
         buyer, products = history.pair_buyer[pairs].astype(np.int64), len(future.product_ids)
         later = future.shopper.astype(np.int64) * products + future.product
         repeated = np.isin(buyer * products + history.sold[history.pair_product[pairs]], later)
-        return Examples(self._features(pairs), repeated)
+        return Examples(self._features(pairs), repeated, history.breadth[np.sort(came_back)])
 
     def scores(self, pairs: Indices, windows: Sequence[Examples]) -> Floats:
         outcomes = np.bincount(np.concatenate([[0, 1], *(w.repeated for w in windows)]))
         if outcomes.min() < _FEWEST_REPEATS:
             product = self._history.pair_product[pairs]
             return np.asarray(self._counts[0][pairs] * np.exp(self._traits[product, 2] / 10))
-        features, repeated = map(np.concatenate, zip(*windows, strict=True))
+        features, repeated, lengths = map(np.concatenate, zip(*windows, strict=True))
         trees = HistGradientBoostingClassifier(
             learning_rate=0.08,
             max_iter=100,
@@ -82,9 +90,11 @@ class Habits:
             early_stopping=False,
             random_state=0,
         ).fit(features, repeated)
-        chunks = np.array_split(pairs, len(pairs) // _CHUNK + 1)
-        chances = [trees.predict_proba(self._features(chunk))[:, 1] for chunk in chunks]
-        return np.concatenate(chances, dtype=np.float32)
+        prior = np.zeros(features.shape[1], np.float32)
+        weights = logit.fit(features.T, lengths, repeated.astype(np.float32), prior, _PULL_TO_ZERO)
+        chunks = map(self._features, np.array_split(pairs, len(pairs) // _CHUNK + 1))
+        scores = [trees.decision_function(chunk) + chunk @ weights for chunk in chunks]
+        return np.concatenate(scores, dtype=np.float32)
 
     def _features(self, pairs: Indices) -> Floats:
         history = self._history
@@ -92,22 +102,25 @@ class Habits:
         first, last = history.first_row[pairs], history.last_row[pairs]
         times, traits = history.times_bought[pairs], self._traits[product]
         gap = (history.age[first] - history.age[last] + 1) / np.maximum(times - 1, 0.001)
+        shares = times / self._orders[buyer], times / (self._orders_since[first] + 1)
+        counts = *(counts[pairs] for counts in self._counts), self._streak[pairs], *shares
+        waits = self._orders_since[last], history.age[last], history.age[last] / gap
+        affinity, taste = self._fit_with_the_rest(buyer, product)
+        # The logarithms and roots are for the logit: trees see only the order of values.
         columns = (
-            *(counts[pairs] for counts in self._counts),
-            self._streak[pairs],
-            times / self._orders[buyer],
-            times / (self._orders_since[first] + 1),
-            self._orders_since[last],
-            history.age[last],
-            history.age[last] / gap,
+            *(np.log(count + 0.02) for count in counts),
+            *shares,
+            *map(np.log1p, waits),
+            self._orders_since[last] == 0,
             self._orders[buyer],
             history.breadth[buyer],
             history.absence[buyer],
-            self._loyalty[product],
+            np.log(self._loyalty[product]),
             traits[:, 1] - traits[:, 2],
             traits[:, 2] - traits[:, 3],
             traits[:, :3],
-            *self._fit_with_the_rest(buyer, product),
+            np.sqrt(affinity),
+            taste,
         )
         return np.column_stack([np.asarray(column, np.float32) for column in columns])
 

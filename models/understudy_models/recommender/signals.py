@@ -3,7 +3,15 @@
 import numpy as np
 
 from understudy_models.recommender.shortlists import Shortlist
-from understudy_models.recommender.trained_arrays import ERAS, TASTE, TRAITS, WEEKS, WIDTH, Floats
+from understudy_models.recommender.trained_arrays import (
+    ERAS,
+    PRICE,
+    TASTE,
+    TRAITS,
+    WEEKS,
+    WIDTH,
+    Floats,
+)
 
 # With the weights for a shop that has too few returning shoppers to learn from.
 SIGNALS = {
@@ -20,6 +28,7 @@ SIGNALS = {
     "buyers a day while on sale": 0,
     # How often the shopper would have bought it by now, if they bought as others did each week.
     "passed over": 0,
+    "price level": 0,
     # Past a point, a closer taste adds little, and how well the product sells decides.
     "suits": 0,
     "suits, and sells": 0,
@@ -27,7 +36,7 @@ SIGNALS = {
 }
 ROW = {name: row for row, name in enumerate(SIGNALS)}
 _PARTS = np.zeros((len(SIGNALS), WIDTH), np.float32)  # The columns that add up to each signal.
-for _row, _columns in enumerate((TASTE, ERAS, *range(TRAITS.start, TRAITS.stop), WEEKS)):
+for _row, _columns in enumerate((TASTE, ERAS, *range(TRAITS.start, TRAITS.stop), WEEKS, PRICE)):
     _PARTS[_row, _columns] = 1
 
 

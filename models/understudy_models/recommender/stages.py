@@ -53,7 +53,7 @@ class Stages:
 def _digest(purchases: Purchases) -> str:
     digest = hashlib.sha256(msgspec.json.encode([purchases.product_ids, purchases.titles]))
     columns = purchases.shopper, purchases.order, purchases.product, purchases.time
-    for column in (*columns, purchases.pseudonyms):
+    for column in (*columns, purchases.pseudonyms, purchases.prices):
         digest.update(np.ascontiguousarray(column).data)
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())

@@ -11,12 +11,13 @@ Indices = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 Arrays = Mapping[str, NDArray[Any]]
 
-# A product's vector, and the vector of a shopper or cart that it is multiplied with, have 4 parts.
+# A product's vector, and the vector of a shopper or cart that it is multiplied with, have 5 parts.
 TASTE = slice(0, 48)  # Directions in which shoppers' purchases differ.
 ERAS = slice(48, 57)  # When the product sold; when the shopper bought.
 TRAITS = slice(57, 65)  # Demand, trend, age and so on; ones on the shopper's side.
 WEEKS = slice(65, 96)  # The product's share of each week's sales; the shopper's lines in each.
-WIDTH = WEEKS.stop
+PRICE = 96  # How dear the product is; how dear the shopper's purchases are.
+WIDTH = PRICE + 1
 
 
 class Lists(NamedTuple):

@@ -104,7 +104,8 @@ def _two_threads() -> Iterator[Executor]:
 
 def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) -> Tables:
     pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
-    again = repeats.Habits(history, tables).scores(pairs, [each.buy_again for each in lessons])
+    latest = [each.buy_again for each in lessons[: rehearsals.REHEARSALS]]
+    again = repeats.Habits(history, tables).scores(pairs, latest)
     order = np.lexsort((-again, history.pair_buyer[pairs]))
     return tables._replace(
         bought=tables.bought[order], bought_weights=tables.bought_weights[order], again=again[order]
