@@ -19,6 +19,7 @@ Mask = NDArray[np.bool_]
 
 TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at most 1.
 PRICE = 0.4  # The share of a score that is lost at a very different price.
+REPEAT = 0.5  # The share that is lost by a title that is already on the shelf.
 LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
 
 _MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20
@@ -129,11 +130,17 @@ class Similar:
             theirs = self._prices.take(others)
             near = np.where(theirs > 0, np.minimum(theirs, price) / np.maximum(theirs, price), 0.5)
             scores *= 1 - PRICE * (1 - near)
-        if len(scores) > length:
-            best = scores >= np.partition(scores, -length)[-length]
-            others, scores = others[best], scores[best]
-        order = np.argsort(scores, kind="stable")[::-1][:length]  # Of equals, the last added.
-        return Alike(others[order], scores[order])
+        others, scores = _first(others[::-1], scores[::-1], 4 * length)  # The newest of equals.
+        scores[self._titles.repeats(others)] *= 1 - REPEAT
+        return _first(others, scores, length)
+
+
+def _first(rows: Rows, scores: NDArray[np.float32], length: int) -> Alike:
+    if len(scores) > length:
+        best = scores >= np.partition(scores, -length)[-length]
+        rows, scores = rows[best], scores[best]
+    order = np.argsort(-scores, kind="stable")[:length]
+    return Alike(rows[order], scores[order])
 
 
 class Shelves:

@@ -36,6 +36,7 @@ class TermIndex:
 
     def __init__(self, hashes: Hashes) -> None:
         products, width = hashes.shape
+        self._fingerprints = hashes.sum(axis=1, dtype=np.uint32)
         places = np.flatnonzero(hashes)
         keys = hashes.ravel()[places].astype(np.uint64) << np.uint64(32) | places.astype(np.uint64)
         keys.sort()
@@ -57,6 +58,13 @@ class TermIndex:
 
     def is_empty(self, row: int) -> bool:
         return not self._terms[row].any()
+
+    def repeats(self, rows: Rows) -> NDArray[np.bool_]:
+        """Whether each has terms, and the very same as one before it."""
+        fingerprints = self._fingerprints.take(rows)
+        repeats: NDArray[np.bool_] = fingerprints != 0
+        repeats[np.unique(fingerprints, return_index=True)[1]] = False
+        return repeats
 
     def sharing(self, row: int) -> list[Rows]:
         """For each of the row's terms, the rows that have it."""

@@ -58,6 +58,12 @@ def test_several_products_favour_what_is_like_them_all():
     assert shelf([Product(i, title=t) for i, t in titles.items()], "a", "b") == ["c", "d"]
 
 
+def test_a_title_that_is_already_on_the_shelf_moves_down():
+    titles = ["Retro daisy tray", "Retro polka tray", "RETRO POLKA TRAY", "Retro tin tray", "Hose"]
+    products = [Product(str(n), MUGS, title=t, price=5 + (n == 3)) for n, t in enumerate(titles)]
+    assert shelf(products, "0")[:3] in (["2", "3", "1"], ["3", "2", "1"])
+
+
 @pytest.fixture(scope="module")
 def products():
     chance = random.Random(1)
