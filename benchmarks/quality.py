@@ -14,9 +14,11 @@ from pathlib import Path
 
 import click
 import duckdb
+import numpy as np
 import pandas as pd
 from implicit.als import AlternatingLeastSquares
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
 from threadpoolctl import threadpool_limits
 
 from benchmarks.shops import SHOPS
@@ -29,8 +31,10 @@ from understudy_models.placements import FOR_YOU
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import evaluation
 from understudy_models.recommender.baselines import best_new
+from understudy_models.recommender.folder import load_last_good
 from understudy_models.recommender.history import History, fading
-from understudy_models.recommender.holdout import UNSOLD
+from understudy_models.recommender.holdout import TOP, UNSOLD
+from understudy_models.recommender.signals import signals
 
 NOT_PRODUCTS = "POST|DOT|C2|M|m|D|S|B|CRUK|BANK CHARGES|AMAZONFEE|gift_.*"
 FILE = click.Path(exists=True, dir_okay=False)
@@ -84,7 +88,29 @@ def through_gateway(file, customers, past, tasks):
             return [] if reason(answer) else [number[product] for product in ids(answer)]
 
         asked = {task: cases for task, cases in tasks.items() if task != UNSOLD}
-        return {task: {evaluation.MODEL: list(pool.map(ask, asked[task]))} for task in asked}
+        answers = {task: {evaluation.MODEL: list(pool.map(ask, asked[task]))} for task in asked}
+    if any(past.titles):
+        model, rankings = load_last_good(folder / "models", "default"), answers[FOR_YOU]
+        rankings["without variety"] = [
+            [number[name] for name in unvaried(model, case.query(past))] for case in tasks[FOR_YOU]
+        ]
+        for method, lists in rankings.items():
+            print(f"Before {until[:10]}, {method}: {look_alikes(past, lists):.2f} look-alikes")
+    return answers
+
+
+def unvaried(model, query):
+    if (found := model.shortlist_for(query)) is None:
+        return []
+    scores = model.tables.for_you_blend @ signals(model.tables.product_vectors, found)
+    return [model.product_ids[i] for i in found.products[np.argsort(-scores)[:TOP]]]
+
+
+def look_alikes(past, rankings):
+    """Products in a list whose title has a TF-IDF cosine of 0.5 or more with one above it."""
+    titles = TfidfVectorizer().fit_transform(past.titles)
+    cosines = ((titles[ranking] @ titles[ranking].T).toarray() for ranking in rankings)
+    return np.mean([np.tril(each >= 0.5, -1).any(1).sum() for each in cosines])
 
 
 def with_als(past, tasks):
@@ -101,7 +127,11 @@ def with_als(past, tasks):
     return {FOR_YOU: rankings}
 
 
-def measure(name, orders, dates, *, titles, baselines):
+def for_you_only(contender):
+    return lambda past, tasks: contender(past, {FOR_YOU: tasks[FOR_YOU]})
+
+
+def measure(name, orders, dates, *, titles, baselines, every_task):
     with tempfile.TemporaryDirectory() as folder:
         inputs, pseudonyms = Inputs((Path(folder) / "orders.csv",)), Pseudonyms()
         orders = orders if titles else orders.drop(columns=["product_name"], errors="ignore")
@@ -112,6 +142,8 @@ def measure(name, orders, dates, *, titles, baselines):
         served = partial(through_gateway, inputs.orders[0], customers)
         others = [evaluation.simple_methods, with_als] if baselines else []
         contenders = served, *others, evaluation.alternatives
+        if not every_task:
+            contenders = [for_you_only(contender) for contender in contenders]
         scores = evaluation.evaluate(
             lambda _: purchases, cuts, most_cases=20_000, contenders=contenders
         )
@@ -125,12 +157,14 @@ def measure(name, orders, dates, *, titles, baselines):
 @click.option("--shop", "shops", type=click.Choice(list(SHOPS)), multiple=True)
 @click.option("--titles/--no-titles", default=True, help="Without them there is no variety.")
 @click.option("--baselines/--no-baselines", default=True)
-def main(shops, titles, baselines, **paths):
+@click.option("--every-task/--for-you-only", default=True)
+def main(shops, titles, baselines, every_task, **paths):
+    run = partial(measure, titles=titles, baselines=baselines, every_task=every_task)
     for read in (online_retail, ta_feng, complete_journey):
         if path := paths[read.__name__]:
-            measure(read.__name__, *read(path), titles=titles, baselines=baselines)
+            run(read.__name__, *read(path))
     for shop in shops:
-        measure(shop, SHOPS[shop].orders(), [], titles=titles, baselines=baselines)
+        run(shop, SHOPS[shop].orders(), [])
 
 
 if __name__ == "__main__":
