@@ -31,7 +31,7 @@ def test_the_page_lists_every_metric_with_its_type_and_labels(watched):
 
 def test_the_page_lists_every_log_event():
     source = "".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
-    assert set(rows("Log events")) == set(re.findall(r'\.emit\(\s*"(\w+)"', source))
+    assert set(rows("Log events")) == set(re.findall(r'[._]emit\(\s*"(\w+)"', source))
 
 
 def test_the_page_lists_the_fields_of_the_events_that_an_outage_logs(watched):
