@@ -9,6 +9,8 @@ from understudy.gateway.sources import SOURCES, Ranking, Sources
 from understudy.outcomes import NOTHING
 from understudy.placements import PLACEMENTS
 
+_NONE: frozenset[str] = frozenset()
+
 
 class Shelver:
     def __init__(
@@ -36,22 +38,21 @@ class Shelver:
         kept = select(ranking.product_ids, widget, shop, unwanted)
         if len(kept) < widget.min_count:
             return None
-        listed, pinned = list(kept), {}
-        if widget.allow_promoted and shop.promotions:
-            wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
-            # A product is never promoted off a page that it would have been on anyway.
-            pinned = {
-                position: product_id
-                for position, product_id in wished.items()
-                if product_id not in listed[: (position - 1) // widget.count * widget.count]
-            }
-        if promoted := set(pinned.values()):
+        listed, promoted = list(kept), _NONE
+        if (
+            widget.allow_promoted
+            and shop.promotions
+            and (pinned := self._pins(ranking, widget, listed))
+        ):
+            promoted = frozenset(pinned.values())
             kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
+            if not kept:
+                return Shelf(NOTHING)
             listed = list(kept)
             for position, product_id in sorted(pinned.items()):
                 listed.insert(position - 1, product_id)
         product_ids = listed[widget.offset : widget.offset + widget.count]
-        if len(product_ids) < widget.min_count or promoted.issuperset(listed):
+        if len(product_ids) < widget.min_count:
             return Shelf(NOTHING)
         self._shown += product_ids
         shelf = Shelf(ranking.source, self._titles[ranking.title], product_ids, promoted=promoted)
@@ -77,6 +78,16 @@ class Shelver:
                 self._note_title(ranking, widget)
                 return shelf
         return Shelf(NOTHING, would_repeat=would_repeat)
+
+    def _pins(self, ranking: Ranking, widget: WidgetRequest, listed: list[str]) -> dict[int, str]:
+        """A product is never promoted off a page that it would have been on anyway."""
+        unwanted = self._unwanted(widget)
+        wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
+        return {
+            position: product_id
+            for position, product_id in wished.items()
+            if product_id not in listed[: (position - 1) // widget.count * widget.count]
+        }
 
     def _unwanted(self, widget: WidgetRequest) -> set[str]:
         unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}

@@ -4,14 +4,15 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
-from understudy.cohorts import Cohort, outcome_of
+from understudy.cohorts import outcome_of
 from understudy.gateway import metrics
+from understudy.gateway.answer_counts import AnswerCounts
 from understudy.gateway.decision import REASON_FOR
 from understudy.gateway.pages import Page, Served, Shelf
 from understudy.gateway.sources import Sources
 from understudy.gateway.unmatched import unmatched
 from understudy.model_client.predictions import ModelFailure
-from understudy.outcomes import CANDIDATE, NOTHING, Reason
+from understudy.outcomes import NOTHING, Reason
 from understudy.runtime.event_log import EventLog
 from understudy.store import rollouts
 from understudy.store.follower import PROBLEMS, REDIS, REDIS_REFILLED, Follower
@@ -26,18 +27,16 @@ class Telemetry:
     ) -> None:
         self._snapshot, self._request_log, self._log = snapshot, request_log, log
         request_log.on_dropped = log.on_dropped = metrics.dropped_lines.inc
-        self._refilled = self._answered = False
+        self.counts, self._refilled = AnswerCounts(), False
         self._once_a_minute = lru_cache(maxsize=1024)(self._log_unmatched)
 
     def served(self, served: Served) -> None:
-        page, ms = served.page, round(served.seconds * 1000, 3)
+        page, ms = served.page, int(served.seconds * 1e6) / 1000
         shop = self._snapshot().shop(page.store)
         counters = metrics.of_store(page.store, shop)
-        metrics.request_seconds.observe(served.seconds)
-        self._answered = True
-        for widget, shelf, cohort in zip(page.widgets, served.shelves, served.cohorts, strict=True):
-            _count(counters, shelf, cohort)
-            self._log_shelf(page, shelf, cohort, ms)
+        self.counts.add(counters, served)
+        for widget, shelf in zip(page.widgets, served.shelves, strict=True):
+            self._log_shelf(page, shelf, widget.placement, ms)
             in_doubt = shelf.source == NOTHING and shelf.reason is not Reason.NOT_READY
             if in_doubt and (found := unmatched(page.store, shop, widget.filters)):
                 what, name = found
@@ -47,7 +46,7 @@ class Telemetry:
     def _log_unmatched(self, store: str, what: str, name: str, _minute: float) -> None:
         self._log.emit("request_unmatched", store=store, what=what, name=name)
 
-    def _log_shelf(self, page: Page, shelf: Shelf, cohort: Cohort, ms: float) -> None:
+    def _log_shelf(self, page: Page, shelf: Shelf, placement: str, ms: float) -> None:
         reason, request_id = shelf.reason, shelf.request_id
         if reason:
             self._request_log.emit("fallback_started", request_id=request_id, reason=reason)
@@ -59,7 +58,7 @@ class Telemetry:
             duration_ms=ms,
             verdict=shelf.verdict,
             store=page.store,
-            placement=cohort.placement,
+            placement=placement,
             items=len(shelf.product_ids),
         )
 
@@ -85,9 +84,6 @@ class Telemetry:
         self._log.track("store", follower.problems)
         refilled, self._refilled = self._refilled, REDIS_REFILLED in follower.problems
         metrics.redis_refills.inc(self._refilled and not refilled)
-        if self._answered:
-            self._answered = False
-            metrics.last_answer.set_to_current_time()
         metrics.poll_age.set(follower.poll_age())
         metrics.redis_up.set(REDIS not in follower.problems)
         for what in PROBLEMS:
@@ -106,21 +102,6 @@ class Telemetry:
             metrics.blocked_products.labels(store).set(len(shop.blocked))
             metrics.rollout_stage.labels(store).set(STAGES.index(shop.rollout.stage))
             metrics.rolled_back.labels(store).set(shop.rollout.note.startswith(rollouts.AUTOMATIC))
-
-
-def _count(counters: metrics.StoreCounters, shelf: Shelf, cohort: Cohort) -> None:
-    counters.widgets[cohort].inc()
-    if shelf.verdict:
-        metrics.verdicts[shelf.verdict,].inc()
-    if shelf.would_repeat:
-        counters.hidden_repeats.inc()
-    if shelf.reason:
-        counters.requests[shelf.source].inc()
-        counters.fallbacks[shelf.reason, shelf.source].inc()
-    elif shelf.role:
-        counters.requests[CANDIDATE if shelf.role == CANDIDATE else "model"].inc()
-    else:
-        counters.requests[cohort.placement].inc()
 
 
 def count_copies(shelves: Iterable[Shelf]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from understudy.gateway import metrics
+from understudy.gateway.answer_counts import FLUSH_SECONDS
 from understudy.gateway.decision import Recommender
 from understudy.gateway.pages import Served
 from understudy.gateway.recorder import Recorder
@@ -45,6 +46,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
 
     with ExitStack() as stack:
         telemetry = Telemetry(lambda: follower.snapshot, stack.enter_context(EventLog(STDOUT)), log)
+        every(FLUSH_SECONDS, telemetry.counts.flush, log)
         observers: list[Callable[[Served], None]] = [telemetry.served]
         if listener.otlp_endpoint:
             from understudy.gateway.tracing import annotate_span

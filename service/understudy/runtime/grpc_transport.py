@@ -116,6 +116,7 @@ class GrpcTransport:
     def _add_handlers(self, service: str, **handlers: Any) -> None:
         generic = grpc.method_handlers_generic_handler(service, handlers)
         self._server.add_generic_rpc_handlers([generic])
+        self._server.add_registered_method_handlers(service, handlers)
 
     def _handler(self, method: Method, traced: bool) -> Any:
         begin, end = self._slow_peers.begin, self._slow_peers.end

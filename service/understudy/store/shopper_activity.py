@@ -71,6 +71,8 @@ class Activities:
             return NO_ACTIVITY
         tables = self._tables(store)
         browsing, buying = tables[BROWSING].get((store, owner)), tables[BUYING].get((store, owner))
+        if not (browsing or buying or visitor_id):
+            return NO_ACTIVITY
         trail = browsing or Trail()
         if buying:
             trail.bought = buying.bought
