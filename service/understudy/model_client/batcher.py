@@ -65,10 +65,12 @@ class Batcher:
         loop = asyncio.get_running_loop()
         answered: asyncio.Future[None] = loop.create_future()
         ticket = self._submit(queries, budget, answered)
+        if not ticket.unanswered:
+            self._waiting.discard(ticket)
+            return ticket.replies
         timer = loop.call_later(budget, _resolve, [answered])
         try:
-            if ticket.unanswered:
-                await answered
+            await answered
         finally:
             timer.cancel()
             self._waiting.discard(ticket)

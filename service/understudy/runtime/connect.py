@@ -110,7 +110,9 @@ class Connect:
             )
         else:
             answer = await method.answer_async(message, size, time_left())
-        return Body(codec.write(answer, method.response_type), codec.content_type)
+        written = Body(codec.write(answer, method.response_type), codec.content_type)
+        await asyncio.sleep(0)  # Deciding all waiting calls, then sending all, keeps caches warm.
+        return written
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
         self._check_size(request.content_length or 0)
