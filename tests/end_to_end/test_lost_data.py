@@ -86,4 +86,4 @@ def test_a_refresh_that_reaches_an_empty_redis_first_is_checked(
     gateway.start()
     assert served(gateway) == expected
     eventually(lambda: "".join(shop.shown()) == expected)
-    assert "while Redis had lost" in shop.run("status").stdout
+    assert ("while Redis had lost" in shop.run("status").stdout) == ("A" not in ranked)

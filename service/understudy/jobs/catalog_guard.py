@@ -51,13 +51,15 @@ def replacement_findings(
 def _losses(
     new_about: Mapping[str, Any], new: Assortment, held_about: Mapping[str, Any], held: Assortment
 ) -> Iterator[str]:
-    sample = held.facts.ids[:: max(1, held.products // _SAMPLE)]
+    sample = list(islice(held.facts.row_of, 0, None, max(1, held.products // _SAMPLE)))
     if (column := held_about.get("serve_column")) and not new_about.get("serve_column"):
         yield f"it was made without --serve-column {column}"
     elif 2 * sum(product_id in new.facts.row_of for product_id in sample) < len(sample):
         yield f"it serves other ids, and lacks such as {', '.join(sample[:3])}"
-    # A later export may publish a product again, but the same one knows no better than before.
-    if new_about.get("file_digest") in held_about.get("known_files", ()):
-        back = (i for i in held.off_sale() if new.is_on_sale(i))
-        if examples := list(islice(back, 3)):
-            yield f"it would put back on sale what an update took off: {', '.join(examples)}"
+
+
+def repeats_older_file(new_about: Mapping[str, Any], held_about: Mapping[str, Any]) -> bool:
+    """Whether it was made from a file that the held catalogue has moved on from."""
+    digest = new_about.get("file_digest")
+    has_moved_on = bool(held_about.get("partial")) or digest != held_about.get("file_digest")
+    return bool(digest) and digest in held_about.get("known_files", ()) and has_moved_on

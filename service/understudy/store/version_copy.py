@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 from redis import Redis
 
-from understudy.jobs.catalog_guard import replacement_findings
+from understudy.jobs.catalog_guard import repeats_older_file, replacement_findings
 from understudy.jobs.guard import release_findings
 from understudy.store import versions
 from understudy.store.heads import Head, Heads, Place, head_in
@@ -94,11 +94,11 @@ class VersionCopy:
             self.held[place] = held.under(head)
             return
         new = self._fetch(redis, place, head)
-        if not by_hand and _made_unaware(theirs, mine) and (findings := _findings(new, held)):
-            why = (
-                f"version {theirs.version} of the {place[0]} was made while Redis had lost the "
-                f"live one, and is not served: {'; '.join(findings)}"
-            )
+        if (
+            not by_hand
+            and _made_unaware(theirs, mine)
+            and (why := _objection(new, held)) is not None
+        ):
             kept = structs.replace(mine, overrules=why).placed_after(head, replacing=theirs)
             new = held.under(kept)
         self.held[place] = new
@@ -139,10 +139,21 @@ def _made_unaware(theirs: Head, mine: Head) -> bool:
     return theirs.follows < mine.at or (theirs.founded > mine.founded and lately_founded)
 
 
-def _findings(new: Held, held: Held) -> list[str]:
+def _objection(new: Held, held: Held) -> str | None:
+    """Why it must not replace what is held, if so. Blank if that is nothing to report."""
     theirs, mine = new.release.version.manifest, held.release.version.manifest
+    repeats = repeats_older_file(theirs.about, mine.about)
     skips_held = new.release.head.follows < held.release.head.at and theirs.previous != mine.id
-    if theirs.about.get("partial") and skips_held:
-        return ["it updates an older catalogue, and would undo what has changed since"]
-    guard = release_findings if theirs.kind == LISTS else replacement_findings
-    return guard(theirs.about, new.content, mine.about, held.content)
+    if theirs.about.get("partial") and (repeats or skips_held):
+        findings = ["it updates an older catalogue, and would undo what has changed since"]
+    elif repeats:  # Had nothing been lost, that file would have changed nothing.
+        return ""
+    else:
+        guard = release_findings if theirs.kind == LISTS else replacement_findings
+        findings = guard(theirs.about, new.content, mine.about, held.content)
+    if not findings:
+        return None
+    return (
+        f"version {theirs.id} of the {theirs.kind} was made while Redis had lost the live one, "
+        f"and is not served: {'; '.join(findings)}"
+    )

@@ -124,3 +124,20 @@ def test_an_update_to_an_old_dump_undoes_no_later_catalogue(
     has_put_back(follower)
     commands.update(update)
     assert served(follower) == "D"
+
+
+@pytest.mark.parametrize(
+    ("update", "expected"), [("sku,published C,no", "DB"), ("sku,category E,x", "DCBE")]
+)
+def test_the_nightly_catalogue_undoes_no_update_and_raises_no_alarm(
+    follower, commands, orders, catalog, file, redis, update, expected
+):
+    commands.update(file(*update.split()))
+    follower.poll()
+    redis.flushall()
+    commands.refresh(orders({"D": 9, "C": 8, "B": 7, "A": 6}), "--catalog", catalog())
+    assert "release_refused" not in problems(follower)
+    has_put_back(follower)
+    assert not shop(follower).refresh_refused
+    assert served(follower) == expected.removesuffix("E")
+    assert set(shop(follower).assortment.on_sale) == set(expected)
