@@ -31,8 +31,11 @@ class CatalogFormat(Format):
     flag_needs_quantity: bool = False  # "In stock" with nothing there is not.
 
     def meaning_in(self, role: str) -> Callable[[str], str]:
-        meanings = self.values[role]
-        return lambda cell: meanings.get(cell.lower().removesuffix(".0"), meanings.get("*", cell))
+        def meaning(cell: str) -> str:
+            word, meanings = " ".join(cell.lower().split()).removesuffix(".0"), self.values[role]
+            return meanings.get(word, meanings.get("*", cell))
+
+        return meaning
 
 
 FORMATS = [

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import TypeVar
@@ -33,6 +33,9 @@ _INCIDENTAL = (
     "counted_time", "oversell", "listed", "reserved", "bin", "deleted", "withdrawn", "product_kind",
 )  # fmt: skip
 _FOOTER = re.compile("|".join([*map(re.escape, WORDS["totals"]), r"\W+"]), re.IGNORECASE)
+# Beside 9,50 a point stands between thousands: 1.299 is not a little over one.
+_DECIMAL_COMMA = re.compile(r"[0-9],[0-9]{1,2}[^0-9]*$")
+_THOUSANDS_POINT = re.compile(r"(?<=[0-9])[.](?=[0-9]{3}(?![0-9]))")
 
 
 @dataclass
@@ -159,8 +162,11 @@ def _keep_products(rows: Rows) -> None:
     rows.keep(map(any, zip(*rows.columns.values(), strict=True)))
     if "row_kind" in rows:
         rows.keep(kind.lower() != "media" for kind in rows["row_kind"])
-    labelled = compress(range(len(rows)), map(_FOOTER.fullmatch, rows["product_id"]))
-    if footers := {row for row in labelled if _is_footer(rows, row)}:
+    labels = [
+        own or parent for own, parent in zip(rows["product_id"], rows["parent_id"], strict=True)
+    ]
+    labelled = compress(range(len(rows)), map(_FOOTER.fullmatch, labels))
+    if footers := {row for row in labelled if _is_footer(rows, row, labels[row])}:
         rows.keep(row not in footers for row in range(len(rows)))
     if rows.format.first_row_only:
         _fill_later_rows(rows)
@@ -170,9 +176,8 @@ def _keep_products(rows: Rows) -> None:
         rows.keep(not view or product_id not in defaults for product_id, view in views)
 
 
-def _is_footer(rows: Rows, row: int) -> bool:
+def _is_footer(rows: Rows, row: int, label: str) -> bool:
     """Totals, or a line of dashes or the like."""
-    label = rows["product_id"][row]
     rest = {column[row] for column in rows.columns.values()} - {"", label}
     if label.lower() in WORDS["totals"]:
         return not any(re.search(r"[^\W\d]", cell) for cell in rest)
@@ -199,5 +204,9 @@ def _put_in_plain_words(rows: Rows) -> None:
         if (header := rows.source.columns[role]) not in cleaned:
             cleaned[header] = list(map(id_reader(rows[role]), rows[role]))
         rows.columns[role] = cleaned[header]
+    amounts = rows.columns.keys() & {"price", "sale_price", "stock"}
+    if any(any(map(_DECIMAL_COMMA.search, set(rows[role]))) for role in amounts):
+        for role in amounts:
+            rows.columns[role] = rows.read(partial(_THOUSANDS_POINT.sub, ""), role)
     for role in rows.columns.keys() & rows.format.values.keys():
         rows.columns[role] = rows.read(rows.format.meaning_in(role), role)

@@ -139,3 +139,12 @@ def test_a_price_that_is_none_is_unknown(offered):
 )
 def test_other_ways_to_say_what_is_on_sale(offered, rows):
     assert list(offered("\n".join(rows.split())).on_sale) == ["A"]
+
+
+@pytest.mark.parametrize(("other", "price"), [("9,50", 1299), ("9.50", 1.299)])
+def test_the_other_prices_tell_what_a_point_means(offered, other, price):
+    assert offered(f"sku;price\nA;1.299\nB;{other}").price_of("A") == price
+
+
+def test_a_last_line_of_dashes_is_no_handle(offered):
+    assert list(offered("Handle,Title,Variant SKU\nmug,Mug,M\n---").on_sale) == ["mug"]
