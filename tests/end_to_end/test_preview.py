@@ -136,6 +136,15 @@ def test_a_reload_keeps_the_shopper_and_the_language(playwright, page):
     assert page.input_value("#user") == f" {REGULAR.upper()}"
 
 
+def test_no_shopper_can_be_chosen_until_the_shops_own_are_listed(playwright, page):
+    held = []
+    page.route("**/shoppers", lambda route: held.append(route))
+    page.reload()
+    eventually(lambda: page.is_disabled("#shopper") and held)
+    held[0].continue_()
+    playwright.expect(page.locator("#shopper")).to_be_enabled()
+
+
 def test_a_selected_request_id_stays_while_the_page_is_asked_for_again(page):
     page.click("#events code")
     selected = page.evaluate("getSelection().toString()")

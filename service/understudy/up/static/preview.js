@@ -75,6 +75,7 @@ async function enterShop(newRun) {
   }
   const [guest, other] = [...byId("shopper").options].slice(-2);
   byId("shopper").replaceChildren(...shoppers.map((id) => new Option(id, id)), guest, other);
+  byId("shopper").disabled = false; // Only now, or an early choice would be overwritten.
   const isListed = ["", ...shoppers].includes(choice.user_id);
   if (isListed) byId("shopper").value = choice.user_id;
   else other.selected = true;
