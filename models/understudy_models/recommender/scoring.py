@@ -30,6 +30,7 @@ from understudy_models.recommender.variety import varied
 
 # What a look-alike above it takes from a product's score, which is the logarithm of its odds.
 LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
+_FEW = 200  # More exclusions than this are quicker to apply as a mask.
 
 
 class ScoringQuery(NamedTuple):
@@ -80,6 +81,10 @@ class TrainedModel:
         return [self.answer(query) for query in queries]
 
     def answer(self, query: ScoringQuery) -> Result:
+        if len(query.exclude) > _FEW:
+            mask = (query.allowed or self._everything).mask.copy()
+            mask[self._numbers_of(query.exclude)] = False
+            query = query._replace(exclude=(), allowed=Allowed(mask))
         if query.placement == RELATED:
             found = self._related(query)
         elif query.placement == BUY_AGAIN:

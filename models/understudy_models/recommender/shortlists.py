@@ -23,6 +23,7 @@ from understudy_models.recommender.trained_arrays import (
 _HEAD_START = 0.05  # Added to every affinity in the competition, as a share of the greatest.
 _EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)  # Latest first; a history has 1.
 _EVENT_PEAK = 0.8  # An event's strongest neighbour, as a share of the history's.
+_SMALL_CATALOGUE = 20_000
 _NOBODY = np.zeros(WIDTH, np.float32)
 _NOBODY[TRAITS] = 1
 NO_PRODUCTS: Indices = np.zeros(0, np.intp)
@@ -67,8 +68,7 @@ class Interest(NamedTuple):
     """What a shopper or a cart points to, before any filter."""
 
     affinity: Floats  # For every product; 0 for most.
-    greatest: float  # Of those.
-    pointed_to: Indices  # In any order and with repeats. It has all with some affinity.
+    pointed_to: Indices  # Those for which it is above 0.
     vector: Floats
     is_personal: bool  # Only then may taste and demand alone put a product forward.
     is_whole: bool = True  # A longer reach would point to nothing more.
@@ -86,56 +86,54 @@ def shopper_interest(
 ) -> Interest | None:
     """Each list of `events` holds products, latest first. None if nothing new is pointed to."""
     affinity = np.zeros(len(tables.momentum), np.float32)
-    pointed_to, vector = NO_PRODUCTS, _NOBODY
+    touched, vector = [NO_PRODUCTS], _NOBODY
     if shopper is not None:
         vector = tables.shopper_vectors[shopper].astype(np.float32)
-        pointed_to, strengths = _from_history(tables, shopper)
-        np.add.at(affinity, pointed_to, strengths)
+        touched[0], strengths = _from_history(tables, shopper)
+        np.add.at(affinity, touched[0], strengths)
         affinity[owned] = 0
-    greatest = _greatest(affinity.take(pointed_to))
     if any(events):
         # Events are scaled to the history, so that they are felt however long that is.
-        peak = _EVENT_PEAK * (greatest or 1)
+        peak = _EVENT_PEAK * (_greatest(affinity.take(touched[0])) or 1)
         for products in filter(None, events):
             seeds = np.array(products[: len(_EVENT_WEIGHTS)])
             weights = _EVENT_WEIGHTS[: len(seeds)]
             neighbours, strengths = _neighbours(tables, seeds, weights)
             np.add.at(affinity, neighbours, strengths * (peak / (_greatest(strengths) or 1)))
-            pointed_to = np.concatenate((pointed_to, neighbours))
+            touched.append(neighbours)
             vector = _steered(tables, vector, seeds, weights)
         affinity[owned] = 0
-        greatest = _greatest(affinity.take(pointed_to))
-    return Interest(affinity, greatest, pointed_to, vector, is_personal=True) if greatest else None
+    pointed_to = _above_zero(affinity, touched)
+    return Interest(affinity, pointed_to, vector, is_personal=True) if len(pointed_to) else None
 
 
 def cart_interest(tables: Tables, cart: list[int], reach: Reach) -> Interest | None:
     """None if nothing else has been ordered with any of the cart."""
     rows = [tables.partners.row(product) for product in cart]
     most = reach.partners if len(cart) > 1 else None
-    pointed_to = np.concatenate([partners[:most] for partners, _ in rows], dtype=np.intp)
+    touched = np.concatenate([partners[:most] for partners, _ in rows], dtype=np.intp)
     strengths = np.concatenate([strengths[:most] for _, strengths in rows], dtype=np.float32)
     affinity, seeds = np.zeros(len(tables.momentum), np.float32), np.array(cart)
-    np.add.at(affinity, pointed_to, strengths)
+    np.add.at(affinity, touched, strengths)
     affinity[seeds] = 0
-    if not (greatest := _greatest(affinity.take(pointed_to))):
+    if not len(pointed_to := _above_zero(affinity, [touched])):
         return None
     vector = _steered(tables, _NOBODY, seeds, np.ones(len(cart), np.float32))
-    is_whole = len(pointed_to) == sum(len(partners) for partners, _ in rows)
-    return Interest(affinity, greatest, pointed_to, vector, is_personal=False, is_whole=is_whole)
+    is_whole = len(touched) == sum(len(partners) for partners, _ in rows)
+    return Interest(affinity, pointed_to, vector, is_personal=False, is_whole=is_whole)
 
 
 def shortlist(tables: Tables, interest: Interest, wanted: Wanted, reach: Reach) -> Shortlist:
     products, is_whole = interest.pointed_to, interest.is_whole
-    # On arrays as short as these, `compress` takes a fraction of the time of a boolean index.
-    products = products.compress(
-        wanted.mask.take(products) & (interest.affinity.take(products) > 0)
-    )
+    greatest = _greatest(interest.affinity.take(products))
     if interest.is_personal:
         popular = wanted.allowed.products[: reach.in_demand + wanted.struck_out]
-        products = np.concatenate((products, popular.compress(wanted.mask.take(popular))))
+        # On arrays as short as these, `compress` takes a fraction of the time of a boolean index.
+        others = popular.compress(interest.affinity.take(popular) <= 0)
+        products = np.concatenate((products, others))
         is_whole = len(popular) == len(wanted.allowed.products)
-    products = _distinct(products)
-    affinity = interest.affinity.take(products) / interest.greatest
+    products = products.compress(wanted.mask.take(products))
+    affinity = interest.affinity.take(products) / greatest
     if (surplus := len(products) - reach.length) > 0:
         promise = (affinity + _HEAD_START) * tables.momentum.take(products)
         best = promise.argpartition(surplus)[surplus:]
@@ -168,10 +166,12 @@ def _greatest(values: Floats) -> float:
     return float(values.item(values.argmax())) if len(values) else 0
 
 
-def _distinct(products: Indices) -> Indices:
-    """A third of the time that `np.unique` takes on a short array."""
-    products = products.astype(np.int32)
-    products.sort()
-    is_first = np.empty(len(products), bool)
-    is_first[:1], is_first[1:] = True, products[1:] != products[:-1]
-    return products.compress(is_first).astype(np.intp)
+def _above_zero(affinity: Floats, touched: list[Indices]) -> Indices:
+    """In order. Only `touched` can be, and in a large catalogue only those are looked at."""
+    if len(affinity) <= _SMALL_CATALOGUE:
+        return (affinity > 0).nonzero()[0]
+    products = np.concatenate(touched, dtype=np.int32)
+    products.sort()  # With what follows, a third of the time that `np.unique` takes.
+    is_wanted = affinity.take(products) > 0
+    is_wanted[1:] &= products[1:] != products[:-1]
+    return products.compress(is_wanted).astype(np.intp)

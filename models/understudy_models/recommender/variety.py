@@ -7,7 +7,8 @@ from understudy_models.recommender.trained_arrays import Floats, Indices
 
 TITLE_LENGTH = 127  # Of a title's vector, so that its elements fit in a byte.
 _POOL = 48  # So many of the best are put in a new order.
-_ALIKE_FROM, _ALIKE_TO = 0.4, 0.55  # The cosine of two titles, from no look-alike to a full one.
+# The cosine of two titles, from no look-alike to a full one.
+_ALIKE_FROM, _ALIKE_TO = np.float32(0.4), np.float32(0.55)
 _ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
 
 
@@ -20,7 +21,7 @@ def varied(
     titles = title_vectors.take(products[:_POOL], 0).astype(np.float32)
     pool = len(titles)
     cosines = titles.dot(titles.T) / TITLE_LENGTH**2
-    alike = np.minimum(np.maximum(cosines, _ALIKE_FROM), _ALIKE_TO) - _ALIKE_FROM
+    alike = cosines.clip(_ALIKE_FROM, _ALIKE_TO) - _ALIKE_FROM
     losses = np.vecdot(alike, _ABOVE[:pool, :pool]) * (penalty / (_ALIKE_TO - _ALIKE_FROM))
     lowered = np.concatenate((scores[:pool] - losses, scores[pool:] - losses.max()))
     order = (-lowered).argsort(kind="stable")

@@ -129,6 +129,24 @@ def test_every_answer_keeps_its_promises(model, orders, shopper, placement, coun
     assert placement != "buy_again" or found <= owned
 
 
+@pytest.mark.parametrize("placement", ["for_you", "buy_again", "related"])
+def test_many_exclusions_leave_the_rest_in_order(model, placement):
+    first, *rest = ask(model, 0, placement, ["0-1"], count=4).product_ids
+    exclude = [first, *(f"unknown {n}" for n in range(999))]
+    assert ask(model, 0, placement, ["0-1"], count=3, exclude=exclude).product_ids == rest
+
+
+def test_a_large_catalogue_is_searched_to_the_same_effect(model, monkeypatch):
+    queries = [
+        ScoringQuery(shopper, placement, ["0-1", "1-1"], 50, viewed=["2-1"])
+        for shopper in range(20)
+        for placement in ("for_you", "related")
+    ]
+    as_a_small_one = model.recommend(queries)
+    monkeypatch.setattr("understudy_models.recommender.shortlists._SMALL_CATALOGUE", 0)
+    assert model.recommend(queries) == as_a_small_one
+
+
 def test_threads_get_the_same_answers(model):
     queries = [ScoringQuery(shopper, "for_you", ["1-1"], 20) for shopper in range(300)]
     with ThreadPoolExecutor(4) as pool:
