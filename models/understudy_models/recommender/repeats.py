@@ -103,12 +103,13 @@ class Habits:
         times, traits = history.times_bought[pairs], self._traits[product]
         gap = (history.age[first] - history.age[last] + 1) / np.maximum(times - 1, 0.001)
         shares = times / self._orders[buyer], times / (self._orders_since[first] + 1)
-        counts = *(counts[pairs] for counts in self._counts), self._streak[pairs], *shares
+        counts = [*(each[pairs] for each in self._counts), self._streak[pairs]]
         waits = self._orders_since[last], history.age[last], history.age[last] / gap
         affinity, taste = self._fit_with_the_rest(buyer, product)
         # The logarithms and roots are for the logit: trees see only the order of values.
         columns = (
             *(np.log(count + 0.02) for count in counts),
+            *(np.log(share + 0.02) for share in shares),
             *shares,
             *map(np.log1p, waits),
             self._orders_since[last] == 0,

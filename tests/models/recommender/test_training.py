@@ -1,15 +1,18 @@
+import random
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.purchases import AISLES, aisles, planted_orders, purchases_of
-from understudy_models.recommender import neighbours
+from understudy_models.recommender import logit, neighbours
 from understudy_models.recommender.history import DAY, trading_age, without
 from understudy_models.recommender.holdout import Estimate
-from understudy_models.recommender.rehearsals import Check
+from understudy_models.recommender.rehearsals import Check, windows
 from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.trained_arrays import flattened
+from understudy_models.recommender.trained_arrays import PRICE, flattened
 from understudy_models.recommender.training import train
 
 
@@ -127,3 +130,34 @@ def test_any_handful_of_orders_trains_to_finite_numbers(orders):
     for _, shopper, products in orders:
         [answer] = model.recommend([ScoringQuery(shopper, "buy_again", (), 10)])
         assert shopper is None or set(products) <= set(answer.product_ids)
+
+
+def test_a_shop_with_few_orders_rehearses_further_back():
+    def rehearsals(count, days):
+        return len(windows(purchases_of(planted_orders(count, days))))
+
+    assert [rehearsals(1500, 90), rehearsals(18_000, 300), rehearsals(18_000, 150)] == [4, 8, 4]
+
+
+def test_a_shopper_has_the_price_level_of_their_purchases():
+    rng = random.Random(0)
+    orders = [
+        (rng.uniform(0, 90), n % 600, [f"{n % 2}-{p}" for p in rng.sample(range(40), 2)])
+        for n in range(1500)
+    ]
+    plain = purchases_of(orders)
+    prices = [np.nan if i == "0-0" else 50.0 if i[0] == "1" else 2.0 for i in plain.product_ids]
+    model = train(replace(plain, prices=np.array(prices))).model
+    levels = model.tables.product_vectors[:, PRICE]
+    assert levels[model.numbers["0-1"]] < levels[model.numbers["0-0"]] == 0
+    assert (model.tables.shopper_vectors[:, PRICE] > 0).tolist() == [False, True] * 300
+
+
+def test_the_logit_finds_planted_weights_in_lists_of_any_length():
+    rng = np.random.default_rng(0)
+    lengths, planted = rng.integers(1, 9, 4000), np.array([1.5, -0.5])
+    features = rng.normal(size=(2, lengths.sum())).astype(np.float32)
+    appeal = np.split(planted @ features + rng.gumbel(size=lengths.sum()), lengths.cumsum()[:-1])
+    chosen = np.concatenate([each == each.max() for each in appeal], dtype=np.float32)
+    weights = logit.fit(features, lengths, chosen, np.zeros(2, np.float32), pull=1)
+    assert weights == pytest.approx(planted, abs=0.1)
