@@ -1,5 +1,6 @@
 """The SQL that reads one cell, in words that DuckDB and Spark share."""
 
+import re
 from collections.abc import Iterable
 
 from understudy_models.exports.engine import Engine
@@ -18,6 +19,13 @@ _NEVER = (
 
 def among(engine: Engine, cell: str, words: Iterable[str]) -> str:
     return f"{cell} IN ({', '.join(map(engine.text, words))})"
+
+
+def says(engine: Engine, cell: str, words: Iterable[str]) -> str:
+    """Whether it is one of the words, whatever its case and whatever stands between them."""
+    squeezed = {re.sub("[-_ ]", "", word.lower()) for word in words}
+    said = among(engine, f"translate(lower({cell}), '-_ ', '')", sorted(squeezed))
+    return f"coalesce({said}, false)"
 
 
 def stated(engine: Engine, cell: str) -> str:

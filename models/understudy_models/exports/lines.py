@@ -27,6 +27,7 @@ _COLUMNS = (
     *("file", "place", "moment", "time_cell", "updated", "order_id", "line_id", "customer"),
     *("product", "title", "quantity", "price", "order_status", "order_state", "line_status"),
     *("line_state", "mark", "suspect", "ragged", "is_part", "orphan", "dotted", "pointed"),
+    "other_id",
 )
 
 
@@ -120,6 +121,9 @@ class Lines:
         rows = self._stated(conditions, numbered=numbered)
         if not numbers_of(self._files, Holds.ORDERS):
             return rows
+        # The order knows best whether it was paid.
+        own = f"""head.order_state IS NULL
+            OR (line.order_state >= head.order_state AND line.order_state <> {State.UNPAID})"""
         return _changed(
             rows,
             "LEFT JOIN orders AS head ON line.order_id = head.order_id",
@@ -127,9 +131,8 @@ class Lines:
                 AND line.file IN ({numbers_of(self._files, Holds.LINES)})""",
             moment="coalesce(line.moment, head.moment)",
             customer="coalesce(head.customer, line.customer)",
-            order_status="""CASE WHEN line.order_state >= coalesce(head.order_state, 0)
-                THEN line.order_status ELSE coalesce(head.order_status, '') END""",
-            order_state="greatest(line.order_state, head.order_state)",
+            order_status=f"CASE WHEN {own} THEN line.order_status ELSE head.order_status END",
+            order_state=f"CASE WHEN {own} THEN line.order_state ELSE head.order_state END",
             mark="greatest(line.mark, head.mark)",
             suspect="coalesce(line.suspect, head.suspect)",
         )

@@ -10,24 +10,24 @@ from understudy_models.errors import UserError
 from understudy_models.exports.file_tables import Table, likely_tables, why_not
 from understudy_models.exports.formats import Schema, header_key
 from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.order_formats import (
-    DROP_MARKS,
-    ORDER_STATUSES,
-    UNDO_MARKS,
-    OrderFormat,
-    order_schema,
-)
+from understudy_models.exports.order_formats import ORDER_STATE, OrderFormat, order_schema
+from understudy_models.exports.suspects import Suspect, looks_undoing, suspects_in, words_in
 
-_UNDOES = re.compile(
-    r"\b(cancel(l?ed|l?ations?|s)?|refund(ed|s)?|return(ed|s)?|void(ed)?|chargebacks?|storn\w+)\b"
-    "|취소|반품|환불"
-)
-_ONLY_ALLOWS = re.compile(r"\b(policy|url|address|window|deadline|eligible|can|days|customer)\b")
+_CANCELLED = "cancell?ations|cancell?ed|취소"
+_RETURNED = f"returns?|returned|refunds?|refunded|credit notes|retouren|반품|환불|{_CANCELLED}"
 _RETURNS = re.compile(
-    r"((order|sales|customer) )?(returns?|returned|refunds?|refunded|credit notes|반품|환불"
-    r"|(?P<cancelled>cancell?ations|cancell?ed|취소))( ?(orders|items|lines|내역|목록))?[ 0-9]*"
+    f"((order|sales|customer) )?({_RETURNED})( ?(orders|items|lines|내역|목록))?[ 0-9]*"
 )
-ORDER_STATE = {*ORDER_STATUSES, *UNDO_MARKS, *DROP_MARKS}
+_SALES = re.compile("order|sale|item|line|transaction|with|incl|excl|주문")
+_TWINS = {
+    "email": "customer_id",
+    "visitor_id": "customer_id",
+    "other_id": "product_id",
+    "payment_status": "status",
+}
+_OTHER_LISTS = re.compile(
+    "(products|catalog(ue)?|inventory|stock|customers|users)( export)?[ 0-9]*"
+)
 
 
 class Holds(Enum):
@@ -46,7 +46,7 @@ class Holds(Enum):
 class OrderFile:
     table: Table[OrderFormat]
     holds: Holds
-    suspects: dict[str, int]  # Unused columns that look as if they undo a sale.
+    suspects: dict[str, Suspect]
 
     @property
     def roles(self) -> dict[str, int]:
@@ -54,7 +54,7 @@ class OrderFile:
 
     @property
     def columns(self) -> dict[str, int]:
-        return self.roles | self.suspects
+        return self.roles | {name: suspect.position for name, suspect in self.suspects.items()}
 
 
 def numbers_of(files: Sequence[OrderFile], *holds: Holds) -> str:
@@ -69,10 +69,12 @@ def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
     by_path = likely_tables(inputs.orders, schema, inputs.encoding, inputs.shown)
     found = [_tidied(table, inputs) for tables in by_path.values() for table in tables]
     tables = [t for t in found if not t.sheet.name or header_key(t.sheet.name) not in ignored]
-    returns = [t for t in tables if _RETURNS.fullmatch(_label(t))]
-    others = [t for t in tables if not _RETURNS.fullmatch(_label(t))]
+    labels = _undoing_labels(tables)
+    aside = [t for t in tables if _is_other_list(t)]
+    others = [t for t in tables if t.name not in labels and not _is_other_list(t)]
     if not any("product_id" in table.layout.positions for table in others):
-        returns, others = [], tables
+        labels, aside, others = {}, [], tables
+    returns = [t for t in tables if t.name in labels]
 
     lines = _fullest([t for t in others if "product_id" in t.layout.positions], schema)
     heads = [h for t in others if lines and (h := _as_orders(t, lines[0]))]
@@ -81,18 +83,19 @@ def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
     kinds = [(t, Holds.LINES) for t in lines if needed <= t.layout.positions.keys()]
     if kinds:
         kinds += [(t, Holds.ORDERS) for t in heads]
-        kinds += [(t, _as_returns(t)) for t in returns if t.first_rows]
-    used = {table.name for table, _ in kinds} | {table.name for table in returns}
+        kinds += [(t, _as_returns(t, labels[t.name])) for t in returns if t.first_rows]
+    used = {table.name for table, _ in kinds} | labels.keys()
     for path, sheets in by_path.items():
-        if used.isdisjoint(table.name for table in sheets):
+        if used.union(t.name for t in aside).isdisjoint(table.name for table in sheets):
             raise UserError(why_not(inputs.shown(path), sheets, schema))
     for table in others:
-        undoes = table.sheet.name and _looks_undoing(table.sheet.name) and table.first_rows
-        if undoes and table.name not in used:
+        if table.name not in used and looks_undoing(table.sheet.name) and table.first_rows:
             raise _not_understood(table)
 
+    roles = {role for table, _ in kinds for role in table.layout.positions}
     files = [
-        OrderFile(table.checked(schema), holds, _suspects(table, ignored)) for table, holds in kinds
+        OrderFile(table.checked(schema), holds, suspects_in(table.layout, ignored, roles))
+        for table, holds in kinds
     ]
     for file in files:
         if file.roles.get("product_id", -1) == file.roles.get("customer_id"):
@@ -100,16 +103,29 @@ def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
     return files, [table.name for table in found if table.name not in used]
 
 
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name))).lower()
-
-
 def _label(table: Table[OrderFormat]) -> str:
-    return _words(table.sheet.name or Path(table.name).name.partition(".")[0])
+    return words_in(table.sheet.name or Path(table.name).name.partition(".")[0])
 
 
-def _looks_undoing(name: str) -> bool:
-    return bool(_UNDOES.search(_words(name))) and not _ONLY_ALLOWS.search(_words(name))
+def _is_other_list(table: Table[OrderFormat]) -> bool:
+    return bool(_OTHER_LISTS.fullmatch(_label(table))) and table.layout.positions.keys().isdisjoint(
+        ("order_id", "event_type")
+    )
+
+
+def _undoing_labels(tables: list[Table[OrderFormat]]) -> dict[str, str]:
+    """By table: the name of its sheet, file or folder, where that says that it undoes sales."""
+    paths = [Path(table.shown or table.sheet.path).parts for table in tables]
+    shared = set.intersection(*map(set, paths)) if paths else set()
+    labels = {}
+    for table, path in zip(tables, paths, strict=True):
+        parts = (part for part in path if part not in shared and "=" not in part)
+        own = [words_in(part.partition(".")[0]) for part in parts]
+        for label in (*own, _label(table)):
+            loosely = label in (_label(table), words_in(Path(path[-1]).stem)) and not _SALES.search(label)
+            if _RETURNS.fullmatch(label) or (loosely and looks_undoing(label)):
+                labels[table.name] = label
+    return labels
 
 
 def _tidied(table: Table[OrderFormat], inputs: Inputs) -> Table[OrderFormat]:
@@ -117,7 +133,7 @@ def _tidied(table: Table[OrderFormat], inputs: Inputs) -> Table[OrderFormat]:
     header, roles = table.layout.header, table.layout.positions
     ignored = set(map(header_key, inputs.ignore))
     spare = {role for role, at in roles.items() if header_key(header[at]) in ignored}
-    for role, twin in (("email", "customer_id"), ("payment_status", "status")):
+    for role, twin in _TWINS.items():
         if roles.get(role) == roles.get(twin) or inputs.columns.get(twin) == "":
             spare.add(role)
     chosen = {roles[role] for role in inputs.columns if role in roles}
@@ -142,8 +158,7 @@ def _fullest(
 def _as_orders(table: Table[OrderFormat], lines: Table[OrderFormat]) -> Table[OrderFormat] | None:
     """The table, if it has one row for each order and says something that its lines do not."""
     roles, theirs = table.layout.positions, lines.layout.positions
-    # With a quantity it holds lines, whose product column was not recognized.
-    if roles.keys() & {"product_id", "quantity"} or "order_id" not in theirs:
+    if "product_id" in roles or "order_id" not in theirs:
         return None
     keys = list(map(header_key, table.layout.header))
     joins = [header_key(lines.layout.names["order_id"])]
@@ -153,20 +168,22 @@ def _as_orders(table: Table[OrderFormat], lines: Table[OrderFormat]) -> Table[Or
         joins += ["entityid", "id"]
     at = next((keys.index(key) for key in joins if key in keys), roles.get("order_id"))
     news = ORDER_STATE | {"ordered_at", "customer_id", "email"}
-    if table.sheet.name:  # A sheet that only repeats these is a summary.
+    if "quantity" in roles:  # It may hold lines, whose product column was not recognized.
+        news = set() if "ordered_at" in theirs else news
+    elif table.sheet.name:  # A sheet that only repeats these is a summary.
         news = ORDER_STATE | (news - theirs.keys())
     if at is None or news.isdisjoint(roles):
         return None
     return table.with_roles({r: n for r, n in roles.items() if n != at} | {"order_id": at})
 
 
-def _as_returns(table: Table[OrderFormat]) -> Holds:
-    roles, named = table.layout.positions, _RETURNS.fullmatch(_label(table))
+def _as_returns(table: Table[OrderFormat], label: str) -> Holds:
+    roles, named = table.layout.positions, re.search(_RETURNED, label)
     if named and {"product_id", "ordered_at"} <= roles.keys():
-        return Holds.CANCELLED if named["cancelled"] else Holds.CREDITS
+        return Holds.CANCELLED if re.search(_CANCELLED, label) else Holds.CREDITS
     # An amount alone may be any part of the order.
-    partial = "product_id" not in roles and "amount" in _words(" ".join(table.layout.header))
-    if "order_id" not in roles or partial:
+    partial = "product_id" not in roles and "amount" in words_in(" ".join(table.layout.header))
+    if not named or "order_id" not in roles or partial:
         raise _not_understood(table)
     return Holds.REFUNDS
 
@@ -177,15 +194,3 @@ def _not_understood(table: Table[OrderFormat]) -> UserError:
         f"{table.name} looks as if it undoes sales, but not of which orders and products. "
         f"Apply it with --query or, if it undoes none, {way_out}."
     )
-
-
-def _suspects(table: Table[OrderFormat], ignored: set[str]) -> dict[str, int]:
-    layout = table.layout
-    return {
-        f"suspect{at}": at
-        for at, name in enumerate(layout.header)
-        if at not in layout.positions.values()
-        and _looks_undoing(name)
-        and header_key(name) not in ignored
-        and not re.fullmatch(layout.format.harmless, name.strip(), re.I)
-    }

@@ -1,7 +1,7 @@
 """From the product cells of order lines to the ids that are served."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
@@ -12,6 +12,7 @@ from understudy_models.exports.ids import MAYBE_UNCLEAN, clean_id, without_zero_
 from understudy_models.exports.inputs import DAY
 from understudy_models.exports.order_formats import OrderFormat
 
+_TIP = re.compile("tips?|gratuity|trinkgeld|pourboire|propina", re.I)
 _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
@@ -27,7 +28,6 @@ class Products:
     ) -> None:
         self._engine, self._assortment, self._whole_input = engine, assortment, whole_input
         self._is_fee = re.compile("|".join({known.not_products for known in formats})).fullmatch
-        self._by_title = any(known.known_by_title for known in formats)
         self._renamed: dict[str, str] = {}  # To nothing, if it is no product.
 
     def respell(self, tables: Iterable[str]) -> bool:
@@ -43,17 +43,13 @@ class Products:
                 self._whole_input(), assortment.knows if assortment else lambda _: False
             )
             clean = {cell: read(product) for cell, product in clean.items()}
-        titled = "SELECT product, max(title) FROM lines GROUP BY product"
-        titles = dict(engine.rows(titled)) if self._by_title else {}
+        by_other_id = self._by_other_id(assortment) if assortment else {}
         for cell in cells:
             product = clean.get(cell, cell)
-            if self._is_fee(product):
+            if self._is_fee(product) or (not assortment and _TIP.fullmatch(product)):
                 self._renamed[product] = ""
             elif assortment and not assortment.knows(product):
-                title = clean_id(titles.get(cell) or "")
-                self._renamed[product] = (
-                    assortment.served_id(title) if assortment.knows(title) else ""
-                )
+                self._renamed[product] = by_other_id.get(cell, "")
             elif assortment and assortment.served_id(product) != product:
                 self._renamed[product] = assortment.served_id(product)
         if self._renamed:
@@ -61,6 +57,16 @@ class Products:
         if changed := [(cell, product) for cell, product in clean.items() if cell != product]:
             engine.load("respelled", ("cell", "clean"), changed)
         return bool(changed)
+
+    def _by_other_id(self, assortment: Assortment) -> dict[str, str]:
+        """The products whose lines, by their other id, all name one product of the catalogue."""
+        found = defaultdict(set)
+        for product, cell in self._engine.rows(
+            "SELECT DISTINCT product, other_id FROM lines WHERE other_id IS NOT NULL"
+        ):
+            if assortment.knows(other := clean_id(cell)):
+                found[product].add(assortment.served_id(other))
+        return {product: min(served) for product, served in found.items() if len(served) == 1}
 
     def served(self) -> tuple[str, str]:
         """The expression for the served id of a line of `net`, and the join that it needs."""

@@ -13,11 +13,13 @@ from understudy_models.exports.order_formats import (
     LINE_STATUSES,
     ORDER_STATUSES,
     STATUSES,
+    TYPES,
     OrderFormat,
 )
 
 SEPARATOR = "\x1f"  # Between the cells of a line's several status columns.
 _KINDS = {"order": ORDER_STATUSES, "line": LINE_STATUSES}
+_TYPES = {kind: set(map(header_key, words)) for kind, words in TYPES.items()}
 _UNDONE_WITH_REASON = re.compile(r"(cancell?ed|refunded|returned)[\W_]+(by|due|to)[\W_]", re.I)
 _MAY_UNDO = re.compile("cancel|refund|return|void|disput|fraud", re.I)
 
@@ -40,7 +42,7 @@ class Vocabulary:
         own = {"sale": inputs.sale_status, "undone": inputs.cancelled_status}
         self._states = {
             header_key(word) or word: State[state.upper()]
-            for words in (STATUSES, known.statuses, own)
+            for words in ({"not_a_sale": TYPES["browsing"]}, STATUSES, known.statuses, own)
             for state, listed in words.items()
             for word in listed
         }
@@ -57,6 +59,8 @@ class Vocabulary:
     def _of_cell(self, role: str, word: str, paid: bool) -> State:
         state = self.of_word(word)
         if role == "event_type" and state is State.UNKNOWN:
+            return State.NOT_A_SALE
+        if role == "charge":
             return State.NOT_A_SALE
         if state >= State.NOT_A_SALE:
             return state
@@ -138,6 +142,12 @@ class StatusTables:
         ):
             for cells in said.values():
                 cells.pop("event_type", None)
+        types = {header_key(cells.get("line_type", "")) for cells in said.values()}
+        for cells in said.values():
+            if (word := cells.get("line_type")) and types & _TYPES["browsing"]:
+                cells.setdefault("event_type", word)
+            elif word and types & _TYPES["goods"] and header_key(word) in _TYPES["charges"]:
+                cells["charge"] = word
         states = {key: self._words[key[0]].of_cells(cells) for key, cells in said.items()}
         return {key: state for key, state in states.items() if state is not None}
 

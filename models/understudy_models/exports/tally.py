@@ -80,7 +80,7 @@ def check_sales(engine: Engine, lines: str, summary: ReadSummary) -> None:
             f"{in_words(summary.statuses_unknown)}. {advice}"
         )
     read = f"FROM ({lines}) WHERE verdict = 'read' AND quantity > 0 AND NOT free"
-    if summary.statuses_unpaid:
+    if _NO_SALE[State.UNPAID] in summary.not_sales:
         # By buyers, so that one visitor cannot stop the refresh with orders that they never pay.
         buyers = dict(
             engine.rows(
@@ -92,16 +92,17 @@ def check_sales(engine: Engine, lines: str, summary: ReadSummary) -> None:
         if (unpaid := buyers.get(State.UNPAID, 0)) > buyers.get(State.SALE, 0):
             raise UserError(
                 f"{unpaid:,} of {sum(buyers.values()):,} buyers have orders that are unpaid: "
-                f"{in_words(summary.statuses_unpaid)}. Do they pay on delivery? {advice}"
+                f"{in_words(summary.statuses_unpaid) or 'see the column `paid`, or --ignore it'}. "
+                f"Do they pay on delivery? {advice}"
             )
     for header, count in engine.rows(
         f"""SELECT suspect, count(*) {read} AND suspect IS NOT NULL AND state = {State.SALE}
         AND lower(order_status) NOT LIKE '%partial%' GROUP BY suspect ORDER BY suspect"""
     ):
         raise UserError(
-            f"the column {header!r} looks as if it undoes sales, is filled on {count:,} lines that "
-            "would count, and is not understood. Give it a role with --column ROLE=HEADER "
-            "(cancelled_at for a yes or a date, refunded_quantity, item_status), or pass "
+            f"the column {header!r} looks as if it undoes sales, says so on {count:,} lines that "
+            "would count, and is not understood. Give it a role with --column ROLE=HEADER (status, "
+            "event_type, refunded_quantity, or cancelled_at for a yes or a date), or pass "
             f"--ignore {header!r}."
         )
 

@@ -2,7 +2,7 @@
 
 file, place         the file's number, and the row's place in it if that was asked for
 moment, updated     seconds since the epoch, or NULL; `time_cell` is text that gave no moment
-order_id, line_id, customer, product, title         text, or NULL
+order_id, line_id, customer, product, other_id, title       text, or NULL
 quantity            net of what the row itself cancels and refunds; negative for a return
 price               of one unit
 order_status, line_status       the cells of the status columns, joined
@@ -20,9 +20,12 @@ from dataclasses import dataclass, replace
 from understudy_models.exports import cell_sql, dates
 from understudy_models.exports.cell_sql import NO_TEXT
 from understudy_models.exports.engine import Engine, cell
+from understudy_models.exports.formats import header_key
 from understudy_models.exports.order_files import Holds, OrderFile
-from understudy_models.exports.order_formats import DROP_MARKS, UNDO_MARKS
+from understudy_models.exports.order_formats import CUSTOMER_IDS, DROP_MARKS, TYPES
 from understudy_models.exports.statuses import State, status_columns
+
+_NO = ("false", "f", "no", "n", "0", "unpaid")
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class TypedRows:
         layout, spelling = self.files[number].table.layout, self.spelling
         if role not in layout.positions:
             return "CAST(NULL AS BIGINT)"
-        if layout.format.times_in_utc or layout.names[role].endswith(("_gmt", "_utc")):
+        if layout.format.times_in_utc or header_key(layout.names[role]).endswith(("gmt", "utc")):
             spelling = replace(spelling, timezone="UTC")
         return self.engine.seconds(self.files[number].table, role, spelling, roughly=roughly)
 
@@ -85,29 +88,40 @@ class TypedRows:
             marks = [cell_sql.marked(self.engine, f"{n}_cell") for n in names if n in file.columns]
             return " OR ".join(marks) or "false"
 
-        undone = "true" if file.holds is Holds.CANCELLED else marked(*UNDO_MARKS)
-        dropped = marked(*DROP_MARKS)
+        def says(name: str, words: Sequence[str]) -> str:
+            known = name in file.columns
+            return cell_sql.says(self.engine, f"{name}_cell", words) if known else "false"
+
+        # A flag for refunds is also set by a partial one.
+        refunded = f"""({marked("refunded_at", "returned_at")})
+            AND NOT ({marked("refunded_quantity", "returned_quantity")})"""
+        undone = f"{file.holds is Holds.CANCELLED} OR {marked('cancelled_at')} OR ({refunded})"
+        dropped = f"{marked(*DROP_MARKS)} OR {says('operation', ['d', 'delete'])}"
         if file.holds is Holds.REFUNDS and "returned_at" in file.roles:
             dropped += f" OR NOT {marked('returned_at')}"
         suspect = " ".join(
-            f"WHEN {marked(name)} THEN {self.engine.text(file.table.layout.header[at].strip())}"
-            for name, at in file.suspects.items()
+            f"""WHEN {says(name, words) if words else marked(name)}
+            THEN {self.engine.text(file.table.layout.header[at].strip())}"""
+            for name, (at, words) in file.suspects.items()
         )
-        titled = self.titles or file.table.layout.format.known_by_title
+        product = first(cell_sql.stated, "product_id", "product_fallback")
+        types = " OR ".join(says(role, TYPES["returns"]) for role in ("event_type", "line_type"))
         dated = f"seconds BETWEEN {dates.EARLIEST} AND {dates.LATEST}"
         return f"""file, place, ragged, updated, order_status, line_status,
             CASE WHEN {dated} THEN seconds END AS moment,
             CASE WHEN {dated} THEN NULL ELSE {self.time_cell()} END AS time_cell,
             {first(cell_sql.identifier, "order_id")} AS order_id,
             {first(cell_sql.identifier, "line_id")} AS line_id,
-            {first(cell_sql.customer, "customer_id", "email")} AS customer,
-            {first(cell_sql.stated, "product_id", "product_fallback")} AS product,
-            {first(cell_sql.stated, "title") if titled else NO_TEXT} AS title,
-            {self._amounts(file)}, {marked("parent_line_id")} AS is_part,
-            CASE WHEN {dropped} THEN {State.DROPPED} WHEN {undone} THEN {State.UNDONE} END AS mark,
+            {first(cell_sql.customer, *CUSTOMER_IDS)} AS customer,
+            {product} AS product, {first(cell_sql.stated, "other_id")} AS other_id,
+            {first(cell_sql.stated, "title") if self.titles else NO_TEXT} AS title,
+            {self._amounts(file, f"({types}) AND {product} IS NOT NULL")},
+            {marked("parent_line_id")} AS is_part,
+            CASE WHEN {dropped} THEN {State.DROPPED} WHEN {undone} THEN {State.UNDONE}
+                WHEN {says("paid", _NO)} THEN {State.UNPAID} END AS mark,
             {f"CASE {suspect} END" if suspect else NO_TEXT} AS suspect"""
 
-    def _amounts(self, file: OrderFile) -> str:
+    def _amounts(self, file: OrderFile, is_return: str) -> str:
         european = file.table.sheet.delimiter == ";"
 
         def read(role: str, *, money: bool = False) -> str:
@@ -128,6 +142,8 @@ class TypedRows:
             quantity = f"coalesce(nullif({undone}, 0), abs({read('quantity')}))"
         elif any(role.endswith("_quantity") for role in file.roles):
             quantity = f"{ordered} - least({undone}, greatest({ordered}, 0))"
+        if file.holds is Holds.LINES:
+            quantity = f"CASE WHEN {is_return} THEN -abs({ordered}) ELSE {quantity} END"
         price = read("price", money=True)
         if "price" not in file.roles and "line_total" in file.roles:
             price = f"{read('line_total', money=True)} / nullif({ordered}, 0)"

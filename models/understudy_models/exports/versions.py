@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from understudy_models.errors import UserError
 from understudy_models.exports.engine import Engine
-from understudy_models.exports.order_files import ORDER_STATE, OrderFile
+from understudy_models.exports.order_files import OrderFile
+from understudy_models.exports.order_formats import ORDER_STATE
 from understudy_models.exports.statuses import progress
 
 _COLUMNS = """file, moment, order_id, line_id, customer, product, title, quantity, price,
@@ -16,8 +17,9 @@ _ORDER = "coalesce(order_id, customer)"
 def current(engine: Engine, files: Sequence[OrderFile]) -> str:
     """The lines, with the verdict 'repeated' on those of an order's other versions.
 
-    The latest `updated` wins: for the whole order, or for each line where lines have ids. Then, for
-    each product, the furthest state does. Identical rows of one file are all real.
+    The latest `updated` wins for the whole order. Where lines have ids it may be each line's own,
+    unless a line comes again unchanged: then the whole order has. After that, each product's
+    furthest state wins. Identical rows of one file are all real.
     """
     unchanged = f"SELECT {_COLUMNS}, verdict FROM lines"
     if sum(file.holds.is_lines for file in files) > 1:
@@ -35,6 +37,7 @@ def current(engine: Engine, files: Sequence[OrderFile]) -> str:
         return unchanged
     is_contested = f"CASE WHEN verdict = 'read' THEN {_ORDER} END = contested_id"
     same_order = f"{_ORDER}, moment, coalesce(quantity < 0, false)"
+    same_line = "line_id, CASE WHEN line_id IS NOT NULL OR order_id IS NULL THEN product END"
     version = f"concat_ws(' ', file, {_ORDER_STATE}, trim(order_status))"
     engine.keep(
         "resolved",
@@ -44,10 +47,16 @@ def current(engine: Engine, files: Sequence[OrderFile]) -> str:
                     {progress("state")} DESC, file DESC, version)
             THEN 'read' ELSE 'repeated' END AS verdict
         FROM (
-            SELECT *, {version} AS version, coalesce(updated, 0) < max(coalesce(updated, 0)) OVER (
-                PARTITION BY {same_order}, line_id,
-                    CASE WHEN line_id IS NOT NULL OR order_id IS NULL THEN product END) AS outdated
-            FROM lines SEMI JOIN contested ON {is_contested}) AS versions""",
+            SELECT *, changed < greatest(max(changed) OVER (PARTITION BY {same_order}, {same_line}),
+                max(restated) OVER (PARTITION BY {same_order})) AS outdated
+            FROM (
+                SELECT *, CASE WHEN line_id IS NOT NULL AND order_id IS NOT NULL
+                    AND changed > min(changed) OVER (PARTITION BY {same_order}, {same_line},
+                        quantity, price, order_status, line_status, state)
+                    THEN changed ELSE 0 END AS restated
+                FROM (
+                    SELECT *, {version} AS version, coalesce(updated, 0) AS changed
+                    FROM lines SEMI JOIN contested ON {is_contested}))) AS versions""",
     )
     return f"""SELECT {_COLUMNS}, verdict FROM lines ANTI JOIN contested ON {is_contested}
         UNION ALL SELECT * FROM resolved"""

@@ -106,8 +106,8 @@ def test_a_column_may_be_named_in_either_of_two_files(tmp_path):
 
 def test_a_list_of_customers_is_not_taken_for_orders(tmp_path):
     write(tmp_path / "orders.csv", [HEADER, *bought({"A": 1})])
-    write(tmp_path / "customers.csv", [["id", "email", "created_at"], [1, "a@x.io", IN_WEEK]])
-    with pytest.raises(UserError, match=r"customers.csv has no column"):
+    write(tmp_path / "members.csv", [["id", "email", "created_at"], [1, "a@x.io", IN_WEEK]])
+    with pytest.raises(UserError, match=r"members.csv has no column"):
         week(tmp_path)
 
 
