@@ -5,12 +5,14 @@ from zoneinfo import ZoneInfo
 
 from understudy_models.exports.engine import Engine
 
-# A guest's order is one buyer, and so is a line with neither customer nor order.
+# A guest's order is one buyer, and so is a line with neither customer nor order. Buyers are
+# hashed because numbers are grouped in much less memory than text.
 _RANKING = """
     SELECT product, sum(CASE WHEN buyer IS NULL THEN lines ELSE 1 END) AS buyers FROM (
-        SELECT product, coalesce(customer, order_id) AS buyer, count(*) AS lines,
-            sum(units) AS units
-        FROM sales GROUP BY product, coalesce(customer, order_id), customer IS NULL) AS by_buyer
+        SELECT product, CASE WHEN coalesce(customer, order_id) IS NOT NULL
+            THEN xxhash64(coalesce(customer, order_id), customer IS NULL) END AS buyer,
+            count(*) AS lines, sum(units) AS units
+        FROM sales GROUP BY 1, 2) AS by_buyer
     GROUP BY product ORDER BY buyers DESC, sum(units) DESC, product"""
 
 

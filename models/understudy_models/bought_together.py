@@ -7,7 +7,7 @@ WEEKS = 13
 LIST_LENGTH = 40
 LARGEST_ORDER = 100  # A larger one restocks a shop, and says little about any two of its products.
 # The latest orders are counted, until either is reached.
-MOST_LINES = 1_000_000
+MOST_LINES = 500_000
 MOST_PAIRS = 5_000_000
 MOST_ENTRIES = 500_000  # In all lists together. Beyond it, the longest are cut short.
 _FEWEST_BUYERS = 20  # Among fewer, any product may be in most orders by chance.
@@ -39,7 +39,7 @@ def bought_together(engine: Engine, as_of: float) -> dict[str, list[str]]:
 
 
 def _number_orders(engine: Engine, as_of: int) -> None:
-    """Leaves `items`, `baskets` (the latest first) and `contents`, with numbers in place of ids."""
+    """Leaves `items`, `baskets` and `contents`, with numbers in place of ids."""
     since, lines = as_of, 0
     for hour, count in engine.rows(
         "SELECT moment - moment % 3600, count(*) FROM history GROUP BY 1 ORDER BY 1 DESC"
@@ -47,20 +47,15 @@ def _number_orders(engine: Engine, as_of: int) -> None:
         if lines < MOST_LINES:
             since, lines = hour, lines + count
     # Without order ids, a customer's day is one order. A guest's order is a buyer of its own.
-    engine.view(
-        "basket_lines",
-        f"""SELECT coalesce(customer, '') AS customer, product, moment,
-            coalesce(order_id, CAST(floor(moment / {DAY}) AS STRING)) AS order_id
-        FROM history WHERE moment >= {since} AND coalesce(order_id, customer) IS NOT NULL""",
-    )
     engine.keep(
-        "baskets",
-        f"""SELECT *, CASE WHEN customer = '' THEN basket
-            ELSE min(basket) OVER (PARTITION BY customer) END AS buyer
+        "basket_lines",
+        f"""SELECT xxhash64(coalesce(customer, ''), order_id) AS basket,
+            xxhash64(coalesce(customer, ''), CASE WHEN customer IS NULL THEN order_id END) AS buyer,
+            CAST({as_of} - moment AS INTEGER) AS age, product
         FROM (
-            SELECT order_id, customer, {as_of} - min(moment) AS age,
-                row_number() OVER (ORDER BY min(moment) DESC, order_id, customer) AS basket
-            FROM basket_lines GROUP BY order_id, customer) AS numbered""",
+            SELECT customer, product, moment,
+                coalesce(order_id, CAST(floor(moment / {DAY}) AS STRING)) AS order_id
+            FROM history WHERE moment >= {since} AND coalesce(order_id, customer) IS NOT NULL)""",
     )
     engine.keep(
         "items",
@@ -69,10 +64,10 @@ def _number_orders(engine: Engine, as_of: int) -> None:
     )
     engine.keep(
         "contents",
-        """SELECT DISTINCT CAST(basket AS INTEGER) AS basket, CAST(buyer AS INTEGER) AS buyer,
-            CAST(age AS INTEGER) AS age, item
-        FROM basket_lines JOIN baskets USING (order_id, customer) JOIN items USING (product)""",
+        """SELECT basket, buyer, item, max(age) AS age
+        FROM basket_lines JOIN items USING (product) GROUP BY basket, buyer, item""",
     )
+    engine.keep("baskets", "SELECT buyer, min(age) AS age FROM contents GROUP BY basket, buyer")
 
 
 def _choose_products(engine: Engine) -> None:
@@ -117,10 +112,10 @@ def _count_pairs(engine: Engine) -> None:
         f"""SELECT basket, buyer, item, CAST(floor({_ONE} / times / sqrt(size)) AS INTEGER) AS vote
         FROM contents JOIN telling USING (item) JOIN habits USING (buyer, item) JOIN (
             SELECT basket, size, sum(size * (size - 1)) OVER (
-                ORDER BY basket ROWS UNBOUNDED PRECEDING) / 2 AS pairs_so_far
+                ORDER BY age, basket ROWS UNBOUNDED PRECEDING) / 2 AS pairs_so_far
             FROM (
-                SELECT basket, count(*) AS size FROM contents JOIN telling USING (item)
-                GROUP BY basket) AS sized
+                SELECT basket, count(*) AS size, max(age) AS age
+                FROM contents JOIN telling USING (item) GROUP BY basket) AS sized
             WHERE size BETWEEN 2 AND {LARGEST_ORDER}) AS counted USING (basket)
         WHERE pairs_so_far <= {MOST_PAIRS}""",
     )

@@ -14,6 +14,12 @@ from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.order_formats import order_schema
 
 _SPARE_COLUMNS = 8
+_SPARKS_WORDS = """
+CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
+CREATE MACRO xxhash64(one, other) AS hash(one, other);
+CREATE MACRO sequence(low, high) AS generate_series(low, high);
+CREATE MACRO explode(list) AS unnest(list);
+"""
 _OUR_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
@@ -53,10 +59,7 @@ class DuckEngine:
         self.connection, self._scratch = connection, scratch
         self._views: dict[tuple[Path, str], str] = {}
         self._unproven: dict[str, Table] = {}  # By view.
-        connection.execute(
-            "CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern)"
-        )
-        connection.execute(dates.MACROS)
+        connection.execute(_SPARKS_WORDS + dates.MACROS)
 
     def rows(self, query: str) -> list[Any]:
         return self._run(query)

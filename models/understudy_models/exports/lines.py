@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from understudy_models.exports.cell_sql import among
+from understudy_models.exports.cell_sql import NO_TEXT, among
 from understudy_models.exports.formats import WORDS
 from understudy_models.exports.ids import ROUNDED
 from understudy_models.exports.inputs import Inputs
 from understudy_models.exports.order_files import Holds, numbers_of
+from understudy_models.exports.order_formats import LINE_STATUSES, ORDER_STATUSES
 from understudy_models.exports.products import Products
 from understudy_models.exports.read_summary import Unreadable
 from understudy_models.exports.statuses import State, StatusTables, progress
@@ -29,22 +30,33 @@ _COLUMNS = (
     *("line_state", "mark", "suspect", "ragged", "is_part", "orphan", "dotted", "pointed"),
     "other_id",
 )
+# A column's value where no file has any of these roles.
+_OPTIONAL = {
+    "place": ("0",),
+    "title": (NO_TEXT, "title"),
+    "line_id": (NO_TEXT, "line_id"),
+    "other_id": (NO_TEXT, "other_id"),
+    "updated": ("CAST(NULL AS BIGINT)", "updated_at"),
+    "price": ("CAST(NULL AS DOUBLE)", "price", "line_total"),
+    "order_status": ("''", *ORDER_STATUSES),
+    "line_status": ("''", *LINE_STATUSES),
+}
 
 
 class Lines:
-    """Leaves the table `lines` for a window, and `refunds` if a file lists any."""
+    """Leaves `lines` for a window, and `refunds` if a file lists any."""
 
     def __init__(
         self, survey: Survey, start: float, end: float, products: Products, inputs: Inputs
     ) -> None:
         self._survey, self._start, self._end = survey, int(start), int(end)
-        self._rows, self._files = survey.rows, survey.rows.files
+        self._rows, self._files = survey.rows_for(start, end), survey.rows.files
         self._engine = engine = survey.rows.engine
         self._statuses = StatusTables(engine, self._files, survey.statuses, inputs)
         self._conditions = survey.conditions(start, end)
         self.notes: list[str] = []
         self._keep_orders_and_refunds()
-        engine.keep("lines", self._judged(self._read(self._conditions)))
+        self._keep(self._read(self._conditions))
 
         [(dotted, pointed, lowest_price, highest_price)] = engine.rows(
             "SELECT bool_or(dotted), bool_or(pointed), min(price), max(price) FROM lines"
@@ -52,7 +64,7 @@ class Lines:
         if dotted and not pointed:
             self.notes.append("numbers such as 5.000 were read as thousands")
             self._rows = replace(self._rows, dots_group=True)
-            engine.keep("lines", self._judged(self._read(self._conditions)))
+            self._keep(self._read(self._conditions))
         # Only the lines themselves can show what is missing from them, and how ids are spelled.
         self._has_gaps = self._keep_first_rows()
         rows = found = "SELECT * FROM lines"
@@ -66,7 +78,7 @@ class Lines:
             if lists_refunds:
                 engine.keep("refunds", _respelled("SELECT * FROM refunds"))
         if rows != found:
-            engine.keep("lines", self._judged(rows))
+            self._keep(rows)
 
     def unreadable(self, window: str, limit: int) -> Iterator[Unreadable]:
         """A further pass, since numbering lines would keep the others from running in parallel."""
@@ -83,6 +95,18 @@ class Lines:
             numbers = table.line_numbers([place for place, _ in found], self._survey.lines[number])
             for line, (_, verdict) in zip(numbers, found, strict=True):
                 yield Unreadable(table.name, line, UNREADABLE[verdict])
+
+    def _keep(self, rows: str) -> None:
+        """What no file has is not stored: an empty column takes as much room as a full one."""
+        roles = {name for file in self._files for name in file.columns}
+        roles -= set() if self._rows.titles else {"title"}
+        empty = {name: value for name, (value, *of) in _OPTIONAL.items() if roles.isdisjoint(of)}
+        if not any(file.suspects for file in self._files):
+            empty["suspect"] = NO_TEXT
+        stored = [name for name in (*_COLUMNS, "state", "free", "verdict") if name not in empty]
+        self._engine.keep("stored", f"SELECT {', '.join(stored)} FROM ({self._judged(rows)})")
+        constants = ", ".join(f"{value} AS {name}" for name, value in empty.items())
+        self._engine.view("lines", f"SELECT *, {constants} FROM stored")
 
     def _judged(self, rows: str) -> str:
         """Each line's `verdict` is 'read', 'outside', 'blank', 'part' or a key of UNREADABLE."""

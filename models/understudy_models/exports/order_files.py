@@ -122,7 +122,9 @@ def _undoing_labels(tables: list[Table[OrderFormat]]) -> dict[str, str]:
         parts = (part for part in path if part not in shared and "=" not in part)
         own = [words_in(part.partition(".")[0]) for part in parts]
         for label in (*own, _label(table)):
-            loosely = label in (_label(table), words_in(Path(path[-1]).stem)) and not _SALES.search(label)
+            loosely = label in (_label(table), words_in(Path(path[-1]).stem)) and not _SALES.search(
+                label
+            )
             if _RETURNS.fullmatch(label) or (loosely and looks_undoing(label)):
                 labels[table.name] = label
     return labels

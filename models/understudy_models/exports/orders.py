@@ -14,7 +14,7 @@ from understudy_models.assortment import Assortment
 from understudy_models.exports import customers, dates, netting, tally, versions
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.ids import clean_id, safe_to_show
-from understudy_models.exports.inputs import Inputs
+from understudy_models.exports.inputs import DAY, Inputs
 from understudy_models.exports.latest import last_trading_day
 from understudy_models.exports.lines import Lines
 from understudy_models.exports.order_files import Holds, numbers_of, open_order_files
@@ -27,20 +27,23 @@ from understudy_models.exports.typed_rows import TypedRows
 HISTORY_LINES = 500_000
 _EXAMPLES = 10
 # Where the export has no order ids, each line is an order.
-_ORDERS = "count(DISTINCT order_id) + count(*) - count(order_id)"
+_ORDERS = """count(DISTINCT CASE WHEN order_id IS NOT NULL THEN xxhash64(order_id, 0) END)
+    + count(*) - count(order_id)"""
 
 
 class Orders:
     def __init__(self, engine: Engine, inputs: Inputs, *, titles: bool = False) -> None:
-        self._engine, self._inputs, self._titles = engine, inputs, titles
+        self._engine, self._inputs = engine, inputs
         self._files, unused = open_order_files(inputs)
         self._notes = [f"not used: {name}" for name in unused]
         self._line_files = [n for n, file in enumerate(self._files) if file.holds.is_lines]
+        spelling = dates.Spelling(inputs.zone.key, inputs.date_order)
+        self._rows = TypedRows(engine, self._files, spelling, titles)
         self._survey: Survey | None = None
 
     def latest(self) -> float | None:
         """The midnight after the last order, strays aside."""
-        orders = self._surveyed(fine=True).by_day("orders")
+        orders = self._surveyed(None).by_day("orders")
         if not (last := last_trading_day(orders, self._day(time.time()))):
             return None
         if strays := sorted(str(day) for day in orders if day > last):
@@ -77,8 +80,11 @@ class Orders:
         With `history_from` it also leaves `history`, the same for a longer time, which starts later
         where it would exceed HISTORY_LINES. The summary and the refusals concern `sales` alone.
         """
-        engine, inputs, files, survey = self._engine, self._inputs, self._files, self._surveyed()
-        since = start if history_from is None else min(start, self._capped(history_from, end))
+        engine, inputs, files = self._engine, self._inputs, self._files
+        survey = self._surveyed((start, end))
+        since = start if history_from is None else self._capped(survey, history_from, end)
+        if since > start - 7 * DAY:  # A few days more are not worth reading and netting again.
+            since = start
         formats = [file.table.layout.format for file in files]
         self._products = Products(engine, assortment, formats, self._product_cells)
         lines = Lines(survey, since, end, self._products, inputs)
@@ -137,22 +143,20 @@ class Orders:
     def _day(self, moment: float) -> date:
         return datetime.fromtimestamp(moment, self._inputs.zone).date()
 
-    def _surveyed(self, *, fine: bool = False) -> Survey:
-        if not self._survey or (fine and not self._survey.fine):
-            spelling = dates.Spelling(self._inputs.zone.key, self._inputs.date_order)
-            rows = TypedRows(self._engine, self._files, spelling, self._titles)
-            self._survey = Survey(rows, fine=fine)
+    def _surveyed(self, window: tuple[float, float] | None) -> Survey:
+        if not self._survey or not (window or self._survey.fine):
+            self._survey = Survey(self._rows, window)
         return self._survey
 
-    def _capped(self, history_from: float, end: float) -> float:
+    def _capped(self, survey: Survey, history_from: float, end: float) -> float:
         lines = 0
-        for day, count in sorted(self._surveyed().by_day("lines").items(), reverse=True):
+        for day, count in sorted(survey.by_day("lines").items(), reverse=True):
             lines += count if day <= self._day(end - 1) else 0
             if lines > HISTORY_LINES:
                 return max(history_from, self._inputs.moment(str(day + timedelta(days=1))))
         return history_from
 
     def _product_cells(self) -> set[str]:
-        rows = self._surveyed().rows.of(dict.fromkeys(self._line_files, "true"))
+        rows = self._rows.of(dict.fromkeys(self._line_files, "true"))
         found = self._engine.rows(f"SELECT DISTINCT product FROM ({rows})")
         return {clean_id(product) for (product,) in found if product}

@@ -18,6 +18,7 @@ from understudy_models.exports.order_formats import (
 )
 
 SEPARATOR = "\x1f"  # Between the cells of a line's several status columns.
+STATUS_ROLES = (*ORDER_STATUSES, *LINE_STATUSES)
 _KINDS = {"order": ORDER_STATUSES, "line": LINE_STATUSES}
 _TYPES = {kind: set(map(header_key, words)) for kind, words in TYPES.items()}
 _UNDONE_WITH_REASON = re.compile(r"(cancell?ed|refunded|returned)[\W_]+(by|due|to)[\W_]", re.I)

@@ -9,17 +9,21 @@ from zoneinfo import ZoneInfo
 from understudy_models.exports import dates
 from understudy_models.exports.inputs import DAY
 from understudy_models.exports.order_files import Holds, numbers_of
-from understudy_models.exports.statuses import status_columns
+from understudy_models.exports.statuses import STATUS_ROLES, status_columns
 from understudy_models.exports.typed_rows import TypedRows
 
 QUARTER_HOUR = 900  # Every zone's midnight falls on one.
 
 
 class Survey:
-    """A fine one also counts orders, and is exact about the shop's days. It takes longer."""
+    """It keeps the rows of the `window` in passing, if that spares a second reading of the file.
 
-    def __init__(self, rows: TypedRows, *, fine: bool) -> None:
-        self.rows, self.fine, self._engine = rows, fine, rows.engine
+    Without a window it is `fine`: it also counts orders, and is exact about the shop's days.
+    """
+
+    def __init__(self, rows: TypedRows, window: tuple[float, float] | None) -> None:
+        self.rows, self.fine, self._engine = rows, window is None, rows.engine
+        self._window, self._sifted = window, False
         # The first rows only say whether it is worth trying without the order of day and month.
         sample = (cell for file in rows.files for cell in file.table.sample("ordered_at"))
         if any(re.match(dates.NUMERIC_DATE, cell) for cell in sample) or self._look():
@@ -46,34 +50,77 @@ class Survey:
             days[datetime.fromtimestamp(moment, zone).date()] += count
         return +days
 
+    def rows_for(self, start: float, end: float) -> TypedRows:
+        sifted = self._sifted and self._window == (start, end) and not self._undated
+        kept = "SELECT *, explode(sequence(1, n)) AS copy FROM sifted WHERE near"
+        return replace(self.rows, kept=kept) if sifted else self.rows
+
     def conditions(self, start: float, end: float) -> dict[int, str]:
         """The files that may have lines in the window, each with a quick condition for them."""
-        near = self._engine.rows(
-            f"""SELECT DISTINCT file FROM survey
-            WHERE coalesce(moment BETWEEN {int(start) - 3 * DAY} AND {int(end) + 3 * DAY}, true)"""
+        near = f"coalesce(moment BETWEEN {int(start) - 3 * DAY} AND {int(end) + 3 * DAY}, true)"
+        found = self._engine.rows(
+            f"""SELECT file, bool_and({near}) FROM survey GROUP BY file HAVING bool_or({near})
+            ORDER BY file"""
         )
-        numbers = sorted(number for (number,) in near if self.rows.files[number].holds.is_lines)
-        return {number: self._near(number, start, end) for number in numbers or [0]}
+        return {
+            number: "true" if wholly or not start else self._condition(number, start, end)
+            for number, wholly in found
+            if self.rows.files[number].holds.is_lines
+        } or {0: self._condition(0, start, end)}
 
-    def _near(self, number: int, start: float, end: float) -> str:
-        rows, roles = self.rows, self.rows.files[number].roles
-        if not start or "ordered_at" not in roles:
-            return "true"
-        # One comparison of a distance, because naming the time twice would parse it twice.
-        slack = 2 if rows.spelling.timezone == "UTC" else DAY
-        middle, reach = int(start + end) // 2, int(end - start) // 2 + slack
-        near = f"""ragged OR NOT coalesce(abs({rows.seconds(number, roughly=True)} - {middle})
-            BETWEEN {reach} AND {middle - dates.EARLIEST}, false)"""
-        if number in self._undated and "order_id" in roles:  # Their order's other rows date them.
+    def _condition(self, number: int, start: float, end: float) -> str:
+        rows = self.rows
+        near = self._near(rows.seconds(number, roughly=True), start, end)
+        if number in self._undated and "order_id" in rows.files[number].roles:
+            # Their order's other rows date them.
             near += f""" OR raw_order_id IN (
                 SELECT raw_order_id FROM ({rows.raw(number)}) WHERE {rows.time_cell()} IS NULL)"""
         return near
 
+    def _near(self, rough: str, start: float, end: float) -> str:
+        # One comparison of a distance, because naming the time twice would parse it twice.
+        slack = 2 if self.rows.spelling.timezone == "UTC" else DAY
+        middle, reach = int(start + end) // 2, int(end - start) // 2 + slack
+        return f"""ragged OR NOT coalesce(
+            abs({rough} - {middle}) BETWEEN {reach} AND {middle - dates.EARLIEST}, false)"""
+
+    def _sift(self, start: float, end: float) -> bool:
+        """Leaves `sifted`: the rows near the window, and the others as counts of days and statuses.
+
+        It pays for one file of text that begins long before the window.
+        """
+        rows, file = self.rows, self.rows.files[0]
+        if rows.files[1:] or file.table.sheet.kind == "parquet":
+            return False
+        timed = f"SELECT *, {rows.seconds(0, roughly=True)} AS rough FROM ({rows.raw(0)})"
+        if not self._engine.rows(
+            f"SELECT 1 FROM ({timed} LIMIT 100) HAVING avg(rough) < {int(start) - 14 * DAY}"
+        ):
+            return False
+        cells = {
+            f"raw_{name}": f"CASE WHEN near OR {name in STATUS_ROLES} THEN marked.raw_{name} END"
+            for name in file.columns
+        }
+        time = "CASE WHEN near THEN {raw_ordered_at} ELSE CAST(min(rough) AS STRING) END"
+        shown = cells | {"raw_ordered_at": time.format_map(cells)}
+        self._engine.keep(
+            "sifted",
+            f"""SELECT 0 AS file, ragged, near, count(*) AS n,
+                {", ".join(f"{cell} AS {name}" for name, cell in shown.items())}
+            FROM (SELECT *, {self._near("rough", start, end)} AS near FROM ({timed})) AS marked
+            GROUP BY ragged, near, floor(rough / {DAY}), {", ".join(cells.values())}""",
+        )
+        return True
+
     def _look(self) -> bool:
         """Returns whether any date waits for the order of day and month."""
+        self._sifted = self._window is not None and self._sift(*self._window)
         alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for number, file in enumerate(self.rows.files):
-            alike[self._periods(number), *file.columns].append(self.rows.raw(number))
+            raw = f"SELECT *, 1 AS n FROM ({self.rows.raw(number)})"
+            alike[self._periods(number), *file.columns].append(
+                "SELECT * FROM sifted" if self._sifted else raw
+            )
         periods = " UNION ALL ".join(
             query.replace("<rows>", " UNION ALL ".join(raw)) for (query, *_), raw in alike.items()
         )
@@ -99,7 +146,7 @@ class Survey:
         rough = "CAST(NULL AS BIGINT)" if roughly == exactly else roughly
         return f"""SELECT file, order_status, line_status, lines, orders,
             {rows.time_cell()} AS cell, CASE WHEN NOT ragged THEN {exactly} END AS moment FROM (
-                SELECT file, ragged, order_status, line_status, count(*) AS lines,
+                SELECT file, ragged, order_status, line_status, sum(n) AS lines,
                     {orders} AS orders, min(raw_ordered_at) AS raw_ordered_at
                 FROM (SELECT *, {status_columns(roles)}, {rough} AS rough FROM (<rows>)) AS timed
                 GROUP BY 1, 2, 3, 4, floor(rough / {QUARTER_HOUR if self.fine else DAY}),

@@ -35,14 +35,16 @@ class TypedRows:
     spelling: dates.Spelling
     titles: bool = False  # They cost time, and a ranking needs none.
     dots_group: bool = False  # 5.000 is five thousand in files separated by semicolons.
+    kept: str = ""  # A query for the raw rows of the only file, if an earlier pass has kept them.
 
     def of(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
         """The rows of these files that meet each one's condition on its raw cells."""
         # Files that are read alike share one copy of the long expressions, for quick planning.
         alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         for number, condition in conditions.items():
-            raw = self.raw(number)
-            raw = self.engine.numbered(raw) if numbered else f"SELECT *, 0 AS place FROM ({raw})"
+            raw = f"SELECT *, 0 AS place FROM ({self.kept or self.raw(number)})"
+            if numbered:
+                raw = self.engine.numbered(self.raw(number))
             alike[self._typed(self.files[number]), self._trimmed(number), condition].append(raw)
         return " UNION ALL ".join(
             f"""SELECT {typed}

@@ -50,3 +50,16 @@ def test_nothing_is_decided_by_the_first_thousand_rows(tmp_path):
     for order in (rows, rows[::-1]):
         ranking, _ = week(write(tmp_path / "o.csv", [HEADER, *order]))
         assert ranking == ["101.0", "USB-3.0", "HEAD", "UNDATED"]
+
+
+def test_a_file_that_begins_long_ago_reads_the_same_in_one_pass(tmp_path):
+    old = [[*row, "paid"] for row in bought({"OLD": 150}, "2025-06-01 12:00:00")]
+    new = [[*row, "paid"] for row in bought({"A": 3, "B": 3}) * 2 + bought({"B": 1}) * 2]
+    new += [[7, "c", "C", 1, IN_WEEK, "refunded"], [8, "c", "D", 1, "soon", "paid"]]
+    found = []
+    for rows in (old + new, new + old):
+        ranking, summary = week(write(tmp_path / "o.csv", [[*HEADER, "status"], *rows]))
+        summary.unreadable_lines = [bad.reason for bad in summary.unreadable_lines]
+        found.append((ranking, summary))
+    assert found[0] == found[1]
+    assert (ranking, summary.counted, summary.outside_window) == (["B", "A"], 14, 150)
