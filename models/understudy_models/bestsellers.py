@@ -24,7 +24,3 @@ def week_before(as_of: float, zone: ZoneInfo) -> float:
 def buyers(engine: Engine) -> dict[str, int]:
     """Each product's, best first, in the `sales` that the order reader has left in the engine."""
     return dict(engine.rows(_RANKING))
-
-
-def rank(engine: Engine) -> list[str]:
-    return list(buyers(engine))

@@ -4,7 +4,7 @@ import csv
 import json
 from pathlib import Path
 
-from understudy_models.bestsellers import rank, week_before
+from understudy_models.bestsellers import buyers, week_before
 from understudy_models.exports.catalog_reader import current_catalog
 from understudy_models.exports.engine import duck_engine
 from understudy_models.exports.inputs import Inputs
@@ -45,4 +45,4 @@ def week(*paths, as_of=AS_OF, engine=None, **options):
         orders = Orders(engine, inputs)
         end = orders.latest() if as_of == "latest" else inputs.moment(as_of)
         account = orders.read(week_before(end, inputs.zone), end, catalog and catalog.assortment())
-        return rank(engine), account
+        return list(buyers(engine)), account

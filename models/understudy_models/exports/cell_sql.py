@@ -69,7 +69,10 @@ def pointed(cell: str) -> str:
 
 
 def number(cell: str, *, dots_group: bool, money: bool = False) -> str:
-    """As in 2, 1.5, 1,5, 5,000, 5 000, 1.234,5, (2) and 2-; money may also name its currency."""
+    """As in 2, 1.5, 1,5, 5,000, 5 000, 1.234,5, (2) and 2-; money may also name its currency.
+
+    A spreadsheet's #DIV/0! is not zero.
+    """
     signed = f"translate({cell}, '{_WIDE_DIGITS}(\u2212) \u00a0\u202f\u2019', '0123456789--')"
     digits = "[.,]?[0-9][0-9.,]*" if money else "^-?([0-9.,]+)-?$"
     bare = f"regexp_extract({signed}, '{digits}', {0 if money else 1})"
@@ -83,5 +86,5 @@ def number(cell: str, *, dots_group: bool, money: bool = False) -> str:
     # Not coalesce, out of which DuckDB lifts the slow branch to compute it for every line.
     usual = f"try_cast({cell} AS DOUBLE)"
     return f"""try_cast(CASE {grouped if dots_group else ""}
-        WHEN {cell} IS NULL OR {usual} IS NOT NULL THEN {usual}
+        WHEN {cell} IS NULL OR {usual} IS NOT NULL OR {cell} LIKE '#%' THEN {usual}
         ELSE try_cast({spelled} AS DOUBLE) END AS DECIMAL(15, 3))"""

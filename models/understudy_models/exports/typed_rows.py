@@ -34,7 +34,7 @@ class TypedRows:
     files: Sequence[OrderFile]
     spelling: dates.Spelling
     titles: bool = False  # They cost time, and a ranking needs none.
-    dots_group: bool = False  # 5.000 is five thousand in files separated by semicolons.
+    dots_group: bool = False  # 5.000 is five thousand in European files.
     kept: str = ""  # A query for the raw rows of the only file, if an earlier pass has kept them.
 
     def of(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
@@ -124,7 +124,10 @@ class TypedRows:
             {f"CASE {suspect} END" if suspect else NO_TEXT} AS suspect"""
 
     def _amounts(self, file: OrderFile, is_return: str) -> str:
-        european = file.table.sheet.delimiter == ";"
+        # A workbook's 1.250 may be a true number, unless a price beside it has a decimal comma.
+        by_prices = file.table.sheet.kind == "workbook" and "price" in file.roles
+        european = file.table.sheet.delimiter == ";" or by_prices
+        comma = "regexp_like(price_cell, ',[0-9]{1,2}([^0-9]|$)')" if by_prices else "true"
 
         def read(role: str, *, money: bool = False) -> str:
             if role not in file.roles:
@@ -154,5 +157,5 @@ class TypedRows:
         ]
         return f"""try_cast({quantity} AS DECIMAL(15, 3)) AS quantity,
             CAST({price} AS DOUBLE) AS price,
-            {" OR ".join(map(cell_sql.dotted, cells)) or "false"} AS dotted,
+            ({" OR ".join(map(cell_sql.dotted, cells)) or "false"}) AND {comma} AS dotted,
             {" OR ".join(map(cell_sql.pointed, cells)) or "false"} AS pointed"""

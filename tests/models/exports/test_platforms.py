@@ -149,6 +149,12 @@ def test_a_sheet_that_may_undo_sales_and_is_not_understood(tmp_path, name):
     assert week(path, ignore=(name,))[0] == ["A", "B"]
 
 
+@pytest.mark.parametrize(("amounts", "leader"), [(["1.250", "9,50"], "A"), ([1.125, 9], "B")])
+def test_a_workbook_with_decimal_commas_has_points_between_thousands(tmp_path, amounts, leader):
+    rows = [["sku", "date", "quantity", "price"], ["A", IN_WEEK, *amounts], ["B", IN_WEEK, 2, 9]]
+    assert week(workbook(tmp_path / "o.xlsx", Orders=rows))[0][0] == leader
+
+
 def test_folders_give_the_columns_that_files_lack(tmp_path):
     for status, day, product in (("paid", 13, "A"), ("cancelled", 13, "B"), ("paid", 1, "C")):
         (folder := tmp_path / f"status={status}/year=2026/month=3/day={day}").mkdir(parents=True)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.exports import HEADER, IN_WEEK, bought, week, write
+from understudy_models.errors import UserError
 
 TIMES = [IN_WEEK, "14/03/2026 09:00", "2026-03-15T23:30:00-05:00", "1773394200", "2026-01-01"]
 COLUMNS = [*HEADER, "status", "updated_at", "price"]
@@ -12,7 +13,7 @@ LINES = st.lists(
         st.integers(0, 5),
         st.sampled_from(["101.0", "102.0", "USB-3.0", " A", "A"]),
         st.sampled_from([1, 2, 3, 0, -1]),
-        st.sampled_from(["paid", "paid", "shipped", "pending", "cancelled"]),
+        st.sampled_from(["paid", "paid", "shipped", "pending", "failed", "cancelled"]),
         st.sampled_from(["", "2026-03-15 10:00", "2026-03-15 11:00"]),
         st.sampled_from(["9.50", "9.50", "0"]),
     ),
@@ -24,7 +25,10 @@ LINES = st.lists(
 
 
 def result(folder):
-    ranking, summary = week(folder, sale_status=("pending",))
+    try:
+        ranking, summary = week(folder)
+    except UserError as mostly_unpaid:
+        return str(mostly_unpaid)
     summary.sources = []
     return ranking, summary
 

@@ -64,6 +64,7 @@ def test_a_week_of_unknown_or_unpaid_orders_is_refused_until_they_are_named(orde
         ("qty_refunded", ["-1"], False),
         ("price", ["$0.00"], False),
         ("price", ["0,50 €"], True),
+        ("price", ["#DIV/0!"], True),
         ("line_total", ["0"], False),
     ],
 )
