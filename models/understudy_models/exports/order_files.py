@@ -68,12 +68,11 @@ def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
     schema.check_roles("--column")
     by_path = likely_tables(inputs.orders, schema, inputs.encoding, inputs.shown)
     found = [_tidied(table, inputs) for tables in by_path.values() for table in tables]
-    tables = [t for t in found if not t.sheet.name or header_key(t.sheet.name) not in ignored]
+    tables = [t for t in found if not found[1:] or header_key(_label(t)) not in ignored]
     labels = _undoing_labels(tables)
-    aside = [t for t in tables if _is_other_list(t)]
     others = [t for t in tables if t.name not in labels and not _is_other_list(t)]
     if not any("product_id" in table.layout.positions for table in others):
-        labels, aside, others = {}, [], tables
+        labels, others = {}, tables
     returns = [t for t in tables if t.name in labels]
 
     lines = _fullest([t for t in others if "product_id" in t.layout.positions], schema)
@@ -85,14 +84,17 @@ def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
         kinds += [(t, Holds.ORDERS) for t in heads]
         kinds += [(t, _as_returns(t, labels[t.name])) for t in returns if t.first_rows]
     used = {table.name for table, _ in kinds} | labels.keys()
+    unknown = {table.name for table in others} - used
     for path, sheets in by_path.items():
-        if used.union(t.name for t in aside).isdisjoint(table.name for table in sheets):
+        if all(table.name in unknown for table in sheets):
             raise UserError(why_not(inputs.shown(path), sheets, schema))
     for table in others:
         if table.name not in used and looks_undoing(table.sheet.name) and table.first_rows:
             raise _not_understood(table)
 
     roles = {role for table, _ in kinds for role in table.layout.positions}
+    if not kinds:
+        raise UserError(f"{inputs.name} has no order lines but in what --ignore leaves unread")
     files = [
         OrderFile(table.checked(schema), holds, suspects_in(table.layout, ignored, roles))
         for table, holds in kinds
@@ -191,8 +193,7 @@ def _as_returns(table: Table[OrderFormat], label: str) -> Holds:
 
 
 def _not_understood(table: Table[OrderFormat]) -> UserError:
-    way_out = f"pass --ignore {table.sheet.name!r}" if table.sheet.name else "leave it out"
     return UserError(
         f"{table.name} looks as if it undoes sales, but not of which orders and products. "
-        f"Apply it with --query or, if it undoes none, {way_out}."
+        f"Apply it as a file with --query or, if it undoes none, pass --ignore {_label(table)!r}."
     )

@@ -143,7 +143,8 @@ class Survey:
         sold = f"FILTER (WHERE coalesce({quantity}, '') NOT LIKE '-%')"
         ids = f"approx_count_distinct(raw_order_id) {sold}" if "order_id" in roles else "0"
         orders = f"coalesce(nullif({ids}, 0), count(*) {sold})" if self.fine else "0"
-        rough = "CAST(NULL AS BIGINT)" if roughly == exactly else roughly
+        # An expression that tries one spelling after another is worth running once per cell only.
+        rough = "CAST(NULL AS BIGINT)" if "CASE" in roughly else roughly
         return f"""SELECT file, order_status, line_status, lines, orders,
             {rows.time_cell()} AS cell, CASE WHEN NOT ragged THEN {exactly} END AS moment FROM (
                 SELECT file, ragged, order_status, line_status, sum(n) AS lines,

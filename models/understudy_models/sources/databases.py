@@ -12,6 +12,7 @@ from understudy_models.sources.parquet import write_parquet
 CONNECT_SECONDS = 10
 _ORDERS = "orders"
 _LINES = ("order_lines", "order_items")
+_UNDOING = ("returns", "refunds", "cancellations")
 _LONGEST_ROW = 2**26
 
 
@@ -63,4 +64,5 @@ def _whole_tables(database: Database, name: str) -> dict[str, str]:
             f"{name} has no table named {', '.join((_ORDERS, *_LINES))}: say which rows are order "
             f"lines with --query 'SELECT …'. Its tables: {', '.join(tables[:40]) or 'none'}."
         )
+    chosen += [named[table] for table in _UNDOING if table in named and chosen is not tables]
     return {f"{name}/{table}": f"SELECT * FROM {database.quoted(table)}" for table in chosen}

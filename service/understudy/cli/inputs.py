@@ -109,7 +109,9 @@ order_options = group_of(
     setting(
         "--sale-status", type=_Phrase(), multiple=True, help="A further status that is a sale."
     ),
-    setting("--ignore", type=_Phrase(), multiple=True, help="A column or sheet to leave unread."),
+    setting(
+        "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."
+    ),
     setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
     setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import tempfile
+from contextlib import closing
 from threading import Thread
 
 import pandas as pd
@@ -103,3 +105,14 @@ def test_no_copy_outlasts_the_job(orders, ranking, tmp_path, monkeypatch):
     with pytest.raises(UserError):
         ranking(pd.DataFrame({"a": [1]}))
     assert not any(scratch.iterdir())
+
+
+def test_a_databases_table_of_returns_is_applied_unless_it_is_ignored(tmp_path, ranking):
+    with closing(sqlite3.connect(path := tmp_path / "shop.db")) as database:
+        database.executescript(
+            """CREATE TABLE orders (order_id, sku, created_at); CREATE TABLE returns (order_id);
+            INSERT INTO orders VALUES (1, 'A', '2026-03-13'), (2, 'B', '2026-03-13');
+            INSERT INTO returns VALUES (1)"""
+        )
+    assert ranking(path) == ["B"]
+    assert ranking(path, ignore=("returns",)) == ["A", "B"]
