@@ -398,10 +398,13 @@ def test_a_gateway_that_may_write_records_events(tmp_path, guarded_redis):
 def test_a_redis_that_is_not_trusted_or_refuses_is_reported_without_the_password(
     tmp_path, guarded_redis, ours, strangers
 ):
+    def redis_problem(gateway):
+        return next((e for e in gateway.events("problem_started") if e["problem"] == "redis"), None)
+
     untrusted = guarded_redis.url_for("reader").replace(str(ours.ca), str(strangers.ca))
     for url, cause in ((untrusted, "certificate"), (guarded_redis.url_for("nobody"), "password")):
         with HttpModel() as model, Gateway(tmp_path, url, model.url) as gateway:
-            problem = eventually(partial(gateway.events, "problem_started"))[0]
+            problem = eventually(partial(redis_problem, gateway))
         refusal = understudy("switch", "off", "--redis-url", url, check=False).stderr
 
         assert cause in problem["detail"]

@@ -175,10 +175,13 @@ def test_a_wrong_certificate_raises(connect, backend, secured, ca, identity):
         connect(secured.port, **certificates(backend[0], ca, identity)).recommend()
 
 
-def test_a_certificate_for_another_name_raises(backend, secured):
-    client = Client(f"localhost:{secured.port}", **certificates(backend[0], "ours", "ours"))
-    with client, pytest.raises(Refused) as refusal:
-        client.recommend(timeout=30)
+def test_a_certificate_for_another_name_raises(connect, backend, tmp_path):
+    authority, ca, pem = trustme.CA(), tmp_path / "ca.pem", tmp_path / "server.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("other.example").private_key_and_cert_chain_pem.write_to_path(pem)
+    tls = ("--tls-cert", pem, "--tls-key", pem)
+    with Gateway(*backend, *tls) as gateway, pytest.raises(Refused) as refusal:
+        connect(gateway.port, ca=ca).recommend(timeout=30)
     assert refusal.value.code is grpc.StatusCode.UNAVAILABLE
 
 
