@@ -8,7 +8,6 @@ from functools import lru_cache
 from understudy_models.exports.amounts import parse_amount
 from understudy_models.exports.catalog_formats import WORDS, CatalogFormat
 from understudy_models.exports.catalog_xml import REPEATED
-from understudy_models.exports.formats import WORDS as CELL_WORDS
 from understudy_models.exports.formats import header_key
 from understudy_models.exports.ids import NULLS, clean_id, safe_to_show
 from understudy_models.stock import TOTAL
@@ -16,7 +15,8 @@ from understudy_models.stock import TOTAL
 STOCK_WORDS = WORDS["in_stock"] | WORDS["back_order"] | WORDS["sold_out"]
 _YES = WORDS["yes"] | WORDS["in_stock"] | WORDS["back_order"]
 _NO = WORDS["no"] | WORDS["sold_out"]
-_UNSET = {*CELL_WORDS["missing"], *CELL_WORDS["unset"]}
+_MARKS = WORDS["mark"] | WORDS["sold_out"]
+_ONE_OR_A_REAL_DATE = re.compile(r"(?!0001-|1900-|1970-01-01|9999-).*[1-9]")
 _NUMBER = re.compile(r"[<>]?=? ?([-+]?[0-9][0-9,.'\s]*)(e[-+]?[0-9]{1,2})?\+?")
 
 
@@ -80,7 +80,7 @@ def flag_in(cell: str) -> bool | None:
 
 def is_marked(cell: str) -> bool:
     """Whether it says yes, or holds a date."""
-    return clean_id(cell).lower() not in _UNSET and not cell.startswith("0000-")
+    return _word(cell) in _MARKS or bool(_ONE_OR_A_REAL_DATE.match(cell))
 
 
 def published_in(deleted: str, withdrawn: str, *cells: str) -> bool | None:

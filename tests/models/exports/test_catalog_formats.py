@@ -129,6 +129,7 @@ def test_a_price_that_is_none_is_unknown(offered):
         "sku,category,deleted_at A,x, B,x,2026-01-01",
         "sku,category,deleted_at A,x,0000-00-00 B,x,2026-01-01",
         "sku,category,_fivetran_deleted,published A,x,false,1 B,x,true,1 C,x,false,0",
+        "sku,category,discontinued A,x,Active B,x,Discontinued",
         "ProductID,UnitsInStock,Discontinued A,3,0 B,3,1",
         "sku,title,out_of_stock A,a,0 B,b,1",
         "sku,post_status A,publish B,draft",
