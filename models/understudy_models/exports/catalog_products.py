@@ -3,8 +3,9 @@
 import html
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
-from itertools import repeat
+from itertools import compress, repeat
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from understudy_models.errors import UserError
 from understudy_models.exports import catalog_cells as cells
 from understudy_models.exports.catalog_dates import sales_under_way, times_in
 from understudy_models.exports.catalog_rows import Rows
+from understudy_models.exports.formats import header_key
 from understudy_models.exports.ids import ROUNDED, clean_id
 from understudy_models.exports.inputs import Inputs
 
@@ -31,7 +33,8 @@ def products_in(rows: Rows, inputs: Inputs) -> tuple[dict[str, Item], list[str]]
         raise UserError(f"{rows.where(row_ids.index(''))}: the product has no id")
     items = dict(zip(row_ids, listed, strict=True))
     if len(items) < len(listed):
-        items = _merged(listed, row_ids)
+        row_ids = _that_count(listed, rows, inputs)
+        items = _merged(compress(listed, row_ids))
     items.pop("", None)
     if "variants" in rows:
         _adopt_variants(items, rows)
@@ -147,14 +150,34 @@ def _split_variants(items: list[Item], other_ids: list[str]) -> None:
             item.parent, item.id = item.id, f"{item.id}/{other}"
 
 
-def _merged(listed: list[Item], row_ids: list[str]) -> dict[str, Item]:
-    """Rows for one id add to each other. A draft copy is left out, and blanked in `row_ids`."""
-    published = {item.id for item in listed if item.published}
+def _that_count(listed: list[Item], rows: Rows, inputs: Inputs) -> list[str]:
+    """Each row's id, or blank. Where rows disagree on publishing, the latest counts if they are
+    versions of one record. Otherwise one is a draft copy, and the published one counts."""
+    disputed = {i.id for i in listed if i.published is False}
+    disputed &= {i.id for i in listed if i.published is not False}
+    are_versions = rows.format.variants_share_an_id and "id" not in map(header_key, rows.unused)
+    dates = [
+        at if i.id in disputed else "" for i, at in zip(listed, rows["counted_at"], strict=True)
+    ]
+    times = times_in(rows, dates, inputs) if are_versions else [None] * len(listed)
+    ranks = [(at or 0, bool(item.published)) for item, at in zip(listed, times, strict=True)]
+    best: dict[str, tuple[int, bool]] = {}
+    for item, rank in zip(listed, ranks, strict=True):
+        if item.id in disputed:
+            best[item.id] = max(best.get(item.id, rank), rank)
+
+    def is_overruled(item: Item, rank: tuple[int, bool]) -> bool:
+        top = best.get(item.id, rank)
+        return rank[0] < top[0] or (item.published is False and top[1])
+
+    return ["" if is_overruled(i, rank) else i.id for i, rank in zip(listed, ranks, strict=True)]
+
+
+def _merged(listed: Iterable[Item]) -> dict[str, Item]:
+    """Rows for one id add to each other."""
     items: dict[str, Item] = {}
-    for row, item in enumerate(listed):
-        if item.published is False and item.id in published:
-            row_ids[row] = ""
-        elif (other := items.setdefault(item.id, item)) != item:
+    for item in listed:
+        if (other := items.setdefault(item.id, item)) != item:
             categories = list(dict.fromkeys([*other.categories, *item.categories]))
             items[item.id] = replace(other.updated(item), categories=categories)
     return items

@@ -130,6 +130,8 @@ def test_a_price_that_is_none_is_unknown(offered):
         "sku,category,deleted_at A,x,0000-00-00 B,x,2026-01-01",
         "sku,category,_fivetran_deleted,published A,x,false,1 B,x,true,1 C,x,false,0",
         "sku,category,discontinued A,x,Active B,x,Discontinued",
+        "sku,published,updated_at A,0,2026-01-01 A,1,2026-02-01 B,0,2026-02-01 B,1,2026-01-01",
+        "id,sku,published,updated_at 1,A,1,2026-01-01 2,A,0,2026-02-01",
         "ProductID,UnitsInStock,Discontinued A,3,0 B,3,1",
         "sku,title,out_of_stock A,a,0 B,b,1",
         "sku,post_status A,publish B,draft",
