@@ -20,9 +20,8 @@ from understudy_models.recommender.trained_arrays import (
     Indices,
 )
 
-# Days in which a purchase loses half of its weight.
-MEMORY = 270  # Neighbours remember long, since the blend knows what sells now.
-RECENT = 60  # A shopper's taste is that of their latest months.
+# Days in which a purchase loses half of its weight. It is long, as the blend knows what sells now.
+MEMORY = 270
 _ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
 _WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))  # After twenty weeks, four at a time.
 _MOST_REPEATS = 6  # Of one buyer, in a product's repeat rate.
@@ -91,7 +90,8 @@ def product_vectors(history: History, evidence: Matrix) -> Floats:
 
 def shopper_vectors(history: History, shoppers: Indices, products: Floats) -> NDArray[np.float16]:
     vectors = np.ones((len(shoppers), WIDTH), np.float16)
-    taste = profiles(history, RECENT)[shoppers] @ products[:, TASTE]
+    bought = profiles(history)[shoppers]
+    taste = bought @ products[:, TASTE]
     vectors[:, TASTE] = taste / (np.linalg.norm(taste, axis=1, keepdims=True) + 1e-3)
     place = np.full(history.buyers, len(shoppers))  # One last row takes all other buyers.
     place[shoppers] = np.arange(len(shoppers))
@@ -100,7 +100,7 @@ def shopper_vectors(history: History, shoppers: Indices, products: Floats) -> ND
     vectors[:, ERAS] = eras / eras.sum(1, keepdims=True)
     weeks = _lines(history, _WEEK_ENDS, row, rows)[:-1]
     vectors[:, WEEKS] = np.minimum(weeks, np.finfo(np.float16).max)
-    vectors[:, PRICE] = normalize(profiles(history), "l1")[shoppers] @ products[:, PRICE]
+    vectors[:, PRICE] = bought @ products[:, PRICE] / bought.sum(1)
     return vectors
 
 

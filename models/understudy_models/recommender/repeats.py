@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import logit
-from understudy_models.recommender.features import RECENT, profiles
+from understudy_models.recommender.features import profiles
 from understudy_models.recommender.history import History, fading
 from understudy_models.recommender.neighbours import as_matrix
 from understudy_models.recommender.trained_arrays import (
@@ -27,6 +27,7 @@ from understudy_models.recommender.trained_arrays import (
 
 _FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
 _MOST_PAIRS = 150_000
+_RECENT = 60  # The half-life, in days, of the purchases that a product has to fit with.
 _CHUNK = 200_000
 _PULL_TO_ZERO = 10
 
@@ -39,7 +40,7 @@ class Examples(NamedTuple):
 
 class Habits:
     def __init__(self, history: History, tables: Tables) -> None:
-        self._history, self._profiles = history, profiles(history, RECENT)
+        self._history, self._profiles = history, profiles(history, _RECENT)
         self._tastes, self._traits = (
             tables.product_vectors[:, part].copy() for part in (TASTE, TRAITS)
         )
