@@ -23,6 +23,7 @@ class CatalogFormat(Format):
     optional_root: str = ""  # A top category that shoppers do not see.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
     handle_on_every_row: bool = False  # So a stock feed names parents too.
+    variants_follow: bool = False  # A row that names no parent has that of the row above.
     no_parent_rows: bool = False  # A variant may have its product's id.
     variants_share_an_id: bool = False  # Rows with one id and different other ids are variants.
     listings: bool = False  # A row may have several SKUs or none, and its title is HTML.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import compress, repeat
+from itertools import accumulate, compress, repeat
 from operator import itemgetter
 from typing import TypeVar
 
@@ -168,6 +168,8 @@ def _keep_products(rows: Rows) -> None:
     labelled = compress(range(len(rows)), map(_FOOTER.fullmatch, labels))
     if footers := {row for row in labelled if _is_footer(rows, row, labels[row])}:
         rows.keep(row not in footers for row in range(len(rows)))
+    if rows.format.variants_follow:
+        rows.columns["parent_id"] = list(accumulate(rows["parent_id"], lambda above, p: p or above))
     if rows.format.first_row_only:
         _fill_later_rows(rows)
     if "store_view" in rows:  # Such a row holds only what differs there, as a translated name.

@@ -151,3 +151,12 @@ def test_the_other_prices_tell_what_a_point_means(offered, other, price):
 
 def test_a_last_line_of_dashes_is_no_handle(offered):
     assert list(offered("Handle,Title,Variant SKU\nmug,Mug,M\n---").on_sale) == ["mug"]
+
+
+def test_squarespaces_variants_follow_their_product(offered):
+    assortment = offered(
+        "Product Type [Non Editable],Product URL,Title,SKU,Option Value 1,Price,Stock,Visible\n"
+        "PHYSICAL,jar,Jar,JAR-S,Small,5,0,Yes\n,,,JAR-L,Large,7,Unlimited,\n"
+        "PHYSICAL,cup,Cup,CUP-S,Small,5,3,No\n,,,CUP-L,Large,7,3,\n"
+    )
+    assert (list(assortment.on_sale), assortment.served_id("CUP-L")) == (["jar"], "cup")
