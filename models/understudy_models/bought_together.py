@@ -2,6 +2,7 @@
 
 from understudy_models.exports.engine import Engine
 from understudy_models.exports.inputs import DAY
+from understudy_models.exports.statuses import State
 
 WEEKS = 13
 LIST_LENGTH = 40
@@ -41,8 +42,9 @@ def bought_together(engine: Engine, as_of: float) -> dict[str, list[str]]:
 def _number_orders(engine: Engine, as_of: int) -> None:
     """Leaves `items`, `baskets` and `contents`, with numbers in place of ids."""
     since, lines = as_of, 0
-    for hour, count in engine.rows(
-        "SELECT moment - moment % 3600, count(*) FROM history GROUP BY 1 ORDER BY 1 DESC"
+    for hour, count in engine.rows(  # Before netting, which would cost more than all the rest.
+        f"""SELECT moment - moment % 3600, count(*) FROM current_lines
+        WHERE verdict = 'read' AND state = {State.SALE} GROUP BY 1 ORDER BY 1 DESC"""
     ):
         if lines < MOST_LINES:
             since, lines = hour, lines + count
