@@ -44,7 +44,7 @@ class Filters(Struct, frozen=True):
 class Rule(NamedTuple):
     """In two parts, so that the model server can test each distinct fact once."""
 
-    fact: Callable[[Assortment, str], Hashable]  # Of a product that is on sale.
+    fact: Callable[[Assortment, str], Hashable]  # Of a served id, known or not.
     holds: Callable[[Any, Any], bool]  # Given that fact, and the value asked for.
 
 

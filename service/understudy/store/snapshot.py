@@ -43,10 +43,10 @@ class Shop:
             return False
         if (assortment := self.assortment) is None:
             return True
-        return assortment.is_on_sale(product_id) and (
-            not conditions
-            or all(rule.holds(rule.fact(assortment, product_id), v) for rule, v in conditions)
-        )
+        for rule, wanted in conditions:
+            if not rule.holds(rule.fact(assortment, product_id), wanted):
+                return False
+        return assortment.is_on_sale(product_id)
 
     def served_ids(self, product_ids: Sequence[str]) -> Sequence[str]:
         if not (product_ids and self.assortment and self.assortment.served_as):
