@@ -6,5 +6,6 @@ MAX_ID_BYTES = 256
 
 
 def any_too_long(ids: Sequence[str]) -> bool:
-    longest = max(map(len, ids), default=0)  # Encoding each id is slow, and seldom needed.
-    return longest > MAX_ID_BYTES // 4 and max(map(len, map(str.encode, ids))) > MAX_ID_BYTES
+    joined = "".join(ids)  # Encoding each id is slow, and seldom needed.
+    sizes = map(len, ids if joined.isascii() else map(str.encode, ids))
+    return len(joined.encode()) > MAX_ID_BYTES and max(sizes) > MAX_ID_BYTES
