@@ -63,7 +63,7 @@ def drill(
                     if done.is_set() or (faults is not first and len(traffic.seconds) >= requests):
                         return
                     with (folder / "faults.log").open("a") as diary:
-                        print(time.strftime("%X"), name, file=diary)
+                        print(time.strftime("%X"), len(traffic.seconds), name, file=diary)
                     faults[name]()
                     injected[name] += 1
                 faults = later()

@@ -51,6 +51,8 @@ _HEALTHY_ONLY = json.dumps({"healthCheckConfig": {"serviceName": _SERVICE}})
 # or, behind a proxy, have spoken for the others.
 _ANY_GATEWAY = json.dumps(
     {
+        # gRPC can crash when two round_robin channels start to watch a connection that they share.
+        "loadBalancingConfig": [{"pick_first": {"shuffleAddressList": True}}],
         "methodConfig": [
             {
                 "name": [{"service": _SERVICE}],
@@ -62,7 +64,7 @@ _ANY_GATEWAY = json.dumps(
                     "backoffMultiplier": 3,
                 },
             }
-        ]
+        ],
     }
 )
 _MISTAKES = {
@@ -120,7 +122,8 @@ class _Connection:
     def _send(self, service_config: str, method: str, request: Message, deadline: float) -> Any:
         # Opened on first use, and so in the process and the event loop that will use it.
         if not (channel := self._channels.get(service_config)):
-            options = [("grpc.service_config", service_config)]
+            # An option of its own keeps other clients off this one's connections.
+            options = [("grpc.service_config", service_config), ("understudy.id", f"{id(self)}")]
             channel = open_channel(self._api, self._target, self._credentials, options)
             channel = self._channels.setdefault(service_config, channel)
         response = getattr(pb, f"{method}Response")
