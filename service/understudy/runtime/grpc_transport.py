@@ -122,6 +122,8 @@ class GrpcTransport:
         begin, end = self._slow_peers.begin, self._slow_peers.end
 
         def answer(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+            if not context.is_active():  # In overload, callers who have gone must cost nothing.
+                return b""
             size = 0
             begin(context)
             try:
