@@ -30,7 +30,7 @@ from understudy_models.recommender.variety import varied
 
 # What a look-alike above it takes from a product's score, which is the logarithm of its odds.
 LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
-_FEW = 200  # More exclusions than this are quicker to apply as a mask.
+_FEW = 200  # More exclusions are quicker to apply as a mask, unless that would be long.
 
 
 class ScoringQuery(NamedTuple):
@@ -81,7 +81,7 @@ class TrainedModel:
         return [self.answer(query) for query in queries]
 
     def answer(self, query: ScoringQuery) -> Result:
-        if len(query.exclude) > _FEW:
+        if len(query.exclude) > max(_FEW, len(self.product_ids) // 20):
             mask = (query.allowed or self._everything).mask.copy()
             mask[self._numbers_of(query.exclude)] = False
             query = query._replace(exclude=(), allowed=Allowed(mask))
