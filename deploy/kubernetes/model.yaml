@@ -38,7 +38,7 @@ spec:
           readinessProbe: {grpc: {port: 50062}, periodSeconds: 2, timeoutSeconds: 2} # Once it has a model.
           resources:
             requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            limits: {memory: 3Gi} # Twice the models' size on disk, and some to spare.
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
