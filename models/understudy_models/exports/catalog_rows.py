@@ -169,7 +169,8 @@ def _keep_products(rows: Rows) -> None:
     if footers := {row for row in labelled if _is_footer(rows, row, labels[row])}:
         rows.keep(row not in footers for row in range(len(rows)))
     if rows.format.variants_follow:
-        rows.columns["parent_id"] = list(accumulate(rows["parent_id"], lambda above, p: p or above))
+        parents = accumulate(rows["parent_id"], lambda above, own: own or above, initial="")
+        rows.columns["parent_id"] = list(parents)[1:]
     if rows.format.first_row_only:
         _fill_later_rows(rows)
     if "store_view" in rows:  # Such a row holds only what differs there, as a translated name.
