@@ -163,6 +163,13 @@ def test_one_live_address_among_those_listed_is_enough(shared, redis):
         assert versions.live_id(client, versions.LISTS, "default") == live
 
 
+def test_a_cluster_that_is_not_yet_formed_is_worth_trying_again(tmp_path):
+    with Cluster(tmp_path).primary as node:
+        url = f"redis+cluster://127.0.0.1:{node.port}"
+        done = understudy("switch", "off", "--redis-url", url, check=False)
+    assert (done.returncode, "no slots" in done.stderr) == (75, True), done.stderr
+
+
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 def test_a_gateway_starts_before_redis_and_rides_out_a_failover(topology, tmp_path):
     deployment = TOPOLOGIES[topology](tmp_path)

@@ -128,12 +128,15 @@ def _addresses(hosts: str, default_port: int) -> list[tuple[str, int]]:
 
 
 def _cluster(addresses: list[tuple[str, int]], options: dict[str, Any]) -> Redis:
-    client = RedisCluster(
-        startup_nodes=[ClusterNode(*address) for address in addresses],  # type: ignore[no-untyped-call]
-        dynamic_startup_nodes=False,  # The given names still lead there when every node has moved.
-        require_full_coverage=False,  # All of our keys are in one slot.
-        **options,
-    )
+    try:
+        client = RedisCluster(
+            startup_nodes=[ClusterNode(*address) for address in addresses],  # type: ignore[no-untyped-call]
+            dynamic_startup_nodes=False,  # The given names still lead there when all nodes move.
+            require_full_coverage=False,  # All of our keys are in one slot.
+            **options,
+        )
+    except IndexError:  # redis-py takes the first primary, of which a new Cluster has none.
+        raise RedisClusterException("the Cluster has no slots assigned yet") from None
     return cast(Redis, client)
 
 
