@@ -88,24 +88,26 @@ def _claim_ports(listener: Listener, stack: ExitStack) -> Listener:
 def _keep_running(
     workers: list[Worker], start: Callable[[], Worker], stop: socket.socket, log: EventLog
 ) -> None:
-    while stop not in wait([stop, *(each.process.sentinel for each in workers)], BEAT_SECONDS):
+    while stop not in (ended := wait([stop, *(w.process.sentinel for w in workers)], BEAT_SECONDS)):
+        # A dying process can still look alive, so only its sentinel is believed.
+        dead = [worker for worker in workers if worker.process.sentinel in ended]
         for worker in workers:
             worker.count_beat()
-        for worker in [each for each in workers if each.is_stuck or not each.process.is_alive()]:
-            _retire(worker, log)
+        for worker in [each for each in workers if each in dead or each.is_stuck]:
+            _retire(worker, worker in dead, log)
             workers.remove(worker)
             workers.append(start())
             if wait([stop], _RESTART_PAUSE):
                 return
 
 
-def _retire(worker: Worker, log: EventLog) -> None:
+def _retire(worker: Worker, has_died: bool, log: EventLog) -> None:
     from prometheus_client import multiprocess
 
     from understudy.runtime import metrics
 
     process = worker.process
-    cause = metrics.STUCK if process.is_alive() else metrics.DIED
+    cause = metrics.DIED if has_died else metrics.STUCK
     process.kill()
     process.join(1)  # One that hangs on a disk does not end at once.
     worker.read_reports()
