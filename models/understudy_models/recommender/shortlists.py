@@ -86,15 +86,16 @@ def shopper_interest(
 ) -> Interest | None:
     """Each list of `events` holds products, latest first. None if nothing new is pointed to."""
     affinity = np.zeros(len(tables.momentum), np.float32)
-    touched, vector = [NO_PRODUCTS], _NOBODY
+    by_history, vector = NO_PRODUCTS, _NOBODY
     if shopper is not None:
         vector = tables.shopper_vectors[shopper].astype(np.float32)
-        touched[0], strengths = _from_history(tables, shopper)
-        np.add.at(affinity, touched[0], strengths)
+        by_history, strengths = _from_history(tables, shopper)
+        np.add.at(affinity, by_history, strengths)
         affinity[owned] = 0
+    touched = [by_history]
     if any(events):
         # Events are scaled to the history, so that they are felt however long that is.
-        peak = _EVENT_PEAK * (_greatest(affinity.take(touched[0])) or 1)
+        peak = _EVENT_PEAK * (_greatest(affinity.take(by_history)) or 1)
         for products in filter(None, events):
             seeds = np.array(products[: len(_EVENT_WEIGHTS)])
             weights = _EVENT_WEIGHTS[: len(seeds)]

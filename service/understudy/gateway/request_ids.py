@@ -17,8 +17,8 @@ class RequestIds:
         self._hash = keyed_hash
 
     def issue(self, cohort: Cohort, store: str) -> str:
-        unique = time.time_ns() // 1_000_000 << 44 | random.getrandbits(44)
-        return self._sealed(f"{unique:022x}-{_CODES[cohort]}", store)
+        unique = f"{int(time.time() * 1000):011x}{random.getrandbits(44):011x}"
+        return self._sealed(f"{unique}-{_CODES[cohort]}", store)
 
     def issued_at(self, request_id: str) -> float:
         """Of an id that has a cohort, in seconds since the epoch."""

@@ -42,7 +42,7 @@ class Shelver:
         if (
             widget.allow_promoted
             and shop.promotions
-            and (pinned := self._pins(ranking, widget, listed))
+            and (pinned := self._pins(ranking, widget, unwanted, listed))
         ):
             promoted = frozenset(pinned.values())
             kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
@@ -79,9 +79,10 @@ class Shelver:
                 return shelf
         return Shelf(NOTHING, would_repeat=would_repeat)
 
-    def _pins(self, ranking: Ranking, widget: WidgetRequest, listed: list[str]) -> dict[int, str]:
+    def _pins(
+        self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str], listed: list[str]
+    ) -> dict[int, str]:
         """A product is never promoted off a page that it would have been on anyway."""
-        unwanted = self._unwanted(widget)
         wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
         return {
             position: product_id
