@@ -19,7 +19,7 @@ _ENTRIES = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 def by_bucket(keys: Iterable[str], pause: Pause = no_pause) -> dict[int, list[str]]:
     grouped = defaultdict(list)
     for key in keys:
-        grouped[zlib.crc32(key.encode()) % BUCKETS].append(key)
+        grouped[_bucket_of(key)].append(key)
         pause()
     return grouped
 
@@ -33,7 +33,7 @@ def pack_all(entries: Mapping[str, Any]) -> dict[int, bytes]:
     # Encoding in the order given reads memory in order, which is far quicker than by bucket.
     values = map(msgspec.Raw, map(msgspec.msgpack.Encoder().encode, entries.values()))
     for key, value in zip(entries, values, strict=True):
-        grouped[zlib.crc32(key.encode()) % BUCKETS][key] = value
+        grouped[_bucket_of(key)][key] = value
     return {number: pack(some) for number, some in enumerate(grouped) if some}
 
 
@@ -56,3 +56,7 @@ def look_up(
             if key in entries:
                 yield key, decode(entries[key])
             pause()
+
+
+def _bucket_of(key: str) -> int:
+    return zlib.crc32(key.encode()) % BUCKETS
