@@ -1,6 +1,7 @@
-"""Makes `format-1.tar.gz`: what a release stores for a small invented shop, and its answers.
+"""Makes `format-N.tar.gz`: what a release stores for a small invented shop, and its answers.
 
-Run it in a checkout of that release: `PYTHONPATH=. python PATH/record.py ARCHIVE`.
+Run it at each release that changes a format: `python -m tests.upgrade.record ARCHIVE`. Extend it
+first, so that the shop uses whatever that release can store.
 """
 
 import base64
@@ -18,6 +19,8 @@ from tests.support.processes import RedisServer, understudy
 from understudy.v1 import recommendation_pb2 as pb
 
 KEY = ("--user-key", "a key of the release")
+COLOURS, THINGS = ("Red", "Green", "Blue"), ("lamp", "chair", "rug", "vase")
+SHOPPER, GUEST = {"user_id": "u3"}, {"visitor_id": "a browser"}
 STORED = ("redis.json", "answers.json", "models", "state")
 
 
@@ -25,11 +28,12 @@ def write_shop(folder):
     rng, now = random.Random(1), datetime.now(UTC)
     orders, catalog = (
         ["order_id,customer_id,sku,quantity,ordered_at"],
-        ["sku,parent,category,stock"],
+        ["sku,parent,category,stock,title,brand,price"],
     )
     for n in range(48):
         stock = 0 if n in (3, 17) else 5
-        catalog += [f"P{n}-{size},P{n},Home > Room {n % 4},{stock}" for size in "SM"]
+        facts = f"{COLOURS[n % 3]} {THINGS[n % 4]} {n},Brand {n % 5},{10 + n}"
+        catalog += [f"P{n}-{size},P{n},Home > Room {n % 4},{stock},{facts}" for size in "SM"]
     for order in range(700):
         when = (now - timedelta(days=rng.uniform(0.01, 60))).isoformat(timespec="seconds")
         shopper = order % 70
@@ -48,6 +52,7 @@ def dump(redis):
         b"string": lambda key: text(redis.get(key)),
         b"list": lambda key: [text(item) for item in redis.lrange(key, 0, -1)],
         b"hash": lambda key: {text(k): text(v) for k, v in redis.hgetall(key).items()},
+        b"set": lambda key: sorted(map(text, redis.smembers(key))),
         b"zset": lambda key: [text(member) for member in redis.zrange(key, 0, -1)],
         b"stream": lambda key: [text(fields[b"e"]) for _, fields in redis.xrange(key)],
     }
@@ -69,11 +74,16 @@ def record(folder, redis):
     understudy("block", "P10", "--all-stores", *url)
     understudy("switch", "off", "--store", "outlet", *url)
     understudy("rollout", "canary", 5, *url)
+    understudy("rollout", "holdout", 10, "--store", "outlet", *url)
+    understudy("promote", "P21", "--position", 2, *url)
     understudy("forget", "u2", *url, *KEY)
     requests = [{"user_id": f"u{n}", "placement": p} for n in range(5) for p in ("", "buy_again")]
     requests += [{"placement": "related", "product_ids": [p]} for p in ("P0", "P5-M")]
     requests += [{"user_id": "u1", "category": "Home > Room 1"}, {"category": "Home > Room 2"}]
     requests += [{"count": 100}, {"user_id": "u1", "store": "outlet", "count": 100}]
+    requests += [{"allow_promoted": True}, {"brand": "Brand 1"}, {"min_price": 20, "max_price": 30}]
+    requests += [{"placement": "similar", "product_ids": ["P4"]}]
+    requests += [{"placement": "recently_viewed", **who} for who in (SHOPPER, GUEST)] + [GUEST]
     with (
         ModelServer(folder, models, *url, *KEY) as model,
         Gateway(folder, redis.url, model.url, *PATIENT, *KEY) as gateway,
@@ -81,7 +91,10 @@ def record(folder, redis):
         gateway.until(lambda answer: not reason(answer), user_id="u1")
         events = [{"type": "EVENT_TYPE_VIEW", "product_id": "P12"}]
         events += [{"type": "EVENT_TYPE_PURCHASE", "product_id": "P14"}]
-        gateway.stub.RecordEvents(pb.RecordEventsRequest(user_id="u3", events=events))
+        gateway.stub.RecordEvents(pb.RecordEventsRequest(**SHOPPER, events=events))
+        events = [{"type": "EVENT_TYPE_VIEW", "product_id": p} for p in ("P1", "P5-S")]
+        events += [{"type": "EVENT_TYPE_CART_ADD", "product_id": "P7"}]
+        gateway.stub.RecordEvents(pb.RecordEventsRequest(**GUEST, events=events))
         time.sleep(2)
         answers = [gateway.recommend(**request) for request in requests]
     gateway.state_dir.rename(folder / "state")

@@ -1,8 +1,8 @@
-"""A catalogue that the first release stored takes feeds, and keeps the stock that it was fed."""
+"""A catalogue that a release stored takes feeds, and keeps the stock that it was fed."""
 
 from tests.support.jobs import Commands
 from tests.upgrade.record import write_shop
-from tests.upgrade.test_upgrade import redis_url, stored  # noqa: F401
+from tests.upgrade.test_upgrade import redis_url, stored, stored_format  # noqa: F401
 from understudy.jobs.releases import live_assortment
 
 

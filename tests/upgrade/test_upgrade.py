@@ -1,4 +1,4 @@
-"""What the first release stored opens whole, and gives the answers that it gave then."""
+"""What each release stored opens whole, and gives the answers that it gave then."""
 
 import json
 import tarfile
@@ -13,9 +13,14 @@ from tests.support.processes import eventually, free_port, understudy
 from tests.upgrade.record import KEY
 
 
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def stored_format(request):
+    return request.param
+
+
 @pytest.fixture
-def stored(tmp_path):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.gz")) as archive:
+def stored(stored_format, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"format-{stored_format}.tar.gz")) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(tmp_path)
     return tmp_path
@@ -29,6 +34,7 @@ def redis_url(stored, redis_server):
         "string": lambda key, value: redis.set(key, b64decode(value)),
         "list": lambda key, items: redis.rpush(key, *map(b64decode, items)),
         "hash": lambda key, fields: [redis.hset(key, *map(b64decode, f)) for f in fields.items()],
+        "set": lambda key, members: redis.sadd(key, *map(b64decode, members)),
         "zset": lambda key, marks: redis.zadd(key, {b64decode(m): time.time() for m in marks}),
         "stream": lambda key, entries: [redis.xadd(key, {"e": b64decode(e)}) for e in entries],
     }
@@ -60,7 +66,8 @@ def test_the_state_folder_alone_gives_the_same_fallbacks(stored):
     nowhere = (f"{scheme}://127.0.0.1:{free_port()}" for scheme in ("redis", "grpc"))
     with Gateway(stored, *nowhere, *KEY, "--state-dir", stored / "state") as gateway:
         for request, *expected in answers(stored):
-            if expected[1]:
+            # Shoppers' events are in Redis alone.
+            if expected[1] and request.get("placement") != "recently_viewed":
                 assert said(gateway, request) == expected, request
 
 
@@ -73,7 +80,7 @@ def test_the_state_folder_refills_an_empty_redis(stored, redis_server):
     assert json.loads(shown.stdout)["product_ids"] == bestsellers
 
 
-def test_history_and_earlier_versions_can_still_be_used(stored, redis_url):
+def test_history_and_earlier_versions_can_still_be_used(stored, stored_format, redis_url):
     url = ("--redis-url", redis_url)
     assert "recall" in understudy("bestsellers", "history", *url).stdout
     assert json.loads(understudy("rollout", "show", "--json", *url).stdout)["percent"] == 5
@@ -81,5 +88,6 @@ def test_history_and_earlier_versions_can_still_be_used(stored, redis_url):
     with Gateway(stored, redis_url, f"grpc://127.0.0.1:{free_port()}", *KEY) as gateway:
         assert "P6" not in ids(gateway.recommend(count=100))
         understudy("bestsellers", "rollback", *url)
-        understudy("catalog", "rollback", *url)
+        # In format 1 a stock feed made a version of the catalogue.
+        understudy("catalog", "rollback", *url, *(["--stock"] if stored_format > 1 else []))
         eventually(lambda: "P6" in ids(gateway.recommend(count=100)))
