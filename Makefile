@@ -16,6 +16,7 @@ test: .venv/has-test redis
 lint: .venv/has-dev stubs-are-current
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 bench: .venv/has-bench redis

@@ -16,11 +16,11 @@ from benchmarks.quality import FILE, online_retail, ta_feng
 from tests.support.gateway import Gateway, ids
 from tests.support.processes import RedisServer, free_port
 from understudy import api
-from understudy_models.exports.inputs import DAY, Inputs
-from understudy_models.exports.purchases import read_purchases
+from understudy_models.orders.purchases import read_purchases
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.recommender import evaluation, holdout
-from understudy_models.recommender.history import between
+from understudy_models.recommender.evaluate import evaluation, holdout
+from understudy_models.recommender.train.history import between
+from understudy_models.tables.inputs import DAY, Inputs
 
 MOST_CASES = 3000
 

@@ -13,11 +13,11 @@ import click
 from redis import Redis
 
 from tests.support.processes import RedisServer
-from understudy.jobs.catalog_update import update
-from understudy.store import keys, versions
-from understudy.store.stock_copy import StockCopy, StockFolder
-from understudy_models.assortment import Assortment
-from understudy_models.exports.inputs import Inputs
+from understudy.commands.catalog.update import update
+from understudy.state.redis import keys, versions
+from understudy.state.replica.stock_copy import StockCopy, StockFolder
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.tables.inputs import Inputs
 
 
 def milliseconds(work: Callable[[], object]) -> float:

@@ -10,12 +10,12 @@ from statistics import median
 
 from tests.support.gateway import publish
 from tests.support.processes import RedisServer
-from understudy.jobs.blocking import set_blocked
-from understudy.store import records
-from understudy.store.follower import Follower
-from understudy.store.history import ALL_STORES
-from understudy.store.record_kinds import Erasure
-from understudy.store.state_folder import StateFolder
+from understudy.commands.controls.blocking import set_blocked
+from understudy.state.redis import records
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.redis.record_kinds import Erasure
+from understudy.state.replica.follower import Follower
+from understudy.state.replica.state_folder import StateFolder
 
 STORES = [f"store-{number}" for number in range(21)]
 ROUNDS = 9

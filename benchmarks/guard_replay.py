@@ -13,10 +13,10 @@ from unittest.mock import patch
 import click
 
 from tests.support.processes import RedisServer
-from understudy.cli.inputs import order_inputs
-from understudy.jobs.refresh import Request, refresh
-from understudy_models.exports.engine import duck_engine
+from understudy.commands.bestsellers.refresh import RefreshRequest, refresh
+from understudy.commands.common.inputs import order_inputs
 from understudy_models.sources.fetch import fetched
+from understudy_models.tables.engine import duck_engine
 
 
 @click.command(help=__doc__)
@@ -30,11 +30,13 @@ def main(inputs, first, last):
         tempfile.TemporaryDirectory() as scratch,
         RedisServer(Path(scratch)) as redis,
         fetched(inputs) as inputs,
-        patch("understudy.jobs.refresh.bought_together", return_value={}),  # Slow, and not judged.
+        patch(
+            "understudy.commands.bestsellers.refresh.bought_together", return_value={}
+        ),  # Slow, and not judged.
     ):
         for day in days:
             with duck_engine() as engine:
-                outcome = refresh(redis.client, engine, Request("default", inputs, str(day)))
+                outcome = refresh(redis.client, engine, RefreshRequest("default", inputs, str(day)))
             if outcome.refusal:
                 refused += 1
                 print(f"{day}: {'; '.join(outcome.findings)}", flush=True)

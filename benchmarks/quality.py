@@ -24,17 +24,17 @@ from threadpoolctl import threadpool_limits
 from benchmarks.shops import SHOPS
 from tests.support.gateway import Gateway, ModelServer, ids, reason
 from tests.support.processes import RedisServer, eventually, understudy
-from understudy.cli.model import score_table
-from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.purchases import read_purchases
+from understudy.commands.model.cli import score_table
+from understudy_models.orders.purchases import read_purchases
 from understudy_models.placements import FOR_YOU
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.recommender import evaluation
-from understudy_models.recommender.baselines import best_new
+from understudy_models.recommender.evaluate import evaluation
+from understudy_models.recommender.evaluate.baselines import best_new
+from understudy_models.recommender.evaluate.holdout import TOP, UNSOLD
 from understudy_models.recommender.folder import load_last_good
-from understudy_models.recommender.history import History, fading
-from understudy_models.recommender.holdout import TOP, UNSOLD
-from understudy_models.recommender.signals import signals
+from understudy_models.recommender.serve.signals import signals
+from understudy_models.recommender.train.history import History, fading
+from understudy_models.tables.inputs import Inputs
 
 NOT_PRODUCTS = "POST|DOT|C2|M|m|D|S|B|CRUK|BANK CHARGES|AMAZONFEE|gift_.*"
 FILE = click.Path(exists=True, dir_okay=False)

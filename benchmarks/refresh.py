@@ -111,7 +111,7 @@ def main(sizes, shapes, days, repeats):
         # All start from bytecode, as after `pip install`, whatever the environment says.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = scratch
-        modules = "understudy.cli, understudy.jobs.refresh, pandas"
+        modules = "understudy.cli, understudy.commands.bestsellers.refresh, pandas"
         subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
         csv, parquet = Path(scratch, "orders.csv"), Path(scratch, "orders.parquet")
         for shape, lines in product(shapes, sizes):

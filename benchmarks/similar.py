@@ -6,8 +6,8 @@ import click
 import numpy as np
 import pandas as pd
 
-from understudy_models.assortment import Assortment, Product
-from understudy_models.similar import Similar
+from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.rankings.similar import Similar
 
 FEES = "POST|DOT|C2|M|m|D|S|B|CRUK|BANK CHARGES|AMAZONFEE|gift_.*"
 DISCOUNTS = 1 / np.log2(np.arange(2, 12))

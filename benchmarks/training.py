@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.shops import SHOPS
 from tests.support.processes import understudy
 from understudy_models.recommender import folder
-from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.shortlists import Allowed
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.serve.shortlists import Allowed
 
 QUERIES, BATCH = 4800, 16
 

@@ -16,12 +16,12 @@ from benchmarks.drill.stage import DrilledGateway, Stage
 from tests.support.gateway import publish
 from tests.support.processes import eventually
 from understudy.client import Answer, Visit, Widget
-from understudy.store import records, versions
-from understudy.store.connection import connected
-from understudy.store.lists import Lists
-from understudy.store.record_kinds import Block, Switch
+from understudy.state.lists import Lists
+from understudy.state.redis import records, versions
+from understudy.state.redis.connection import connected
+from understudy.state.redis.record_kinds import Block, Switch
 from understudy.v1 import recommendation_pb2 as pb
-from understudy_models.assortment import Assortment, Product
+from understudy_models.catalog.assortment import Assortment, Product
 
 _HALF = shop.RANKED // 2  # Blocks take one half and stock the other, so that each change shows.
 

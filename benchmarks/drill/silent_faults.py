@@ -19,8 +19,8 @@ from benchmarks.drill.watch import Watch
 from tests.support import callers
 from tests.support.gateway import Gateway, publish, reason
 from tests.support.processes import eventually, free_port
-from understudy.store import keys
-from understudy.store.connection import connected
+from understudy.state.redis import keys
+from understudy.state.redis.connection import connected
 from understudy.v1 import recommendation_pb2 as pb
 
 

@@ -13,9 +13,9 @@ from benchmarks.drill.operators import Operator
 from benchmarks.drill.stage import NO_FULL_DISK, DrilledGateway, Stage
 from benchmarks.drill.watch import Watch
 from tests.support.processes import eventually
-from understudy.store import versions
-from understudy.store.connection import connected
-from understudy.store.lists import Lists
+from understudy.state.lists import Lists
+from understudy.state.redis import versions
+from understudy.state.redis.connection import connected
 
 
 class StoreFaults:

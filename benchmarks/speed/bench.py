@@ -18,7 +18,7 @@ import psutil
 from benchmarks.speed.load import drive, drive_http
 from tests.support.gateway import Gateway, ModelServer
 from tests.support.processes import RedisServer, Server, free_port, understudy
-from understudy.runtime.proto_json import write_json
+from understudy.runtime.http.proto_json import write_json
 from understudy.v1 import recommendation_pb2 as pb
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]

@@ -11,8 +11,8 @@ from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, WARM_UP, 
 from tests.support.callers import workers_of
 from tests.support.gateway import assortment, publish
 from tests.support.processes import UNDERSTUDY, eventually, free_port
-from understudy.store import versions
-from understudy.store.lists import Lists
+from understudy.state.lists import Lists
+from understudy.state.redis import versions
 from understudy.v1 import recommendation_pb2 as pb
 
 STORES = 10

@@ -1,1 +1,4 @@
-"""Orders in, rankings and trained models out. Knows no gRPC and no Redis."""
+"""Turns orders into rankings and trained models, with no gRPC and no Redis.
+
+Start at orders/reader.py.
+"""

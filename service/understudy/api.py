@@ -7,13 +7,14 @@ from typing import Any
 
 import click
 
-from understudy.cli import bestsellers, model
-from understudy.cli.options import take
-from understudy.jobs import refresh as refresh_job
-from understudy.jobs import training
+from understudy.commands.bestsellers import cli as bestsellers
+from understudy.commands.bestsellers import refresh as refresh_job
+from understudy.commands.common.options import take
+from understudy.commands.model import cli as model
+from understudy.commands.model import training
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.exports.inputs import Inputs
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.tables.inputs import Inputs
 
 __all__ = ["Refused", "TryAgain", "UserError", "refresh", "train"]
 
@@ -44,7 +45,7 @@ def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
     """`understudy model train`, into the model folder `out`. Otherwise like `refresh`."""
     given = _settings(model.train, orders, options | {"out": out})
     pseudonyms = Pseudonyms(given["user_key"])
-    request = training.Request(
+    request = training.TrainingRequest(
         given["inputs"], given["until"], given["store"], pseudonyms, given["redis_url"]
     )
     report = training.run(request, given["out"], approve=given["approve"])

@@ -6,7 +6,7 @@ import yaml
 
 from tests.support.prometheus import DEPLOY, RULES
 from tests.support.tools import require
-from understudy.outcomes import UNHEALTHY, Reason
+from understudy.core.outcomes import UNHEALTHY, Reason
 
 CASES = sorted(RULES.parent.glob("tests/*.yml"))
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.processes import understudy
 from tests.support.prometheus import DEPLOY, ask
-from understudy.gateway.comparison import wilson_interval
+from understudy.gateway.rollouts.comparison import wilson_interval
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/understudy.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}

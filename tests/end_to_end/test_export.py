@@ -10,8 +10,8 @@ import pytest
 from tests.support.gateway import PATIENT, Gateway, ModelServer, assortment, ids, publish, reason
 from tests.support.processes import free_port, understudy
 from tests.support.shop import trained
-from understudy.jobs.export_files import writing
-from understudy.jobs.export_users import read_recipients
+from understudy.commands.export.output import writing
+from understudy.commands.export.users import read_recipients
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
 

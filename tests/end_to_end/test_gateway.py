@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from tests.support.gateway import Gateway, ids, publish, reason
 from tests.support.models import PERSONAL, HttpModel
 from tests.support.processes import RedisServer, eventually, understudy
-from understudy.outcomes import Reason
+from understudy.core.outcomes import Reason
 from understudy.v1 import recommendation_pb2 as pb
 
 BEST = [f"B{n}" for n in range(30)]

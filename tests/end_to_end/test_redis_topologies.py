@@ -11,15 +11,15 @@ from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port, understudy
 from tests.support.shoppers import Desk, click, purchase
 from tests.support.topologies import SERVICE, Cluster, SentinelGroup
-from understudy.jobs import blocking, restore
-from understudy.jobs.status.findings import findings
-from understudy.jobs.status.stored import look_at_redis
-from understudy.store import history, records, rollouts, versions
-from understudy.store.connection import connect, connected, on_first_use
-from understudy.store.follower import Follower
-from understudy.store.record_kinds import Block, Switch
-from understudy.store.shopper_streams import BUYING, Stream
-from understudy.store.state_folder import StateFolder
+from understudy.commands.controls import blocking, restore
+from understudy.commands.status.findings import findings
+from understudy.commands.status.stored import look_at_redis
+from understudy.shoppers.streams import BUYING, Stream
+from understudy.state.redis import history, records, rollouts, versions
+from understudy.state.redis.connection import connect, connected, on_first_use
+from understudy.state.redis.record_kinds import Block, Switch
+from understudy.state.replica.follower import Follower
+from understudy.state.replica.state_folder import StateFolder
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.errors import UserError
 

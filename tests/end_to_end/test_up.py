@@ -20,8 +20,8 @@ from tests.support.up import (
     write_old_export,
 )
 from understudy.client import Event
-from understudy.store.record_kinds import Block
-from understudy.store.state_folder import StateFolder
+from understudy.state.redis.record_kinds import Block
+from understudy.state.replica.state_folder import StateFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -195,5 +195,5 @@ def test_the_wheel_holds_every_file_of_both_packages(tmp_path):
         for path in (ROOT / source).glob("understudy*/**/*.*")
         if "__pycache__" not in path.parts and not path.name.startswith(".")
     }
-    assert {"understudy/up/static/index.html", "understudy/up/sample.toml"} < needed
+    assert {"understudy/local/static/index.html", "understudy/local/sample.toml"} < needed
     assert needed <= set(zipfile.ZipFile(wheel).namelist())

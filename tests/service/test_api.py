@@ -7,8 +7,8 @@ from tests.support.exports import AS_OF, EXPECTED, PLAIN, bought
 from tests.support.jobs import Commands
 from tests.support.processes import free_port
 from understudy import api
-from understudy.jobs import releases
-from understudy.store import versions
+from understudy.commands.bestsellers import releases
+from understudy.state.redis import versions
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
 

@@ -1,13 +1,13 @@
 """The decision with no process around it."""
 
 from tests.support.gateway import assortment
+from understudy.core.outcomes import CURRENT
 from understudy.gateway.decision import Decider
-from understudy.gateway.sources import Sources
-from understudy.gateway.titles import build_titles
-from understudy.outcomes import CURRENT
-from understudy.store.lists import Lists
-from understudy.store.shopper_activity import NO_ACTIVITY
-from understudy.store.snapshot import Shop, Snapshot
+from understudy.gateway.shelves.sources import Sources
+from understudy.gateway.shelves.titles import build_titles
+from understudy.shoppers.activity import NO_ACTIVITY
+from understudy.state.lists import Lists
+from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 
 NOW = 1_800_000_000
@@ -46,10 +46,12 @@ def decider(
     model_timeout=0.05,
     activity=NO_ACTIVITY,
     chains=None,
-    knows_floor=True,
+    knows_restrictions=True,
 ):
     titles = build_titles({}, "en")
-    snapshot = Snapshot({"": Shop(), "default": shop or Shop(LISTS)}, knows_floor=knows_floor)
+    snapshot = Snapshot(
+        {"": Shop(), "default": shop or Shop(LISTS)}, knows_restrictions=knows_restrictions
+    )
     return Decider(
         snapshot=lambda: snapshot,
         activity=lambda *_: activity,

@@ -4,13 +4,13 @@ import csv
 import json
 from pathlib import Path
 
-from understudy_models.bestsellers import buyers, week_before
-from understudy_models.exports.catalog_reader import current_catalog
-from understudy_models.exports.engine import duck_engine
-from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.orders import Orders
+from understudy_models.catalog.reading.reader import current_catalog
+from understudy_models.orders.reader import Orders
+from understudy_models.rankings.bestsellers import buyers, week_before
+from understudy_models.tables.engine import duck_engine
+from understudy_models.tables.inputs import Inputs
 
-SAMPLES = Path(__file__).parents[1] / "models/exports/samples"
+SAMPLES = Path(__file__).parents[1] / "models/orders/samples"
 PLAIN = SAMPLES / "orders-plain.csv"
 AS_OF, EXPECTED = json.loads((SAMPLES / "expected.json").read_bytes()).values()
 HEADER = ["order_id", "customer_id", "product_id", "quantity", "ordered_at"]

@@ -1,8 +1,8 @@
 """A follower, polled by hand."""
 
 from tests.support.processes import eventually
-from understudy.store import records
-from understudy.store.record_kinds import Block
+from understudy.state.redis import records
+from understudy.state.redis.record_kinds import Block
 
 
 def shop(follower, store="default"):

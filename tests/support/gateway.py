@@ -9,11 +9,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.processes import UNDERSTUDY, Server, eventually, free_port
 from understudy.channels import Credentials, open_channel
-from understudy.store import versions
-from understudy.store.lists import Lists
+from understudy.state.lists import Lists
+from understudy.state.redis import versions
 from understudy.v1 import recommendation_pb2 as pb
 from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
-from understudy_models.assortment import Assortment, Product
+from understudy_models.catalog.assortment import Assortment, Product
 
 # Long enough that a busy test machine never causes a timeout by accident.
 PATIENT = ("--model-timeout-ms", 5000)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import click
 
-from understudy.cli.listening import listener_options, run_server
+from understudy.commands.common.listening import listener_options, run_server
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
 
-from understudy.model_client.batcher import Batcher
-from understudy.model_client.breaker import Breaker
-from understudy.model_client.pace import Pace
-from understudy.model_client.replica import Replica
-from understudy.model_client.schedule import Schedule
+from understudy.model_client.scheduling.batcher import Batcher
+from understudy.model_client.scheduling.breaker import Breaker
+from understudy.model_client.scheduling.pace import Pace
+from understudy.model_client.scheduling.replica import Replica
+from understudy.model_client.scheduling.schedule import Schedule
 from understudy.runtime.threads import Pool
 from understudy.v1 import model_pb2
 

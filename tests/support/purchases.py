@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from understudy_models.purchases import GUEST, Purchases
-from understudy_models.recommender.history import DAY
+from understudy_models.recommender.train.history import DAY
 
 START = 20_000 * DAY
 AISLES, AISLE = 6, 40

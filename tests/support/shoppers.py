@@ -4,35 +4,35 @@ from collections import namedtuple
 from dataclasses import replace
 from unittest.mock import patch
 
-from understudy.cohorts import COHORTS
-from understudy.gateway import metrics
-from understudy.gateway.recorder import Recorder
+from understudy.core.cohorts import COHORTS
+from understudy.gateway.observability import metrics
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.shopper_rights import ShopperRights
-from understudy.jobs import erasure
-from understudy.store import records
-from understudy.store.lists import Lists
-from understudy.store.shopper_events import Event
-from understudy.store.snapshot import Shop, Snapshot
+from understudy.gateway.shopper_calls.recorder import Recorder
+from understudy.gateway.shopper_calls.rights import ShopperRights
+from understudy.shoppers import erasure
+from understudy.shoppers.events import StoredEvent
+from understudy.state.lists import Lists
+from understudy.state.redis import records
+from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 
 Seen = namedtuple("Seen", "viewed cart bought")
 
 
 def view(product, event_id=""):
-    return Event("view", product, event_id=event_id)
+    return StoredEvent("view", product, event_id=event_id)
 
 
 def cart_add(product):
-    return Event("cart_add", product)
+    return StoredEvent("cart_add", product)
 
 
 def purchase(product):
-    return Event("purchase", product)
+    return StoredEvent("purchase", product)
 
 
 def click(product, request_id):
-    return Event("click", product, request_id)
+    return StoredEvent("click", product, request_id)
 
 
 class Desk:

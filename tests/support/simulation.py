@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import inf
 
-from understudy.model_client.breaker import Breaker
-from understudy.model_client.calls import Ticket
-from understudy.model_client.pace import Pace
+from understudy.core.filters import NO_FILTERS
 from understudy.model_client.predictions import Prediction, Query, TooSlow
-from understudy.model_client.replica import Replica
-from understudy.model_client.schedule import Schedule
-from understudy.store.filters import NO_FILTERS
+from understudy.model_client.scheduling.breaker import Breaker
+from understudy.model_client.scheduling.calls import Ticket
+from understudy.model_client.scheduling.pace import Pace
+from understudy.model_client.scheduling.replica import Replica
+from understudy.model_client.scheduling.schedule import Schedule
 
 ANSWER = Prediction("model", ["A"])
 

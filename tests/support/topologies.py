@@ -6,7 +6,7 @@ from redis import Redis, RedisError
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from tests.support.processes import RedisServer, eventually, free_port
-from understudy.store import keys
+from understudy.state.redis import keys
 
 SERVICE = "shop"
 _QUICK_SYNC = ("--repl-diskless-sync-delay", 0, "--repl-diskless-load", "swapdb")

@@ -3,7 +3,7 @@
 from tests.support.jobs import Commands
 from tests.upgrade.record import write_shop
 from tests.upgrade.test_upgrade import redis_url, stored, stored_format  # noqa: F401
-from understudy.jobs.releases import live_assortment
+from understudy.commands.bestsellers.releases import live_assortment
 
 
 def test_feeds_and_the_old_catalogue_file(redis_url, redis_server, tmp_path):  # noqa: F811

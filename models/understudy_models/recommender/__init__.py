@@ -1,1 +1,1 @@
-"""The built-in model: its training, its evaluation, its folder and its scoring."""
+"""The built-in model and the folder that holds its versions. Start at train/training.py."""

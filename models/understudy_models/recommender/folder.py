@@ -28,7 +28,7 @@ from understudy_models.files import file_name, private_folder, write_whole
 from understudy_models.recommender import model_files
 from understudy_models.recommender.forgetting import without_shoppers
 from understudy_models.recommender.model_files import ModelManifest, read_manifest
-from understudy_models.recommender.scoring import TrainedModel
+from understudy_models.recommender.serve.scoring import TrainedModel
 
 VERSIONS_KEPT = 5
 _PREFIX = "reco_model_v"

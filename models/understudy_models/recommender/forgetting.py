@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from understudy_models.recommender.trained_arrays import Lists, Mask, Tables, starts_of
+from understudy_models.recommender.trained_arrays import Mask, SparseRows, Tables, starts_of
 
 
 def without_shoppers(tables: Tables, forgotten: Mask) -> Tables:
@@ -23,7 +23,7 @@ def without_shoppers(tables: Tables, forgotten: Mask) -> Tables:
         summary_row=np.where(summarized, summarized.cumsum() - 1, -1),
         summary_products=tables.summary_products[summary_row[summarized]],
         summary_strengths=tables.summary_strengths[summary_row[summarized]],
-        ranked_for_shopper=Lists(
+        ranked_for_shopper=SparseRows(
             starts_of(depths[kept]), ranked.products[kept_ranked], ranked.values[kept_ranked]
         ),
     )

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from understudy_models.assortment import Assortment
+from understudy_models.catalog.assortment import Assortment
 from understudy_models.files import private_folder, write_whole
 from understudy_models.pacing import GiveWay
-from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.signals import ROW
+from understudy_models.recommender.serve.scoring import TrainedModel
+from understudy_models.recommender.serve.signals import ROW
 from understudy_models.recommender.trained_arrays import (
     WIDTH,
     Arrays,
-    Lists,
+    SparseRows,
     Tables,
     assembled,
     flattened,
@@ -121,12 +121,12 @@ def _from_format_1(old: Arrays) -> Arrays:
     for name in ("for_you_blend", "product_blend", "cart_blend"):
         new[name] = np.insert(old[name], ROW["buyers a day while on sale"], [0, 0, 0])
     order = np.argsort(-old["related_strengths"])
-    partners = Lists(
+    partners = SparseRows(
         np.arange(products + 1) * width,
         np.take_along_axis(old["related_neighbours"], order, 1).ravel(),
         np.take_along_axis(old["related_strengths"], order, 1).ravel(),
     )
     new |= flattened(partners, "partners.")
-    new |= flattened(Lists.empty(len(old["pseudonyms"])), "ranked_for_shopper.")
-    new |= flattened(Lists.empty(products), "ranked_for_product.")
+    new |= flattened(SparseRows.empty(len(old["pseudonyms"])), "ranked_for_shopper.")
+    new |= flattened(SparseRows.empty(products), "ranked_for_product.")
     return {**old, **new}

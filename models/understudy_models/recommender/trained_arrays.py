@@ -20,7 +20,7 @@ PRICE = 96  # How dear the product is; how dear the shopper's purchases are.
 WIDTH = PRICE + 1
 
 
-class Lists(NamedTuple):
+class SparseRows(NamedTuple):
     """Lists of products, end to end, with a value for each product. The highest comes first."""
 
     starts: Indices
@@ -28,7 +28,7 @@ class Lists(NamedTuple):
     values: NDArray[Any]  # Floats, of either 16 or 32 bits.
 
     @classmethod
-    def of(cls, lists: Sequence[tuple[Indices, Floats]]) -> "Lists":
+    def of(cls, lists: Sequence[tuple[Indices, Floats]]) -> "SparseRows":
         return cls(
             starts_of([len(products) for products, _ in lists]),
             np.concatenate([np.zeros(0, np.int32), *(p for p, _ in lists)], dtype=np.int32),
@@ -36,11 +36,11 @@ class Lists(NamedTuple):
         )
 
     @classmethod
-    def empty(cls, count: int) -> "Lists":
+    def empty(cls, count: int) -> "SparseRows":
         return cls.of([])._replace(starts=np.zeros(count + 1, np.int64))
 
-    def narrowed(self, values: type[np.floating] = np.float32) -> "Lists":
-        return Lists(self.starts, narrowed(self.products), self.values.astype(values))
+    def narrowed(self, values: type[np.floating] = np.float32) -> "SparseRows":
+        return SparseRows(self.starts, narrowed(self.products), self.values.astype(values))
 
     def row(self, number: int) -> tuple[Indices, Floats]:
         span = slice(self.starts.item(number), self.starts.item(number + 1))
@@ -77,15 +77,15 @@ class Tables(NamedTuple):
     # What each product's buyers also buy, padded with a strength of 0.
     for_you_neighbours: Indices
     for_you_strengths: Floats
-    partners: Lists  # What is ordered with each product.
+    partners: SparseRows  # What is ordered with each product.
 
     # A blend is a weight for each of `signals.SIGNALS`.
     for_you_blend: Floats
     product_blend: Floats  # For what is related to one product,
     cart_blend: Floats  # and to several.
     # The top of the commonest answers, ranked in training. Scoring works out any that is empty.
-    ranked_for_shopper: Lists
-    ranked_for_product: Lists
+    ranked_for_shopper: SparseRows
+    ranked_for_product: SparseRows
 
     def history(self, shopper: int | None) -> slice:
         if shopper is None:

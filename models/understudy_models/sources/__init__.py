@@ -1,1 +1,1 @@
-"""Where orders come from: all that is not a local file is first copied into one."""
+"""Copies databases, buckets and data frames into local files. Start at fetch.py."""

@@ -44,7 +44,7 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Server:
+class DatabaseServer:
     """A database on a server. As text, it has neither login nor options."""
 
     scheme: str
@@ -104,7 +104,7 @@ def name_of(source: object) -> str:
         return "s3://{}/{}".format(*bucket_and_key(address))
     if address.scheme == "sqlite":
         return f"sqlite://{address.rest.partition('?')[0]}"
-    return str(Server.at(address))
+    return str(DatabaseServer.at(address))
 
 
 def bucket_and_key(address: Address) -> tuple[str, str]:

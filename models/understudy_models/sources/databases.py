@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Protocol
 
 from understudy_models.errors import UserError
-from understudy_models.exports import duck
 from understudy_models.sources.parquet import write_parquet
+from understudy_models.tables import duck
 
 CONNECT_SECONDS = 10
 _ORDERS = "orders"

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from understudy_models.errors import UserError
-from understudy_models.exports.inputs import Inputs
-from understudy_models.exports.scratch import scratch_folder
 from understudy_models.sources import databases, frames, lake_tables, sqlite
 from understudy_models.sources.address import (
     STANDARD_INPUT,
     Address,
-    Server,
+    DatabaseServer,
     missing_extra,
     name_of,
 )
 from understudy_models.sources.query import queried
+from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.scratch import scratch_folder
 
 _NAMELESS = "orders"  # The file, and so the query's table, for what has no name of its own.
 Copies = dict[Path, str]  # A local file or folder -> what to call it.
@@ -127,4 +127,4 @@ def _session(source: str, name: str) -> AbstractContextManager[databases.Databas
             from understudy_models.sources.mysql import session  # type: ignore[assignment]
     except ImportError:
         raise missing_extra(address.scheme) from None
-    return session(Server.at(address))
+    return session(DatabaseServer.at(address))

@@ -6,8 +6,8 @@ from typing import Any
 import duckdb
 
 from understudy_models.errors import UserError
-from understudy_models.exports import duck
 from understudy_models.sources.parquet import write_parquet
+from understudy_models.tables import duck
 
 
 def save(frame: Any, path: Path) -> None:

@@ -11,7 +11,7 @@ from pymysql.constants import FIELD_TYPE
 from pymysql.cursors import SSCursor
 
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.sources.address import Server
+from understudy_models.sources.address import DatabaseServer
 from understudy_models.sources.databases import CONNECT_SECONDS, write_csv
 
 # Too many connections, shutdown, locks, a killed or timed-out query, and a connection lost.
@@ -66,7 +66,7 @@ class MySQL:
 
 
 @contextmanager
-def session(server: Server) -> Iterator[MySQL]:
+def session(server: DatabaseServer) -> Iterator[MySQL]:
     settings: dict[str, Any] = dict(server.options)
     if not settings.keys() <= set(_OPTIONS):
         raise UserError(f"{server}: the options of a mysql:// address are {', '.join(_OPTIONS)}")
@@ -95,7 +95,7 @@ def session(server: Server) -> Iterator[MySQL]:
         raise (TryAgain if code in _PASSING else UserError)(f"{server}: {cause}") from None
 
 
-def _silence(server: Server) -> int:
+def _silence(server: DatabaseServer) -> int:
     seconds = server.options.get("read_timeout", str(_SILENCE_SECONDS))
     if not seconds.isdecimal() or not int(seconds):
         raise UserError(f"{server}: read_timeout is a number of seconds")

@@ -6,7 +6,7 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from understudy_models.errors import UserError
-from understudy_models.exports import duck
+from understudy_models.tables import duck
 
 
 def identifier(name: str) -> str:

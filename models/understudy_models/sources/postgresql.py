@@ -8,7 +8,7 @@ from typing import Any
 import psycopg
 
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.sources.address import Server
+from understudy_models.sources.address import DatabaseServer
 from understudy_models.sources.databases import CONNECT_SECONDS
 from understudy_models.sources.parquet import identifier
 
@@ -67,7 +67,7 @@ class PostgreSQL:
 
 
 @contextmanager
-def session(server: Server) -> Iterator[PostgreSQL]:
+def session(server: DatabaseServer) -> Iterator[PostgreSQL]:
     given = {
         "host": server.host,
         "port": server.port,
@@ -85,7 +85,7 @@ def session(server: Server) -> Iterator[PostgreSQL]:
         raise _explained(error, server) from None
 
 
-def _explained(error: psycopg.Error, server: Server) -> UserError:
+def _explained(error: psycopg.Error, server: DatabaseServer) -> UserError:
     cause = error.diag.message_primary or str(error).partition("\n")[0]
     if state := error.sqlstate:
         passing = state.startswith(_PASSING)

@@ -7,9 +7,9 @@ from pathlib import Path
 import duckdb
 
 from understudy_models.errors import UserError
-from understudy_models.exports.engine import duck_engine
-from understudy_models.exports.inputs import Inputs
 from understudy_models.sources.parquet import identifier, write_parquet
+from understudy_models.tables.engine import duck_engine
+from understudy_models.tables.inputs import Inputs
 
 _ONLY_TABLE = "orders"
 _SUFFIX = re.compile(r"(\.[a-z][a-z0-9]*)?(\.gz)?$", re.I)

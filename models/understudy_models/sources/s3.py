@@ -12,9 +12,9 @@ from botocore import exceptions  # type: ignore[import-untyped]
 from botocore.config import Config  # type: ignore[import-untyped]
 
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.exports.file_tables import is_export
 from understudy_models.sources import lake_tables
 from understudy_models.sources.address import Address, bucket_and_key
+from understudy_models.tables.file_tables import is_export
 
 _AT_ONCE = 8
 _CONFIG = Config(

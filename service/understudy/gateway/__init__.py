@@ -1,1 +1,4 @@
-"""The gateway. Start at decision.py: it holds the whole of floor, ask, review, fall back."""
+"""The server that storefronts call.
+
+Start at decision.py: apply the restrictions, ask the model, review its answer, fall back.
+"""

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from understudy.arms import in_holdout
+from understudy.core.outcomes import HOLDOUT, NOTHING, Reason, Verdict
+from understudy.core.placements import PLACEMENTS, POPULAR
 from understudy.gateway.limits import check_page
-from understudy.gateway.pages import Page, Served, Shelf, Visit, WidgetRequest, cohort_of
+from understudy.gateway.pages import Page, PageVisit, Served, Shelf, WidgetRequest, cohort_of
 from understudy.gateway.queries import placement_to_ask, purchases_query, query_for
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.shelves import Shelver
-from understudy.gateway.sources import Ranking, Sources
-from understudy.gateway.titles import Titles
+from understudy.gateway.rollouts.arms import in_holdout
+from understudy.gateway.shelves.filling import Shelver
+from understudy.gateway.shelves.sources import Ranking, Sources
+from understudy.gateway.shelves.titles import Titles
 from understudy.model_client import predictions
 from understudy.model_client.predictions import ModelFailure, Prediction, Predictor, Query, Reply
-from understudy.outcomes import HOLDOUT, NOTHING, Reason, Verdict
-from understudy.placements import PLACEMENTS, POPULAR
-from understudy.store.shopper_activity import NO_ACTIVITY, Activity
-from understudy.store.snapshot import Shop, Snapshot
+from understudy.shoppers.activity import NO_ACTIVITY, Activity
+from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.placements import RELATED
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -86,7 +86,7 @@ class Recommender:
 
 
 class Plan(Struct):
-    visit: Visit
+    visit: PageVisit
     # For each widget: what to ask the model, why not to, or None if it is not the model's to fill.
     steps: list[Query | Reason | None]
     queries: list[Query]  # Those steps, and last, if it is needed, what the shopper has bought.
@@ -120,7 +120,7 @@ class Decider:
         obstacle = _obstacle(visit.shop, budget, overloaded)
         role = self.choose_role(visit.shop, visit.user_id)
         plan = Plan(visit, [], [], role, self.models[role], budget)
-        if not snapshot.knows_floor:
+        if not snapshot.knows_restrictions:
             plan.steps = [Reason.NOT_READY for _ in page.widgets]
             return plan
         plan.steps = list(_steps(visit, obstacle))
@@ -151,7 +151,7 @@ class Decider:
             shelves.append(shelf)
         return shelves
 
-    def _visit(self, page: Page, shop: Shop) -> Visit:
+    def _visit(self, page: Page, shop: Shop) -> PageVisit:
         user_id, visitor_id, activity = page.user_id, page.visitor_id, NO_ACTIVITY
         if page.opt_out or (user_id and shop.must_forget(user_id, self.pseudonyms)):
             user_id = visitor_id = ""
@@ -161,7 +161,7 @@ class Decider:
         held_out = bool(
             user_id and shop.holdout and in_holdout(self.pseudonyms(user_id), shop.holdout.percent)
         )
-        return Visit(
+        return PageVisit(
             page, shop, user_id, visitor_id, activity, [*on_page, *activity.cart], held_out
         )
 
@@ -184,7 +184,7 @@ def _obstacle(shop: Shop, budget: float, overloaded: bool) -> Reason | None:
     return Reason.OVERLOADED if overloaded else None
 
 
-def _steps(visit: Visit, obstacle: Reason | None) -> Iterator[Query | Reason | None]:
+def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason | None]:
     shown_earlier = 0
     for widget in visit.page.widgets:
         placement = PLACEMENTS[widget.placement]

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from math import inf
 
+from understudy.core.filters import NO_FILTERS, Filters
+from understudy.core.ids import MAX_ID_BYTES, any_too_long
+from understudy.core.placements import PLACEMENTS
 from understudy.gateway.pages import Page, WidgetRequest
-from understudy.ids import MAX_ID_BYTES, any_too_long
-from understudy.placements import PLACEMENTS
-from understudy.store.filters import NO_FILTERS, Filters
 
 MAX_COUNT = 100
 MAX_PRODUCT_IDS = 100

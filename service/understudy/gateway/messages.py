@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from understudy.core.filters import Filters
+from understudy.core.outcomes import Reason
 from understudy.gateway.limits import MAX_WIDGETS
 from understudy.gateway.pages import Page, Shelf, WidgetRequest
-from understudy.outcomes import Reason
 from understudy.runtime.calls import Fields
-from understudy.store.filters import Filters
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.placements import FOR_YOU
 

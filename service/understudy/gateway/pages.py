@@ -4,11 +4,11 @@ from collections.abc import Container, Sequence
 
 from msgspec import Struct
 
-from understudy.cohorts import GUEST, SIGNED_IN, Cohort, outcome_of
-from understudy.outcomes import CURRENT, Reason, Verdict
-from understudy.store.filters import NO_FILTERS, Filters
-from understudy.store.shopper_activity import Activity
-from understudy.store.snapshot import Shop
+from understudy.core.cohorts import GUEST, SIGNED_IN, Cohort, outcome_of
+from understudy.core.filters import NO_FILTERS, Filters
+from understudy.core.outcomes import CURRENT, Reason, Verdict
+from understudy.shoppers.activity import Activity
+from understudy.state.snapshot import Shop
 from understudy_models.placements import FOR_YOU
 
 
@@ -34,7 +34,7 @@ class Page(Struct):
     visitor_id: str = ""
 
 
-class Visit(Struct):
+class PageVisit(Struct):
     """A page, with what may be known of its shopper. One who is forgotten has no ids here."""
 
     page: Page

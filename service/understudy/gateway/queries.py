@@ -1,14 +1,14 @@
 """What the model is asked for a widget."""
 
-from understudy.gateway import promotions
-from understudy.gateway.pages import Visit, WidgetRequest
+from understudy.core.filters import NO_FILTERS
+from understudy.core.placements import PLACEMENTS
+from understudy.gateway.pages import PageVisit, WidgetRequest
+from understudy.gateway.shelves import promotions
 from understudy.model_client.predictions import MAX_PRODUCTS, Query
-from understudy.placements import PLACEMENTS
-from understudy.store.filters import NO_FILTERS
 from understudy_models.placements import BUY_AGAIN
 
 
-def placement_to_ask(visit: Visit, widget: WidgetRequest) -> str | None:
+def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
     """None if there is nothing to go on."""
     name, placement = widget.placement, PLACEMENTS[widget.placement]
     if placement.needs_shopper and not visit.user_id:
@@ -21,7 +21,7 @@ def placement_to_ask(visit: Visit, widget: WidgetRequest) -> str | None:
     return None if PLACEMENTS[name].needs_products and not widget.product_ids else name
 
 
-def query_for(visit: Visit, widget: WidgetRequest, placement: str, shown_earlier: int) -> Query:
+def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, shown_earlier: int) -> Query:
     shop = visit.shop
     # Review drops some and an earlier widget may take others, and this one should still fill.
     spare = 10 + min(len(shop.blocked), 100) + shown_earlier
@@ -43,7 +43,7 @@ def query_for(visit: Visit, widget: WidgetRequest, placement: str, shown_earlier
     )
 
 
-def purchases_query(visit: Visit) -> Query:
+def purchases_query(visit: PageVisit) -> Query:
     """Only the model knows of older purchases, and the other sources must leave them out too."""
     store = visit.page.store
     return Query(

@@ -4,7 +4,7 @@ import random
 import time
 from zlib import crc32
 
-from understudy.cohorts import COHORTS, Cohort
+from understudy.core.cohorts import COHORTS, Cohort
 from understudy_models.pseudonyms import Pseudonyms
 
 # Made from the whole of each label, so that a cohort keeps its code when others are added.

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from understudy.gateway import metrics
 from understudy.gateway.decision import Recommender
 from understudy.gateway.limits import Malformed
 from understudy.gateway.messages import read_batch, read_request, write_batch, write_shelf
+from understudy.gateway.observability import metrics
 from understudy.gateway.pages import Page, Shelf
-from understudy.gateway.recorder import NotStored, Recorder, read_events
-from understudy.gateway.shopper_rights import ShopperRights
-from understudy.runtime.calls import Call, Code, Fields, Refused
-from understudy.store.shopper_events import Unusable
+from understudy.gateway.shopper_calls.recorder import NotStored, Recorder, read_events
+from understudy.gateway.shopper_calls.rights import ShopperRights
+from understudy.runtime.calls import CallError, Code, Fields, IncomingCall
+from understudy.shoppers.events import Unusable
 from understudy.v1 import recommendation_pb2 as pb
 
 
@@ -25,25 +25,29 @@ class RecommendationService:
     rights: ShopperRights
     on_bug: Callable[[Exception], None]
 
-    def Recommend(self, request: pb.RecommendRequest, call: Call) -> Fields:
+    def Recommend(self, request: pb.RecommendRequest, call: IncomingCall) -> Fields:
         (shelf,) = self._shelves(read_request(request), call, in_batch=False)
         return write_shelf(shelf)
 
-    async def RecommendAsync(self, request: pb.RecommendRequest, call: Call) -> Fields:
+    async def RecommendAsync(self, request: pb.RecommendRequest, call: IncomingCall) -> Fields:
         (shelf,) = await self._shelves_async(read_request(request), call, in_batch=False)
         return write_shelf(shelf)
 
-    def BatchRecommend(self, request: pb.BatchRecommendRequest, call: Call) -> Fields:
+    def BatchRecommend(self, request: pb.BatchRecommendRequest, call: IncomingCall) -> Fields:
         return write_batch(self._shelves(read_batch(request), call, in_batch=True))
 
-    async def BatchRecommendAsync(self, request: pb.BatchRecommendRequest, call: Call) -> Fields:
+    async def BatchRecommendAsync(
+        self, request: pb.BatchRecommendRequest, call: IncomingCall
+    ) -> Fields:
         return write_batch(await self._shelves_async(read_batch(request), call, in_batch=True))
 
-    def RecordEvents(self, request: pb.RecordEventsRequest, call: Call) -> Fields:
+    def RecordEvents(self, request: pb.RecordEventsRequest, call: IncomingCall) -> Fields:
         with _needing_redis():
             return {"recorded": self.recorder.record(*read_events(request))}
 
-    def GetShopper(self, request: pb.GetShopperRequest, call: Call) -> pb.GetShopperResponse:
+    def GetShopper(
+        self, request: pb.GetShopperRequest, call: IncomingCall
+    ) -> pb.GetShopperResponse:
         with _needing_redis():
             held = self.rights.get(request.store, request.user_id)
         return pb.GetShopperResponse(
@@ -56,7 +60,7 @@ class RecommendationService:
         )
 
     def ForgetShopper(
-        self, request: pb.ForgetShopperRequest, call: Call
+        self, request: pb.ForgetShopperRequest, call: IncomingCall
     ) -> pb.ForgetShopperResponse:
         with _needing_redis():
             held, removed = self.rights.forget(request.store, request.user_id)
@@ -65,13 +69,15 @@ class RecommendationService:
     def on_unreadable(self) -> None:
         metrics.errors["invalid_argument",].inc()
 
-    def _shelves(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
+    def _shelves(self, page: Page, call: IncomingCall, in_batch: bool) -> Sequence[Shelf]:
         try:
             return self.recommender.recommend(page, _time_left(call), call.overloaded)
         except Malformed as error:
             raise _invalid(error, in_batch) from None
 
-    async def _shelves_async(self, page: Page, call: Call, in_batch: bool) -> Sequence[Shelf]:
+    async def _shelves_async(
+        self, page: Page, call: IncomingCall, in_batch: bool
+    ) -> Sequence[Shelf]:
         try:
             return await self.recommender.recommend_async(page, _time_left(call), call.overloaded)
         except Malformed as error:
@@ -90,17 +96,17 @@ def _needing_redis() -> Iterator[None]:
         raise _counted("events_not_stored", Code.UNAVAILABLE, str(error)) from None
 
 
-def _time_left(call: Call) -> float:
+def _time_left(call: IncomingCall) -> float:
     if (time_left := call.time_left) <= 0:
         raise _counted("caller_gone", Code.DEADLINE_EXCEEDED, "too late")
     return time_left
 
 
-def _invalid(error: Malformed, in_batch: bool) -> Refused:
+def _invalid(error: Malformed, in_batch: bool) -> CallError:
     where = f"widgets[{error.widget}]." if in_batch and error.widget is not None else ""
     return _counted("invalid_argument", Code.INVALID_ARGUMENT, f"{where}{error}")
 
 
-def _counted(cause: str, code: Code, why: str) -> Refused:
+def _counted(cause: str, code: Code, why: str) -> CallError:
     metrics.errors[cause,].inc()
-    return Refused(code, why)
+    return CallError(code, why)

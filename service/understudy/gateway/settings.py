@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from understudy.arms import role_chooser
+from understudy.core.placements import MODEL_PLACEMENTS
 from understudy.gateway.decision import Decider
-from understudy.gateway.sources import FALLBACKS, Sources
-from understudy.gateway.titles import build_titles
+from understudy.gateway.rollouts.arms import role_chooser
+from understudy.gateway.shelves.sources import FALLBACKS, Sources
+from understudy.gateway.shelves.titles import build_titles
 from understudy.model_client.predictions import Predictor
 from understudy.model_client.settings import ModelSettings
-from understudy.placements import MODEL_PLACEMENTS
-from understudy.store.configured import ConfiguredFloor
-from understudy.store.shopper_activity import Activity
-from understudy.store.snapshot import Snapshot
+from understudy.shoppers.activity import Activity
+from understudy.state.configured import ConfiguredRestrictions
+from understudy.state.snapshot import Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -29,7 +29,7 @@ class ShelfSettings:
     default_locale: str
     titles: Mapping[str, Mapping[str, str]]
     curated: Mapping[str, Sequence[str]]
-    read_floor: Callable[[], ConfiguredFloor]
+    read_restrictions: Callable[[], ConfiguredRestrictions]
 
     def check(self) -> None:
         build_titles(self.titles, self.default_locale)

@@ -4,28 +4,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from understudy.gateway import metrics
-from understudy.gateway.answer_counts import FLUSH_SECONDS
+from understudy.core.outcomes import CURRENT
 from understudy.gateway.decision import Recommender
+from understudy.gateway.observability import metrics
+from understudy.gateway.observability.answer_counts import FLUSH_SECONDS
+from understudy.gateway.observability.telemetry import Telemetry
 from understudy.gateway.pages import Served
-from understudy.gateway.recorder import Recorder
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.rollout import RolloutWatch
+from understudy.gateway.rollouts.judge import RolloutWatch
 from understudy.gateway.service import RecommendationService
 from understudy.gateway.settings import GatewaySettings
-from understudy.gateway.shopper_rights import ShopperRights
-from understudy.gateway.telemetry import Telemetry
+from understudy.gateway.shopper_calls.recorder import Recorder
+from understudy.gateway.shopper_calls.rights import ShopperRights
 from understudy.model_client.connect import connect
 from understudy.model_client.settings import is_grpc
-from understudy.outcomes import CURRENT
 from understudy.runtime.event_log import STDOUT, EventLog
 from understudy.runtime.listener import Listener
 from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
-from understudy.store.connection import on_first_use
-from understudy.store.follower import POLL_SECONDS, Follower
-from understudy.store.shopper_events import user_key_problems
-from understudy.store.state_folder import StateFolder
+from understudy.shoppers.events import user_key_problems
+from understudy.state.redis.connection import on_first_use
+from understudy.state.replica.follower import POLL_SECONDS, Follower
+from understudy.state.replica.state_folder import StateFolder
 from understudy.v1.recommendation_pb2 import DESCRIPTOR
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -39,7 +39,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
     started = time.monotonic()
     redis = on_first_use(settings.redis_url)
     follower = Follower(
-        redis, StateFolder(settings.state_dir), settings.shelves.read_floor, mends_redis=True
+        redis, StateFolder(settings.state_dir), settings.shelves.read_restrictions, mends_redis=True
     )
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)
@@ -49,7 +49,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         every(FLUSH_SECONDS, telemetry.counts.flush, log)
         observers: list[Callable[[Served], None]] = [telemetry.served]
         if listener.otlp_endpoint:
-            from understudy.gateway.tracing import annotate_span
+            from understudy.gateway.observability.tracing import annotate_span
             from understudy.runtime.tracing import exporting
 
             stack.enter_context(exporting(listener.otlp_endpoint, "understudy-gateway"))
@@ -95,7 +95,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             telemetry.report_problem("events", recorder.activities.problems)
             holds_a_list = any(shop.lists for shop in follower.snapshot.shops.values())
             waited = time.monotonic() - started > settings.ready_timeout
-            server.set_ready(follower.snapshot.knows_floor and (holds_a_list or waited))
+            server.set_ready(follower.snapshot.knows_restrictions and (holds_a_list or waited))
 
         has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
         every(POLL_SECONDS, recorder.poll, log).wait(settings.ready_timeout)

@@ -1,1 +1,1 @@
-"""How the gateway asks a model: batches, the breaker, and each protocol."""
+"""How the gateway asks a model. Start at predictions.py, then connect.py."""

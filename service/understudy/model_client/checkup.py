@@ -8,7 +8,8 @@ from itertools import cycle, islice
 from math import ceil
 from statistics import median
 
-from understudy.model_client.pace import ONE_CALL
+from understudy.core.filters import NO_FILTERS
+from understudy.core.placements import MODEL_PLACEMENTS, PLACEMENTS
 from understudy.model_client.predictions import (
     PERHAPS_A_QUERY,
     Blame,
@@ -19,9 +20,8 @@ from understudy.model_client.predictions import (
     Transport,
     outcome_of,
 )
-from understudy.model_client.refusals import without_shopper
-from understudy.placements import MODEL_PLACEMENTS, PLACEMENTS
-from understudy.store.filters import NO_FILTERS
+from understudy.model_client.scheduling.pace import ONE_CALL
+from understudy.model_client.scheduling.refusals import without_shopper
 
 STRANGER = "understudy-check"  # As a shopper's or a product's id, one that no model knows.
 _PATIENCE = 10.0

@@ -7,17 +7,17 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from understudy.channels import Credentials
-from understudy.model_client.batcher import Batcher, Load
-from understudy.model_client.breaker import Breaker
-from understudy.model_client.discovery import Address, Discovery
-from understudy.model_client.grpc_model import GrpcModel
-from understudy.model_client.pace import Pace
 from understudy.model_client.predictions import ModelFailure, Predictor, Transport
-from understudy.model_client.replica import Replica
-from understudy.model_client.replica_set import ReplicaSet
-from understudy.model_client.schedule import Schedule
+from understudy.model_client.protocols.discovery import Discovery, ReplicaAddress
+from understudy.model_client.protocols.grpc_model import GrpcModel
+from understudy.model_client.protocols.tokens import Authenticated, Token
+from understudy.model_client.scheduling.batcher import Batcher, Load
+from understudy.model_client.scheduling.breaker import Breaker
+from understudy.model_client.scheduling.pace import Pace
+from understudy.model_client.scheduling.replica import Replica
+from understudy.model_client.scheduling.replica_set import ReplicaSet
+from understudy.model_client.scheduling.schedule import Schedule
 from understudy.model_client.settings import Endpoint, ModelSettings, is_grpc
-from understudy.model_client.tokens import Authenticated, Token
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import every
 
@@ -45,7 +45,7 @@ def connect(
     if traced:
         from understudy.model_client.tracing import TracedModel, TracedTransport
 
-    def new_replica(endpoint: Endpoint, token: Token, address: Address) -> Replica:
+    def new_replica(endpoint: Endpoint, token: Token, address: ReplicaAddress) -> Replica:
         transport = open_transport(endpoint, token, address)
         return Replica(
             str(address),
@@ -76,11 +76,11 @@ def token_of(endpoint: Endpoint) -> Token:
     return token
 
 
-def open_transport(endpoint: Endpoint, token: Token, address: Address) -> Transport:
+def open_transport(endpoint: Endpoint, token: Token, address: ReplicaAddress) -> Transport:
     tls = endpoint.tls if urlsplit(address.url).scheme in ("grpcs", "https") else Credentials()
     if is_grpc(address.url):
         return Authenticated(GrpcModel(address, endpoint.name, tls), token)
-    from understudy.model_client.http_model import HttpModel  # aiohttp is slow to import.
+    from understudy.model_client.protocols.http_model import HttpModel  # aiohttp is slow to import.
 
     return Authenticated(HttpModel(address, endpoint.name, tls, endpoint.protocol), token)
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from understudy.ids import MAX_ID_BYTES, any_too_long
-from understudy.outcomes import may_name_a_model
-from understudy.store.filters import Filters
+from understudy.core.filters import Filters
+from understudy.core.ids import MAX_ID_BYTES, any_too_long
+from understudy.core.outcomes import may_name_a_model
 
 MAX_PRODUCTS = 10_000
 MAX_REPLY_BYTES = 8 * 2**20

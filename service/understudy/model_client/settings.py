@@ -5,8 +5,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from understudy.channels import Credentials
-from understudy.model_client.tokens import read_token
-from understudy.outcomes import CANDIDATE, CURRENT, may_name_a_model
+from understudy.core.outcomes import CANDIDATE, CURRENT, may_name_a_model
+from understudy.model_client.protocols.tokens import read_token
 from understudy.runtime.listener import check_tls_files, check_token
 from understudy_models.errors import UserError
 

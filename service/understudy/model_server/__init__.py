@@ -1,1 +1,1 @@
-"""The built-in model in its own process, behind ModelService."""
+"""The built-in model in its own process, behind ModelService. Start at scorer.py."""

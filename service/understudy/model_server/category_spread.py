@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from understudy.core.filters import CategoryCap
 from understudy.model_server.masks import Selection
 from understudy.model_server.stocked_model import StockedModel
-from understudy.store.filters import CategoryCap
-from understudy_models.recommender.scoring import Result
+from understudy_models.recommender.serve.scoring import Result
 
 _DEPTH = 100  # Of each look.
 _MOST_LOOKS = 30

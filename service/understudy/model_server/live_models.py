@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from understudy.model_server.stocked_model import StockedModel, stocked
-from understudy.store.snapshot import Snapshot
+from understudy.state.snapshot import Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
-from understudy_models.recommender.scoring import TrainedModel
+from understudy_models.recommender.serve.scoring import TrainedModel
 
 _RETRY_SECONDS = 10
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from understudy.store.filters import NO_FILTERS, RULES, Filters, Rule
-from understudy_models.assortment import Assortment
-from understudy_models.recommender.shortlists import Allowed
+from understudy.core.filters import NO_FILTERS, RULES, Filters, Rule
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.rankings.similar import Shelves, Similar
+from understudy_models.recommender.serve.shortlists import Allowed
 from understudy_models.recommender.trained_arrays import Indices, Mask
-from understudy_models.similar import Shelves, Similar
 from understudy_models.table_lines import Pause
 
 _CACHE_BYTES = 32 * 2**20

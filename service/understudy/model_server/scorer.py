@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from understudy.core.filters import NO_FILTERS, Filters
 from understudy.model_client.predictions import MAX_PRODUCTS
 from understudy.model_server.category_spread import spread
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.masks import Selection
 from understudy.model_server.stocked_model import StockedModel
-from understudy.store.filters import NO_FILTERS, Filters
-from understudy.store.shopper_activity import NO_ACTIVITY, Activities
+from understudy.shoppers.activity import NO_ACTIVITY, Activities
 from understudy.v1 import model_pb2 as pb
 from understudy_models.placements import BUY_AGAIN, RELATED, SIMILAR
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.recommender.scoring import Result, ScoringQuery
+from understudy_models.recommender.serve.scoring import Result, ScoringQuery
 
 _STEERING_FROM_CART = 6  # The latest cart adds. They count before views, and leave room for them.
 

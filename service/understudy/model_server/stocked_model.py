@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from understudy.model_server.masks import Columns, Masks, Placing
-from understudy.store.snapshot import Shop
-from understudy_models.assortment import Assortment, Product
+from understudy.state.snapshot import Shop
+from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.pacing import GiveWay
-from understudy_models.recommender.scoring import TrainedModel
-from understudy_models.recommender.variants import as_served
-from understudy_models.similar import Similar
+from understudy_models.rankings.similar import Similar
+from understudy_models.recommender.serve.scoring import TrainedModel
+from understudy_models.recommender.serve.variants import as_served
 
 
 @dataclass(frozen=True)

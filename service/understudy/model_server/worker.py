@@ -13,11 +13,11 @@ from understudy.runtime.event_log import EventLog
 from understudy.runtime.listener import Listener
 from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
-from understudy.store.connection import on_first_use
-from understudy.store.follower import POLL_SECONDS, Follower
-from understudy.store.shopper_activity import Activities
-from understudy.store.shopper_events import user_key_problems
-from understudy.store.snapshot import Snapshot
+from understudy.shoppers.activity import Activities
+from understudy.shoppers.events import user_key_problems
+from understudy.state.redis.connection import on_first_use
+from understudy.state.replica.follower import POLL_SECONDS, Follower
+from understudy.state.snapshot import Snapshot
 from understudy.v1.model_pb2 import DESCRIPTOR
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms

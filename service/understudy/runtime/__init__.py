@@ -1,1 +1,4 @@
-"""What the gateway and the model server share: processes, threads, listening and the log."""
+"""What the gateway and the model server share: transports, threads and the log.
+
+Start at server.py.
+"""

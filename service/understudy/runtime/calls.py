@@ -39,7 +39,7 @@ class Code(IntEnum):
     UNAUTHENTICATED = 16
 
 
-class Refused(Exception):
+class CallError(Exception):
     """Its text goes to the caller."""
 
     def __init__(self, code: Code, message: str) -> None:
@@ -47,7 +47,7 @@ class Refused(Exception):
         self.code = code
 
 
-class Call(Struct):
+class IncomingCall(Struct):
     time_left: float  # In seconds: infinite with no deadline, at most 0 if the caller has gone.
     overloaded: bool = False  # The worker has no room to hold this request while it waits.
 

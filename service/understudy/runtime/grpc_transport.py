@@ -11,7 +11,7 @@ import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
-from understudy.runtime.calls import Code, Refused
+from understudy.runtime.calls import CallError, Code
 from understudy.runtime.health import HEALTH, Health
 from understudy.runtime.listener import Listener
 from understudy.runtime.methods import Method, Tokens, parse, serialize
@@ -170,16 +170,16 @@ def _only(messages: Iterator[bytes]) -> bytes:
     try:
         return next(messages)
     except StopIteration:
-        raise Refused(Code.UNIMPLEMENTED, "send exactly one message") from None
+        raise CallError(Code.UNIMPLEMENTED, "send exactly one message") from None
     except grpc.RpcError:
-        raise Refused(Code.CANCELLED, "no message arrived") from None
+        raise CallError(Code.CANCELLED, "no message arrived") from None
 
 
 def _refusing(handler: Callable[..., Any]) -> Any:
     def handle(messages: object, context: grpc.ServicerContext, *rest: object) -> Any:
         try:
             return handler(messages, context, *rest)
-        except Refused as refusal:
+        except CallError as refusal:
             _abort(context, refusal)
 
     return handle
@@ -195,14 +195,14 @@ class _TokenCheck(grpc.ServerInterceptor):
         if not details.method.startswith(f"/{HEALTH.full_name}/"):
             try:
                 self._tokens.check(str(dict(details.invocation_metadata).get("authorization", "")))
-            except Refused as refusal:
+            except CallError as refusal:
                 return grpc.stream_stream_rpc_method_handler(partial(_refuse, refusal))
         return continuation(details)
 
 
-def _refuse(refusal: Refused, _requests: object, context: grpc.ServicerContext) -> NoReturn:
+def _refuse(refusal: CallError, _requests: object, context: grpc.ServicerContext) -> NoReturn:
     _abort(context, refusal)
 
 
-def _abort(context: grpc.ServicerContext, refusal: Refused) -> NoReturn:
+def _abort(context: grpc.ServicerContext, refusal: CallError) -> NoReturn:
     context.abort(grpc.StatusCode[refusal.code.name], str(refusal))

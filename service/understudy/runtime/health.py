@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 from grpc_health.v1.health_pb2 import DESCRIPTOR, HealthCheckResponse
 
-from understudy.runtime.calls import Code, Refused
+from understudy.runtime.calls import CallError, Code
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
@@ -46,7 +46,7 @@ class Health:
     def check(self, name: str) -> HealthCheckResponse:
         status = self.status(name)
         if status == HealthCheckResponse.SERVICE_UNKNOWN:
-            raise Refused(Code.NOT_FOUND, "unknown service")
+            raise CallError(Code.NOT_FOUND, "unknown service")
         return HealthCheckResponse(status=status)
 
     def watch(self, name: str, context: grpc.ServicerContext, send: Callable[[Any], None]) -> None:

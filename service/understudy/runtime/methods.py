@@ -10,7 +10,14 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from understudy.runtime import metrics
-from understudy.runtime.calls import SMALL_BYTES, Call, Code, Fields, LargeRequests, Refused
+from understudy.runtime.calls import (
+    SMALL_BYTES,
+    CallError,
+    Code,
+    Fields,
+    IncomingCall,
+    LargeRequests,
+)
 from understudy.runtime.event_log import EventLog
 
 Answer = Message | Fields
@@ -23,8 +30,8 @@ class Method:
     name: str
     request_type: type[Message]
     response_type: type[Message]
-    _handle: Callable[[Any, Call], Answer]
-    _handle_async: Callable[[Any, Call], Awaitable[Answer]] | None
+    _handle: Callable[[Any, IncomingCall], Answer]
+    _handle_async: Callable[[Any, IncomingCall], Awaitable[Answer]] | None
     _large: LargeRequests
     _on_bug: Callable[[Exception], None]
     _on_unreadable: Callable[[], None]
@@ -36,7 +43,7 @@ class Method:
     def read(self, reader: Reader, body: bytes) -> Message:
         try:
             return reader(body, self.request_type)
-        except Refused:
+        except CallError:
             self._on_unreadable()
             raise
 
@@ -44,7 +51,9 @@ class Method:
         """Raises Refused, and nothing else."""
         is_large = size > SMALL_BYTES
         try:
-            return self._handle(request, Call(time_left, is_large and not self._large.admit(size)))
+            return self._handle(
+                request, IncomingCall(time_left, is_large and not self._large.admit(size))
+            )
         except Exception as error:
             raise self._refusal(error) from None
         finally:
@@ -55,7 +64,7 @@ class Method:
         assert self._handle_async
         is_large = size > SMALL_BYTES
         try:
-            call = Call(time_left, is_large and not self._large.admit(size))
+            call = IncomingCall(time_left, is_large and not self._large.admit(size))
             return await self._handle_async(request, call)
         except Exception as error:
             raise self._refusal(error) from None
@@ -63,11 +72,11 @@ class Method:
             if is_large:
                 self._large.release(size)
 
-    def _refusal(self, error: Exception) -> Refused:
-        if isinstance(error, Refused):
+    def _refusal(self, error: Exception) -> CallError:
+        if isinstance(error, CallError):
             return error
         self._on_bug(error)
-        return Refused(Code.INTERNAL, "internal error")  # Its text could quote a shopper's id.
+        return CallError(Code.INTERNAL, "internal error")  # Its text could quote a shopper's id.
 
 
 def parse(body: bytes, message_type: type[Message]) -> Any:
@@ -75,7 +84,7 @@ def parse(body: bytes, message_type: type[Message]) -> Any:
         return message_type.FromString(body)
     except DecodeError:
         expected = message_type.DESCRIPTOR.name
-        raise Refused(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
+        raise CallError(Code.INVALID_ARGUMENT, f"the message is not a {expected}") from None
 
 
 def serialize(answer: Answer, message_type: type[Message]) -> bytes:
@@ -109,4 +118,4 @@ class Tokens:
         known = any(hmac.compare_digest(offered, token) for token in self._tokens)
         if not known or scheme.lower() != b"bearer":
             metrics.tokens_refused.inc()
-            raise Refused(Code.UNAUTHENTICATED, "send `authorization: Bearer TOKEN`")
+            raise CallError(Code.UNAUTHENTICATED, "send `authorization: Bearer TOKEN`")

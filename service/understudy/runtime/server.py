@@ -13,8 +13,8 @@ from understudy.runtime.grpc_transport import GrpcTransport
 from understudy.runtime.health import Health
 from understudy.runtime.listener import Listener
 from understudy.runtime.methods import methods_of
+from understudy.runtime.process.supervisor import GRACE_SECONDS, private_folder
 from understudy.runtime.slow_peers import REVIEW_SECONDS, SlowPeers
-from understudy.runtime.supervisor import GRACE_SECONDS, private_folder
 from understudy.runtime.threads import Pool, every
 
 _HEALTH_REQUEST_BYTES = 4096
@@ -48,7 +48,7 @@ class Server:
         self._probes: list[Callable[[float], bool]] = []
         self._http = None
         if listener.http_port:
-            from understudy.runtime.http_transport import HttpTransport
+            from understudy.runtime.http.transport import HttpTransport
 
             self._http = HttpTransport(listener, pool, self._health, log, max_request_bytes)
             self._probes.append(self._http.answers)

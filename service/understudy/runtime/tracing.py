@@ -11,7 +11,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 
-from understudy.runtime.calls import Code, Refused
+from understudy.runtime.calls import CallError, Code
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.methods import Method
 
@@ -63,7 +63,7 @@ def server_span(system: str, method: Method, headers: Mapping[str, Any]) -> Iter
         try:
             yield
             code = Code.OK
-        except Refused as refusal:
+        except CallError as refusal:
             code = refusal.code
             raise
         finally:

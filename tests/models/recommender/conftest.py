@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.purchases import planted_orders, purchases_of
-from understudy_models.recommender.training import train
+from understudy_models.recommender.train.training import train
 
 
 @pytest.fixture(scope="package")

@@ -6,8 +6,8 @@ from sklearn.metrics import ndcg_score
 
 from tests.support.purchases import START, purchases_of
 from understudy_models.errors import UserError
-from understudy_models.recommender import baselines, evaluation, holdout
-from understudy_models.recommender.history import DAY, History, between
+from understudy_models.recommender.evaluate import baselines, evaluation, holdout
+from understudy_models.recommender.train.history import DAY, History, between
 
 
 @pytest.mark.parametrize("truths", [1, 4, 15])

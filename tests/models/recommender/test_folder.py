@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from understudy_models.assortment import Assortment, Product
+from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.errors import UserError
 from understudy_models.recommender import folder, model_files
-from understudy_models.recommender.scoring import ScoringQuery, TrainedModel
+from understudy_models.recommender.serve.scoring import ScoringQuery, TrainedModel
 
 
 @pytest.fixture

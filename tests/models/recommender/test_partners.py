@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from tests.support.purchases import aisles, planted_orders, purchases_of
-from understudy_models.recommender import partners
-from understudy_models.recommender.history import History
-from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.shortlists import Allowed
-from understudy_models.recommender.training import train
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.serve.shortlists import Allowed
+from understudy_models.recommender.train import partners
+from understudy_models.recommender.train.history import History
+from understudy_models.recommender.train.training import train
 
 
 def related(model, *products, count=500, **fields):

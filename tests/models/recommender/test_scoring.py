@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.purchases import AISLE, AISLES, aisles, staple
-from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.shortlists import Allowed
-from understudy_models.recommender.trained_arrays import Lists
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.serve.shortlists import Allowed
+from understudy_models.recommender.trained_arrays import SparseRows
 
 NEWCOMER, LONER, STRANGER = 1000, 2**64 - 1, 5555
 PRODUCTS = [f"{aisle}-{n}" for aisle in range(AISLES) for n in range(AISLE)]
@@ -143,7 +143,7 @@ def test_a_large_catalogue_is_searched_to_the_same_effect(model, monkeypatch):
         for placement in ("for_you", "related")
     ]
     as_a_small_one = model.recommend(queries)
-    monkeypatch.setattr("understudy_models.recommender.shortlists._SMALL_CATALOGUE", 0)
+    monkeypatch.setattr("understudy_models.recommender.serve.shortlists._SMALL_CATALOGUE", 0)
     assert model.recommend(queries) == as_a_small_one
 
 
@@ -163,8 +163,8 @@ def test_serving_needs_neither_scikit_learn_nor_duckdb():
 @pytest.mark.parametrize("placement", ["for_you", "related"])
 def test_answers_ranked_in_training_are_those_that_scoring_would_give(model, placement):
     unranked = model.tables._replace(
-        ranked_for_shopper=Lists.empty(len(model.tables.pseudonyms)),
-        ranked_for_product=Lists.empty(len(model.product_ids)),
+        ranked_for_shopper=SparseRows.empty(len(model.tables.pseudonyms)),
+        ranked_for_product=SparseRows.empty(len(model.product_ids)),
     )
     live = replace(model, tables=unranked)
     for shopper, product in enumerate(PRODUCTS[::10]):

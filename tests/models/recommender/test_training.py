@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.purchases import AISLES, aisles, planted_orders, purchases_of
-from understudy_models.recommender import logit, neighbours
-from understudy_models.recommender.history import DAY, trading_age, without
-from understudy_models.recommender.holdout import Estimate
-from understudy_models.recommender.rehearsals import Check, windows
-from understudy_models.recommender.scoring import ScoringQuery
+from understudy_models.recommender.evaluate.holdout import Estimate
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.train import logit, neighbours
+from understudy_models.recommender.train.history import DAY, trading_age, without
+from understudy_models.recommender.train.rehearsals import Check, windows
+from understudy_models.recommender.train.training import train
 from understudy_models.recommender.trained_arrays import PRICE, flattened
-from understudy_models.recommender.training import train
 
 
 def same_arrays(one, other):

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 
 from tests.support.purchases import purchases_of
-from understudy_models.assortment import Assortment, Product
-from understudy_models.recommender.scoring import ScoringQuery
-from understudy_models.recommender.titles import title_vectors, word_weights
-from understudy_models.recommender.training import train
-from understudy_models.recommender.variety import varied
+from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.serve.variety import varied
+from understudy_models.recommender.train.titles import title_vectors, word_weights
+from understudy_models.recommender.train.training import train
 
 
 def test_look_alikes_move_down_and_the_best_of_them_stays():

@@ -2,8 +2,8 @@ import pytest
 
 from tests.support import databases
 from tests.support.exports import week
-from understudy_models.exports.inputs import Inputs
 from understudy_models.sources.fetch import fetched
+from understudy_models.tables.inputs import Inputs
 
 
 @pytest.fixture(scope="package")

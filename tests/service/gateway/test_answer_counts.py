@@ -1,8 +1,8 @@
-from understudy.cohorts import GUEST, Cohort
-from understudy.gateway import metrics
-from understudy.gateway.answer_counts import AnswerCounts
+from understudy.core.cohorts import GUEST, Cohort
+from understudy.core.outcomes import BESTSELLER, Reason
+from understudy.gateway.observability import metrics
+from understudy.gateway.observability.answer_counts import AnswerCounts
 from understudy.gateway.pages import Page, Served, Shelf
-from understudy.outcomes import BESTSELLER, Reason
 
 FALLBACK = Served(
     Page("", []), [Shelf(BESTSELLER, reason=Reason.TIMEOUT)], [Cohort("for_you", GUEST)], 1, 0.001

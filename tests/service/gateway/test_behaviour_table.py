@@ -9,14 +9,14 @@ import pytest
 from tests.support.core import BEST, LISTS, decider
 from tests.support.models import PERSONAL, HttpModel, batcher
 from understudy.channels import Credentials
+from understudy.core.outcomes import FALLBACK_SOURCES, Reason
 from understudy.gateway.pages import Page, WidgetRequest
-from understudy.gateway.titles import BUILT_IN
-from understudy.model_client import http_model
-from understudy.model_client.breaker import State
-from understudy.model_client.discovery import Address
-from understudy.outcomes import FALLBACK_SOURCES, Reason
-from understudy.store.record_kinds import Holdout
-from understudy.store.snapshot import Shop
+from understudy.gateway.shelves.titles import BUILT_IN
+from understudy.model_client.protocols import http_model
+from understudy.model_client.protocols.discovery import ReplicaAddress
+from understudy.model_client.scheduling.breaker import BreakerState
+from understudy.state.redis.record_kinds import Holdout
+from understudy.state.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 
 LINES = (Path(__file__).parents[3] / "docs/behaviour.md").read_text().splitlines()
@@ -48,7 +48,7 @@ SCENARIOS = {
     "The request sets": {"opt_out": True},
     "An operator switched": {"shop": {"switched_off": True}},
     "The shopper is in the": {"shop": {"holdout": Holdout(store="default", percent=100)}},
-    "The gateway has not yet": {"knows_floor": False},
+    "The gateway has not yet": {"knows_restrictions": False},
 }
 
 
@@ -56,7 +56,7 @@ class RecordingBreaker:
     generation = 0
 
     def __init__(self, permit):
-        self.state = State.OPEN if permit is None else State.CLOSED
+        self.state = BreakerState.OPEN if permit is None else BreakerState.CLOSED
         self.admit, self.reports = lambda: permit, SimpleQueue()
 
     def report(self, _permit, failed):
@@ -69,7 +69,9 @@ def test_row(what, reason, breaker_sees):
     given, breaker = scenario.get, RecordingBreaker(scenario.get("permit", 0))
     with HttpModel() as model:
         model.behaviour = given("does", lambda model: model.behaviour)(model)
-        transport = http_model.HttpModel(Address(model.url, "127.0.0.1"), "ours", Credentials())
+        transport = http_model.HttpModel(
+            ReplicaAddress(model.url, "127.0.0.1"), "ours", Credentials()
+        )
         timeout = given("timeout", 30)
         asked = batcher(transport, timeout, given("max_waiting", 1), breaker=breaker)
         shop = Shop(LISTS, **given("shop", {}))
@@ -77,7 +79,9 @@ def test_row(what, reason, breaker_sees):
             given("user_id", "u1"), [WidgetRequest(min_count=2)], opt_out=given("opt_out", False)
         )
 
-        core = decider(asked, shop, model_timeout=30, knows_floor=given("knows_floor", True))
+        core = decider(
+            asked, shop, model_timeout=30, knows_restrictions=given("knows_restrictions", True)
+        )
         (answer,) = core.decide(page, given("time_left", inf))
 
         model.released.set()

@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.core import BEST, CATALOG, DAY, LISTS, NOW, Replying, decider
+from understudy.core.filters import Filters
+from understudy.core.outcomes import Reason
 from understudy.gateway.decision import REASON_FOR
 from understudy.gateway.pages import Page
 from understudy.gateway.pages import WidgetRequest as Widget
-from understudy.gateway.titles import BUILT_IN, build_titles
+from understudy.gateway.shelves.titles import BUILT_IN, build_titles
 from understudy.model_client.predictions import Prediction, TooSlow, checked
-from understudy.outcomes import Reason
-from understudy.store.filters import Filters
-from understudy.store.lists import Lists
-from understudy.store.snapshot import Shop
+from understudy.state.lists import Lists
+from understudy.state.snapshot import Shop
 from understudy_models.errors import UserError
 from understudy_models.placements import PLACEMENTS
 from understudy_models.pseudonyms import Pseudonyms

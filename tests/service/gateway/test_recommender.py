@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.core import Replying, decider
-from understudy.cohorts import COHORTS
+from understudy.core.cohorts import COHORTS
 from understudy.gateway.decision import Recommender
 from understudy.gateway.limits import Malformed
 from understudy.gateway.pages import Page, WidgetRequest

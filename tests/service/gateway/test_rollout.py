@@ -2,12 +2,12 @@ import random
 
 import pytest
 
-from understudy.arms import role_chooser
-from understudy.gateway.comparison import why_worse
-from understudy.store import records
-from understudy.store.record_kinds import RolloutStage
-from understudy.store.rollouts import Rollout, Tally, rollout_of
-from understudy.store.snapshot import Shop
+from understudy.gateway.rollouts.arms import role_chooser
+from understudy.gateway.rollouts.comparison import why_worse
+from understudy.state.redis import records
+from understudy.state.redis.record_kinds import RolloutStage
+from understudy.state.redis.rollouts import Rollout, Tally, rollout_of
+from understudy.state.snapshot import Shop
 from understudy_models.pseudonyms import Pseudonyms
 
 SHOPPERS = [f"u{n}" for n in range(4000)]

@@ -8,18 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.core import DAY, NOW, Replying, decider
-from understudy.arms import in_canary, in_holdout
+from understudy.core.filters import Filters
+from understudy.core.placements import PLACEMENTS
 from understudy.gateway.limits import Malformed, check_page
 from understudy.gateway.pages import Page
 from understudy.gateway.pages import WidgetRequest as Widget
+from understudy.gateway.rollouts.arms import in_canary, in_holdout
 from understudy.model_client.predictions import Prediction, TooSlow
-from understudy.placements import PLACEMENTS
-from understudy.store.filters import Filters
-from understudy.store.lists import Lists
-from understudy.store.record_kinds import Holdout, Promotion
-from understudy.store.shopper_activity import Activity
-from understudy.store.snapshot import Shop
-from understudy_models.assortment import Assortment, Product
+from understudy.shoppers.activity import Activity
+from understudy.state.lists import Lists
+from understudy.state.redis.record_kinds import Holdout, Promotion
+from understudy.state.snapshot import Shop
+from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.pseudonyms import Pseudonyms
 
 ROOMS = ("Home > Bath", "Home > Hall", "Toys")
@@ -243,7 +243,9 @@ def test_the_holdout_is_independent_of_the_canary():
 
 def test_a_gateway_that_does_not_know_the_blocks_asks_nobody_and_shows_nothing():
     model = Replying(PERSONAL)
-    shelves = page(Widget(), Widget("bestsellers"), reply=model, curated=IDS, knows_floor=False)
+    shelves = page(
+        Widget(), Widget("bestsellers"), reply=model, curated=IDS, knows_restrictions=False
+    )
     assert [(shelf.product_ids, shelf.reason) for shelf in shelves] == [((), "not_ready")] * 2
     assert not model.asked
 

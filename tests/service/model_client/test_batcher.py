@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.models import batcher
 from tests.support.processes import eventually
-from understudy.model_client.breaker import Breaker, State
+from understudy.core.filters import NO_FILTERS
 from understudy.model_client.predictions import (
     Blame,
     Garbled,
@@ -18,7 +18,7 @@ from understudy.model_client.predictions import (
     QueueFull,
     TooSlow,
 )
-from understudy.store.filters import NO_FILTERS
+from understudy.model_client.scheduling.breaker import Breaker, BreakerState
 
 
 class Transport:
@@ -132,4 +132,4 @@ def test_one_invalid_prediction_among_many_leaves_the_breaker_closed(ask):
     model = batcher(transport, breaker=(breaker := Breaker(lambda: 0, 1)))
     for _ in range(20):
         assert ask(model, "abc") == [Garbled, "b", "c"]
-    assert breaker.state is State.CLOSED
+    assert breaker.state is BreakerState.CLOSED

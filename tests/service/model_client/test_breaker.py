@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.core import Clock
-from understudy.model_client.breaker import Breaker, State
+from understudy.model_client.scheduling.breaker import Breaker, BreakerState
 
 
 @pytest.fixture
@@ -19,11 +19,11 @@ def after(clock, calls):
 @pytest.mark.parametrize(
     ("calls", "state"),
     [
-        ("xxxx", State.CLOSED),
-        ("xxxxx", State.OPEN),
-        ("." * 1000 + "x" * 9, State.CLOSED),
-        ("." * 1000 + "x" * 10, State.OPEN),
-        ("..x" * 100, State.CLOSED),
+        ("xxxx", BreakerState.CLOSED),
+        ("xxxxx", BreakerState.OPEN),
+        ("." * 1000 + "x" * 9, BreakerState.CLOSED),
+        ("." * 1000 + "x" * 10, BreakerState.OPEN),
+        ("..x" * 100, BreakerState.CLOSED),
     ],
 )
 def test_it_opens_on_the_rate_of_recent_failures(clock, calls, state):
@@ -35,14 +35,14 @@ def test_one_probe_is_let_through_after_the_cool_down(clock):
     assert breaker.admit() is None
     clock.time = 1
     assert sum(breaker.admit() is not None for _ in range(20)) == 1
-    assert breaker.state is State.HALF_OPEN
+    assert breaker.state is BreakerState.HALF_OPEN
 
 
 def test_the_wait_does_not_grow_with_the_outage(clock):
     breaker = after(clock, "xxxxx")
     for clock.time in range(1, 1000):
         breaker.report(breaker.admit(), failed=clock.time < 999)
-    assert breaker.state is State.CLOSED
+    assert breaker.state is BreakerState.CLOSED
 
 
 def test_a_lost_probe_cannot_leave_it_half_open(clock):
@@ -50,9 +50,9 @@ def test_a_lost_probe_cannot_leave_it_half_open(clock):
     clock.time = 1
     breaker.admit()
     clock.time = 2
-    assert breaker.state is State.OPEN
+    assert breaker.state is BreakerState.OPEN
     breaker.report(breaker.admit(), failed=False)
-    assert breaker.state is State.CLOSED
+    assert breaker.state is BreakerState.CLOSED
 
 
 def test_a_result_from_before_it_opened_is_not_taken_for_the_probe(clock):
@@ -62,4 +62,4 @@ def test_a_result_from_before_it_opened_is_not_taken_for_the_probe(clock):
     clock.time = 1
     breaker.admit()
     breaker.report(slow_call, failed=False)
-    assert breaker.state is State.HALF_OPEN
+    assert breaker.state is BreakerState.HALF_OPEN

@@ -11,14 +11,14 @@ import trustme
 
 from tests.support.models import GrpcModel, HttpModel
 from tests.support.processes import eventually
+from understudy.core.filters import NO_FILTERS
 from understudy.model_client.connect import connect
-from understudy.model_client.discovery import Discovery
 from understudy.model_client.predictions import Prediction, Query
-from understudy.model_client.refusals import without_shopper
+from understudy.model_client.protocols.discovery import Discovery
+from understudy.model_client.scheduling.refusals import without_shopper
 from understudy.model_client.settings import ModelSettings
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool
-from understudy.store.filters import NO_FILTERS
 from understudy_models.errors import UserError
 
 EITHER = pytest.mark.parametrize("server", [HttpModel, GrpcModel])

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from understudy.model_client.http_forms import FORMS, read_prediction
+from understudy.core.filters import NO_FILTERS, Filters
 from understudy.model_client.predictions import Prediction, Query
-from understudy.store.filters import NO_FILTERS, Filters
+from understudy.model_client.protocols.http_forms import FORMS, read_prediction
 
 PLAIN = Query("u1", ["A"], "related", "default", NO_FILTERS, 20, [])
 NARROW = Query("", [], "for_you", "eu", Filters(min_price=0.0, brand="Acme"), 20, [], "v1", True)

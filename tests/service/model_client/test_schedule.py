@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.simulation import Model, Simulation
-from understudy.model_client.breaker import State
 from understudy.model_client.predictions import Blame, ModelFailure, Throttled
+from understudy.model_client.scheduling.breaker import BreakerState
 
 ONE_BAD_STORE = {"default": 95, "bad": 5}
 BLAMES = pytest.mark.parametrize("blame", [Blame.QUERIES, Blame.UNCLEAR])
@@ -150,7 +150,7 @@ def test_a_store_that_is_no_longer_refused_is_served_at_once():
 def test_refusals_alone_never_open_the_only_breaker():
     simulation = Simulation(Model(20, fails=refusing(in_bad_store)))
     simulation.run(50, 2, stores={"bad": 1})
-    assert simulation.schedule.replicas.state is State.CLOSED
+    assert simulation.schedule.replicas.state is BreakerState.CLOSED
 
 
 @BLAMES

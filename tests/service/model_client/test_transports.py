@@ -4,9 +4,7 @@ import pytest
 from tests.support import models
 from tests.support.processes import free_port
 from understudy.channels import Credentials
-from understudy.model_client.discovery import Address
-from understudy.model_client.grpc_model import GrpcModel
-from understudy.model_client.http_model import HttpModel
+from understudy.core.filters import NO_FILTERS
 from understudy.model_client.predictions import (
     MAX_REPLY_BYTES,
     Blame,
@@ -17,14 +15,16 @@ from understudy.model_client.predictions import (
     Throttled,
     TooSlow,
 )
-from understudy.store.filters import NO_FILTERS
+from understudy.model_client.protocols.discovery import ReplicaAddress
+from understudy.model_client.protocols.grpc_model import GrpcModel
+from understudy.model_client.protocols.http_model import HttpModel
 
 QUERY = Query("u1", ["A"], "for_you", "default", NO_FILTERS, 20, ["X", "Y"])
 
 
 def connected(server, transport):
     with server() as model:
-        model.transport = transport(Address(model.url, "127.0.0.1"), "", Credentials())
+        model.transport = transport(ReplicaAddress(model.url, "127.0.0.1"), "", Credentials())
         yield model
 
 
@@ -80,7 +80,7 @@ def test_a_hang_ends_at_the_timeout(either):
 
 def test_a_refused_connection_may_be_retried(either):
     nobody = f"{either.url.partition(':')[0]}://127.0.0.1:{free_port()}"
-    transport = type(either.transport)(Address(nobody, "127.0.0.1"), "", Credentials())
+    transport = type(either.transport)(ReplicaAddress(nobody, "127.0.0.1"), "", Credentials())
     with pytest.raises(ModelFailure) as raised:
         transport.predict([QUERY], 30)
     assert (type(raised.value), raised.value.blame) == (ModelFailure, Blame.CONNECTION)

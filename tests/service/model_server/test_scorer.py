@@ -9,14 +9,14 @@ import pytest
 from tests.support.purchases import AISLE, AISLES, aisles, planted_orders, purchases_of
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.scorer import Scorer
-from understudy.store.history import ALL_STORES
-from understudy.store.shopper_activity import NO_ACTIVITY, Activity
-from understudy.store.snapshot import Shop, Snapshot
+from understudy.shoppers.activity import NO_ACTIVITY, Activity
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.snapshot import Shop, Snapshot
 from understudy.v1 import model_pb2 as pb
-from understudy_models.assortment import Assortment, Product
+from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
-from understudy_models.recommender.training import train
+from understudy_models.recommender.train.training import train
 
 KEY = Pseudonyms()
 CATALOG = Assortment.of(

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from understudy.runtime.calls import Code, Refused
+from understudy.runtime.calls import CallError, Code
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.methods import methods_of, parse
 from understudy.v1.model_pb2 import DESCRIPTOR
@@ -37,7 +37,7 @@ def test_a_bug_is_reported_and_its_text_is_kept_from_the_caller():
     bugs = []
     method = method_of(Predict=predict, PredictAsync=predict_async, on_bug=bugs.append)
     for answer in (method.answer, lambda *call: asyncio.run(method.answer_async(*call))):
-        with pytest.raises(Refused) as refusal:
+        with pytest.raises(CallError) as refusal:
             answer(None, 0, 1)
         assert (refusal.value.code, str(refusal.value)) == (Code.INTERNAL, "internal error")
     assert len(bugs) == 2
@@ -46,6 +46,6 @@ def test_a_bug_is_reported_and_its_text_is_kept_from_the_caller():
 def test_an_unreadable_message_is_reported_to_the_service():
     seen = []
     method = method_of(Predict=None, on_unreadable=lambda: seen.append(True))
-    with pytest.raises(Refused, match="not a PredictRequest"):
+    with pytest.raises(CallError, match="not a PredictRequest"):
         method.read(parse, b"\xff")
     assert seen == [True]

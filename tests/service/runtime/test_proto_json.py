@@ -8,8 +8,8 @@ from google.protobuf.message_factory import GetMessageClass
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from understudy.runtime.calls import Code, Refused
-from understudy.runtime.proto_json import read_json, write_json
+from understudy.runtime.calls import CallError, Code
+from understudy.runtime.http.proto_json import read_json, write_json
 from understudy.v1 import recommendation_pb2 as pb
 
 SCALARS = {
@@ -98,7 +98,7 @@ def test_null_is_the_default_and_a_number_may_be_quoted():
     ids=lambda value: value[:40],
 )
 def test_a_mistake_is_named_and_no_value_is_quoted(body, message):
-    with pytest.raises(Refused) as refusal:
+    with pytest.raises(CallError) as refusal:
         read_json(body.encode(), pb.BatchRecommendRequest)
 
     assert refusal.value.code is Code.INVALID_ARGUMENT
@@ -107,5 +107,5 @@ def test_a_mistake_is_named_and_no_value_is_quoted(body, message):
 
 
 def test_an_unknown_enum_name_lists_the_known():
-    with pytest.raises(Refused, match=r"events\[0\].type must be one of .*EVENT_TYPE_VIEW"):
+    with pytest.raises(CallError, match=r"events\[0\].type must be one of .*EVENT_TYPE_VIEW"):
         read_json(b'{"events": [{"type": "view"}]}', pb.RecordEventsRequest)

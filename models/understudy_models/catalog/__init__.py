@@ -1,0 +1,1 @@
+"""A store's products, variants and stock. Start at assortment.py, which servers read."""

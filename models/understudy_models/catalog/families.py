@@ -1,0 +1,160 @@
+"""Rolls a catalogue's items up into products, for servers and for stock feeds."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment, Product
+from understudy_models.catalog.items import Item
+from understudy_models.catalog.stock import Named, Variant, is_on_sale
+
+# Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
+LIST_DEPTH = 3000
+
+
+class Families:
+    def __init__(self, items: Mapping[str, Item]) -> None:
+        self._items = items
+        pairs = [(alias, item.id) for item in items.values() for alias in item.aliases]
+        uses = Counter(alias for alias, _ in pairs)
+        # One that two items share, such as a name, stands for neither.
+        self._aliases = {alias: item_id for alias, item_id in pairs if uses[alias] == 1}
+        # By the id of their topmost parent, which need not have a row of its own.
+        self.members: dict[str, list[Item]] = {}
+        self._under_parents = {item.id: self._root(item) for item in items.values() if item.parent}
+        for item_id, item in items.items():
+            root = self._under_parents[item_id] if item.parent else item_id
+            self.members.setdefault(root, []).append(item)
+
+    @cached_property
+    def _renamed(self) -> dict[str, str]:
+        """Root -> the served column's cell on the parent's row, else on the first variant's."""
+        if not any(item.served for item in self._items.values()):
+            return {}
+        served = ((root, _whole(root, family).served) for root, family in self.members.items())
+        return {root: to for root, to in served if to not in ("", root)}
+
+    @cached_property
+    def owners(self) -> dict[str, str]:
+        """Served ids and aliases -> an item or a root. An item's own id always stands for it."""
+        owners = {served: root for root, served in self._renamed.items()} | self._aliases
+        return {i: o for i, o in owners.items() if i not in self._items and i not in self.members}
+
+    @cached_property
+    def _products(self) -> tuple[dict[str, Product], dict[str, Named]]:
+        """By served id: each product, and its entry in the index."""
+        products: dict[str, Product] = {}
+        entries: dict[str, Named] = {}
+        renamed = self._renamed
+        for root, family in self.members.items():
+            served, whole = renamed.get(root, root), _whole(root, family)
+            paths, variants = tuple(whole.categories), self._variants(root, family)
+            if renamed and served in products:  # Two families are served under one id.
+                paths += products[served].categories
+                variants = entries[served].variants + variants
+            entries[served] = Named(served, "", variants)
+            products[served] = Product(
+                served,
+                _with_ancestors(paths),
+                is_on_sale(variants),
+                whole.title,
+                whole.brand,
+                whole.price or 0,
+                whole.added_at or 0,
+            )
+        return products, entries
+
+    def assortment(self) -> Assortment:
+        products, _ = self._products
+        # A served id stands for itself, whatever else it may be.
+        served_as = {i: to for i, to in self._other_ids.items() if i not in products}
+        assortment = Assortment.of(products.values(), served_as)
+        now = time.time()
+        arrived = sorted(i for i, product in products.items() if 0 < product.added_at < now)
+        arrived.sort(key=lambda i: products[i].added_at, reverse=True)
+        assortment.new_arrivals.update(by_category(arrived, assortment))
+        return assortment
+
+    def index(self) -> dict[str, Named]:
+        entries = dict(self._products[1])
+        for name, served in self._other_ids.items():
+            owner = self.owners.get(name, name)
+            variant = "" if owner in self.members else owner
+            if variant or name != served:
+                also_served = entries.get(name)
+                entries[name] = Named(served, variant, also_served.variants if also_served else [])
+        return entries
+
+    @cached_property
+    def _other_ids(self) -> dict[str, str]:
+        """The served id for each id of a variant, a parent or an alias."""
+        renamed = self._renamed
+        ids = renamed | {i: renamed.get(root, root) for i, root in self._under_parents.items()}
+        return ids | {name: ids.get(owner, owner) for name, owner in self.owners.items()}
+
+    def _variants(self, root: str, family: list[Item]) -> list[Variant]:
+        head = family[0] if family[0].id == root else self._items.get(root) or Item(root)
+        shown = head.published is not False and head.listed is not False
+        if len(family) == 1 and family[0] is head:
+            return [Variant(root, shown, head.level)]
+        variants = []
+        for item in family:
+            if item is not head:
+                level = item.level
+                if level.in_stock is None:
+                    level = replace(head.level, oversold=item.oversold or head.oversold)
+                variants.append(Variant(item.id, shown and item.published is not False, level))
+        return variants
+
+    def _root(self, item: Item) -> str:
+        chain = [item.id]
+        above: Item | None = item
+        while above and (parent := above.parent):
+            if parent.startswith("id:") and parent not in self._items:  # WooCommerce's way.
+                parent = self._aliases.get(parent[3:], parent[3:])
+            if parent in chain:  # A loop has no top: its members agree on one.
+                return min(chain[chain.index(parent) :])
+            chain.append(parent)
+            above = self._items.get(parent)
+        return chain[-1]
+
+
+def by_category(ranking: Iterable[str], assortment: Assortment) -> dict[str, list[str]]:
+    """The ranking for each category. What is not on sale keeps its place, for its return."""
+    lists: dict[str, list[str]] = defaultdict(list)
+    depths: dict[str, int] = defaultdict(int)
+    for product_id in ranking:
+        on_sale = assortment.is_on_sale(product_id)
+        for category in (EVERY_CATEGORY, *assortment.categories_of(product_id)):
+            if depths[category] < LIST_DEPTH:
+                lists[category].append(product_id)
+                depths[category] += on_sale
+    return dict(lists)
+
+
+def _whole(root: str, family: list[Item]) -> Item:
+    """The parent's facts, else the first variant's; but the least price and earliest date."""
+    if len(family) == 1:
+        return family[0]
+    ordered = sorted(family, key=lambda item: item.id != root)
+    head = ordered[0] if ordered[0].id == root else Item(root)
+    prices = [(item.published is False, item.price) for item in family if item.price]
+    return Item(
+        root,
+        served=next((item.served for item in ordered if item.served), ""),
+        categories=list(dict.fromkeys(path for item in family for path in item.categories)),
+        added_at=head.added_at or min((i.added_at for i in family if i.added_at), default=None),
+        title=next((item.title for item in ordered if item.title), ""),
+        brand=next((item.brand for item in ordered if item.brand), ""),
+        price=head.price or (min(prices)[1] if prices else None),
+    )
+
+
+@lru_cache(maxsize=65_536)
+def _with_ancestors(paths: tuple[str, ...]) -> tuple[str, ...]:
+    steps = (accumulate(path.split(" > "), "{} > {}".format) for path in paths)
+    return tuple(sorted({category for step in steps for category in step} - {EVERY_CATEGORY}))

@@ -1,0 +1,103 @@
+"""A catalogue's rows, and one file of them."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from understudy_models.catalog.stock import NOT_STATED, Level
+from understudy_models.tables.read_summary import FilesRead
+
+_FACTS = (
+    "parent", "served", "categories", "published", "added_at", "title", "brand", "price", "listed",
+)  # fmt: skip
+
+
+class Item(msgspec.Struct, array_like=True, gc=False):
+    """A product or a variant. What is empty or None was not stated. New fields go last."""
+
+    id: str
+    parent: str = ""
+    aliases: list[str] = []
+    served: str = ""  # Its cell in the served column.
+    categories: list[str] = []
+    in_stock: bool | None = None
+    oversold: bool | None = None
+    published: bool | None = None
+    added_at: int | None = None
+    stated_at: dict[str, float] = {}  # Only in format 1: the fields that an update has stated.
+    title: str = ""
+    brand: str = ""
+    price: float | None = None
+    listed: bool | None = None  # Has a page of its own, which a variant need not.
+    warehouses: dict[str, float] = {}
+    stock_stamp: int = 0
+
+    @property
+    def id_under_parent(self) -> str:
+        """For the second of two products that share a SKU."""
+        return f"{self.parent}/{self.id}"
+
+    @property
+    def possible_ids(self) -> list[str]:
+        """Those under which a catalogue may hold this row, the most exact first."""
+        if self.parent:
+            return [self.id_under_parent, self.id]
+        return [*(f"{self.id}/{alias}" for alias in self.aliases), self.id]
+
+    @property
+    def level(self) -> Level:
+        undated = NOT_STATED.dated
+        return Level(self.in_stock, self.oversold, self.warehouses, undated, self.stock_stamp)
+
+    def with_level(self, level: Level, stamp: int) -> Self:
+        return replace(
+            self,
+            in_stock=level.in_stock,
+            oversold=level.oversold,
+            warehouses=level.warehouses,
+            stock_stamp=stamp,
+        )
+
+    def updated(self, newer: "Item") -> Self:
+        """With all that `newer` states, but for its stock."""
+        stated: dict[str, Any] = {k: v for k in _FACTS if (v := getattr(newer, k)) or v == 0}
+        if newer.aliases:
+            stated["aliases"] = list(dict.fromkeys([*self.aliases, *newer.aliases]))
+        return replace(self, **stated)
+
+
+@dataclasses.dataclass(frozen=True)
+class CatalogFile:
+    items: dict[str, Item]  # Without their stock.
+    levels: dict[str, Level]  # By item, where stated.
+    quantities: dict[str, float]  # By item. They only tell one count from another.
+    source: FilesRead
+    serve_column: str
+    describes_products: bool  # If not, it adds none.
+    changes_products: bool  # If not, it is a stock feed.
+    may_be_a_feed: bool  # It has only ids and names, beside columns that are not known.
+    notes: list[str]
+
+    @cached_property
+    def stock_digest(self) -> str:
+        """The same whenever the same count is read again; empty if the file has none."""
+        return _digest(_in_order(self.quantities)) if self.quantities else ""
+
+    @cached_property
+    def digest(self) -> str:
+        tables = _in_order(self.items), _in_order(self.levels)
+        return _digest([self.serve_column, self.stock_digest, tables])
+
+
+def _in_order(table: Mapping[str, object]) -> tuple[list[str], list[object]]:
+    ids = sorted(table)
+    return ids, list(map(table.__getitem__, ids))
+
+
+def _digest(content: Iterable[object]) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(content)).hexdigest()

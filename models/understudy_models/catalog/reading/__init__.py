@@ -1,0 +1,1 @@
+"""Reads catalogues and stock feeds. Start at reader.py."""

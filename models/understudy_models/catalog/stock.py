@@ -1,0 +1,116 @@
+"""What is in stock, given what the catalogue says and what feeds have said."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from understudy_models.catalog import buckets
+from understudy_models.catalog.buckets import ReadBucket
+from understudy_models.table_lines import Pause, no_pause
+
+TOTAL = ""  # In place of a warehouse's name.
+
+
+class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """One item's stock. None was not stated."""
+
+    in_stock: bool | None = None
+    oversold: bool | None = None  # Untracked, or on back-order when the count reaches zero.
+    warehouses: dict[str, float] = {}
+    dated: dict[str, int] = {}  # By warehouse, or TOTAL: the time that the row itself gave.
+    stamp: int = 0  # Microseconds. Of two statements, the one with the later stamp counts.
+
+    @property
+    def sellable(self) -> bool:
+        return bool(self.oversold) or self.in_stock is not False
+
+    def says_the_same(self, other: "Level") -> bool:
+        return replace(self, dated=other.dated, stamp=other.stamp) == other
+
+    def after(self, stated: "Level") -> "Level":
+        """A warehouse speaks for itself, and a total for all of them. A late row is ignored."""
+        counts, dated = stated.warehouses, self.dated
+        if stated.dated:
+            late = {place for place, at in stated.dated.items() if at < dated.get(place, 0)}
+            counts = {place: n for place, n in counts.items() if place not in late}
+            if late and not counts:
+                return self
+            dated = dated | {place: at for place, at in stated.dated.items() if place not in late}
+        in_stock, warehouses = self.in_stock, self.warehouses | counts
+        if counts:
+            in_stock = sum(warehouses.values()) > 0
+        elif stated.in_stock is not None:
+            in_stock, warehouses = stated.in_stock, warehouses if stated.in_stock else {}
+        oversold = self.oversold if stated.oversold is None else stated.oversold
+        return Level(in_stock, oversold, warehouses, dated, stated.stamp)
+
+
+NOT_STATED = Level()
+
+
+class Variant(msgspec.Struct, array_like=True, gc=False):
+    """What a shopper can put in a cart. A product without variants is its own."""
+
+    id: str
+    published: bool
+    listed: Level  # In the catalogue.
+
+    def level(self, fed: Level | None) -> Level:
+        if fed is None:
+            return self.listed
+        if fed.stamp > self.listed.stamp:
+            in_stock = self.listed.in_stock if fed.in_stock is None else fed.in_stock
+            oversold = self.listed.oversold if fed.oversold is None else fed.oversold
+            return Level(in_stock, oversold, fed.warehouses)
+        return Level(warehouses=fed.warehouses).after(self.listed)
+
+    def fed(self, before: Level | None, stated: Level) -> Level:
+        """What to keep of a feed's row. It leaves to the catalogue what no feed has said."""
+        if before is None or before.stamp <= self.listed.stamp:
+            before = Level(warehouses=self.level(before).warehouses)
+        return before.after(stated)
+
+
+def is_on_sale(variants: Iterable[Variant], fed: Mapping[str, Level] | None = None) -> bool:
+    for variant in variants:
+        level = variant.level(fed.get(variant.id)) if fed else variant.listed
+        if variant.published and level.sellable:
+            return True
+    return False
+
+
+class Named(msgspec.Struct, array_like=True, gc=False):
+    """What an id stands for, in a catalogue's index."""
+
+    product: str  # The served id.
+    variant: str = ""  # Empty if it stands for all of them.
+    variants: list[Variant] = []  # Of the product that is served under this id, if one is.
+
+
+class Index:
+    """Finds products and their variants by any id, without loading the catalogue."""
+
+    def __init__(self, read: ReadBucket, pause: Pause = no_pause) -> None:
+        self._read, self._pause = read, pause
+
+    def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
+        """What each known id stands for, and the variants of those products."""
+        named = dict(buckets.look_up(self._read, ids, Named, self._pause))
+        products, further = {}, set()
+        for entry in named.values():
+            if head := named.get(entry.product):
+                products[entry.product] = head.variants
+            else:
+                further.add(entry.product)
+            self._pause()
+        for product, head in buckets.look_up(self._read, further, Named, self._pause):
+            products[product] = head.variants
+        return named, products
+
+    def ids(self) -> list[str]:
+        return [i for number in range(buckets.BUCKETS) for i in buckets.unpack(self._read(number))]
+
+    @staticmethod
+    def pack(entries: Mapping[str, Named]) -> dict[int, bytes]:
+        return buckets.pack_all(entries)

@@ -1,1 +1,0 @@
-"""Reads the files that shops export: orders, catalogues and customer maps."""

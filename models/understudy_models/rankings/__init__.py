@@ -1,0 +1,1 @@
+"""Lists that are counted rather than trained. Start at bestsellers.py."""

@@ -1,0 +1,129 @@
+"""What several buyers ordered with each product, counted in bounded time and memory."""
+
+from understudy_models.orders.statuses import State
+from understudy_models.tables.engine import Engine
+from understudy_models.tables.inputs import DAY
+
+WEEKS = 13
+LIST_LENGTH = 40
+LARGEST_ORDER = 100  # A larger one restocks a shop, and says little about any two of its products.
+# The latest orders are counted, until either is reached.
+MOST_LINES = 500_000
+MOST_PAIRS = 5_000_000
+MOST_ENTRIES = 500_000  # In all lists together. Beyond it, the longest are cut short.
+_FEWEST_BUYERS = 20  # Among fewer, any product may be in most orders by chance.
+_WEEK = 7 * DAY
+_ONE = 1_000_000  # Weights are whole numbers, so that no order of adding them changes a list.
+_PLACES = """
+    SELECT item, other,
+        row_number() OVER (PARTITION BY item ORDER BY weight * appeal DESC, other) AS place
+    FROM (
+        SELECT a AS item, b AS other, weight FROM pairs
+        UNION ALL SELECT b, a, weight FROM pairs) AS both_ways
+    JOIN (SELECT item AS other, appeal FROM telling) AS others USING (other)"""
+
+
+def bought_together(engine: Engine, as_of: float) -> dict[str, list[str]]:
+    """Best first, from the `history` that the order reader has left in the engine."""
+    _number_orders(engine, int(as_of))
+    _choose_products(engine)
+    _count_pairs(engine)
+    ids = dict(engine.rows("SELECT item, product FROM items"))
+    # The engines order an array in different words, so each entry carries its place with it.
+    lists = engine.rows(
+        f"""SELECT item, array_agg(CAST(place AS BIGINT) * {len(ids)} + other) FROM (
+            SELECT * FROM ({_PLACES}) AS places WHERE place <= {LIST_LENGTH}
+            ORDER BY place, item LIMIT {MOST_ENTRIES}) AS entries
+        GROUP BY item ORDER BY item"""
+    )
+    return {ids[item]: [ids[e % len(ids)] for e in sorted(entries)] for item, entries in lists}
+
+
+def _number_orders(engine: Engine, as_of: int) -> None:
+    """Leaves `items`, `baskets` and `contents`, with numbers in place of ids."""
+    since, lines = as_of, 0
+    for hour, count in engine.rows(  # Before netting, which would cost more than all the rest.
+        f"""SELECT moment - moment % 3600, count(*) FROM current_lines
+        WHERE verdict = 'read' AND state = {State.SALE} GROUP BY 1 ORDER BY 1 DESC"""
+    ):
+        if lines < MOST_LINES:
+            since, lines = hour, lines + count
+    # Without order ids, a customer's day is one order. A guest's order is a buyer of its own.
+    engine.keep(
+        "basket_lines",
+        f"""SELECT xxhash64(coalesce(customer, ''), order_id) AS basket,
+            xxhash64(coalesce(customer, ''), CASE WHEN customer IS NULL THEN order_id END) AS buyer,
+            CAST({as_of} - moment AS INTEGER) AS age, product
+        FROM (
+            SELECT customer, product, moment,
+                coalesce(order_id, CAST(floor(moment / {DAY}) AS STRING)) AS order_id
+            FROM history WHERE moment >= {since} AND coalesce(order_id, customer) IS NOT NULL)""",
+    )
+    engine.keep(
+        "items",
+        """SELECT product, CAST(row_number() OVER (ORDER BY product) - 1 AS INTEGER) AS item
+        FROM (SELECT DISTINCT product FROM basket_lines) AS products""",
+    )
+    engine.keep(
+        "contents",
+        """SELECT basket, buyer, item, max(age) AS age
+        FROM basket_lines JOIN items USING (product) GROUP BY basket, buyer, item""",
+    )
+    engine.keep("baskets", "SELECT buyer, min(age) AS age FROM contents GROUP BY basket, buyer")
+
+
+def _choose_products(engine: Engine) -> None:
+    """Leaves `telling`: the items that several buyers chose, each with its `appeal`.
+
+    Appeal favours what sells now over what sold weeks ago, and slightly the rare over the common.
+    """
+    engine.keep(
+        "habits",
+        f"""SELECT buyer, item, count(*) AS times,
+            sum(CAST(floor({_ONE} * power(0.5, age / {_WEEK})) AS BIGINT)) AS lately
+        FROM contents GROUP BY buyer, item""",
+    )
+    gifts = [*_in_most_orders(engine, WEEKS + 1), *_in_most_orders(engine, 1)]
+    engine.keep(
+        "telling",
+        f"""SELECT item,
+            power(sum(floor(lately / times)) / {_ONE} + 0.3, 0.4) / sqrt(count(*) + 1) AS appeal
+        FROM habits WHERE item NOT IN ({", ".join(map(str, [-1, *gifts]))})
+        GROUP BY item HAVING count(*) > 1""",
+    )
+
+
+def _in_most_orders(engine: Engine, weeks: int) -> list[int]:
+    """Each buyer has one vote, shared among their orders, so no wholesaler makes a majority."""
+    voters = f"SELECT buyer, count(*) AS n FROM baskets WHERE age <= {weeks * _WEEK} GROUP BY buyer"
+    [(buyers,)] = engine.rows(f"SELECT count(*) FROM ({voters}) AS voters")
+    if buyers < _FEWEST_BUYERS:
+        return []
+    found = engine.rows(
+        f"""SELECT item FROM contents JOIN ({voters}) AS voters USING (buyer)
+        WHERE age <= {weeks * _WEEK}
+        GROUP BY item HAVING sum(floor({_ONE} / n)) > {buyers * _ONE // 2}"""
+    )
+    return [item for (item,) in found]
+
+
+def _count_pairs(engine: Engine) -> None:
+    """Leaves `pairs`. A buyer adds at most 1 to a pair's weight, and less by a large order."""
+    engine.keep(
+        "pair_lines",
+        f"""SELECT basket, buyer, item, CAST(floor({_ONE} / times / sqrt(size)) AS INTEGER) AS vote
+        FROM contents JOIN telling USING (item) JOIN habits USING (buyer, item) JOIN (
+            SELECT basket, size, sum(size * (size - 1)) OVER (
+                ORDER BY age, basket ROWS UNBOUNDED PRECEDING) / 2 AS pairs_so_far
+            FROM (
+                SELECT basket, count(*) AS size, max(age) AS age
+                FROM contents JOIN telling USING (item) GROUP BY basket) AS sized
+            WHERE size BETWEEN 2 AND {LARGEST_ORDER}) AS counted USING (basket)
+        WHERE pairs_so_far <= {MOST_PAIRS}""",
+    )
+    engine.keep(
+        "pairs",
+        """SELECT a.item AS a, b.item AS b, CAST(sum(greatest(a.vote, b.vote)) AS DOUBLE) AS weight
+        FROM pair_lines AS a JOIN pair_lines AS b ON a.basket = b.basket AND a.item < b.item
+        GROUP BY a.item, b.item HAVING min(a.buyer) < max(a.buyer)""",
+    )

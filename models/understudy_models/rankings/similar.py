@@ -1,0 +1,179 @@
+"""Alternatives to a product, by its title, categories, brand and price. No sale is needed."""
+
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count as numbers
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.rankings.term_index import Hashes, Rows, TermIndex, hashed, stacked
+from understudy_models.rankings.title_words import words as words
+from understudy_models.table_lines import Pause, no_pause
+
+Mask = NDArray[np.bool_]
+
+TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at most 1.
+PRICE = 0.4  # The share of a score that is lost at a very different price.
+REPEAT = 0.5  # The share that is lost by a title that is already on the shelf.
+LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
+
+_MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20
+_TITLES_AT_ONCE = 64
+_COMPARED = 2000  # Products that share the rarest terms; the others are not looked at.
+_SHORT, _LONG = 64, 2500  # The lengths of the lists that are kept.
+_KEPT = 2_000_000  # Places in those lists, of 8 bytes each.
+
+
+class Alike(NamedTuple):
+    rows: Rows  # Best first.
+    scores: NDArray[np.float32]
+
+
+class Similar:
+    """Its rows are those of `assortment.facts`. `titles` and `prices` fill gaps in the catalogue.
+
+    With the `previous` index, titles that have not changed or moved are not read again.
+    """
+
+    def __init__(
+        self,
+        assortment: Assortment,
+        titles: Mapping[str, str] | None = None,
+        prices: Mapping[str, float] | None = None,
+        previous: "Similar | None" = None,
+        pause: Pause = no_pause,
+    ) -> None:
+        facts = assortment.facts
+        self.product_ids, self.row_of = facts.ids, facts.row_of
+        self._hashed: dict[bytes, Hashes] = {}
+        parts = []
+        for start in range(0, len(facts.ids), _TITLES_AT_ONCE):
+            some = enumerate(facts.ids[start : start + _TITLES_AT_ONCE], start)
+            texts = [facts.titles[row] or (titles or {}).get(i, "") for row, i in some]
+            parts.append(self._words(texts, previous))
+            pause()
+        self._titles = TermIndex(stacked(parts, pause))
+
+        keys, parts = facts.category_keys.distinct, []
+        for start in range(0, len(keys), _TITLES_AT_ONCE):
+            sets = map(assortment.category_sets.__getitem__, keys[start : start + _TITLES_AT_ONCE])
+            deepest_first = [sorted(s, key=lambda c: -c.count(" > ")) for s in sets]
+            parts.append(hashed(deepest_first, _MOST_CATEGORIES))
+            pause()
+        self._categories = TermIndex(stacked(parts, pause)[np.asarray(facts.category_keys.numbers)])
+
+        brands = [zlib.crc32(brand.casefold().encode()) for brand in facts.brands.distinct]
+        self._brands = np.array(brands, np.uint32)[np.asarray(facts.brands.numbers)]  # 0 is none.
+        self._prices = np.array(facts.prices, np.float32)
+        for product_id, price in (prices or {}).items():
+            if price > 0 and (row := facts.row_of.get(product_id)) is not None:
+                self._prices[row] = self._prices[row] or price
+            pause()
+        self._kept: dict[tuple[int, int, int], Alike] = {}
+        self._places_kept = 0
+        self._shelves = numbers(1)
+
+    def knows(self, product_id: str) -> bool:
+        """Whether it has a title or a category to go by."""
+        row = self.row_of.get(product_id)
+        return row is not None and not (
+            self._titles.is_empty(row) and self._categories.is_empty(row)
+        )
+
+    def among(self, allowed: Mask | None) -> "Shelves":
+        """Keep the result for as long as `allowed` holds: its answers are remembered."""
+        return Shelves(self, allowed, 0 if allowed is None else next(self._shelves))
+
+    def _words(self, titles: list[str], previous: "Similar | None") -> Hashes:
+        key = hashlib.sha256("\0".join(titles).encode(errors="replace")).digest()
+        found = previous._hashed.get(key) if previous else None
+        if found is None:
+            found = hashed([words(title) for title in titles], _MOST_WORDS)
+        self._hashed[key] = found
+        return found
+
+    def alike(self, row: int, length: int, allowed: Mask | None = None, key: int = 0) -> Alike:
+        if (found := self._kept.get((row, length, key))) is None:
+            found = self._best(row, self._candidates(row, allowed), length)
+            if self._places_kept > _KEPT:
+                self._kept, self._places_kept = {}, 0
+            self._kept[row, length, key] = found
+            self._places_kept += _SHORT + len(found.rows)
+        return found
+
+    def _candidates(self, row: int, allowed: Mask | None) -> Rows:
+        found, room = [np.array([row], np.int32)], _COMPARED
+        for rows in sorted(self._titles.sharing(row) + self._categories.sharing(row), key=len):
+            rows = rows if allowed is None else rows[allowed.take(rows)]
+            # Half the room is enough, if the next term is far more common.
+            if room < _COMPARED // 2 and len(rows) > 2 * _COMPARED:
+                break
+            found.append(rows)
+            if (room := room - len(rows)) <= 0:
+                break
+        rows = np.sort(np.concatenate(found))
+        return rows.compress(np.append(True, rows[1:] != rows[:-1]) & (rows != row))
+
+    def _best(self, row: int, others: Rows, length: int) -> Alike:
+        scores = TITLE * self._titles.likeness(row, others)
+        scores += CATEGORY * self._categories.likeness(row, others)
+        alike = scores >= LEAST_ALIKE
+        others, scores = others[alike], scores[alike]
+        if brand := self._brands[row]:
+            scores += np.float32(BRAND) * (self._brands.take(others) == brand)
+        if price := self._prices[row]:
+            theirs = self._prices.take(others)
+            near = np.where(theirs > 0, np.minimum(theirs, price) / np.maximum(theirs, price), 0.5)
+            scores *= 1 - PRICE * (1 - near)
+        others, scores = _first(others[::-1], scores[::-1], 4 * length)  # The newest of equals.
+        scores[self._titles.repeats(others)] *= 1 - REPEAT
+        return _first(others, scores, length)
+
+
+def _first(rows: Rows, scores: NDArray[np.float32], length: int) -> Alike:
+    if len(scores) > length:
+        best = scores >= np.partition(scores, -length)[-length]
+        rows, scores = rows[best], scores[best]
+    order = np.argsort(-scores, kind="stable")[:length]
+    return Alike(rows[order], scores[order])
+
+
+class Shelves:
+    def __init__(self, index: Similar, allowed: Mask | None, key: int) -> None:
+        self._index, self._allowed, self._key = index, allowed, key
+
+    def rank(
+        self, product_ids: Sequence[str], count: int, exclude: Collection[str] = ()
+    ) -> tuple[list[str], list[float]]:
+        """Best first. A larger `count` only adds to the end."""
+        row_of, unwanted = self._index.row_of, {*exclude, *product_ids}
+        given = [row_of[i] for i in dict.fromkeys(product_ids) if i in row_of][:_MOST_GIVEN]
+        ids, found, ceiling = self._index.product_ids, dict[str, float](), 1.0
+        # Lists that ignore the filter outlive changes of stock, and nearly always suffice.
+        for length, filtered in ((_SHORT, False), (_SHORT, True), (_LONG, True)):
+            for row, score in self._merged(given, length, filtered):
+                if (product_id := ids[row]) not in unwanted and product_id not in found:
+                    found[product_id] = ceiling = min(score, ceiling)
+                    if len(found) == count:
+                        return list(found), list(found.values())
+        return list(found), list(found.values())
+
+    def _merged(self, given: list[int], length: int, filtered: bool) -> Iterable[tuple[int, float]]:
+        allowed, total = self._allowed, Counter[int]()
+        for row in given:
+            if filtered:
+                rows, scores = self._index.alike(row, length, allowed, self._key)
+            else:
+                rows, scores = self._index.alike(row, length)
+                if allowed is not None:
+                    kept = allowed.take(rows)
+                    rows, scores = rows[kept], scores[kept]
+            if len(given) == 1:
+                return zip(rows.tolist(), scores.tolist(), strict=True)
+            total.update(dict(zip(rows.tolist(), (scores / len(given)).tolist(), strict=True)))
+        return total.most_common()

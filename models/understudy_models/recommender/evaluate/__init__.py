@@ -1,0 +1,1 @@
+"""Compares the model with simple baselines. Start at evaluation.py."""

@@ -1,0 +1,1 @@
+"""Answers queries from a trained model. Start at scoring.py."""

@@ -1,0 +1,222 @@
+"""Answers queries from a trained model's tables. Needs numpy alone."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
+from understudy_models.recommender.serve.shortlists import (
+    IN_TRAINING,
+    NO_PRODUCTS,
+    REACHES,
+    Allowed,
+    Interest,
+    Reach,
+    Shortlist,
+    Wanted,
+    cart_interest,
+    shopper_interest,
+    shortlist,
+)
+from understudy_models.recommender.serve.signals import signals
+from understudy_models.recommender.serve.variety import varied
+from understudy_models.recommender.trained_arrays import Floats, Indices, Tables
+
+# What a look-alike above it takes from a product's score, which is the logarithm of its odds.
+LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
+_FEW = 200  # More exclusions are quicker to apply as a mask, unless that would be long.
+
+
+class ScoringQuery(NamedTuple):
+    shopper: int | None  # A pseudonym; None for a guest.
+    placement: str
+    product_ids: Sequence[str]
+    count: int  # type: ignore[assignment]
+    exclude: Sequence[str] = ()
+    allowed: Allowed | None = None  # Over `TrainedModel.product_ids`.
+    viewed: Sequence[str] = ()  # Recent views and cart adds, latest first.
+    bought: Sequence[str] = ()  # Purchases since training, latest first.
+
+
+class Result(NamedTuple):
+    placement: str  # The one whose title is true of the items.
+    product_ids: list[str]
+    scores: list[float]  # Descending, and comparable only within one result.
+    cold_start: bool
+
+    def extend(self, product_ids: list[str], scores: list[float]) -> None:
+        """Adds products that were ranked apart, below those that it has."""
+        if self.scores and scores and (excess := scores[0] - self.scores[-1]) >= 0:
+            scores = [score - excess - 0.01 for score in scores]
+        self.product_ids.extend(product_ids)
+        self.scores.extend(scores)
+
+
+@dataclass(eq=False)
+class TrainedModel:
+    """Safe to use from several threads at once. A longer answer begins with the shorter one."""
+
+    tables: Tables
+    product_ids: list[str]
+    name: str = ""
+    key_fingerprint: str = ""
+    trained_at: float = 0.0
+    assortment: Assortment | None = None
+    # What the orders say of products, for shops whose catalogue does not.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    prices: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.numbers = dict(zip(self.product_ids, range(len(self.product_ids)), strict=True))
+        self._everything = Allowed(np.ones(len(self.product_ids), bool))
+        self._pseudonyms = self.tables.pseudonyms.data  # Quicker to search than the array.
+
+    def recommend(self, queries: Sequence[ScoringQuery]) -> list[Result]:
+        return [self.answer(query) for query in queries]
+
+    def answer(self, query: ScoringQuery) -> Result:
+        if len(query.exclude) > max(_FEW, len(self.product_ids) // 20):
+            mask = (query.allowed or self._everything).mask.copy()
+            mask[self._numbers_of(query.exclude)] = False
+            query = query._replace(exclude=(), allowed=Allowed(mask))
+        if query.placement == RELATED:
+            found = self._related(query)
+        elif query.placement == BUY_AGAIN:
+            found = self._buy_again(query)
+        elif (found := self._for_you(query)) is None and query.product_ids:
+            unwanted = [*query.exclude, *query.bought, *self.purchases_of(query.shopper)]
+            found = self._related(query._replace(exclude=unwanted))
+        return found or Result(query.placement, [], [], True)
+
+    def purchases_of(self, pseudonym: int | None) -> list[str]:
+        bought = self.tables.bought[self.tables.history(self._row_of(pseudonym))]
+        return [self.product_ids[product] for product in bought.tolist()]
+
+    def shortlist_for(self, query: ScoringQuery) -> Shortlist | None:
+        """For a query with no filters or events. Training fits the blends on these."""
+        tables, owned = self.tables, NO_PRODUCTS
+        if query.placement == FOR_YOU:
+            shopper = self._row_of(query.shopper)
+            owned = tables.bought[tables.history(shopper)]
+            interest = shopper_interest(tables, shopper, owned)
+        else:
+            cart = self._known(query.product_ids)
+            interest = cart_interest(tables, cart, IN_TRAINING) if cart else None
+        wanted = Wanted(self._everything)
+        wanted.strike_out(owned)
+        return interest and shortlist(tables, interest, wanted, IN_TRAINING)
+
+    def ranked(self, placement: str, found: Shortlist, blend: Floats) -> tuple[Indices, Floats]:
+        scores = blend.dot(signals(self.tables.product_vectors, found))
+        order = scores.argsort()[::-1]
+        best = found.products.take(order), scores.take(order)
+        return varied(*best, self.tables.title_vectors, LOOK_ALIKE_PENALTY[placement])
+
+    def _for_you(self, query: ScoringQuery) -> Result | None:
+        tables, shopper = self.tables, self._row_of(query.shopper)
+        bought, viewed = self._known(query.bought), self._known(query.viewed)
+        result = Result(FOR_YOU, [], [], False)
+        if not (bought or viewed):
+            if shopper is None:
+                return None
+            result = self._filtered(FOR_YOU, *tables.ranked_for_shopper.row(shopper), query)
+            if len(result.product_ids) == query.count:
+                return result
+        owned = tables.bought[tables.history(shopper)]
+        if bought:
+            owned = np.concatenate((owned, bought))
+        interest = shopper_interest(tables, shopper, owned, (bought, viewed))
+        return self._completed(result, lambda _: interest, tables.for_you_blend, owned, query)
+
+    def _related(self, query: ScoringQuery) -> Result | None:
+        tables, cart = self.tables, self._known(query.product_ids)
+        if not cart:
+            return None
+        result, blend = Result(RELATED, [], [], False), tables.cart_blend
+        if len(cart) == 1:
+            blend = tables.product_blend
+            result = self._filtered(RELATED, *tables.ranked_for_product.row(cart[0]), query)
+            if len(result.product_ids) == query.count:
+                return result
+        interest = partial(cart_interest, tables, cart)
+        return self._completed(result, interest, blend, NO_PRODUCTS, query)
+
+    def _completed(
+        self,
+        result: Result,
+        interest_within: Callable[[Reach], Interest | None],
+        blend: Floats,
+        owned: Indices,
+        query: ScoringQuery,
+    ) -> Result | None:
+        """Looks ever further, until the answer is full or nothing is left."""
+        wanted = Wanted(query.allowed or self._everything)
+        wanted.strike_out(owned)
+        if unwanted := (*query.product_ids, *query.exclude, *result.product_ids):
+            wanted.strike_out(self._numbers_of(unwanted))
+        for reach in REACHES:
+            if (interest := interest_within(reach)) is None:
+                return None
+            found = shortlist(self.tables, interest, wanted, reach)
+            if len(found.products):
+                products, scores = self.ranked(result.placement, found, blend)
+                room = query.count - len(result.product_ids)
+                result.extend(self._ids(products[:room]), scores[:room].tolist())
+            if found.is_whole or len(result.product_ids) == query.count:
+                break
+            wanted.strike_out(found.products)
+        return result
+
+    def _buy_again(self, query: ScoringQuery) -> Result | None:
+        span = self.tables.history(self._row_of(query.shopper))
+        products, scores = self.tables.bought[span], self.tables.again[span]
+        if fresh := self._known(query.bought):
+            # Bought for the first time just now, a product goes amid the shopper's others.
+            before, middle = set(products.tolist()), len(products) // 2
+            new = [product for product in fresh if product not in before]
+            scores = np.insert(scores, [middle] * len(new), scores[middle] if len(scores) else 0)
+            products = np.insert(products, middle, new)
+        return self._filtered(BUY_AGAIN, products, scores, query) if len(products) else None
+
+    def _filtered(
+        self, placement: str, products: Indices, scores: Floats, query: ScoringQuery
+    ) -> Result:
+        """The first of a finished ranking that the query lets through."""
+        if query.allowed:
+            kept = query.allowed.mask.take(products)
+            products, scores = products.compress(kept), scores.compress(kept)
+        enough = query.count + len(query.exclude) + len(query.product_ids)
+        ids, values = self._ids(products[:enough]), scores[:enough].tolist()
+        if enough > query.count:
+            wanted = set(ids).difference(query.exclude, query.product_ids)
+            is_wanted = list(map(wanted.__contains__, ids))
+            ids = list(compress(ids, is_wanted))[: query.count]
+            values = list(compress(values, is_wanted))[: query.count]
+        return Result(placement, ids, values, False)
+
+    def _row_of(self, pseudonym: int | None) -> int | None:
+        if pseudonym is None:
+            return None
+        row = bisect_left(self._pseudonyms, pseudonym)
+        return row if row < len(self._pseudonyms) and self._pseudonyms[row] == pseudonym else None
+
+    def _known(self, ids: Sequence[str]) -> list[int]:
+        """Their numbers, each once."""
+        if not ids:
+            return []
+        return [i for i in map(self.numbers.get, dict.fromkeys(ids)) if i is not None]
+
+    def _numbers_of(self, ids: Sequence[str]) -> Indices:
+        """Unlike `_known`, it has no loop in Python: there can be a thousand."""
+        numbers = np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.intp, len(ids))
+        return numbers.compress(numbers >= 0)
+
+    def _ids(self, products: Indices) -> list[str]:
+        ids = self.product_ids
+        return [ids[product] for product in products.tolist()]

@@ -1,0 +1,1 @@
+"""Trains the built-in model. Start at training.py."""

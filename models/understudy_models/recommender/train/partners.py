@@ -1,0 +1,119 @@
+"""What is ordered with each product, counted from the orders themselves.
+
+Two products are partners if more than one buyer has had them in one order. A partner is stronger
+the more of the product's orders hold it and the closer their titles are, and weaker the better it
+sells anyway.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from understudy_models.recommender.serve.variety import TITLE_LENGTH
+from understudy_models.recommender.train.history import History, Matrix, fading
+from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, SparseRows
+
+MOST_PARTNERS = 2000
+_HALF_LIFE = 135  # Days in which an order loses half of its weight.
+ORDERS_PER_BUYER = 3  # One buyer's orders of a product count as this many at most.
+_SAME_TITLE = 1.0  # What the same title adds to the logarithm of a strength.
+_SCALE = 10_000  # Brings strengths into the range of a 16-bit float.
+_MOST_PAIRS = 300_000_000  # Of products in one order, over all orders. It bounds the time,
+_PAIRS_AT_ONCE = 4_000_000  # and this the memory.
+
+
+def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
+    baskets = history.by_order(np.ones(len(history.age), np.float32))
+    order, sizes = history.purchases.order, np.diff(baskets.indptr)
+    # A long order says less about any two of its products.
+    weights = fading(history.age, _HALF_LIFE) * (sizes[order].mean() / sizes[order]) ** 0.6
+    weights /= np.maximum(1, history.times_bought[history.pair_of_row] / ORDERS_PER_BUYER)
+    weights /= weights.mean()
+    sales = np.bincount(history.product, weights) + 5
+    counted = _affordable(history, sizes)
+    gifts = _Gifts(history, baskets)
+    lists = []
+    for product, (others, shared) in enumerate(_shared(history, baskets, weights, counted)):
+        telling = (others != product) & gifts.tell(product, others)
+        others, shared = others[telling], shared[telling]
+        # The power lets one close partner outweigh many loose ones in a cart.
+        strengths = _SCALE * (shared / sales[product] / np.sqrt(sales[others])) ** 1.5
+        cosines = (
+            title_vectors[others] @ title_vectors[product].astype(np.float32) / TITLE_LENGTH**2
+        )
+        strengths *= np.exp(_SAME_TITLE * np.maximum(cosines, 0.1))
+        best = np.argsort(-strengths)[:MOST_PARTNERS]
+        lists.append((others[best], strengths[best].astype(np.float32)))
+    return SparseRows.of(lists).narrowed(np.float16)
+
+
+def _shared(
+    history: History, baskets: Matrix, weights: Floats, counted: Mask
+) -> Iterator[tuple[Indices, Floats]]:
+    """For each product: those that several buyers ordered with it, and those orders' weight."""
+    by_product = np.argsort(history.pair_product, kind="stable")
+    first_pair = np.searchsorted(history.pair_product[by_product], np.arange(history.products + 1))
+    order = history.purchases.order[counted]
+    content = weights[counted].astype(np.float32), (history.pair_of_row[counted], order)
+    orders_of_pair = sparse.csr_array(content, (len(by_product), baskets.shape[0]))[by_product]
+    work = np.bincount(history.product[counted], np.diff(baskets.indptr)[order], history.products)
+    chunk = (work.cumsum() - work) // _PAIRS_AT_ONCE
+    for start, end in pairwise([*np.flatnonzero(np.diff(chunk, prepend=-1)), history.products]):
+        # A row for each buyer of each product, with what else was in those orders of theirs.
+        per_buyer = orders_of_pair[first_pair[start] : first_pair[end]] @ baskets
+        rows = per_buyer.shape[0]
+        grouping = np.ones(rows, np.float32), np.arange(rows), first_pair[start : end + 1]
+        add_up = sparse.csr_array((*grouping[:2], grouping[2] - first_pair[start]))
+        shared = add_up @ per_buyer
+        per_buyer.data[:] = 1
+        buyers = add_up @ per_buyer
+        buyers.data = 1 - 1 / buyers.data  # One buyer's share is taken off: a lone one's is all.
+        shared = shared * buyers
+        for first, last in pairwise(shared.indptr.tolist()):
+            yield shared.indices[first:last], shared.data[first:last]
+
+
+def _affordable(history: History, sizes: Indices) -> Mask:
+    """The rows to count: if not all, then those of the shortest and latest orders."""
+    order = history.purchases.order
+    ages = np.zeros(len(sizes), np.float32)
+    ages[order] = history.age
+    best_first = np.argsort(sizes / fading(ages, _HALF_LIFE), kind="stable")
+    kept = np.zeros(len(sizes), bool)
+    kept[best_first] = (sizes[best_first].astype(np.int64) ** 2).cumsum() <= _MOST_PAIRS
+    return np.asarray(kept[order] & (sizes[order] > 1))
+
+
+class _Gifts:
+    """Products in most orders, like a gift or a bag. They go with everything, and so say nothing.
+
+    The exception is a pair that shares clearly more orders than chance would give it.
+    """
+
+    def __init__(self, history: History, baskets: Matrix) -> None:
+        orders = np.bincount(history.product)
+        placed = np.flatnonzero(np.diff(baskets.indptr))
+        first_order = np.full(history.products, baskets.shape[0])
+        np.minimum.at(first_order, history.product, history.purchases.order)
+        since_launch = len(placed) - placed.searchsorted(first_order)
+        chances = np.maximum(since_launch, min(200, len(placed)))
+        self._is_gift = (orders > chances / 2) & (orders >= 20)
+        self._number = self._is_gift.cumsum() - 1
+        shared = (baskets[:, self._is_gift].T @ baskets).toarray()
+        share = orders / len(placed)
+        by_chance = np.outer(orders[self._is_gift], share)
+        spread = np.sqrt(by_chance * np.outer(1 - share[self._is_gift], 1 - share))
+        self._goes_with = shared > np.maximum(1.25 * by_chance, by_chance + 4 * spread)
+
+    def tell(self, product: int, others: Indices) -> Mask:
+        """Whether each says something about `product`."""
+        if self._is_gift[product]:
+            return np.asarray(self._goes_with[self._number[product], others])
+        telling = ~self._is_gift[others]
+        if len(self._goes_with):
+            gifts = np.flatnonzero(~telling)
+            telling[gifts] = self._goes_with[self._number[others[gifts]], product]
+        return np.asarray(telling)

@@ -1,0 +1,62 @@
+"""Saves each finished stage of a training run, so that a run that is killed can resume."""
+
+import hashlib
+import io
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar, cast
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+
+from understudy_models.files import write_whole
+from understudy_models.purchases import Purchases
+from understudy_models.recommender.trained_arrays import assembled, flattened
+
+Record = TypeVar("Record", bound=tuple[object, ...])
+
+
+class Stages:
+    """With no folder, nothing is saved. What other input or code left there is removed."""
+
+    def __init__(
+        self, folder: Path | None, purchases: Purchases, progress: Callable[[str], None]
+    ) -> None:
+        self._folder, self._progress = folder, progress
+        self._digest = _digest(purchases) if folder else ""
+        for file in folder.glob("*") if folder else ():
+            if not file.name.startswith(self._digest):
+                file.unlink(missing_ok=True)
+
+    def run(self, title: str, kind: type[Record], work: Callable[[], Record]) -> Record:
+        """`kind` is a NamedTuple of arrays. `title` is shown, and tells the stages apart."""
+        file = self._folder and self._folder / f"{self._digest} {title}.npz"
+        if file:
+            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):
+                with file.open("rb") as content, np.load(content) as saved:
+                    result = cast(Record, assembled(kind, saved))
+                self._progress(f"{title}: done by an earlier run")
+                return result
+        self._progress(title)
+        result = work()
+        if file:
+            archive = io.BytesIO()
+            np.savez(archive, allow_pickle=False, **flattened(result))
+            with suppress(OSError):  # The run itself can do without.
+                write_whole(file, archive.getvalue())
+        return result
+
+
+def _digest(purchases: Purchases) -> str:
+    digest = hashlib.sha256(msgspec.json.encode([purchases.product_ids, purchases.titles]))
+    columns = purchases.shopper, purchases.order, purchases.product, purchases.time
+    for column in (*columns, purchases.pseudonyms, purchases.prices):
+        digest.update(np.ascontiguousarray(column).data)
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    for library in ("numpy", "scipy", "scikit-learn"):
+        digest.update(version(library).encode())
+    return digest.hexdigest()[:32]

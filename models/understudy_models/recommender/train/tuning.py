@@ -1,0 +1,45 @@
+"""Chooses the ridge of the neighbours on weeks that they were not fitted on."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from understudy_models.recommender.evaluate.baselines import best_new
+from understudy_models.recommender.evaluate.holdout import Case, Values, ndcg
+from understudy_models.recommender.train import features
+from understudy_models.recommender.train.history import History
+from understudy_models.recommender.train.neighbours import ease, gram
+
+DEFAULT_RIDGE = 1000.0
+_FEWEST_CASES = 50
+_PRODUCTS = 2000  # The most in demand. The cost of a trial is cubic in them.
+
+
+def choose_ridge(history: History, cases: Sequence[Case]) -> float:
+    """One step up or two down, each only for a gain of more than its standard error."""
+    if len(cases) < _FEWEST_CASES:
+        return DEFAULT_RIDGE
+    together = gram(features.evidence(history)[:, :_PRODUCTS])
+    given = features.profiles(history)[[case.shopper for case in cases]][:, : len(together)]
+    momentum = features.momentum(history)[: len(together)]
+    ever = features.demand(history, np.inf)[: len(together)]
+
+    @cache
+    def marks(ridge: float) -> Values:
+        # A high ridge favours old bestsellers. The blend would correct that, and so does this.
+        scores = given @ ease(together, ridge) * momentum
+        corrected = (scores * np.exp(-power * ever) for power in (0, 0.3, 0.6))
+        trials = [ndcg(cases, best_new(history, each, given)) for each in corrected]
+        return max(trials, key=lambda trial: float(trial.mean()))
+
+    best = DEFAULT_RIDGE
+    for factor, steps in ((4, 1), (1 / 4, 2)):
+        for _ in range(steps):
+            gain = marks(best * factor) - marks(best)
+            if gain.mean() <= gain.std() / np.sqrt(len(gain)):
+                break
+            best *= factor
+        if best != DEFAULT_RIDGE:
+            break
+    return best

@@ -1,0 +1,48 @@
+"""Ids stay text. Only what spreadsheets and copying add to them is taken off."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+
+from understudy_models.tables.formats import WORDS
+
+NULLS = frozenset(WORDS["null"])
+# A long number that a spreadsheet has rounded, such as 8.80123E+12. The id is lost.
+ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]+$"
+# Finds every cell, NULLS aside, that this module might change.
+MAYBE_UNCLEAN = "^[^0-9A-Za-z]|[^ -~]| $|[.]0+$"
+_ZERO_DECIMALS = re.compile("^([0-9]+)[.]0+$")
+_WRAPPED = re.compile(r"""="(.*)"|'([0-9].*)""")
+
+
+def clean_id(cell: str) -> str:
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).replace("\u200b", "").replace("\ufeff", "")
+    cell = cell.rstrip("\0").strip()
+    if cell in NULLS:
+        return ""
+    wrapped = cell.startswith(("=", "'")) and _WRAPPED.fullmatch(cell)
+    return wrapped[1] or wrapped[2] or "" if wrapped else cell
+
+
+def without_zero_decimals(id_: str) -> str:
+    """pandas and spreadsheets write the number 101 as `101.0`."""
+    return _ZERO_DECIMALS.sub(r"\1", id_)
+
+
+def customer_id(cell: str) -> str:
+    """As the order reader has it: `15221.0` is `15221`, and an address has no case."""
+    cell = clean_id(cell)
+    return cell.lower() if "@" in cell else without_zero_decimals(cell)
+
+
+def id_reader(column: Iterable[str]) -> Callable[[str], str]:
+    """Cleans the ids of a column, and takes `.0` off if every one of them ends so."""
+    if all(_ZERO_DECIMALS.match(id_) for id_ in map(clean_id, column) if id_):
+        return lambda cell: without_zero_decimals(clean_id(cell))
+    return clean_id
+
+
+def safe_to_show(value: str) -> str:
+    """A misplaced cell may hold an e-mail address."""
+    return "(an e-mail address)" if "@" in value else value[:60]

@@ -1,0 +1,94 @@
+"""The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.commands import recommend, serve
+from understudy.commands.bestsellers import cli as bestsellers
+from understudy.commands.catalog import cli as catalog_commands
+from understudy.commands.common import failures
+from understudy.commands.common.config_file import read_levels
+from understudy.commands.controls import cli as controls
+from understudy.commands.export import cli as export
+from understudy.commands.model import check_cli as model_check
+from understudy.commands.model import cli as model
+from understudy.commands.promotions import cli as promote
+from understudy.commands.report import cli as report
+from understudy.commands.rollout import cli as rollout
+from understudy.commands.shoppers import cli as shoppers
+from understudy.commands.status import cli as status
+from understudy.local import cli as up
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="understudy-recs")
+def understudy() -> None:
+    """Recommendations that arrive on time and say where they came from.
+
+    A setting is a flag (--redis-url), a variable (UNDERSTUDY_REDIS_URL) or a line of the file
+    given by --config (redis_url = "..."), in that order of precedence.
+    """
+
+
+def _register(group: click.Group, command: click.Command, path: list[str]) -> None:
+    group.add_command(command)
+    path = [*path, str(command.name)]
+    if isinstance(command, click.Group):
+        for subcommand in list(command.commands.values()):
+            _register(command, subcommand, path)
+        return
+
+    def load(context: click.Context, _option: click.Parameter, file: Path | None) -> None:
+        if file:
+            context.meta["config"] = file
+            levels = read_levels(file, understudy, path)
+            context.default_map = {name: level[name] for level in levels for name in level}
+
+    click.option(
+        "--config",
+        envvar="UNDERSTUDY_CONFIG",
+        type=click.Path(dir_okay=False, path_type=Path),
+        is_eager=True,
+        expose_value=False,
+        callback=load,
+        help="A TOML file of settings.",
+    )(command)
+
+
+model.model.add_command(serve.serve_model)
+model.model.add_command(model_check.check_model)
+for _module in (
+    bestsellers,
+    catalog_commands,
+    controls,
+    export,
+    model,
+    promote,
+    recommend,
+    report,
+    rollout,
+    serve,
+    shoppers,
+    status,
+    up,
+):
+    for _command in _module.COMMANDS:
+        _register(understudy, _command, [])
+
+
+def main(args: Sequence[str] | None = None, **arguments: Any) -> None:
+    gc.set_threshold(100_000, 1000)  # Jobs make millions of small objects, and hardly a cycle.
+    words = sys.argv[1:] if args is None else args
+    # Looked for here, since a mistake among the other words ends the parsing.
+    as_json = "--json" in takewhile(lambda word: word != "--", words)
+    run = failures.ending_in_json if as_json else failures.ending_of
+    try:
+        sys.exit(run(lambda: understudy.main(words, standalone_mode=False, **arguments)).status)
+    finally:
+        gc.freeze()  # Or the interpreter would search all that is loaded for cycles as it exits.

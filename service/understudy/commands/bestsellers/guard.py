@@ -1,0 +1,149 @@
+"""What keeps a bad input from replacing good lists or models. Plain values, no I/O."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from statistics import median_low
+from typing import Any, Self
+
+from understudy.state.lists import Lists
+from understudy_models.catalog.assortment import EVERY_CATEGORY
+from understudy_models.tables.inputs import DAY
+
+COLLAPSE = 1 / 3
+SMALLEST_BASELINE = 5  # Below it, any change is chance.
+LEADERS = 100
+LEADERS_EXPECTED = 1 / 5
+HALF_LIFE = 14 * DAY
+USUAL_WEEKS = 4  # A weekday's usual orders are its median over this many earlier weeks.
+MISSING_SHARE = 1 / 10  # Of those. A stalled feed may still let a straggler through.
+MISSING_DAYS = 2  # One is a public holiday, or an export that is made overnight.
+MISSING_ORDERS = 10  # A small shop goes without fewer by chance.
+
+Daily = Mapping[date, int]  # Orders on each of the shop's days.
+
+
+@dataclass(frozen=True)
+class Week:
+    as_of: float
+    orders: float
+    products: int
+
+    @classmethod
+    def of_release(cls, about: Mapping[str, Any]) -> Self | None:
+        """As a baseline for later weeks. None if no refresh published it."""
+        if not {"sales_until", "usual_orders", "products"} <= about.keys():
+            return None
+        return cls(int(about["sales_until"]), about["usual_orders"], about["products"])
+
+
+@dataclass(frozen=True)
+class Learned:
+    shoppers: int
+    products: set[str]
+    last_order: datetime
+
+
+def usual_orders(new: Week, live: Week | None) -> float:
+    """The next baseline. It sinks slowly, or a stalling feed would pass one day at a time."""
+    if live is None:
+        return new.orders
+    return max(new.orders, _expected_orders(new, live))
+
+
+def week_findings(new: Week, live: Week | None, now: float) -> Iterator[str]:
+    if new.as_of > now + 2 * DAY:
+        yield "the week ends in the future"
+    if live is None:
+        return
+    if new.as_of < live.as_of:
+        yield "the week ends before the live one does"
+    if _collapsed(new.orders, expected := _expected_orders(new, live)):
+        yield f"the week has {new.orders:,.0f} orders, against about {expected:,.0f} lately"
+    if _collapsed(new.products, live.products):
+        yield f"the week has {new.products:,} products, against {live.products:,} in the live one"
+
+
+def days_of_release(about: Mapping[str, Any]) -> Daily:
+    return {date.fromisoformat(day): n for day, n in about.get("daily_orders", {}).items()}
+
+
+def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
+    """Whether the orders stop before the week's `end`, on days when the shop usually sells.
+
+    A day on which the `live` release saw orders is one of those, whatever earlier weeks say.
+    """
+    today, first = end.date(), min(orders, default=date.max)
+    missing: dict[date, int] = {}
+    for day in (today - timedelta(days=back) for back in range(8)):
+        earlier = (day - timedelta(weeks=back) for back in range(1, USUAL_WEEKS + 1))
+        usual = median_low([orders.get(d, 0) for d in earlier if d >= first] or [0])
+        usual = max(usual, live.get(day, 0))
+        if orders.get(day, 0) > MISSING_SHARE * usual:
+            break
+        if usual and day < today:  # The day on which the week ends is not over.
+            missing[day] = usual
+    if len(missing) < MISSING_DAYS or sum(missing.values()) < MISSING_ORDERS:
+        return []
+    found = sum(orders.get(day, 0) for day in missing)
+    return [
+        f"the week's last days are missing: {min(missing)} to {max(missing)} have {found:,} "
+        f"orders, against about {sum(missing.values()):,} expected"
+    ]
+
+
+def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
+    """What `missing_days` needs. The live release remembers what a short export leaves out."""
+    first = min(orders, default=date.max)
+    days = {day: count for day, count in live.items() if day <= first}
+    days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
+    since = end.date() - timedelta(weeks=USUAL_WEEKS + 1)
+    return {day: days[day] for day in sorted(days) if since <= day <= end.date()}
+
+
+def release_findings(
+    new_about: Mapping[str, Any], new: Lists, old_about: Mapping[str, Any], old: Lists
+) -> list[str]:
+    """What a refresh would have found, had Redis still held `old`, judged without its input."""
+    findings: list[str] = []
+    if week := Week.of_release(new_about):
+        week = Week(week.as_of, new_about.get("orders", week.orders), week.products)
+        findings += week_findings(week, Week.of_release(old_about), now=week.as_of)
+    known = set(new.bought_together).union(*new.bestsellers.values())
+    return findings + strangers(old.bestsellers.get(EVERY_CATEGORY, []), known, "the new lists")
+
+
+def strangers(
+    leaders: Sequence[str], known: Collection[str], where: str, expected: float = LEADERS_EXPECTED
+) -> list[str]:
+    """Asks only whether the live leaders appear at all, so a sale may reorder them freely."""
+    found = sum(product_id in known for product_id in leaders[:LEADERS])
+    if found >= expected * (asked := len(leaders[:LEADERS])):
+        return []
+    return [
+        f"only {found} of the live list's first {asked} products (such as "
+        f"{', '.join(leaders[:3])}) appear in {where}, which suggests the wrong file or store"
+    ]
+
+
+def model_findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterator[str]:
+    if live.shoppers and not new.shoppers:
+        yield "knows no shoppers: the orders seem to lack their customer column"
+    elif _collapsed(new.shoppers, live.shoppers):
+        yield f"knows {new.shoppers:,} shoppers, against the live model's {live.shoppers:,}"
+    had, shared = len(live.products), len(new.products & live.products)
+    if _collapsed(len(new.products), had):
+        yield f"knows {len(new.products):,} products, against the live model's {had:,}"
+    elif shared < LEADERS_EXPECTED * had:
+        yield f"knows only {shared:,} of the live model's {had:,} products"
+    # A day's grace, since the very last orders may have been cancelled meanwhile.
+    if not may_be_older and (live.last_order - new.last_order).days > 0:
+        yield f"has orders to {new.last_order:%F}, and the live model to {live.last_order:%F}"
+
+
+def _expected_orders(new: Week, live: Week) -> float:
+    return float(live.orders * 0.5 ** (max(0, new.as_of - live.as_of) / HALF_LIFE))
+
+
+def _collapsed(new: float, usual: float) -> bool:
+    return usual >= SMALLEST_BASELINE and new < COLLAPSE * usual

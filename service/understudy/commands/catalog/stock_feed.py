@@ -1,0 +1,205 @@
+"""Applies a file of ids and stock, or takes one back, at the cost of the rows in it."""
+
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, cast
+
+import msgspec
+from msgspec.structs import replace
+from redis import Redis
+from redis.client import Pipeline
+
+from understudy.commands.catalog import guard as catalog_guard
+from understudy.state.redis import stamps, stock
+from understudy.state.redis.versions import Manifest
+from understudy_models.catalog import buckets
+from understudy_models.catalog.items import CatalogFile, Item
+from understudy_models.catalog.stock import Index, Level, Named, Variant, is_on_sale
+from understudy_models.errors import UserError
+
+UNDOS_KEPT = 10
+# Up to this many rows are written even if Redis has them so. It may be an old dump, and a server
+# hold something later; a long feed is a full count, which comes again.
+_ALWAYS_WRITTEN = 100
+
+Products = Mapping[str, list[Variant]]
+# From a variant and what feeds have said of it, to what they say now; None leaves it alone.
+Rule = Callable[[Variant, Level | None], Level | None]
+
+
+class FeedUndo(msgspec.Struct):
+    input: str
+    stamp: int
+    levels: dict[str, Level]  # As they were.
+
+
+@dataclass
+class FeedResult:
+    input: str
+    on_sale: int = 0
+    put_on_sale: list[str] = field(default_factory=list)
+    taken_off_sale: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    changed: int = 0  # Items.
+    version: str | None = None  # None unless a change was written.
+
+
+def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
+    """By Redis's clock, which all jobs share; a preview may have no right to ask it."""
+    now = time.time() if dry_run else stamps.redis_time(redis)
+    last = cast(bytes | None, redis.get(stock.Keys(store).stamp))
+    return max(int(now * 1e6), int(last or 0) + 1)
+
+
+def count_note(token: str, on_sale: int) -> str:
+    return f"{token} {on_sale}"
+
+
+@dataclass(frozen=True)
+class Feeder:
+    redis: Redis
+    catalog: Manifest
+    index: Index
+    dry_run: bool = False
+    approve: bool = False
+
+    def feed(self, file: CatalogFile, *, absent_sold_out: bool = False) -> FeedResult:
+        ids = [i for item in file.items.values() for i in _names(item)]
+        named, products = self.index.find(self.index.ids() if absent_sold_out else ids)
+        rows: list[tuple[Named, Level | None]] = []
+        unknown = []
+        for item in file.items.values():
+            name = next(filter(named.__contains__, _names(item)), None)
+            # An unknown variant speaks for its parent only if the catalogue has no variants of it.
+            if name and (name != item.parent or _stands_alone(products[named[name].product], name)):
+                rows.append((named[name], file.levels.get(item.id)))
+            else:
+                unknown.append(item.id)
+        stated: dict[str, Level | None] = {}
+        # A variant overrules its parent, and a row in stock any other for the same item.
+        rows.sort(key=lambda row: (bool(row[0].variant), bool(row[1] and row[1].in_stock)))
+        for target, level in rows:
+            whole = (variant.id for variant in products[target.product])
+            stated |= dict.fromkeys([target.variant] if target.variant else whole, level)
+        places = dict.fromkeys((p for level in file.levels.values() for p in level.warehouses), 0.0)
+
+        def rule(variant: Variant, fed: Level | None) -> Level | None:
+            level = stated.get(variant.id)
+            if absent_sold_out and level and level.warehouses:
+                level = replace(level, warehouses=places | level.warehouses)
+            elif absent_sold_out and variant.id not in stated:
+                level = Level(in_stock=False, warehouses=places)
+            return level and variant.fed(fed, level)
+
+        findings = catalog_guard.none_known(len(file.items), bool(rows))
+        done = self._change(file.source.files[0], products, rule, findings)
+        done.unknown = sorted(unknown)
+        return done
+
+    def undo(self) -> FeedResult:
+        """As a feed of what was there before, since only a later stamp reaches every copy."""
+        stored = cast(bytes | None, self.redis.lindex(stock.Keys(self.catalog.store).undo, 0))
+        if not stored:
+            raise UserError(f"store {self.catalog.store!r} has no stock feed to take back")
+        undo = msgspec.msgpack.decode(zlib.decompress(stored), type=FeedUndo)
+
+        def rule(variant: Variant, _: Level | None) -> Level | None:
+            counted_since = variant.listed.stamp >= undo.stamp
+            return None if counted_since else undo.levels.get(variant.id)
+
+        return self._change(undo.input, self.index.find(undo.levels)[1], rule, [], stored)
+
+    def _change(
+        self, name: str, products: Products, rule: Rule, findings: list[str], undone: bytes = b""
+    ) -> FeedResult:
+        store, place = self.catalog.store, stock.Keys(self.catalog.store)
+        variants = [variant for some in products.values() for variant in some]
+
+        def attempt(transaction: Pipeline | None) -> Any:
+            read = cache(lambda n: stock.merged(None, stock.read_bucket(self.redis, store, n)))
+            fed = dict(buckets.look_up(read, (variant.id for variant in variants), Level))
+            ruled = [(v, new) for v in variants if (new := rule(v, fed.get(v.id)))]
+            clock = next_stamp(self.redis, store, dry_run=self.dry_run)
+            earlier = [
+                *(level.stamp for level in fed.values()),
+                *(v.listed.stamp for v in variants),
+            ]
+            stamp = max(clock, max(earlier, default=0) + 1)
+            written, was = {}, {}
+            for variant, new in ruled:
+                old, new = fed.get(variant.id), replace(new, stamp=stamp)
+                in_force = old if old and old.stamp > variant.listed.stamp else None
+                if len(ruled) <= _ALWAYS_WRITTEN or not (in_force and in_force.says_the_same(new)):
+                    written[variant.id] = new
+                if _differ(variant.level(old), variant.level(new)):
+                    was[variant.id] = in_force or Level(warehouses=variant.level(old).warehouses)
+            done = self._outcome(name, products, fed, fed | written)
+            done.changed, done.findings = len(was), findings + done.findings
+            if transaction is None or (done.findings and not (self.approve or undone)):
+                return done
+            changed = {
+                number: buckets.pack(buckets.unpack(read(number)) | {i: written[i] for i in ids})
+                for number, ids in buckets.by_bucket(written).items()
+            }
+            transaction.multi()
+            if changed:
+                note = count_note(stock.write(transaction, store, changed), done.on_sale)
+                transaction.set(place.stamp, stamp)
+                transaction.set(place.count, f"{self.catalog.id} {note}")
+            if undone:
+                transaction.lrem(place.undo, 1, undone)  # type: ignore[arg-type]
+            elif was:
+                undo = zlib.compress(msgspec.msgpack.encode(FeedUndo(name, stamp, was)), level=1)
+                transaction.lpush(place.undo, undo)
+                transaction.ltrim(place.undo, 0, UNDOS_KEPT - 1)
+            done.version = f"stock-{stamp}" if was else None
+            return done
+
+        if self.dry_run:
+            return cast(FeedResult, attempt(None))
+        return cast(
+            FeedResult, self.redis.transaction(attempt, place.checksums, value_from_callable=True)
+        )
+
+    def _outcome(
+        self, name: str, products: Products, old: Mapping[str, Level], new: Mapping[str, Level]
+    ) -> FeedResult:
+        done, before = FeedResult(name), self._on_sale()
+        for product_id in sorted(products):
+            was, now = (is_on_sale(products[product_id], fed) for fed in (old, new))
+            if was != now:
+                (done.put_on_sale if now else done.taken_off_sale).append(product_id)
+        done.on_sale = before + len(done.put_on_sale) - len(done.taken_off_sale)
+        if done.taken_off_sale:
+            done.findings = catalog_guard.emptied(before, done.on_sale)
+        return done
+
+    def _on_sale(self) -> int:
+        """The last feed or the catalogue noted it, unless there has been a rollback or a repair."""
+        store, about = self.catalog.store, self.catalog.about
+        token = stock.token(self.redis, store)
+        noted = cast(bytes | None, self.redis.get(stock.Keys(store).count)) or b""
+        for note in (noted.decode(), f"{self.catalog.id} {about.get('on_sale_with_stock')}"):
+            if note.startswith(f"{self.catalog.id} {token} "):
+                return int(note.rpartition(" ")[2])
+        fed = dict(stock.read(self.redis, store).differences(stock.NO_STOCK))
+        products = self.index.find(fed)[1].values()
+        return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p) for p in products)
+
+
+def _names(item: Item) -> Sequence[str]:
+    if not (item.parent or item.aliases):
+        return (item.id,)
+    return [*item.possible_ids, *item.aliases, *filter(None, [item.parent])]
+
+
+def _stands_alone(variants: list[Variant], product_id: str) -> bool:
+    return [variant.id for variant in variants] == [product_id]
+
+
+def _differ(old: Level, new: Level) -> bool:
+    return old.sellable != new.sellable or old.warehouses != new.warehouses

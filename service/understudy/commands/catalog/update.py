@@ -1,0 +1,191 @@
+"""Changes a store's products and stock: for `catalog update`, and along with a refresh."""
+
+from dataclasses import dataclass, field
+
+from redis import Redis
+
+from understudy.commands.bestsellers import guard
+from understudy.commands.bestsellers.releases import lists_of
+from understudy.commands.catalog import guard as catalog_guard
+from understudy.commands.catalog.change import CatalogChange
+from understudy.commands.catalog.stock_feed import Feeder, FeedResult
+from understudy.state.redis import stock, stock_index, versions
+from understudy.state.redis.versions import CATALOG, LISTS
+from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.catalog.items import CatalogFile
+from understudy_models.catalog.reading.reader import catalog_file, read_catalog
+from understudy_models.catalog.table import Catalog
+from understudy_models.errors import TryAgain, UserError
+from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.read_summary import FilesRead
+
+_FACTS = {"price", "sale_price", "brand", "added_at", "deleted", "withdrawn"}
+
+
+@dataclass(frozen=True)
+class Update:
+    source: FilesRead
+    served_ids: str
+    version: str | None  # None if nothing was published.
+    products: int
+    on_sale: int
+    put_on_sale: list[str]
+    taken_off_sale: list[str]
+    findings: list[str]
+    notes: list[str]
+    stock_only: bool = False  # It made no version of the catalogue.
+    unknown: list[str] = field(default_factory=list)  # In a file that adds no products.
+    added: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)  # In a partial file; dropped by a full one.
+    not_in_file: int = 0  # Items that a partial update left as they were.
+
+
+def live_catalog(redis: Redis, store: str) -> Catalog | None:
+    version = versions.live(redis, CATALOG, store)
+    return stock_index.catalog_of(version) if version else None
+
+
+def for_refresh(
+    redis: Redis, store: str, inputs: Inputs, *, dry_run: bool = False
+) -> CatalogChange:
+    change = CatalogChange(redis, store, inputs, replacing=bool(inputs.catalog))
+    if file := catalog_file(inputs, change.live):
+        change.propose(Catalog.refreshed(file, change.live, change.stamp(dry_run=dry_run)), file)
+    return change
+
+
+def update(
+    redis: Redis,
+    store: str,
+    inputs: Inputs,
+    *,
+    full: bool,
+    dry_run: bool,
+    approve: bool,
+    absent_sold_out: bool = False,
+) -> Update:
+    if full:
+        change = CatalogChange(redis, store, inputs, replacing=True)
+        file = read_catalog(inputs, change.live.serve_column if change.live else "")
+        change.propose(Catalog.of(file, change.live, change.stamp(dry_run=dry_run)), file)
+        return _publish(redis, store, change, whole=True, dry_run=dry_run, approve=approve)
+
+    found = stock_index.live_index(redis, store)
+    serve_column = _serve_column(redis, store, found[0].about) if found else ""
+    file = read_catalog(inputs, serve_column, whole=False)
+    if absent_sold_out and not file.items:
+        raise UserError(f"{file.source.files[0]} holds no products")
+    if absent_sold_out and (file.changes_products or not found):
+        raise UserError("--absent-sold-out takes a file of ids and stock, and a live catalogue")
+    if not found:
+        return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
+    if file.serve_column != serve_column:
+        raise UserError("changing --serve-column takes the whole catalogue: pass --full")
+    manifest, index = found
+    says_more = file.describes_products or not _FACTS.isdisjoint(file.source.columns)
+    if file.may_be_a_feed and index.find(file.items)[0]:
+        says_more = False
+    if file.items and not (file.levels or says_more):
+        raise UserError(
+            f"{file.source.files[0]} would change nothing: no column was recognized as stock, "
+            "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER, "
+            "or a column for each warehouse, as in stock=Leeds+Bath."
+        )
+    feeder = Feeder(redis, manifest, index, dry_run, approve)
+    if not file.changes_products:
+        return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
+
+    change = CatalogChange(redis, store, inputs, replacing=False)
+    if not (live := change.live):
+        raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
+    catalog = live.patched(file, change.stamp(dry_run=dry_run))
+    if catalog is live and file.levels and not live.repeats_count(file):
+        return _of_feed(feeder, file, feeder.feed(file))
+    change.propose(catalog, file)
+    return _publish(redis, store, change, whole=False, dry_run=dry_run, approve=approve)
+
+
+def only_feeds_to_undo(redis: Redis, store: str) -> bool:
+    found = stock_index.live_index(redis, store)
+    return bool(found and not found[0].previous and redis.exists(stock.Keys(store).undo))
+
+
+def undo_feed(redis: Redis, store: str) -> FeedResult:
+    if not (found := stock_index.live_index(redis, store)):
+        raise UserError(f"store {store!r} has no catalogue")
+    return Feeder(redis, *found).undo()
+
+
+def _serve_column(redis: Redis, store: str, about: dict[str, object]) -> str:
+    if "serve_column" in about:
+        return str(about["serve_column"])
+    live = live_catalog(redis, store)  # Format 1 has it only there.
+    return live.serve_column if live else ""
+
+
+def _first(redis: Redis, store: str, inputs: Inputs, file: CatalogFile, **flags: bool) -> Update:
+    if not (file.describes_products and versions.live_id(redis, LISTS, store)):
+        why = (
+            "no lists to check this file against"
+            if file.describes_products
+            else "a stock feed cannot be one"
+        )
+        raise UserError(
+            f"store {store!r} has no catalogue to update, and {why}. If Redis was emptied, run "
+            "`understudy restore STATE_DIR` first. If the file is the whole catalogue, pass --full."
+        )
+    change = CatalogChange(redis, store, inputs, replacing=True)
+    change.propose(Catalog.of(file), file)
+    return _publish(redis, store, change, whole=True, **flags)
+
+
+def _publish(
+    redis: Redis, store: str, change: CatalogChange, *, whole: bool, dry_run: bool, approve: bool
+) -> Update:
+    file, catalog, after = change.file, change.catalog, change.after
+    assert file and catalog and after
+    was, found = change.before or Assortment.of([]), change.findings
+    if not whole:
+        found = found + catalog_guard.none_known(len(file.items), any(map(was.knows, file.items)))
+    elif lists := lists_of(versions.live(redis, LISTS, store)):
+        leaders = lists.bestsellers[EVERY_CATEGORY]
+        found = found + guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 0.5)
+    held_back = dry_run or (found and not approve)
+    new = [] if held_back else change.versions(approved=approve, partial=not whole)
+    if new:
+        versions.publish(redis, new)
+    left_out = after.unknown(file.items)
+    return Update(
+        file.source,
+        catalog.served_ids,
+        new[0].manifest.id if new else None,
+        after.products,
+        len(after.on_sale),
+        put_on_sale=sorted(after.on_sale_but_not_in(was)),
+        taken_off_sale=sorted(was.on_sale_but_not_in(after)),
+        findings=found,
+        notes=change.notes(),
+        unknown=sorted(left_out.difference(catalog.dropped)),
+        added=sorted(was.unknown(after.facts.ids)),
+        deleted=sorted(left_out.intersection(catalog.dropped)),
+        not_in_file=0 if whole else max(0, len(catalog.items) - len(file.items)),
+    )
+
+
+def _of_feed(feeder: Feeder, file: CatalogFile, fed: FeedResult) -> Update:
+    about = feeder.catalog.about
+    known = len(file.items) - len(fed.unknown)
+    return Update(
+        file.source,
+        about.get("served_ids", "the catalogue's ids"),
+        fed.version,
+        about["products"],
+        fed.on_sale,
+        fed.put_on_sale,
+        fed.taken_off_sale,
+        fed.findings,
+        file.notes,
+        stock_only=True,
+        unknown=fed.unknown,
+        not_in_file=max(0, about.get("items", about["products"]) - known),
+    )

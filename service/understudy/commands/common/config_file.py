@@ -1,0 +1,74 @@
+"""The TOML file: top-level lines reach every command that has the setting, `[serve]` only one."""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.commands.common.options import Json
+from understudy_models.errors import UserError
+
+
+def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict[str, Any]]:
+    """The file's values for one command, such as `["model", "serve"]`: from the top level first,
+    then from each section. They are keyed by parameter name, and spelled as flags would be."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        _check_names(table, root)
+        command: click.Command = root
+        levels = []
+        for name in commands:
+            assert isinstance(command, click.Group)
+            sections = _sections(table, command)
+            levels.append({key: value for key, value in table.items() if key not in sections})
+            command, table = command.commands[name], sections.get(name, {})
+        return [_as_flags(level, command) for level in (*levels, table)]
+    except (OSError, ValueError) as error:
+        raise UserError(f"--config {path}: {error}") from None
+
+
+def _check_names(table: dict[str, Any], command: click.Command) -> None:
+    """A misspelt line is refused: ignoring it could leave a block or a token out."""
+    sections, known = _sections(table, command), dict(_settings(command))
+    for key in table:
+        if isinstance(command, click.Group) and key in sections:
+            _check_names(sections[key], command.commands[key])
+        elif _flag(key) not in known:
+            raise ValueError(f"{key!r} is not a setting of `{command.name}`")
+
+
+def _as_flags(table: dict[str, Any], command: click.Command) -> dict[str, Any]:
+    settings, values = dict(_settings(command)), dict[str, Any]()
+    for key, value in table.items():
+        if (setting := settings.get(_flag(key))) is None:
+            continue
+        if isinstance(setting.type, Json):
+            values[str(setting.name)] = json.dumps(value, default=str)
+            continue
+        words = value if setting.multiple and isinstance(value, list) else [value]
+        if any(isinstance(word, list | dict) for word in words):
+            raise ValueError(f"{key} takes {'a list' if setting.multiple else 'a single value'}")
+        values[str(setting.name)] = list(map(str, words)) if setting.multiple else str(value)
+    return values
+
+
+def _sections(table: dict[str, Any], command: click.Command) -> dict[str, dict[str, Any]]:
+    names = command.commands if isinstance(command, click.Group) else {}
+    return {key: value for key, value in table.items() if key in names and isinstance(value, dict)}
+
+
+def _settings(command: click.Command) -> Iterator[tuple[str, click.Parameter]]:
+    """By flag, for this command and those under it."""
+    for parameter in command.params:
+        if parameter.envvar:
+            yield parameter.opts[0], parameter
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            yield from _settings(subcommand)
+
+
+def _flag(key: str) -> str:
+    return "--" + key.replace("_", "-")

@@ -1,0 +1,73 @@
+"""How a command fails: a message, an exit status and, under --json, one object with `error`."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+
+import click
+
+from understudy.commands.common.options import print_json
+from understudy.commands.common.terminal import say
+from understudy_models.errors import TryAgain, UserError
+
+_INTERRUPTED = 130
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    error: str = ""
+
+
+def ending_of(command: Callable[[], int | None]) -> Ending:
+    """Runs it, and says on standard error why it failed. A bug keeps its traceback."""
+    try:
+        return Ending(command() or 0)
+    except SystemExit as leaving:
+        return Ending(leaving.code if isinstance(leaving.code, int) else int(bool(leaving.code)))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return Ending(error.exit_code)
+    except click.Abort:
+        return Ending(_INTERRUPTED, "interrupted")
+    except click.ClickException as error:
+        # A stray argument is not echoed: after `--token A B`, it is a secret.
+        message = re.sub(r"(?s)(unexpected extra arguments?) \(.*", r"\1", error.format_message())
+        ending = Ending(error.exit_code, message)
+    except (TryAgain, ConnectionError, TimeoutError) as error:
+        ending = Ending(os.EX_TEMPFAIL, str(error))
+    except (UserError, OSError) as error:
+        ending = Ending(1, str(error))
+    # An address in the wrong place, such as that of a command or a file, is echoed with its login.
+    message = re.sub(r"(\w:/{1,2})[^\s/:]*:\S*@", r"\1", ending.error)
+    say(f"Error: {message}".split("\n"), err=True)
+    return Ending(ending.status, message)
+
+
+def ending_in_json(command: Callable[[], int | None]) -> Ending:
+    """Holds the command's report back, so that a later failure becomes part of the same object."""
+    held = io.StringIO()
+    try:
+        with redirect_stdout(held):
+            ending = ending_of(command)
+    except Exception as error:
+        _print_failure(held.getvalue(), Ending(1, f"a fault in Understudy: {type(error).__name__}"))
+        raise
+    if ending.status:
+        _print_failure(held.getvalue(), ending)
+    else:
+        sys.stdout.write(held.getvalue())
+    return ending
+
+
+def _print_failure(printed: str, ending: Ending) -> None:
+    report: dict[str, object] = {}
+    with suppress(ValueError, TypeError):  # It failed before it had anything to report.
+        report |= json.loads(printed)
+    error = ending.error or report.get("error") or f"ended with exit status {ending.status}"
+    print_json(report | {"error": error, "exit_status": ending.status})

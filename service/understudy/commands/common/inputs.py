@@ -1,0 +1,134 @@
+"""The options of every command that reads exports."""
+
+import codecs
+import functools
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from understudy.commands.common.options import group_of, setting, take
+from understudy_models.tables.inputs import DATE_ORDERS, Inputs
+
+PATH = click.Path(path_type=Path, readable=False)
+_PERCENT = click.FloatRange(0, 100)
+
+
+class _Phrase(click.types.StringParamType):
+    envvar_list_splitter = ";"  # Not spaces, which headers and statuses have.
+
+
+class _RoleAndHeader(click.ParamType):  # type: ignore[type-arg]
+    name = "ROLE=HEADER"
+    envvar_list_splitter = _Phrase.envvar_list_splitter
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str, str]:
+        role, equals, header = str(value).partition("=")
+        if not equals:
+            self.fail(f"{value!r} should look like product_id=SKU")
+        return {"user_id": "customer_id"}.get(role.strip(), role.strip()), header.strip()
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+        return name and codecs.lookup(name).name.replace("-", "_")
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not the name of an encoding") from None
+
+
+def _columns(flag: str, name: str, description: str) -> Callable[[Any], Any]:
+    return setting(
+        flag,
+        name,
+        type=_RoleAndHeader(),
+        multiple=True,
+        callback=lambda _context, _option, pairs: dict(pairs),
+        help=description,
+    )
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Dying on the spot would leave a temporary folder of order lines behind."""
+    terminated = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal terminated
+        terminated = True
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if terminated:  # Whatever a library has made of the interruption.
+            sys.exit(128 + signal.SIGTERM)
+
+
+def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def gather(**values: Any) -> None:
+        given = list(map(str, values.pop("orders", ())))
+        addresses = tuple(word for word in given if word == "-" or "://" in word)
+        paths = tuple(Path(word) for word in given if word not in addresses)
+        inputs = replace(take(Inputs, values), orders=paths, addresses=addresses)
+        with _unwinding_on_sigterm():
+            command(inputs=inputs, **values)
+
+    return gather
+
+
+catalog_inputs = group_of(
+    _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
+    setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
+    setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
+    setting("--date-order", type=click.Choice(DATE_ORDERS), help="How to read 03/04/26."),
+    setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
+    _as_inputs,
+)
+order_options = group_of(
+    _columns(
+        "--column",
+        "columns",
+        "Which column is product_id, ordered_at, order_id, customer_id, quantity, status or price.",
+    ),
+    setting(
+        "--cancelled-status",
+        type=_Phrase(),
+        multiple=True,
+        help="A further status that undoes a sale.",
+    ),
+    setting(
+        "--sale-status", type=_Phrase(), multiple=True, help="A further status that is a sale."
+    ),
+    setting(
+        "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."
+    ),
+    setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
+    setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
+    setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
+    setting(
+        "--max-unreadable",
+        type=_PERCENT,
+        default=Inputs.max_unreadable,
+        help="Percent of lines that may be unreadable.",
+    ),
+    setting(
+        "--min-match",
+        type=_PERCENT,
+        default=Inputs.min_match,
+        help="Percent of lines that the catalogue and the customer map must know.",
+    ),
+    catalog_inputs,
+)
+order_inputs = group_of(click.argument("orders", nargs=-1, required=True), order_options)
+dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
+approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")

@@ -1,0 +1,78 @@
+"""The gateway's settings that concern its models."""
+
+from typing import Any
+
+import click
+
+from understudy.commands.common.listening import FILE, Number
+from understudy.commands.common.options import group_of, setting
+
+_PROTOCOL: dict[str, Any] = {
+    "type": click.Choice(["instances", "open-inference", "mlflow"]),
+    "default": "instances",
+    "help": "How it is asked over HTTP.",
+}
+_TOKEN: dict[str, Any] = {
+    "default": "",
+    "show_default": False,
+    "help": "A bearer token to send it.",
+}
+_TOKEN_FILE: dict[str, Any] = {"type": FILE, "help": "Or a file that holds one, and is re-read."}
+
+# What `model check` shares with the gateway.
+access_options = group_of(
+    setting("--model-protocol", **_PROTOCOL),
+    setting(
+        "--model-timeout-ms", type=Number(1, 60_000), default=50, help="The longest wait for it."
+    ),
+    setting("--model-token", **_TOKEN),
+    setting("--model-token-file", **_TOKEN_FILE),
+    setting("--model-ca", type=FILE, help="The CA that signed the models' certificates."),
+    setting("--model-cert", type=FILE, help="A client certificate to show the models."),
+    setting("--model-key", type=FILE, help="Its key."),
+    setting(
+        "--model-max-batch",
+        type=click.IntRange(1, 128),
+        default=100,
+        help="The most queries in a call; 1 turns batching off.",
+    ),
+)
+
+model_options = group_of(
+    setting(
+        "--model-url",
+        multiple=True,
+        default=["grpc://127.0.0.1:50052"],
+        show_default=False,
+        help="grpc://, grpcs://, http:// or https://. Repeat it for replicas.  "
+        "[default: grpc://127.0.0.1:50052]",
+    ),
+    setting(
+        "--model-name", default="", help="The `source` of its answers.  [default: its own name]"
+    ),
+    access_options,
+    setting(
+        "--model-max-calls",
+        type=click.IntRange(1, 1024),
+        default=128,
+        help="The most calls in flight from each worker to each replica.",
+    ),
+    setting(
+        "--candidate-url",
+        multiple=True,
+        callback=lambda _context, _option, urls: tuple(filter(None, urls)),
+        show_default=False,
+        help="A second model, for `understudy rollout`. Repeat it for replicas.",
+    ),
+    setting("--candidate-name", default="candidate", help="The `source` of its answers."),
+    setting("--candidate-protocol", **_PROTOCOL),
+    setting("--candidate-token", **_TOKEN),
+    setting("--candidate-token-file", **_TOKEN_FILE),
+    setting(
+        "--max-waiting",
+        type=click.IntRange(1, 4096),
+        default=96,
+        help="Requests per worker that may wait for a model; more are `overloaded`.",
+    ),
+    setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes."),
+)

@@ -1,0 +1,84 @@
+"""The settings that decide what a shelf holds, for `serve` and `export` alike."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from understudy.commands.common.listening import Number, stale_after_days
+from understudy.commands.common.options import Json, group_of, setting, take
+from understudy.state.configured import ConfiguredRestrictions
+from understudy_models.errors import UserError
+
+if TYPE_CHECKING:
+    from understudy.gateway.settings import ShelfSettings
+
+_IDS = Json(list[str | int])
+shelf_options = group_of(
+    stale_after_days,
+    setting("--new-for-days", type=Number(0), default=60, help="The age limit of a new arrival."),
+    setting(
+        "--chains",
+        type=Json(dict[str, list[str]]),
+        default="{}",
+        help='A placement\'s fallbacks, in order: {"related": ["bestsellers"]}.',
+    ),
+    setting("--default-locale", default="en", help="For requests whose locale has no titles."),
+    setting(
+        "--titles",
+        type=Json(dict[str, dict[str, str]]),
+        default="{}",
+        help='By locale: {"fr": {"for_you": "Pour vous"}}.',
+    ),
+    setting(
+        "--curated",
+        type=Json(list[str] | dict[str, list[str]]),
+        default="[]",
+        help='The last fallback: ["A", "B"] for the default store, or {"STORE": ["A", "B"]}.',
+    ),
+    setting(
+        "--blocked", type=_IDS, default="[]", help='Products to serve in no store: ["A", "B"].'
+    ),
+    setting("--switched-off", is_flag=True, help="Ask no model, in any store."),
+)
+
+
+def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "ShelfSettings":
+    """Removes `shelf_options` from `given`, and checks them."""
+    from understudy.gateway.settings import ShelfSettings
+
+    def fixed(name: str) -> Any:
+        """The file's value is read again at each poll, so that only the file lifts it."""
+        value, source = given.pop(name), context.get_parameter_source(name)
+        return source is not click.core.ParameterSource.DEFAULT_MAP and value
+
+    at_start = _restrictions(fixed("blocked") or [], fixed("switched_off"))
+    given["read_restrictions"] = partial(_read_restrictions, context.meta.get("config"), at_start)
+    if not isinstance(given["curated"], dict):
+        given["curated"] = {"default": given["curated"]}
+    settings = take(ShelfSettings, given)
+    settings.check()
+    return settings
+
+
+def _read_restrictions(
+    config: Path | None, restrictions: ConfiguredRestrictions
+) -> ConfiguredRestrictions:
+    """Adds what the file says now, at any level, to what flags and variables fixed at start-up."""
+    from understudy.cli import understudy
+    from understudy.commands.common.config_file import read_levels
+
+    for values in read_levels(config, understudy, ["serve"]) if config else []:
+        if '"blocked":' in values.get("curated", ""):
+            raise UserError(f"--config {config}: move `blocked` above [curated]; it is no store")
+        try:
+            blocked = _IDS(values.get("blocked", "[]"))
+            restrictions |= _restrictions(blocked, click.BOOL(values.get("switched_off", False)))
+        except click.BadParameter as error:
+            raise UserError(f"--config {config}: blocked or switched_off: {error}") from None
+    return restrictions
+
+
+def _restrictions(blocked: list[str | int], switched_off: bool) -> ConfiguredRestrictions:
+    return ConfiguredRestrictions(frozenset(map(str, blocked)), switched_off)

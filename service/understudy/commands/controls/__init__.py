@@ -1,0 +1,1 @@
+"""`understudy block`, `unblock`, `switch` and `restore`. Start at cli.py."""

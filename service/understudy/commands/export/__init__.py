@@ -1,0 +1,1 @@
+"""`understudy export`: recommendations for many shoppers, as a file. Start at answers.py."""

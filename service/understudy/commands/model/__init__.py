@@ -1,0 +1,1 @@
+"""`understudy model`: train, evaluate, check and roll back models. Start at training.py."""

@@ -1,0 +1,211 @@
+"""`understudy model train`, `evaluate`, `history` and `rollback`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from understudy.commands.common import options
+from understudy.commands.common.inputs import order_inputs
+from understudy.commands.common.options import print_json, setting
+from understudy.commands.common.read_summary import print_summary
+from understudy.commands.common.terminal import say
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.tables.inputs import Inputs
+
+if TYPE_CHECKING:
+    from understudy_models.recommender.evaluate.evaluation import Score
+
+_models = click.argument(
+    "models", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+_until = click.option("--until", metavar="DATE", help="Use only the orders before this.")
+_forgetting = options.group_of(
+    setting(
+        "--redis-url", help="Use this Redis's catalogue, and leave out its forgotten shoppers."
+    ),
+    options.store,
+    options.user_key,
+)
+
+
+@click.group()
+def model() -> None:
+    """Train, evaluate and serve the built-in model."""
+
+
+@model.command()
+@order_inputs
+@setting(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    help="The model folder, which `model serve` follows.",
+)
+@_until
+@click.option("--approve", is_flag=True, help="Make it live although the guard objects.")
+@_forgetting
+@options.as_json
+def train(
+    inputs: Inputs,
+    out: Path,
+    until: str | None,
+    approve: bool,
+    redis_url: str | None,
+    store: str,
+    user_key: str,
+    as_json: bool,
+) -> None:
+    """Train the store's next model on ORDERS, and make it live."""
+    from understudy.commands.model import training
+
+    started = time.monotonic()
+
+    def progress(step: str) -> None:
+        say([f"[{time.monotonic() - started:3.0f} s] {step}"], err=True)
+
+    request = training.TrainingRequest(inputs, until, store, Pseudonyms(user_key), redis_url)
+    report = training.run(request, out, approve=approve, progress=progress, on_read=print_summary)
+    if as_json:
+        print_json(report)
+    else:
+        state = "is live" if report["live"] else "is not live"
+        say([f"{report['version']} of store {store!r} {state}: {_in_words(report)}"])
+    if not report["live"]:
+        raise UserError(
+            f"{report['version']} {report['objection']}; to use it anyway, run again with "
+            f"--approve, or run `understudy model rollback DIR {report['version']}`"
+        )
+
+
+@model.command()
+@order_inputs
+@_until
+@click.option(
+    "--cut",
+    "cuts",
+    multiple=True,
+    metavar="DATE",
+    help="Train before it and test on the 14 days after.  [default: the last three fortnights]",
+)
+@click.option(
+    "--chart",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Save a chart as a .png, .svg or .pdf file.",
+)
+@_forgetting
+@options.as_json
+def evaluate(
+    inputs: Inputs,
+    until: str | None,
+    cuts: tuple[str, ...],
+    chart: Path | None,
+    redis_url: str | None,
+    store: str,
+    user_key: str,
+    as_json: bool,
+) -> None:
+    """Compare the model with the bestsellers and simple methods, on held-out weeks of ORDERS."""
+    from understudy.commands.model import evaluation, training
+
+    if chart:
+        _check_chart(chart)
+    request = training.TrainingRequest(inputs, until, store, Pseudonyms(user_key), redis_url)
+    used, days, scores = evaluation.run(
+        request, cuts, lambda step: say([step], err=True), print_summary
+    )
+    if as_json:
+        print_json({"cuts": used, "days": days, "scores": [_plain(score) for score in scores]})
+    else:
+        say(score_table(scores))
+    if chart:
+        from understudy.commands.model.evaluation_chart import save_chart
+
+        save_chart(scores, chart)
+        say([f"Saved {chart}"], err=True)
+
+
+@model.command()
+@_models
+@options.store
+@options.as_json
+def history(models: Path, store: str, as_json: bool) -> None:
+    """List the store's models in DIR, and who trained or rolled back which."""
+    from understudy_models.recommender import folder
+
+    live, kept = folder.live_name(models, store), folder.kept(models, store)
+    changes = folder.history(models, store)
+    if as_json:
+        versions = [{"version": m.name, "trained_at": m.trained_at, **m.about} for m in kept]
+        entries = msgspec.to_builtins(changes)
+        print_json({"store": store, "live": live, "versions": versions, "history": entries})
+    elif not kept:
+        say([f"Store {store!r} has no models in {models}."])
+    else:
+        say(f"{m.name}{' (live)' * (m.name == live)}: {_in_words(m.about)}" for m in kept)
+        click.echo()
+        for change in changes:
+            when = datetime.fromtimestamp(change.at, UTC).isoformat(timespec="seconds")
+            say([f"{when}  {change.action:<8}  {change.version}  by {change.by}"])
+
+
+@model.command()
+@_models
+@click.argument("version", required=False)
+@options.store
+@options.as_json
+def rollback(models: Path, version: str | None, store: str, as_json: bool) -> None:
+    """Make VERSION live, or else the model that was live before this one."""
+    from understudy.state.redis.history import operator
+    from understudy_models.recommender import folder
+
+    target = folder.roll_back(models, store, operator(), version)
+    if as_json:
+        print_json({"store": store, "version": target.name, "live": True, **target.about})
+    else:
+        say([f"{target.name} of store {store!r} is live: {_in_words(target.about)}"])
+
+
+def _check_chart(chart: Path) -> None:
+    if not find_spec("matplotlib"):
+        raise UserError("--chart needs matplotlib: pip install matplotlib")
+    if chart.suffix.lower() not in (".png", ".svg", ".pdf") or not chart.parent.is_dir():
+        raise UserError("--chart must be a .png, .svg or .pdf file in a folder that exists")
+
+
+def _in_words(about: dict[str, Any]) -> str:
+    check = about["held_out"]
+    quality = (
+        f"NDCG@10 on held-out weeks {check['model']:.3f}, bestsellers {check['bestsellers']:.3f}"
+        if check
+        else "too few shoppers came back to compare it with the bestsellers"
+    )
+    size = f"{about['shoppers']:,} shoppers, {about['products']:,} products"
+    return f"{size}, orders to {about['last_order'][:10]}; {quality}"
+
+
+def _plain(score: "Score") -> dict[str, Any]:
+    estimates = {"ndcg": score.ndcg._asdict(), "behind_model": score.behind_model._asdict()}
+    return score._asdict() | estimates
+
+
+def score_table(scores: Sequence["Score"]) -> Iterator[str]:
+    task = None
+    for score in scores:
+        ndcg, gap = score.ndcg, score.behind_model
+        lead = f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})"
+        if score.task != task:
+            task, lead = score.task, ""  # The first row is the model's own.
+            yield from ("", f"{task}, {score.cases:,} cases")
+            yield f"{'':<31}{'NDCG@10 (95%)':<24}Coverage  The model's lead (95%)"
+        value = f"{ndcg.mean:.3f} ({max(ndcg.low, 0):.3f} to {min(ndcg.high, 1):.3f})"
+        yield f"  {score.method:<29}{value:<24}{score.coverage:>8.1%}  {lead}".rstrip()
+
+
+COMMANDS: list[click.Command] = [model]

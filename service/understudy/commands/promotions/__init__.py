@@ -1,0 +1,1 @@
+"""`understudy promote`, `unpromote` and `promotions`. Start at cli.py."""

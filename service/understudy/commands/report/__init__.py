@@ -1,0 +1,1 @@
+"""`understudy report`: what was served and what it earned. Start at cli.py."""

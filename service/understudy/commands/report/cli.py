@@ -1,0 +1,148 @@
+"""`understudy report`: what was served, and what it was worth."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from understudy.commands.common import options
+from understudy.commands.common.inputs import order_options
+from understudy.commands.common.listening import Number
+from understudy.commands.common.options import setting
+from understudy.commands.common.read_summary import print_summary
+from understudy.commands.common.terminal import say
+from understudy_models.tables.inputs import Inputs
+
+if TYPE_CHECKING:
+    from understudy.commands.report.experiments import Experiment
+    from understudy.commands.report.narrator import LanguageModel
+    from understudy.commands.report.served import Report
+
+
+def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str]) -> dict[str, str]:
+    if not all(re.match(r"[A-Za-z]\w*=", pair, re.ASCII) for pair in pairs):
+        raise click.BadParameter("it should look like namespace=shop")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@click.command()
+@setting(
+    "--prometheus-url",
+    default="http://127.0.0.1:9090",
+    show_default=False,  # It may hold a password.
+    help="The Prometheus that scrapes the gateways.  [default: http://127.0.0.1:9090]",
+)
+@setting("--prometheus-token", default="", show_default=False, help="A bearer token to send it.")
+@setting(
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_labels,
+    help="Only the gateways with this target label; repeatable.",
+)
+@click.option("--days", type=click.IntRange(1, 366), default=7, show_default=True, help="How many.")
+@click.option("--last-day", type=click.DateTime(["%Y-%m-%d"]), help="Included.  [default: today]")
+@setting("--store", help="Only this store.  [default: all; with --orders, `default`]")
+@click.option("--orders", multiple=True, metavar="ORDERS", help="Compare revenue between arms.")
+@options.group_of(options.redis_url, options.user_key, order_options)
+@setting("--llm-url", show_default=False, help="An OpenAI-compatible API, to write it in words.")
+@setting("--llm-model", help="The model's name there.")
+@setting("--llm-token", default="", show_default=False, help="A bearer token to send it.")
+@setting("--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds, for all its steps.")
+@options.as_json
+def report(inputs: Inputs, as_json: bool, **given: Any) -> None:
+    """What each source served and how often it was clicked; with --orders, what it earned."""
+    model = _language_model(given)
+    experiments = _experiments(inputs, given) if inputs.orders or inputs.addresses else []
+    if model:
+        _narrate(model, inputs, given, experiments, as_json)
+    elif experiments and as_json:
+        options.print_json({"source": "orders", "experiments": [*map(asdict, experiments)]})
+    elif experiments:
+        say(_text(None, experiments))
+    elif as_json:
+        options.print_json(asdict(_served(inputs, given)))
+    else:
+        say(_text(_served(inputs, given), []))
+
+
+def _served(inputs: Inputs, given: dict[str, Any]) -> "Report":
+    from understudy.commands.common.monitoring import Prometheus
+    from understudy.commands.report.served import read_report
+
+    last = given["last_day"] or datetime.now(inputs.zone)
+    if not 2000 <= last.year < 2200:
+        raise click.BadParameter("it is outside the years 2000 to 2199", param_hint="--last-day")
+    prometheus = Prometheus(given["prometheus_url"], given["prometheus_token"])
+    return read_report(
+        prometheus, given["labels"], given["store"], last.date(), given["days"], inputs.zone
+    )
+
+
+def _experiments(inputs: Inputs, given: dict[str, Any]) -> list["Experiment"]:
+    from understudy.commands.report.experiments import read_experiments
+    from understudy_models.pseudonyms import Pseudonyms
+
+    store, pseudonyms, found = given["store"] or "default", Pseudonyms(given["user_key"]), []
+    for experiment, summary in read_experiments(given["redis_url"], store, pseudonyms, inputs):
+        print_summary(summary)
+        found.append(experiment)
+    return found
+
+
+def _language_model(given: dict[str, Any]) -> "LanguageModel | None":
+    if not (url := given["llm_url"]):
+        return None
+    from understudy.commands.report.narrator import RULE_FALLBACK, LanguageModel
+
+    if not url.startswith(("http://", "https://")):
+        raise click.BadParameter("it begins with http:// or https://", param_hint="--llm-url")
+    if given["llm_model"] in (None, "", RULE_FALLBACK):
+        raise click.UsageError("--llm-url needs --llm-model, the model's name")
+    return LanguageModel(url, given["llm_model"], given["llm_token"], given["llm_timeout"])
+
+
+def _narrate(
+    model: "LanguageModel",
+    inputs: Inputs,
+    given: dict[str, Any],
+    experiments: list["Experiment"],
+    as_json: bool,
+) -> None:
+    from understudy.commands.common.monitoring import MonitoringError
+    from understudy.commands.report.narrator import narrate
+    from understudy.commands.report.tools import tool_results
+    from understudy.runtime.event_log import EventLog
+
+    served, missing = None, None
+    try:
+        served = _served(inputs, given)
+    except MonitoringError as error:
+        missing = f"No counts or click rates: {error}"
+    with EventLog() as log:
+        account = narrate(model, tool_results(served, experiments), log)
+    if as_json:
+        options.print_json(asdict(account) | {"missing": missing})
+    elif account.text:
+        checked = f"Written by {account.source}; its numbers were checked ({account.verdict})."
+        say([*account.text.splitlines(), "", checked, *filter(None, [missing])])
+    else:
+        heading = (
+            f"source: {account.source} ({account.fallback_reason}). These are the figures alone."
+        )
+        say([heading, *filter(None, [missing]), "", *_text(served, experiments)])
+
+
+def _text(served: "Report | None", experiments: Sequence["Experiment"]) -> Iterator[str]:
+    from understudy.commands.report.text import experiment_text, served_text
+
+    parts = [served_text(served)] if served else []
+    for number, part in enumerate([*parts, *map(experiment_text, experiments)]):
+        yield from ("", *part) if number else part
+
+
+COMMANDS: list[click.Command] = [report]

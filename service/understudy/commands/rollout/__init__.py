@@ -1,0 +1,1 @@
+"""`understudy rollout`: bring in a candidate model by stages. Start at cli.py."""

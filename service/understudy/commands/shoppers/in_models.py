@@ -1,0 +1,26 @@
+"""What the model folder holds of one shopper."""
+
+from pathlib import Path
+
+from understudy.shoppers.erasure import spellings
+from understudy.state.redis.history import ALL_STORES
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender import folder
+
+
+def purchases(root: Path, store: str, user_id: str, pseudonyms: Pseudonyms) -> dict[str, list[str]]:
+    """Their products, by the name of each version that holds any. `store` may be ALL_STORES."""
+    stores = list(folder.live_versions(root))
+    if not stores:
+        raise UserError(f"--models {root} holds no model")
+    held: dict[str, list[str]] = {}
+    for one in stores if store == ALL_STORES else [store]:
+        keys = {manifest.key_fingerprint for manifest in folder.kept(root, one)}
+        if keys and pseudonyms.fingerprint not in keys:
+            raise UserError(f"--user-key is not the key that {root} was trained with")
+        for spelling in spellings(user_id):
+            for version, products in folder.purchases_held(root, one, pseudonyms(spelling)).items():
+                name = f"{version} of store {one!r}" if store == ALL_STORES else version
+                held.setdefault(name, []).extend(products)
+    return held

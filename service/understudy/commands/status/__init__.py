@@ -1,0 +1,1 @@
+"""`understudy status`: what is failing, and what to do about it. Start at findings.py."""

@@ -1,0 +1,32 @@
+"""Groups of widgets whose click rates can be compared."""
+
+from itertools import product
+from typing import NamedTuple
+
+from understudy.core.outcomes import PERSONAL, ROLES, UNHEALTHY, Reason
+from understudy.core.placements import MODEL_PLACEMENTS, PLACEMENTS
+
+SIGNED_IN, GUEST = SHOPPERS = ("signed_in", "guest")
+COLD_START, FAILED, NOT_ASKED = "cold_start", "unhealthy", "not_asked"
+NO_MODEL = "none"
+
+
+class Cohort(NamedTuple):
+    """Its fields are the labels of the metrics that count widgets and clicks."""
+
+    placement: str
+    shopper: str
+    model: str = NO_MODEL  # A role.
+    outcome: str = NOT_ASKED
+
+
+def outcome_of(reason: Reason | None) -> str:
+    """For a widget that a model was to fill."""
+    return PERSONAL if reason is None else FAILED if reason in UNHEALTHY else COLD_START
+
+
+OUTCOMES = (PERSONAL, COLD_START, FAILED)
+COHORTS = [
+    *(Cohort(*labels) for labels in product(MODEL_PLACEMENTS, SHOPPERS, ROLES, OUTCOMES)),
+    *(Cohort(*labels) for labels in product(PLACEMENTS, SHOPPERS)),
+]

@@ -1,0 +1,78 @@
+"""A widget's conditions on the catalogue. The gateway and the model server both apply them."""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from understudy_models.catalog.assortment import Assortment
+
+if TYPE_CHECKING:
+    from understudy.v1 import model_pb2
+    from understudy.v1 import recommendation_pb2 as pb
+
+
+class Filters(Struct, frozen=True):
+    """Each field has a rule below, and a namesake in a widget and in a model's query."""
+
+    category: str = ""
+    min_price: float | None = None
+    max_price: float | None = None
+    brand: str = ""
+
+    @classmethod
+    def of(cls, message: "pb.RecommendRequest | pb.Widget | model_pb2.Query") -> "Filters":
+        low = message.min_price if message.HasField("min_price") else None
+        high = message.max_price if message.HasField("max_price") else None
+        return cls(message.category, low, high, message.brand)
+
+    def conditions(self) -> list[tuple["Rule", Any]]:
+        """The rule of each field that is set, and the value that it asks for."""
+        if self == NO_FILTERS:
+            return []
+        return [(RULES[name], v) for name, v in asdict(self).items() if v not in (None, "")]
+
+    @property
+    def need_catalogue(self) -> bool:
+        """A model, and each counted list, may know of categories without one."""
+        return self != Filters(self.category)
+
+
+class Rule(NamedTuple):
+    """In two parts, so that the model server can test each distinct fact once."""
+
+    fact: Callable[[Assortment, str], Hashable]  # Of a served id, known or not.
+    holds: Callable[[Any, Any], bool]  # Given that fact, and the value asked for.
+
+
+def _same_text(one: str, other: str) -> bool:
+    return one.casefold() == other.casefold()
+
+
+RULES = {
+    "category": Rule(Assortment.categories_of, operator.contains),
+    "min_price": Rule(Assortment.price_of, operator.ge),
+    "max_price": Rule(Assortment.price_of, operator.le),
+    "brand": Rule(Assortment.brand_of, _same_text),
+}
+NO_FILTERS = Filters()
+
+
+class CategoryCap:
+    """Counts one list's products by their most specific categories."""
+
+    def __init__(self, assortment: Assortment, most: int) -> None:
+        self._assortment, self._most, self._counts = assortment, most, Counter[str]()
+
+    def admits(self, product_id: str) -> bool:
+        """If so, the product is counted. One with no category always is."""
+        categories, counts = self._assortment.leaf_categories_of(product_id), self._counts
+        for category in categories:
+            if counts.get(category, 0) >= self._most:
+                return False
+        for category in categories:
+            counts[category] += 1
+        return True

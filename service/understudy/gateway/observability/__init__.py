@@ -1,0 +1,1 @@
+"""The gateway's log events, metrics and traces. Start at telemetry.py."""

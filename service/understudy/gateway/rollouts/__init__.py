@@ -1,0 +1,1 @@
+"""Which model answers a shopper, and when a candidate is withdrawn. Start at arms.py."""

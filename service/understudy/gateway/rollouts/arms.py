@@ -1,0 +1,35 @@
+"""Which side of an experiment a shopper is on. Gateways and the report work it out alike.
+
+A shopper's place in each line is fixed, so that a larger share keeps those of a smaller one. The
+two lines use different digits of the pseudonym, which makes them independent.
+"""
+
+from collections.abc import Callable
+
+from understudy.core.outcomes import CANDIDATE, CURRENT
+from understudy.state.snapshot import Shop
+
+_PLACES = 10_000
+
+
+def in_canary(pseudonym: int, percent: float) -> bool:
+    return pseudonym % _PLACES < percent * _PLACES / 100
+
+
+def in_holdout(pseudonym: int, percent: float) -> bool:
+    return pseudonym // _PLACES % _PLACES < percent * _PLACES / 100
+
+
+def role_chooser(
+    candidate: str | None, pseudonym: Callable[[str], int]
+) -> Callable[[Shop, str], str]:
+    """Guests go to the candidate only once everyone does."""
+
+    def choose(shop: Shop, user_id: str) -> str:
+        if not (candidate and shop.rollout.applies_to(candidate)):
+            return CURRENT
+        percent = shop.rollout.percent
+        chosen = in_canary(pseudonym(user_id), percent) if user_id else percent == 100
+        return CANDIDATE if chosen else CURRENT
+
+    return choose

@@ -1,0 +1,111 @@
+"""Fills one page's widgets in order, so that it shows no product and no list twice."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from understudy.core.outcomes import NOTHING
+from understudy.core.placements import PLACEMENTS
+from understudy.gateway.pages import PageVisit, Shelf, WidgetRequest
+from understudy.gateway.shelves.promotions import pins
+from understudy.gateway.shelves.review import select
+from understudy.gateway.shelves.sources import SOURCES, Ranking, Sources
+
+_NONE: frozenset[str] = frozenset()
+
+
+class Shelver:
+    def __init__(
+        self,
+        visit: PageVisit,
+        sources: Sources,
+        titles: Mapping[str, str],
+        purchased: Sequence[str],
+    ) -> None:
+        self._visit, self._sources, self._titles = visit, sources, titles
+        self._purchased = purchased
+        self._shown = list(visit.in_view)
+        self._categories_under: dict[str, set[str]] = {}  # by title: what its widgets asked for
+        if len(visit.page.widgets) > 1:  # A list that is asked for is no other widget's fallback.
+            for widget in visit.page.widgets:
+                if not (placement := PLACEMENTS[widget.placement]).asks_model:
+                    for ranking in self._rankings(placement.chain, widget):
+                        kept = select(
+                            ranking.product_ids, widget, visit.shop, self._unwanted(widget)
+                        )
+                        if len(kept) >= widget.min_count:
+                            self._note_title(ranking, widget)
+
+    def from_ranking(self, ranking: Ranking, widget: WidgetRequest) -> Shelf | None:
+        """None if it has too few products. A list that only ends before `offset` is hidden, so
+        that paging never runs on into another source."""
+        shop = self._visit.shop
+        unwanted = self._unwanted(widget)
+        kept = select(ranking.product_ids, widget, shop, unwanted)
+        if len(kept) < widget.min_count:
+            return None
+        listed, promoted = list(kept), _NONE
+        if (
+            widget.allow_promoted
+            and shop.promotions
+            and (pinned := self._pins(ranking, widget, unwanted, listed))
+        ):
+            promoted = frozenset(pinned.values())
+            kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
+            if not kept:
+                return Shelf(NOTHING)
+            listed = list(kept)
+            for position, product_id in sorted(pinned.items()):
+                listed.insert(position - 1, product_id)
+        product_ids = listed[widget.offset : widget.offset + widget.count]
+        if len(product_ids) < widget.min_count:
+            return Shelf(NOTHING)
+        self._shown += product_ids
+        shelf = Shelf(ranking.source, self._titles[ranking.title], product_ids, promoted=promoted)
+        if scores := ranking.scores:
+            shelf.scores = [None if p in promoted else scores[kept[p]] for p in product_ids]
+        shelf.list_as_of, shelf.stale = ranking.as_of, ranking.stale
+        return shelf
+
+    def asked_for(self, widget: WidgetRequest) -> Shelf:
+        for ranking in self._rankings(PLACEMENTS[widget.placement].chain, widget):
+            ranking.source = widget.placement
+            if shelf := self.from_ranking(ranking, widget):
+                return shelf
+        return Shelf(NOTHING)
+
+    def fallback(self, chain: Sequence[str], widget: WidgetRequest) -> Shelf:
+        """The first ranking in the chain that has enough products, and is not on the page."""
+        would_repeat = False
+        for ranking in self._rankings(chain, widget):
+            if self._repeats_a_title(ranking, widget):
+                would_repeat = True
+            elif shelf := self.from_ranking(ranking, widget):
+                self._note_title(ranking, widget)
+                return shelf
+        return Shelf(NOTHING, would_repeat=would_repeat)
+
+    def _pins(
+        self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str], listed: list[str]
+    ) -> dict[int, str]:
+        """A product is never promoted off a page that it would have been on anyway."""
+        wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
+        return {
+            position: product_id
+            for position, product_id in wished.items()
+            if product_id not in listed[: (position - 1) // widget.count * widget.count]
+        }
+
+    def _unwanted(self, widget: WidgetRequest) -> set[str]:
+        unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}
+        return unwanted.union(self._purchased) if widget.exclude_purchased else unwanted
+
+    def _note_title(self, ranking: Ranking, widget: WidgetRequest) -> None:
+        self._categories_under.setdefault(ranking.title, set()).add(widget.filters.category)
+
+    def _repeats_a_title(self, ranking: Ranking, widget: WidgetRequest) -> bool:
+        """A storefront that asks for two different categories tells those widgets apart itself."""
+        others, category = self._categories_under.get(ranking.title), widget.filters.category
+        return others is not None and (not category or not others.isdisjoint((category, "")))
+
+    def _rankings(self, chain: Sequence[str], widget: WidgetRequest) -> Iterable[Ranking]:
+        for source in chain:
+            yield from SOURCES[source](self._sources, self._visit, widget)

@@ -1,0 +1,60 @@
+"""Which products a shop's promotions put where in one widget's list."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from msgspec.structs import replace
+
+from understudy.core.filters import Filters
+from understudy.gateway.pages import PageVisit, WidgetRequest
+from understudy.gateway.shelves.review import select
+from understudy.gateway.shelves.sources import Sources, can_filter
+from understudy.state.redis.record_kinds import Promotion
+
+DEPTH = 100  # How far down a widget's own ranking a match is looked for.
+
+
+def looks_for_matches(visit: PageVisit, widget: WidgetRequest) -> bool:
+    return widget.allow_promoted and not all(p.product_id for p in visit.shop.promotions)
+
+
+def pins(
+    ranking: Sequence[str],
+    widget: WidgetRequest,
+    visit: PageVisit,
+    unwanted: set[str],
+    sources: Sources,
+) -> dict[int, str]:
+    """Product ids by position, from 1. Of two promotions at one position, the later holds."""
+    pinned: dict[int, str] = {}
+    now, first_only = sources.now(), replace(widget, offset=0, count=1)
+    for promotion in visit.shop.promotions if can_filter(visit, widget) else ():
+        if (
+            promotion.runs_at(now)
+            and promotion.placement in ("", widget.placement)
+            and promotion.position not in pinned
+        ):
+            taken = pinned.values()
+            for matches in _matches(promotion, ranking, visit, sources):
+                if found := select(matches, first_only, visit.shop, {*unwanted, *taken}, taken):
+                    (pinned[promotion.position],) = found
+                    break
+    return pinned
+
+
+def _matches(
+    promotion: Promotion, ranking: Sequence[str], visit: PageVisit, sources: Sources
+) -> Iterator[Sequence[str]]:
+    """Best first: in the widget's own ranking, then among the bestsellers and the newest."""
+    if promotion.product_id:
+        yield [promotion.product_id]
+    elif visit.shop.assortment:
+        matching = WidgetRequest(filters=Filters(promotion.category, brand=promotion.brand))
+        conditions = matching.filters.conditions()
+        yield [
+            p for p in visit.shop.served_ids(ranking[:DEPTH]) if visit.shop.allows(p, conditions)
+        ]
+        for other in chain(
+            sources.bestsellers(visit, matching), sources.new_arrivals(visit, matching)
+        ):
+            yield other.product_ids

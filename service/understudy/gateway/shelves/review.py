@@ -1,0 +1,42 @@
+"""What of a ranking may be shown. Every source, the model included, passes through here."""
+
+from collections.abc import Collection, Container, Sequence
+
+from understudy.core.filters import CategoryCap
+from understudy.gateway.pages import WidgetRequest
+from understudy.state.snapshot import Shop
+
+
+def select(
+    ranking: Sequence[str],
+    widget: WidgetRequest,
+    shop: Shop,
+    unwanted: Container[str],
+    beside: Collection[str] = (),
+) -> dict[str, int]:
+    """The list up to the widget's last item, each product with its place in the ranking.
+
+    Products that will stand `beside` these count towards their categories' share.
+    """
+    assortment, conditions = shop.assortment, widget.filters.conditions()
+    if not assortment and widget.filters.need_catalogue:
+        return {}
+    served_as, cap = assortment.served_as if assortment else {}, None
+    if assortment and widget.max_per_category:
+        cap = CategoryCap(assortment, widget.max_per_category)
+        for product_id in beside:
+            cap.admits(product_id)
+    kept: dict[str, int] = {}
+    wanted = widget.offset + widget.count
+    for position, any_id in enumerate(ranking):
+        product_id = served_as.get(any_id, any_id)
+        if (
+            product_id not in unwanted
+            and product_id not in kept
+            and shop.allows(product_id, conditions)
+            and (cap is None or cap.admits(product_id))
+        ):
+            kept[product_id] = position
+            if len(kept) == wanted:
+                break
+    return kept

@@ -1,0 +1,140 @@
+"""Where products come from, other than the model. Each source offers rankings, best first."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from understudy.core.filters import NO_FILTERS, Filters
+from understudy.core.outcomes import BESTSELLER, BOUGHT_TOGETHER, CURATED, NEW_ARRIVALS
+from understudy.gateway.pages import PageVisit, WidgetRequest
+from understudy.state.lists import Lists
+from understudy_models.catalog.assortment import Assortment
+
+_CART_PRODUCTS = 20  # Only so many of a cart's products are looked up.
+_MOST_KEPT = 512
+_WORTH_NARROWING = 4  # Uses. A price band around one product may never come again.
+
+
+class Ranking(Struct):
+    source: str
+    title: str  # The title's name.
+    product_ids: Sequence[str]
+    scores: Sequence[float] = ()
+    as_of: float | None = None
+    stale: bool = False
+
+
+class _Narrowed(Struct):
+    whole: Sequence[str]
+    facts: object  # The catalogue's, by which it is narrowed.
+    uses: int = 0
+    passing: Sequence[str] | None = None
+
+
+Rankings = Iterator[Ranking]
+
+
+@dataclass(frozen=True)
+class Sources:
+    picks: Mapping[str, Sequence[str]]  # by store
+    stale_after: float
+    new_for: float
+    now: Callable[[], float]
+    _narrowed: dict[object, _Narrowed] = field(default_factory=dict)  # by store, list and filters
+
+    def is_stale(self, lists: Lists) -> bool:
+        return self.now() - lists.as_of > self.stale_after
+
+    def bought_together(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        if not ((lists := visit.shop.lists) and can_filter(visit, widget)):
+            return
+        cart = widget.product_ids[:_CART_PRODUCTS]
+        # The lists may be older than the catalogue, and so know a variant but not its product.
+        asked = dict.fromkeys([*visit.shop.served_ids(cart), *cart])
+        if found := [*filter(None, map(lists.bought_together.get, asked))]:
+            yield Ranking(BOUGHT_TOGETHER, "bought_together", _merged(found), as_of=lists.as_of)
+
+    def same_category(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        """The bestsellers of the first product's own category, then of those above it."""
+        if (assortment := visit.shop.assortment) and widget.product_ids:
+            categories = assortment.categories_of(assortment.served_id(widget.product_ids[0]))
+            for category in sorted(categories, key=lambda path: -path.count(" > ")):
+                yield from self._bestsellers_of(category, visit, widget.filters)
+
+    def bestsellers(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        return self._bestsellers_of(widget.filters.category, visit, widget.filters)
+
+    def new_arrivals(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        if assortment := visit.shop.assortment:
+            listed = assortment.new_arrivals.get(widget.filters.category, ())
+            newest = self._passing(listed, NEW_ARRIVALS, visit, widget.filters)
+            yield Ranking(NEW_ARRIVALS, "new_arrivals", self._still_new(newest, assortment))
+
+    def curated(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        if can_filter(visit, widget):
+            yield Ranking(CURATED, "curated", self.picks.get(visit.page.store, ()))
+
+    def recently_viewed(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
+        if can_filter(visit, widget):
+            yield Ranking("recently_viewed", "recently_viewed", visit.activity.viewed)
+
+    def _bestsellers_of(self, category: str, visit: PageVisit, filters: Filters) -> Rankings:
+        if lists := visit.shop.lists:
+            stale = self.is_stale(lists)
+            title = "stale" if stale else "category" if category else "bestseller"
+            listed = lists.bestsellers.get(category, ())
+            ranked = self._passing(listed, (BESTSELLER, category), visit, filters)
+            yield Ranking(BESTSELLER, title, ranked, as_of=lists.as_of, stale=stale)
+
+    def _still_new(self, newest: Sequence[str], assortment: Assortment) -> Sequence[str]:
+        oldest = self.now() - self.new_for
+        return newest[: bisect_left(newest, True, key=lambda p: assortment.added_at(p) < oldest)]
+
+    def _passing(
+        self, ranked: Sequence[str], name: object, visit: PageVisit, filters: Filters
+    ) -> Sequence[str]:
+        """Spares review a walk down a long list for each request with the same narrow filter."""
+        if not (filters.need_catalogue and (assortment := visit.shop.assortment) and ranked):
+            return ranked
+        key = visit.page.store, name, filters
+        kept = self._narrowed.get(key)
+        if not (kept and kept.whole is ranked and kept.facts is assortment.facts):
+            if len(self._narrowed) >= _MOST_KEPT:
+                self._narrowed.clear()
+            kept = self._narrowed[key] = _Narrowed(ranked, assortment.facts)
+        kept.uses += 1
+        if kept.passing is None and kept.uses >= _WORTH_NARROWING:
+            passing = visit.shop.served_ids(ranked)
+            for rule, wanted in filters.conditions():
+                passing = [p for p in passing if rule.holds(rule.fact(assortment, p), wanted)]
+            kept.passing = passing
+        return ranked if kept.passing is None else kept.passing
+
+
+FALLBACKS = {
+    "bought_together": Sources.bought_together,
+    "same_category": Sources.same_category,
+    "bestsellers": Sources.bestsellers,
+    "new_arrivals": Sources.new_arrivals,
+    "curated": Sources.curated,
+}
+SOURCES = FALLBACKS | {"recently_viewed": Sources.recently_viewed}
+
+
+def can_filter(visit: PageVisit, widget: WidgetRequest) -> bool:
+    """For a list that is not by category: only a catalogue says what its products are."""
+    return bool(visit.shop.assortment) or widget.filters == NO_FILTERS
+
+
+def _merged(rankings: list[list[str]]) -> list[str]:
+    """What is high in several of them comes first."""
+    if len(rankings) == 1:
+        return rankings[0]
+    weights: dict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for place, product_id in enumerate(ranking):
+            weights[product_id] += 1 / (5 + place)
+    return sorted(weights, key=weights.__getitem__, reverse=True)

@@ -1,0 +1,1 @@
+"""The calls that record, show and erase a shopper's events. Start at recorder.py."""

@@ -1,1 +1,0 @@
-"""The work behind the commands that the data team and operators run."""

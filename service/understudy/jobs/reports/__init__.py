@@ -1,1 +1,0 @@
-"""`understudy report`: what was served, what it earned, and the same in words."""

@@ -1,1 +1,0 @@
-"""`understudy status`: what Redis and the gateways say, and what an operator should make of it."""

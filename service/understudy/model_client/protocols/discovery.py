@@ -1,0 +1,63 @@
+"""Keeps a model's replicas in step with what its URLs resolve to."""
+
+import socket
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from understudy.model_client.scheduling.replica import Replica
+
+_LOOPBACK = ["127.0.0.1", "::1"]
+
+
+class ReplicaAddress(NamedTuple):
+    url: str
+    ip: str  # The URL's own host, for as long as that has never resolved.
+
+    def __str__(self) -> str:
+        parts = urlsplit(self.url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return f"[{self.ip}]:{port}" if ":" in self.ip else f"{self.ip}:{port}"
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def resolve(host: str) -> list[str]:
+    """Nothing, if the name cannot be resolved just now."""
+    if host == "localhost":  # Servers listen on either, whatever the hosts file says.
+        return _LOOPBACK
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return list(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+class Discovery:
+    def __init__(
+        self,
+        urls: Sequence[str],
+        new_replica: Callable[[ReplicaAddress], Replica],
+        use: Callable[[Sequence[Replica]], None],
+        resolve: Callable[[str], list[str]] = resolve,
+    ) -> None:
+        self._new_replica, self._use, self._resolve = new_replica, use, resolve
+        self._ips = {url: [host_of(url)] for url in urls}
+        self._replicas: dict[ReplicaAddress, Replica] = {}
+        self._retired: list[Replica] = []
+
+    def poll(self) -> None:
+        """While a name does not resolve, its last addresses stay in use."""
+        for url, known in self._ips.items():
+            self._ips[url] = self._resolve(host_of(url)) or known
+        for replica in [replica for replica in self._retired if not replica.in_flight]:
+            self._retired.remove(replica)
+            replica.transport.close()
+        addresses = [ReplicaAddress(url, ip) for url, ips in self._ips.items() for ip in ips]
+        if set(addresses) != self._replicas.keys():
+            before = self._replicas
+            self._replicas = {a: before.get(a) or self._new_replica(a) for a in addresses}
+            self._use(list(self._replicas.values()))
+            self._retired += [before[gone] for gone in before.keys() - self._replicas.keys()]

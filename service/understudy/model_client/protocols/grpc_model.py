@@ -1,0 +1,130 @@
+"""A replica that speaks ModelService."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import grpc
+from google.protobuf.message import DecodeError
+from msgspec.structs import asdict
+
+from understudy.channels import Credentials, open_channel
+from understudy.core.filters import NO_FILTERS
+from understudy.model_client.predictions import (
+    MAX_REPLY_BYTES,
+    Blame,
+    Garbled,
+    Headers,
+    ModelFailure,
+    Prediction,
+    Query,
+    Reply,
+    Throttled,
+    TooSlow,
+    checked,
+)
+from understudy.model_client.protocols.discovery import ReplicaAddress
+from understudy.v1.model_pb2 import PredictRequest, PredictResponse
+
+_Code = grpc.StatusCode
+_FAILURES = {_Code.DEADLINE_EXCEEDED: TooSlow, _Code.RESOURCE_EXHAUSTED: Throttled}
+_BLAME = {
+    _Code.CANCELLED: Blame.CONNECTION,  # How a replica that is stopping turns new calls away.
+    _Code.INVALID_ARGUMENT: Blame.QUERIES,
+    _Code.OUT_OF_RANGE: Blame.QUERIES,
+    _Code.NOT_FOUND: Blame.QUERIES,
+    _Code.FAILED_PRECONDITION: Blame.UNCLEAR,
+    _Code.PERMISSION_DENIED: Blame.UNCLEAR,
+    _Code.UNIMPLEMENTED: Blame.UNCLEAR,
+    _Code.INTERNAL: Blame.UNCLEAR,
+    _Code.UNKNOWN: Blame.UNCLEAR,
+}
+_OPTIONS = {
+    "grpc.max_receive_message_length": MAX_REPLY_BYTES,
+    # A stock server hangs up on pings that come while idle, or less than five minutes apart.
+    # Its breaker finds a frozen replica, and the keepalive timeout also bounds unacknowledged data.
+    "grpc.keepalive_time_ms": 360_000,
+    "grpc.keepalive_permit_without_calls": 0,
+    "grpc.http2.ping_timeout_ms": 60_000,
+}
+
+
+class GrpcModel:
+    def __init__(self, address: ReplicaAddress, name: str, tls: Credentials) -> None:
+        self._name = name
+        # The call goes to one address, but names the URL's host, as does its certificate.
+        options = _OPTIONS | {"grpc.default_authority": urlsplit(address.url).netloc}
+        self._channel = open_channel(grpc, str(address), tls, list(options.items()))
+        self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
+        with suppress(grpc.RpcError):  # Any call starts to connect, and spares a shopper the wait.
+            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", 0.02)
+
+    def predict(
+        self, queries: Sequence[Query], timeout: float, headers: Headers = ()
+    ) -> list[Reply]:
+        try:
+            body = self._predict(to_request(queries).SerializeToString(), timeout, headers)
+            response = PredictResponse.FromString(body)
+        except grpc.RpcError as error:
+            raise _failure(error.code(), error.details() or "") from None
+        except DecodeError:
+            raise Garbled("not a PredictResponse") from None
+        return to_replies(response, self._name)
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+def to_request(queries: Sequence[Query]) -> PredictRequest:
+    """Sets only what differs from the defaults, since each field has its price."""
+    request = PredictRequest()
+    for query in queries:
+        sent = request.queries.add()
+        sent.user_id, sent.store = query.user_id, query.store
+        sent.placement, sent.count = query.placement, query.count
+        if query.product_ids:
+            sent.product_ids.extend(query.product_ids)
+        if query.exclude_product_ids:
+            sent.exclude_product_ids.extend(query.exclude_product_ids)
+        if query.visitor_id:
+            sent.visitor_id = query.visitor_id
+        if query.exclude_purchased or query.max_per_category or query.purchases_only:
+            sent.exclude_purchased = query.exclude_purchased
+            sent.max_per_category = query.max_per_category
+            sent.purchases_only = query.purchases_only
+        if query.filters != NO_FILTERS:
+            for name, wanted in asdict(query.filters).items():
+                if wanted is not None:
+                    setattr(sent, name, wanted)
+    return request
+
+
+def to_replies(response: PredictResponse, name: str = "") -> list[Reply]:
+    return [
+        checked(
+            Prediction(
+                name or p.source or "model",
+                p.product_ids[:],
+                p.scores[:],
+                p.from_products,
+                p.cold_start,
+                p.purchases_only,
+            )
+        )
+        for p in response.predictions
+    ]
+
+
+def _failure(code: grpc.StatusCode, said: str) -> ModelFailure:
+    details = said.lower()
+    if code is _Code.RESOURCE_EXHAUSTED and "received message larger" in details:
+        if f"vs. {MAX_REPLY_BYTES}" in details:
+            return Garbled("the reply is too large", Blame.UNCLEAR)
+        return ModelFailure("the request is too large", Blame.QUERIES)
+    if code is _Code.UNAVAILABLE and re.search("failed to connect|all backends|resol", details):
+        hint = ": its certificate is not trusted" if re.search("certif|verif", details) else ""
+        hint = hint or (": its name does not resolve" if "resol" in details else "")
+        return ModelFailure(f"cannot connect{hint}", Blame.CONNECTION)
+    kind = _FAILURES.get(code, ModelFailure)
+    return kind(f"gRPC {code.name}", _BLAME.get(code, Blame.REPLICA), said)

@@ -1,0 +1,1 @@
+"""The HTTP transport, which speaks the Connect protocol. Start at transport.py."""

@@ -1,0 +1,212 @@
+"""Calls over HTTP, by the Connect protocol's rules for unary calls."""
+
+import asyncio
+import ipaddress
+import time
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
+from functools import lru_cache
+from math import inf
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import BaseRequest, RequestPayloadError
+from google.protobuf.message import Message
+
+from understudy.runtime.calls import CallError, Code
+from understudy.runtime.http.proto_json import read_json, write_json
+from understudy.runtime.http.responses import Body, HttpRefused
+from understudy.runtime.listener import Listener
+from understudy.runtime.methods import Answer, Method, Reader, Tokens, parse, serialize
+from understudy.runtime.slow_peers import LONGEST_WAIT
+from understudy.runtime.threads import Pool
+
+UPLOAD_BYTES = 64 * 2**10  # To send more than this, a call waits for one of a few places.
+_MOST_UPLOADS = 16
+_LONGEST_CALL = 3600.0
+
+
+class _Codec(NamedTuple):
+    read: Reader
+    write: Callable[[Answer, type[Message]], bytes]
+    content_type: str
+
+
+_JSON = _Codec(read_json, write_json, "application/json")
+_PROTO = _Codec(parse, serialize, "application/proto")
+# A browser sends neither to another site without asking first, and that question is refused.
+_CODECS = {
+    "application/json": _JSON,
+    "application/json;charset=utf-8": _JSON,
+    "application/proto": _PROTO,
+}
+
+
+class Connect:
+    def __init__(
+        self, listener: Listener, methods: Sequence[Method], pool: Pool, max_request_bytes: int
+    ) -> None:
+        self._listener, self._pool, self._max_bytes = listener, pool, max_request_bytes
+        self._methods = {f"/{method.service}/{method.name}": method for method in methods}
+        self._tokens = Tokens(listener.tokens) if listener.tokens else None
+        self._is_open = not listener.authenticates
+        self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
+
+    async def respond(self, request: BaseRequest, path: str) -> Body:
+        """Raises Refused."""
+        method = self._admit(request, path)
+        if not self._listener.otlp_endpoint:
+            return await self._call(method, request)
+        from understudy.runtime.tracing import server_span
+
+        with server_span("connect_rpc", method, request.headers):
+            return await self._call(method, request)
+
+    def _admit(self, request: BaseRequest, path: str) -> Method:
+        headers = request.headers
+        if self._tokens:
+            self._tokens.check(headers.get("Authorization", ""))
+        elif self._is_open and (
+            "Origin" in headers or not _names_us(headers.get("Host", ""), self._listener.host)
+        ):
+            raise CallError(
+                Code.PERMISSION_DENIED,
+                "a gateway with no --token takes no call that a web page could have made: "
+                "send no Origin header, and use localhost or an IP address as the Host",
+            )
+        method = self._methods.get(path)
+        if method is None:
+            paths = ", ".join(self._methods)
+            raise HttpRefused(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
+        if request.method != "POST":
+            raise HttpRefused(Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"})
+        return method
+
+    async def _call(self, method: Method, request: BaseRequest) -> Body:
+        headers = request.headers
+        codec = _codec(headers.get("Content-Type", ""))
+        if headers.get("Connect-Protocol-Version", "1") != "1":
+            raise CallError(Code.INVALID_ARGUMENT, "Connect-Protocol-Version must be 1")
+        deadline = time.monotonic() + _timeout(headers.get("Connect-Timeout-Ms"))
+        is_gzip = "Content-Encoding" in headers and _is_gzip(headers["Content-Encoding"])
+        if request.content.is_eof():
+            body = request.content.read_nowait()
+        else:
+            body = await self._receive(request, deadline)
+        if is_gzip and body:
+            body = self._inflate(body)
+        message, size = method.read(codec.read, body), len(body)
+        del body
+
+        def time_left() -> float:
+            return deadline - time.monotonic() if request.transport else 0
+
+        if method.blocks:
+            answer = await self._on_pool(
+                lambda: method.answer(message, size, time_left()), deadline
+            )
+        else:
+            answer = await method.answer_async(message, size, time_left())
+        written = Body(codec.write(answer, method.response_type), codec.content_type)
+        await asyncio.sleep(0)  # Deciding all waiting calls, then sending all, keeps caches warm.
+        return written
+
+    async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
+        self._check_size(request.content_length or 0)
+        body = bytearray()
+
+        async def read_past(size: int) -> None:
+            while len(body) <= size and (chunk := await request.content.readany()):
+                body.extend(chunk)
+
+        try:
+            async with asyncio.timeout(min(deadline - time.monotonic(), LONGEST_WAIT)):
+                if request.headers.get("Expect", "").lower() == "100-continue":
+                    await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                await read_past(UPLOAD_BYTES)
+                if not request.content.at_eof():
+                    async with self._uploads:
+                        await read_past(self._max_bytes)
+        except TimeoutError:
+            raise CallError(Code.DEADLINE_EXCEEDED, "the body did not arrive in time") from None
+        except (OSError, RequestPayloadError, HttpProcessingError):
+            raise CallError(Code.INVALID_ARGUMENT, "the body is incomplete") from None
+        self._check_size(len(body))
+        return bytes(body)
+
+    def _inflate(self, body: bytes) -> bytes:
+        gzip = zlib.decompressobj(wbits=31)
+        with suppress(zlib.error):
+            body = gzip.decompress(body, self._max_bytes + 1)
+            self._check_size(len(body))
+        if not gzip.eof or gzip.unused_data:
+            raise CallError(Code.INVALID_ARGUMENT, "the body is not one whole gzip stream")
+        return body
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            limit = f"the body must be at most {self._max_bytes} bytes"
+            raise CallError(Code.RESOURCE_EXHAUSTED, limit)
+
+    async def _on_pool(self, work: Callable[[], Answer], deadline: float) -> Answer:
+        loop = asyncio.get_running_loop()
+        ended: asyncio.Future[Answer | CallError] = loop.create_future()
+
+        def end(outcome: Answer | CallError) -> None:
+            if not ended.done():
+                ended.set_result(outcome)
+
+        def job() -> None:
+            if not ended.done():
+                try:
+                    loop.call_soon_threadsafe(end, work())
+                except CallError as refusal:
+                    loop.call_soon_threadsafe(end, refusal)
+
+        self._pool.submit(copy_context().run, job)  # The context holds the trace.
+        too_late = CallError(Code.DEADLINE_EXCEEDED, "too late")
+        timer = loop.call_later(min(deadline - time.monotonic(), _LONGEST_CALL), end, too_late)
+        outcome = await ended
+        timer.cancel()
+        if isinstance(outcome, CallError):
+            raise outcome
+        return outcome
+
+
+def _codec(content_type: str) -> _Codec:
+    if codec := _CODECS.get(content_type) or _CODECS.get(content_type.lower().replace(" ", "")):
+        return codec
+    raise HttpRefused(
+        Code.INVALID_ARGUMENT,
+        "Content-Type must be application/json or application/proto",
+        415,
+        {"Accept-Post": "application/json, application/proto"},
+    )
+
+
+def _timeout(milliseconds: str | None) -> float:
+    if milliseconds is None:
+        return inf
+    if not (milliseconds.isascii() and milliseconds.isdigit() and len(milliseconds) <= 10):
+        raise CallError(Code.INVALID_ARGUMENT, "Connect-Timeout-Ms must be 1 to 10 digits")
+    return int(milliseconds) / 1000
+
+
+def _is_gzip(encoding: str) -> bool:
+    if encoding.lower() not in ("gzip", "identity", ""):
+        message = "Content-Encoding must be gzip or identity"
+        raise HttpRefused(Code.UNIMPLEMENTED, message, 501, {"Accept-Encoding": "gzip"})
+    return encoding.lower() == "gzip"
+
+
+@lru_cache(16)
+def _names_us(host_header: str, our_host: str) -> bool:
+    """A page can reach loopback as its own site, by pointing that site's name there."""
+    try:
+        name = urlsplit(f"//{host_header}").hostname or ""
+        return name in ("localhost", our_host.lower()) or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False

@@ -1,0 +1,217 @@
+"""proto3 JSON for any message, from its descriptor.
+
+protobuf's json_format takes longer than a whole answer, and its errors quote the caller's values.
+So the common kinds of field are handled here, and only the others are left to it.
+"""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+from google.protobuf import json_format
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from understudy.runtime.calls import CallError, Code, Fields
+
+_MOST_OBJECTS = 1000  # In one list: far more than any call takes, and few enough to read quickly.
+_LONGEST_NAME = 64
+
+
+class _Kind(NamedTuple):
+    usual_type: type
+    expected: str
+
+
+_KINDS = {
+    FieldDescriptor.TYPE_STRING: _Kind(str, "a string"),
+    FieldDescriptor.TYPE_BOOL: _Kind(bool, "true or false"),
+    FieldDescriptor.TYPE_INT32: _Kind(int, "a whole number of 32 bits"),
+    FieldDescriptor.TYPE_DOUBLE: _Kind(float, "a number"),
+}
+
+
+class _Misfit(Exception):
+    """Its text follows the path of the value, which each level prepends to."""
+
+
+def read_json(body: bytes, message_type: type[Message]) -> Message:
+    """Refuses an unknown field or a value of the wrong type, by name."""
+    message = message_type()
+    try:
+        _fill(message, msgspec.json.decode(body))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        detail = error if isinstance(error, msgspec.DecodeError) else type(error).__name__
+        raise CallError(Code.INVALID_ARGUMENT, f"the body is not JSON: {detail}") from None
+    except _Misfit as misfit:
+        text = str(misfit)
+        raise CallError(
+            Code.INVALID_ARGUMENT, text[1:] if text[0] == "." else f"the body{text}"
+        ) from None
+    return message
+
+
+def _fill(message: Message, values: object) -> None:
+    if type(values) is not dict:
+        raise _Misfit(" must be a JSON object")
+    readers = _readers(message.DESCRIPTOR)
+    for key, value in values.items():
+        if key not in readers:
+            raise _Misfit(_unknown(key, message.DESCRIPTOR))
+        read, other_spelling = readers[key]
+        if other_spelling in values:
+            raise _Misfit(f".{key} and {other_spelling} are the same field: send one")
+        try:
+            if value is not None:
+                read(message, value)
+        except _Misfit as misfit:
+            raise _Misfit(f".{key}{misfit}") from None
+
+
+def _unknown(key: str, descriptor: Any) -> str:
+    key = key[:_LONGEST_NAME]
+    close = get_close_matches(key, _readers(descriptor), 1)
+    hint = f"; did you mean {close[0]}?" if close else ""
+    return f".{key} is not a field of {descriptor.name}{hint}"
+
+
+_Reader = Callable[[Message, Any], None]
+
+
+@cache
+def _readers(descriptor: Descriptor) -> dict[str, tuple[_Reader, str | None]]:
+    """By each spelling of a field: its reader, and its other spelling."""
+    readers: dict[str, tuple[_Reader, str | None]] = {}
+    for field in descriptor.fields:
+        read, name, json_name = _reader(field), field.name, field.json_name
+        readers[json_name] = read, name
+        readers[name] = read, json_name if json_name != name else None
+    return readers
+
+
+def _reader(field: FieldDescriptor) -> _Reader:
+    name, kind = field.name, _KINDS.get(field.type)
+
+    def read_anything(message: Message, value: Any) -> None:
+        try:
+            json_format.ParseDict({name: value}, message)
+        except json_format.ParseError:
+            raise _Misfit(f" must be {kind.expected if kind else 'of its type'}") from None
+
+    def read_scalar(message: Message, value: Any) -> None:
+        assert kind
+        try:
+            if type(value) is kind.usual_type:
+                setattr(message, name, value)
+            elif type(value) is bool:  # json_format would take it for a number.
+                raise ValueError
+            else:
+                read_anything(message, value)
+        except (ValueError, OverflowError):
+            raise _Misfit(f" must be {kind.expected}") from None
+
+    def read_enum(message: Message, value: Any) -> None:
+        assert field.enum_type
+        known = field.enum_type.values_by_name
+        if type(value) is str and value in known:
+            setattr(message, name, known[value].number)
+        elif type(value) is int and -(2**31) <= value < 2**31:
+            setattr(message, name, value)
+        else:
+            raise _Misfit(f" must be one of {', '.join(known)}")
+
+    def read_strings(message: Message, value: Any) -> None:
+        try:
+            if type(value) is not list:
+                raise TypeError
+            getattr(message, name).extend(value)
+        except TypeError:
+            raise _Misfit(" must be a list of strings") from None
+
+    def read_object(message: Message, value: Any) -> None:
+        getattr(message, name).SetInParent()
+        _fill(getattr(message, name), value)
+
+    def read_objects(message: Message, value: Any) -> None:
+        if type(value) is not list:
+            raise _Misfit(" must be a list of objects")
+        if len(value) > _MOST_OBJECTS:
+            raise _Misfit(" holds too many entries")
+        add = getattr(message, name).add
+        for index, entry in enumerate(value):
+            try:
+                _fill(add(), entry)
+            except _Misfit as misfit:
+                raise _Misfit(f"[{index}]{misfit}") from None
+
+    if _holds_objects(field):
+        return read_objects if field.is_repeated else read_object
+    if field.is_repeated:
+        return read_strings if field.type == field.TYPE_STRING else read_anything
+    if field.enum_type:
+        return read_enum
+    return read_scalar if kind else read_anything
+
+
+def _holds_objects(field: FieldDescriptor) -> bool:
+    """Maps and the well-known types are messages too, but have JSON forms of their own."""
+    held = field.message_type
+    return bool(held and held.file.package != "google.protobuf" and not held.GetOptions().map_entry)
+
+
+def write_json(answer: Message | Fields, message_type: type[Message]) -> bytes:
+    if isinstance(answer, Message):
+        return msgspec.json.encode(json_format.MessageToDict(answer))
+    return msgspec.json.encode(_writer(message_type.DESCRIPTOR)(**answer))
+
+
+@cache
+def _writer(descriptor: Descriptor) -> Callable[..., object]:
+    """Takes a message's fields as its constructor does, and returns what encodes as its JSON."""
+    if descriptor.full_name == "google.protobuf.Timestamp":
+        return lru_cache(256)(lambda **fields: Timestamp(**fields).ToJsonString())
+    if not all(map(_is_common, descriptor.fields)):
+        return lambda **fields: json_format.MessageToDict(GetMessageClass(descriptor)(**fields))
+    twin = msgspec.defstruct(
+        descriptor.name,
+        [(f.name, Any, None if f.has_presence else f.default_value) for f in descriptor.fields],
+        rename={field.name: field.json_name for field in descriptor.fields},
+        omit_defaults=True,
+    )
+    converters = {
+        field.name: _converter(field)
+        for field in descriptor.fields
+        if field.enum_type or field.message_type
+    }
+
+    def write(**fields: Any) -> object:
+        for name, convert in converters.items():
+            if (value := fields.get(name)) is not None:
+                fields[name] = convert(value)
+        return twin(**fields)
+
+    return write if converters else twin
+
+
+def _is_common(field: FieldDescriptor) -> bool:
+    if field.message_type:
+        return _holds_objects(field) or field.message_type.name == "Timestamp"
+    if field.enum_type:
+        return not field.is_repeated and not field.has_presence
+    if field.type == field.TYPE_DOUBLE:
+        return field.has_presence  # msgspec would not see that 0.0 is the default.
+    return field.type in _KINDS
+
+
+def _converter(field: FieldDescriptor) -> Callable[[Any], object]:
+    if field.enum_type:
+        names = {value.number: value.name for value in field.enum_type.values if value.number}
+        return lambda number: names.get(number, number)
+    write = _writer(field.message_type)
+    if field.is_repeated:
+        return lambda entries: [write(**entry) for entry in entries]
+    return lambda entry: write(**entry)

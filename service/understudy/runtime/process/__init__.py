@@ -1,0 +1,1 @@
+"""A server's worker processes and their supervisor. Start at supervisor.py."""

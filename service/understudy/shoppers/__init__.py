@@ -1,0 +1,1 @@
+"""Shoppers' events: storing, following and erasing them. Start at events.py."""

@@ -1,0 +1,149 @@
+"""How much of Redis events may take. Each store has an equal part, and trims only itself."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from redis import Redis
+from redis.exceptions import ResponseError
+
+from understudy.shoppers.streams import (
+    BROWSING,
+    BUYING,
+    DAY,
+    LIFETIMES,
+    SHARED_SPACE,
+    Stream,
+    streams_of,
+    written_spaces,
+)
+from understudy.state.redis import keys
+
+MOST_BYTES = 256 * 2**20
+MOST_ENTRIES = 500_000  # In one stream, however small they are: a new server reads them all.
+MOST_MARKS = 200_000
+MARK_BYTES = 130  # A member of a sorted set.
+MARK_LIFETIME = DAY
+CLICKED = f"{keys.SEEN_EVENTS}:clicked"
+
+_PART_OF_MAXMEMORY = 1 / 4
+_TOO_FULL = 0.8  # The rest of `maxmemory` is kept for blocks, switches and releases.
+_SHARED_SPACE_PART = _CLICKS_PART = 1 / 16
+_STREAM_PARTS, _MARKS_PART = {BROWSING: 0.45, BUYING: 0.35}, 0.2
+_USUAL_ENTRY_BYTES = 100  # Assumed where Redis will not say what a key takes.
+_CHECK_SECONDS, _CHECK_SECONDS_WHILE_FULL = 5, 0.5
+
+
+class RedisFull(Exception):
+    pass
+
+
+def marks_key(space: str) -> str:
+    return f"{keys.SEEN_EVENTS}:v2:{keys.escape(space)}"
+
+
+class Quota:
+    """For one writer's thread. All times are Redis's, so that no gateway's clock deletes events."""
+
+    def __init__(
+        self,
+        on_crowded_out: Callable[[Stream, int], None] = lambda stream, entries: None,
+        elapsed: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._on_crowded_out, self._elapsed = on_crowded_out, elapsed
+        self._next_check = self._clock_offset = 0.0
+        self._budget: float = MOST_BYTES
+        self._stores = 1
+        self._written = 0
+        self._is_full = False
+
+    def make(self, redis: Redis, spaces: Callable[[], Collection[str]]) -> None:
+        """Call before each write. `spaces` are those that may be written to."""
+        smallest_part = min(self._bytes_for(SHARED_SPACE), self._bytes_for("any store"))
+        if self._elapsed() >= self._next_check or self._written > smallest_part / 8:
+            self._check(redis, spaces())
+        if self._is_full:
+            raise RedisFull(
+                f"Redis has used over {_TOO_FULL:.0%} of its maxmemory, and the rest is kept for "
+                "blocks and releases; raise maxmemory"
+            )
+
+    def now(self) -> float:
+        return self._elapsed() + self._clock_offset
+
+    def count_written(self, size: int) -> None:
+        self._written += size
+
+    def most_marks(self, space: str) -> int:
+        return min(MOST_MARKS, int(self._bytes_for(space) * _MARKS_PART / MARK_BYTES))
+
+    @property
+    def most_clicks(self) -> int:
+        return int(self._budget * _CLICKS_PART / MARK_BYTES)
+
+    def _bytes_for(self, space: str) -> float:
+        if space == SHARED_SPACE:
+            return self._budget * _SHARED_SPACE_PART
+        return self._budget * (1 - _SHARED_SPACE_PART - _CLICKS_PART) / self._stores
+
+    def _check(self, redis: Redis, spaces: Collection[str]) -> None:
+        seconds, microseconds = redis.time()
+        self._clock_offset = seconds + microseconds / 1e6 - self._elapsed()
+        written, memory = written_spaces(redis), info(redis, "memory")
+        limit = memory.get("maxmemory", 0)
+        self._budget = min(MOST_BYTES, limit * _PART_OF_MAXMEMORY or MOST_BYTES)
+        self._stores = max(len({*written, *spaces} - {SHARED_SPACE}), 1)
+        self._is_full = is_too_full(memory)
+        self._drop_expired(redis, written)
+        self._drop_excess(redis, written)
+        pause = _CHECK_SECONDS_WHILE_FULL if self._is_full else _CHECK_SECONDS
+        self._next_check, self._written = self._elapsed() + pause, 0
+
+    def _drop_expired(self, redis: Redis, spaces: Collection[str]) -> None:
+        with redis.pipeline(transaction=False) as pipeline:
+            for stream in streams_of(spaces):
+                oldest = int((self.now() - LIFETIMES[stream.kind]) * 1000)
+                pipeline.xtrim(stream.key, minid=oldest, approximate=False)
+            for space in spaces:
+                pipeline.zremrangebyscore(marks_key(space), 0, self.now() - MARK_LIFETIME)
+                pipeline.zremrangebyrank(marks_key(space), 0, -self.most_marks(space) - 1)
+            pipeline.execute()
+
+    def _drop_excess(self, redis: Redis, spaces: Collection[str]) -> None:
+        allowed = {
+            Stream(kind, space): self._bytes_for(space) * part
+            for space in spaces
+            for kind, part in _STREAM_PARTS.items()
+        }
+        with redis.pipeline(transaction=False) as pipeline:
+            for stream in allowed:
+                pipeline.xlen(stream.key)
+                pipeline.execute_command("MEMORY USAGE", stream.key, "SAMPLES", 0)  # type: ignore[no-untyped-call]
+            replies = iter(pipeline.execute(raise_on_error=False))
+        for stream, most_bytes in allowed.items():
+            length, size = next(replies), next(replies)
+            if isinstance(length, Exception):
+                raise length
+            if not isinstance(size, int):
+                size = length * _USUAL_ENTRY_BYTES
+            keep = min(MOST_ENTRIES, int(length * most_bytes / size)) if size else length
+            if keep < length:
+                dropped = redis.xtrim(stream.key, maxlen=keep, approximate=False)
+                self._on_crowded_out(stream, dropped)
+
+
+def is_too_full(memory: dict[str, Any]) -> bool:
+    """Whether events are refused, given Redis's `info` on memory."""
+    refuses_writes = memory.get("maxmemory_policy") == "noeviction"
+    return bool(refuses_writes and 0 < memory["maxmemory"] * _TOO_FULL < memory["used_memory"])
+
+
+def info(redis: Redis, section: str) -> dict[str, Any]:
+    """Empty if this Redis, or its ACL, does not allow it."""
+    try:
+        if hasattr(redis, "get_node_from_key"):  # A Cluster, where one node has all of our keys.
+            node = redis.get_node_from_key(keys.HEADS)
+            return redis.info(section, target_nodes=node)
+        return redis.info(section)
+    except ResponseError:
+        return {}

@@ -1,0 +1,121 @@
+"""Many people's latest products, in a bounded amount of memory."""
+
+import sys
+from collections import OrderedDict
+
+import msgspec
+
+from understudy.shoppers.streams import CART_ADD, CART_REMOVE, PURCHASE, StreamEntry
+
+MOST_VIEWED, MOST_IN_CART, MOST_BOUGHT = 50, 100, 500
+_BYTES_PER_PERSON = 300  # Measured: the key, and its place in the table.
+
+Person = tuple[str, int]  # A store, and a shopper's or a visitor's pseudonym.
+Times = dict[str, int]  # Product -> the millisecond of its latest event. Ties are oldest first.
+
+
+class Trail(msgspec.Struct, array_like=True, gc=False):
+    viewed: Times = {}
+    carted: Times = {}
+    bought: Times = {}
+    uncarted: Times = {}
+    last_active: int = 0
+    claimed_until: int = 0  # Of a visitor: what they did up to then is a shopper's.
+
+    @property
+    def has_unclaimed(self) -> bool:
+        return self.last_active > self.claimed_until
+
+    def add(self, events: list[tuple[str, str]], at: int) -> None:
+        by_type = {PURCHASE: self.bought, CART_ADD: self.carted, CART_REMOVE: self.uncarted}
+        for event_type, product in events:
+            if event_type == CART_ADD:  # One call's events all have the same time.
+                self.uncarted.pop(product, None)
+            times = by_type.get(event_type, self.viewed)
+            times[product] = max(at, times.pop(product, 0))
+        self.last_active = max(at, self.last_active)
+
+    def take_over(self, other: "Trail", after: int) -> None:
+        for mine, theirs in (
+            (self.viewed, other.viewed),
+            (self.carted, other.carted),
+            (self.bought, other.bought),
+            (self.uncarted, other.uncarted),
+        ):
+            for product, at in theirs.items():
+                if at > after:
+                    mine[product] = max(at, mine.pop(product, 0))
+
+    def shorten(self) -> None:
+        for times, most in (
+            (self.viewed, MOST_VIEWED),
+            (self.carted, MOST_IN_CART),
+            (self.bought, MOST_BOUGHT),
+            (self.uncarted, MOST_IN_CART),
+        ):
+            if len(times) > most:
+                for product in sorted(times, key=times.__getitem__)[:-most]:
+                    del times[product]
+
+
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(Trail).decode
+
+
+class Trails:
+    """One thread writes; any may `get`.
+
+    Trails are kept packed: that takes a fifth of the memory, gives the garbage collector nothing
+    to walk, and hands each reader a copy of its own.
+    """
+
+    def __init__(self) -> None:
+        self._packed: OrderedDict[Person, bytes] = OrderedDict()  # The idlest come first.
+        self.size = 0  # in bytes
+
+    def get(self, person: Person) -> Trail | None:
+        packed = self._packed.get(person)
+        return _unpack(packed) if packed else None
+
+    def apply(self, entry: StreamEntry, at: int) -> None:
+        owner = entry.visitor if entry.shopper is None else entry.shopper
+        if owner is None:
+            return
+        store = sys.intern(entry.store)  # Or each key would hold a copy of its own.
+        trail = self.get((store, owner)) or Trail()
+        if entry.shopper is not None and entry.visitor is not None:
+            guest = self.get((store, entry.visitor))
+            if guest and guest.has_unclaimed:
+                trail.take_over(guest, after=guest.claimed_until)
+                guest.claimed_until = at
+                self._put((store, entry.visitor), guest)
+            elif not entry.events:
+                return
+        trail.add(entry.events, at)
+        trail.shorten()
+        self._put((store, owner), trail)
+
+    def drop(self, person: Person) -> None:
+        if packed := self._packed.pop(person, None):
+            self.size -= len(packed) + _BYTES_PER_PERSON
+
+    def split_off(self, store: str) -> "Trails":
+        """Moves one store's people to a table of their own."""
+        own = Trails()
+        for person in [person for person in self._packed if person[0] == store]:
+            own._put(person, _unpack(self._packed[person]))
+            self.drop(person)
+        return own
+
+    def expire(self, idle_before: int, most_bytes: float) -> None:
+        while self._packed:
+            person, packed = next(iter(self._packed.items()))
+            if self.size <= most_bytes and _unpack(packed).last_active >= idle_before:
+                return
+            self.drop(person)
+
+    def _put(self, person: Person, trail: Trail) -> None:
+        before, packed = self._packed.get(person), _pack(trail)
+        self._packed[person] = packed
+        self._packed.move_to_end(person)
+        self.size += len(packed) - (len(before) if before else -_BYTES_PER_PERSON)

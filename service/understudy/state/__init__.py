@@ -1,0 +1,1 @@
+"""The lists, catalogues and restrictions that all servers share. Start at snapshot.py."""

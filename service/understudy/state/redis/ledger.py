@@ -1,0 +1,110 @@
+"""The latest record on each matter. It only grows: a record that goes missing lifts nothing."""
+
+from collections import ChainMap, Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, TypeVar
+
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.redis.record_format import encode
+from understudy.state.redis.record_kinds import Block, Erasure, Record
+
+R = TypeVar("R", bound=Record)
+
+
+class Ledger:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        # By kind and store, then by subject.
+        self._tables: dict[tuple[type[Record], str], dict[str | int, Any]] = {}
+        self._latest_erasure: dict[str, Erasure] = {}
+        self._revisions: Counter[str] = Counter()
+        self.merge(records)
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for table in self._tables.values() for record in table.values())
+
+    def __len__(self) -> int:
+        return sum(map(len, self._tables.values()))
+
+    def merge(self, records: Iterable[Record]) -> list[Record]:
+        """Returns what changed. The order in which records arrive makes no difference."""
+        changed = []
+        for record in records:
+            if (held := self.namesake(record)) == record:
+                continue
+            latest = _later(held, record) if held else record
+            if latest != held:
+                self._keep(latest)
+                changed.append(latest)
+        return changed
+
+    def namesake(self, record: R, store: str | None = None) -> R | None:
+        """What is held on the same matter, or on the same subject in `store`."""
+        table = self._tables.get((type(record), record.store if store is None else store))
+        return table.get(_key(record)) if table else None
+
+    def rivals(self, record: R) -> list[R]:
+        """Records on the same subject that apply somewhere where this one does."""
+        stores = self.stores() if record.store == ALL_STORES else {record.store, ALL_STORES}
+        return [found for store in stores if (found := self.namesake(record, store))]
+
+    def stores(self) -> set[str]:
+        return set(self._revisions)
+
+    def revision(self, store: str) -> int:
+        """Grows with every change that bears on the store."""
+        return self._revisions[store] + self._revisions[ALL_STORES]
+
+    def decisions(self) -> list[Record]:
+        """All but the erasures, which can be very many."""
+        tables = (table for (kind, _), table in self._tables.items() if kind is not Erasure)
+        return [record for table in tables for record in table.values()]
+
+    def in_force(self, kind: type[R], store: str) -> list[R]:
+        """Oldest first: on each subject, the later of the store's own and that for all stores."""
+        both = [r for s in (ALL_STORES, store) for r in self._tables.get((kind, s), {}).values()]
+        latest = {record.subject: record for record in sorted(both, key=_in_order)}
+        return sorted(latest.values(), key=_in_order)
+
+    def latest(self, kind: type[R], store: str) -> R | None:
+        found = self.in_force(kind, store)
+        return found[-1] if found else None
+
+    def blocks(self, store: str) -> dict[str, str]:
+        """Each blocked id -> the id that was served for it when it was blocked."""
+        standing = (block for block in self.in_force(Block, store) if not block.lifted)
+        return {b.product_id: b.served_as.get(store, b.product_id) for b in standing}
+
+    def forgotten(self, store: str) -> Collection[int]:
+        """Pseudonyms. A view and not a copy, so from another thread use only `in` and `bool`."""
+        scopes = {store, ALL_STORES}
+        tables: list[Any] = [t for s in scopes if (t := self._tables.get((Erasure, s)))]
+        if len(tables) > 1:
+            return ChainMap(*tables)
+        return tables[0].keys() if tables else frozenset()
+
+    def forgotten_under(self, store: str) -> str:
+        """The fingerprint of the key behind the latest erasure."""
+        found = [e for s in (store, ALL_STORES) if (e := self._latest_erasure.get(s))]
+        return max(found, key=_in_order).key_fingerprint if found else ""
+
+    def _keep(self, record: Record) -> None:
+        self._tables.setdefault((type(record), record.store), {})[_key(record)] = record
+        self._revisions[record.store] += 1
+        if isinstance(record, Erasure):
+            latest = self._latest_erasure.get(record.store)
+            if latest is None or record.at >= latest.at:
+                self._latest_erasure[record.store] = record
+
+
+def _key(record: Record) -> str | int:
+    return record.pseudonym if isinstance(record, Erasure) else record.subject
+
+
+def _in_order(record: Record) -> tuple[float, str]:
+    return record.at, record.subject
+
+
+def _later(one: R, other: R) -> R:
+    # A tie is settled by content, so that every process settles it alike.
+    older, newer = sorted((one, other), key=lambda record: (record.at, encode(record)))
+    return newer.succeeding(older)

@@ -1,0 +1,116 @@
+"""Records as they are stored. Gateways of any release must obey a block, so this only grows."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from understudy.state.redis import keys
+from understudy.state.redis.record_kinds import (
+    CANARY,
+    LIVE,
+    Block,
+    Erasure,
+    Holdout,
+    Promotion,
+    Record,
+    Refresh,
+    RolloutClaim,
+    RolloutStage,
+    ShareChange,
+    Switch,
+)
+
+KINDS: dict[type[Record], str] = {
+    Block: "block",
+    Switch: "switch",
+    Refresh: "refresh",
+    Erasure: "forget",
+    RolloutStage: "rollout",
+    RolloutClaim: "rollout_claim",
+    Holdout: "holdout",
+    Promotion: "promotion",
+}
+_NUMBER = r"[0-9]+(\.[0-9]+)?"
+
+
+class Row(Struct, omit_defaults=True, gc=False):
+    kind: str
+    store: str
+    subject: str
+    value: str
+    at: float
+    by: str
+    note: str = ""
+    follows: float = 0
+    entries: dict[str, str] = {}
+    earlier: tuple[ShareChange, ...] = ()
+    terms: dict[str, Any] = {}
+
+
+def field_of(record: Record, store: str | None = None) -> str:
+    """Its place in the hash of records, or that of its namesake in `store`."""
+    head = keys.head(KINDS[type(record)], record.store if store is None else store)
+    return f"{head}:{keys.escape(record.subject)}"
+
+
+def encode(record: Record) -> bytes:
+    return msgspec.json.encode(to_row(record))
+
+
+def decode(stored: bytes) -> Record:
+    """Raises ValueError if it is damaged, or of a kind that only a later release knows."""
+    return from_row(msgspec.json.decode(stored, type=Row))
+
+
+def to_row(record: Record) -> Row:
+    kind = KINDS[type(record)]
+    row = Row(kind, record.store, record.subject, "on", record.at, record.by, record.note)
+    row.follows = record.follows
+    match record:
+        case Block():
+            row.value, row.entries = "off" if record.lifted else "on", record.served_as
+        case Switch():
+            row.value = "off" if record.off else "on"
+        case Refresh():
+            row.value = "refused" if record.refused else "published"
+        case Erasure():
+            row.note = record.key_fingerprint
+        case RolloutStage():
+            row.value = f"{CANARY} {record.percent:g}" if record.stage == CANARY else record.stage
+            row.earlier = record.earlier
+        case RolloutClaim():
+            row.value, row.note = record.candidate, repr(float(record.stage_at))
+        case _:
+            fields = msgspec.structs.asdict(record).items()
+            row.terms = {name: v for name, v in fields if name not in Record.__struct_fields__}
+    return row
+
+
+def from_row(row: Row) -> Record:
+    common: dict[str, Any] = {"store": row.store, "by": row.by, "at": row.at}
+    if row.kind == "forget" and re.fullmatch("[0-9]{1,20}", row.subject):
+        return Erasure(**common, pseudonym=int(row.subject), key_fingerprint=row.note)
+    common["follows"] = row.follows
+    if row.kind == "rollout_claim" and re.fullmatch(_NUMBER, row.note):
+        return RolloutClaim(**common, candidate=row.value, stage_at=float(row.note))
+    common["note"] = row.note
+    match row.kind, *row.value.split(" "):
+        case "block", "on" | "off" as state:
+            lifted = state == "off"
+            return Block(**common, product_id=row.subject, lifted=lifted, served_as=row.entries)
+        case "switch", "on" | "off" as state:
+            return Switch(**common, off=state == "off")
+        case "refresh", "published" | "refused" as outcome:
+            return Refresh(**common, refused=outcome == "refused")
+        case "rollout", "off" | "shadow" | "live" as stage:
+            percent = 100 if stage == LIVE else 0
+            return RolloutStage(**common, stage=stage, percent=percent, earlier=row.earlier)
+        case "rollout", "canary", share if re.fullmatch(_NUMBER, share):
+            return RolloutStage(**common, stage=CANARY, percent=float(share), earlier=row.earlier)
+        case "holdout", "on":
+            return msgspec.convert(row.terms | common, Holdout)
+        case "promotion", "on":
+            return msgspec.convert(row.terms | common, Promotion)
+    raise ValueError(f"not a {row.kind} record")

@@ -1,0 +1,1 @@
+"""A server's copy of the shared state, in memory and on disk. Start at follower.py."""

@@ -1,0 +1,141 @@
+"""All that is known of the stores at one moment. It never changes, so readers need no lock."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from understudy.core.filters import Rule
+from understudy.state.category_lists import with_categories
+from understudy.state.configured import NO_CONFIGURED_FLOOR, ConfiguredRestrictions
+from understudy.state.lists import Lists
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.redis.ledger import Ledger
+from understudy.state.redis.record_kinds import Holdout, Promotion, Refresh, Switch
+from understudy.state.redis.rollouts import Rollout, rollout_of
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.pseudonyms import Pseudonyms
+
+
+@dataclass(frozen=True)
+class Shop:
+    """One store's lists and restrictions."""
+
+    lists: Lists | None = None
+    assortment: Assortment | None = None
+    blocked: frozenset[str] = frozenset()  # served ids
+    switched_off: bool = False
+    forgotten: Container[int] = frozenset()  # pseudonyms
+    forgotten_under: str = ""  # The fingerprint of the key behind the latest of them.
+    rollout: Rollout = field(default_factory=Rollout)
+    holdout: Holdout | None = None
+    promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
+    refresh_refused: bool = False
+
+    def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
+        """Under another key, nobody can be told apart from those who are forgotten."""
+        return bool(self.forgotten) and (
+            pseudonyms.fingerprint != self.forgotten_under or pseudonyms(user_id) in self.forgotten
+        )
+
+    def allows(self, product_id: str, conditions: Sequence[tuple[Rule, Any]] = ()) -> bool:
+        """Without a catalogue there are no facts to hold against `conditions`."""
+        if product_id in self.blocked:
+            return False
+        if (assortment := self.assortment) is None:
+            return True
+        for rule, wanted in conditions:
+            if not rule.holds(rule.fact(assortment, product_id), wanted):
+                return False
+        return assortment.is_on_sale(product_id)
+
+    def served_ids(self, product_ids: Sequence[str]) -> Sequence[str]:
+        if not (product_ids and self.assortment and self.assortment.served_as):
+            return product_ids
+        return list(map(self.assortment.served_as.get, product_ids, product_ids))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    shops: Mapping[str, Shop] = field(default_factory=lambda: {ALL_STORES: Shop()})
+    # False until blocks and erasures were read once, from Redis or from a copy.
+    knows_restrictions: bool = True
+
+    def shop(self, store: str) -> Shop:
+        return self.shops.get(store) or self.shops[ALL_STORES]
+
+
+def is_real(store: str, shop: Shop) -> bool:
+    """Callers can make up any number of names, under which nothing is published."""
+    return bool(shop.lists or shop.assortment) or store == "default"
+
+
+def build_shop(
+    store: str,
+    lists: Lists | None,
+    assortment: Assortment | None,
+    ledger: Ledger,
+    configured: ConfiguredRestrictions = NO_CONFIGURED_FLOOR,
+) -> Shop:
+    recorded = ledger.blocks(store)
+    blocked = configured.blocked.union(recorded, recorded.values())
+    if assortment:
+        blocked |= {assortment.served_id(product_id) for product_id in blocked}
+    switch, refresh = ledger.latest(Switch, store), ledger.latest(Refresh, store)
+    promotions = reversed(ledger.in_force(Promotion, store))
+    return Shop(
+        with_categories(lists, assortment) if lists and assortment else lists,
+        assortment,
+        blocked,
+        switched_off=configured.switched_off or bool(switch and switch.off),
+        forgotten=ledger.forgotten(store),
+        forgotten_under=ledger.forgotten_under(store),
+        rollout=rollout_of(ledger, store),
+        holdout=ledger.latest(Holdout, store),
+        promotions=tuple(promotion for promotion in promotions if not promotion.withdrawn),
+        refresh_refused=bool(refresh and refresh.refused),
+    )
+
+
+class Content(NamedTuple):
+    lists: Lists | None = None
+    assortment: Assortment | None = None
+
+
+class SnapshotBuilder:
+    """Builds anew only what has changed, so that readers keep what they made of the rest."""
+
+    def __init__(self) -> None:
+        self._snapshot = Snapshot(knows_restrictions=False)
+        self._decided: dict[
+            str, tuple[int, ConfiguredRestrictions]
+        ] = {}  # What each shop was built from.
+        self._lists: dict[str, Lists | None] = {}
+
+    def build(
+        self,
+        contents: Mapping[str, Content],
+        ledger: Ledger,
+        configured: ConfiguredRestrictions,
+        *,
+        knows_restrictions: bool,
+    ) -> Snapshot:
+        changed = {}
+        for store in {ALL_STORES, *contents, *ledger.stores()}:
+            lists, assortment = contents.get(store, Content())
+            old, decided = self._snapshot.shop(store), (ledger.revision(store), configured)
+            same_release = self._lists.get(store) is lists and _same_ids(old.assortment, assortment)
+            if self._decided.get(store) != decided or not same_release:
+                new = build_shop(store, lists, assortment, ledger, configured)
+                same_blocks = new.blocked == old.blocked
+                changed[store] = replace(new, blocked=old.blocked) if same_blocks else new
+                self._decided[store], self._lists[store] = decided, lists
+            elif old.assortment is not assortment:
+                changed[store] = replace(old, assortment=assortment)
+        if changed or knows_restrictions != self._snapshot.knows_restrictions:
+            self._snapshot = Snapshot({**self._snapshot.shops, **changed}, knows_restrictions)
+        return self._snapshot
+
+
+def _same_ids(one: Assortment | None, other: Assortment | None) -> bool:
+    """True across a change of stock."""
+    return one is other or bool(one and other and one.facts is other.facts)

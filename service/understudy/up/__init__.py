@@ -1,1 +1,0 @@
-"""`understudy up`: the real commands as children on one machine, and a page that shows them."""

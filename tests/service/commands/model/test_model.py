@@ -1,0 +1,134 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.processes import free_port
+from tests.support.purchases import START, planted_orders
+from understudy.cli import understudy
+from understudy_models.errors import UserError
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender import folder
+from understudy_models.recommender.evaluate import baselines
+from understudy_models.recommender.serve.scoring import ScoringQuery
+from understudy_models.recommender.train.history import DAY
+
+
+def run(*arguments):
+    return CliRunner().invoke(understudy, list(map(str, arguments)), catch_exceptions=False)
+
+
+def report(*arguments):
+    return json.loads(run(*arguments, "--json").stdout)
+
+
+def write(path, orders):
+    lines = [
+        f"{number},{shopper or ''},{product},1,{datetime.fromtimestamp(START + day * DAY, UTC)}"
+        for number, (day, shopper, products) in enumerate(orders)
+        for product in products
+    ]
+    path.write_text("\n".join(["order_id,customer_id,product_id,quantity,ordered_at", *lines]))
+    return path
+
+
+@pytest.fixture
+def orders(tmp_path):
+    return write(tmp_path / "orders.csv", planted_orders(600, shoppers=120))
+
+
+@pytest.fixture
+def models(tmp_path):
+    return tmp_path / "models"
+
+
+def knows(models, customer, key=""):
+    query = ScoringQuery(Pseudonyms(key)(customer), "for_you", (), 5)
+    return not folder.load_last_good(models, "default").recommend([query])[0].cold_start
+
+
+def test_train_history_and_rollback(orders, models):
+    first = run("model", "train", orders, "--out", models, "--until", "2024-12-01")
+    assert "reco_model_v1 of store 'default' is live" in first.stdout
+    assert "orders to 2024-11-30" in first.stdout
+    assert "Rehearsing on held-out weeks, 1 of 4" in first.stderr
+    second = report("model", "train", orders, "--out", models)
+    assert (second["version"], second["live"]) == ("reco_model_v2", True)
+    assert second["held_out"]["model"] > second["held_out"]["bestsellers"]
+
+    assert report("model", "rollback", models)["version"] == "reco_model_v1"
+    history = report("model", "history", models)
+    assert [entry["action"] for entry in history["history"]] == ["rollback", "publish", "publish"]
+    assert "reco_model_v1 (live)" in run("model", "history", models).stdout
+    assert "reco_model_v2 of" in run("model", "rollback", models, "reco_model_v2").stdout
+
+
+def test_a_model_that_the_bestsellers_beat_needs_approval(orders, models, monkeypatch):
+    run("model", "train", orders, "--out", models)
+    monkeypatch.setattr(baselines, "bestsellers", lambda _, cases: [[*c.truth] for c in cases])
+    with pytest.raises(UserError, match=r"reco_model_v2 did clearly worse .* --approve"):
+        run("model", "train", orders, "--out", models)
+    assert report("model", "history", models)["live"] == "reco_model_v1"
+    assert report("model", "train", orders, "--out", models, "--approve")["live"]
+    assert report("model", "history", models)["live"] == "reco_model_v3"
+
+
+def test_a_small_or_wrong_export_does_not_replace_the_model(orders, models, tmp_path):
+    run("model", "train", orders, "--out", models)
+    usual = list(planted_orders(600, shoppers=120))
+    for seen, other in {
+        "knows no shoppers": [(day, None, products) for day, _, products in usual],
+        "shoppers, against the live": usual[-4:],
+        "products, against the live": [(day, who, ["a", "b"]) for day, who, _ in usual],
+        "knows only 0 of": [(day, who, [f"z{p}" for p in ids]) for day, who, ids in usual],
+        "has orders to": [(day - 30, who, products) for day, who, products in usual],
+    }.items():
+        with pytest.raises(UserError, match=seen):
+            run("model", "train", write(tmp_path / "other.csv", other), "--out", models)
+    assert report("model", "history", models)["live"] == "reco_model_v1"
+    assert report("model", "train", orders, "--out", models, "--until", "2024-12-01")["live"]
+
+
+def test_forgotten_shoppers_are_left_out(orders, models, redis_server):
+    shared = ["--redis-url", redis_server.url, "--user-key", "secret"]
+    for store in ("default", "outlet"):
+        run("model", "train", orders, "--out", models, *shared, "--store", store)
+    run("forget", "7", "--all-stores", *shared)
+    run("model", "train", orders, "--out", models, *shared)
+    assert (knows(models, "7", "secret"), knows(models, "8", "secret")) == (False, True)
+    for store in ("default", "outlet"):
+        assert not folder.purchases_held(models, store, Pseudonyms("secret")("7"))
+        assert "reco_model_v1" in folder.purchases_held(models, store, Pseudonyms("secret")("8"))
+    assert not folder.stages_folder(models, "default").exists()
+
+
+def test_without_the_redis_that_knows_them_nothing_is_trained(orders, models):
+    nobody = f"redis://127.0.0.1:{free_port()}"
+    with pytest.raises(UserError, match="Redis at"):
+        run("model", "train", orders, "--out", models, "--redis-url", nobody)
+    assert not models.exists()
+
+
+def test_orders_that_teach_nothing_are_refused(tmp_path, models):
+    orders = write(tmp_path / "guests.csv", [(day, None, [f"p{day % 5}"]) for day in range(50)])
+    with pytest.raises(UserError, match="nothing to learn"):
+        run("model", "train", orders, "--out", models)
+    assert folder.live_versions(models) == {}
+
+
+def test_evaluate_prints_a_table_and_saves_a_chart(orders, tmp_path):
+    table = run("model", "evaluate", orders, "--chart", tmp_path / "chart.png").stdout
+    assert all(word in table for word in ("for_you", "weekly bestsellers", "95%", "Coverage"))
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_evaluate_takes_cuts_and_prints_json(orders):
+    found = report("model", "evaluate", orders, "--cut", "2024-12-01", "--cut", "2030-01-01")
+    assert found["cuts"] == ["2024-12-01T00:00:00+00:00"]
+    assert found["scores"][0]["ndcg"].keys() == {"mean", "low", "high"}
+
+
+def test_a_chart_that_cannot_be_saved_is_refused_before_the_work(orders, tmp_path):
+    with pytest.raises(UserError, match="--chart must be"):
+        run("model", "evaluate", orders, "--chart", tmp_path / "chart.docx")

@@ -1,0 +1,187 @@
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from tests.support.core import CATALOG, Clock
+from tests.support.following import block, ranking, shop
+from tests.support.gateway import publish
+from understudy.commands.controls import blocking, restore
+from understudy.state.redis import keys, records, versions
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.redis.record_kinds import Switch
+from understudy_models.catalog.assortment import Assortment
+
+
+def test_stores_are_separate_whatever_their_names(redis, start):
+    names = ["default", "a:b", "{x}", "../up", "家电", "a%3Ab"]
+    for name in names:
+        publish(redis, [name], name)
+    follower = start()
+    assert [ranking(follower, name) for name in names] == [[name] for name in names]
+    assert ranking(follower, "unknown") is None
+
+
+def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, start):
+    publish(redis, ["A"])
+    block(redis, "A")
+    records.add(redis, Switch(store="default", off=True))
+    follower = start()
+    redis.flushall()
+    assert ranking(follower) == ["A"]
+    publish(redis, ["B", "A"])
+    block(redis, "B")
+    assert ranking(follower) == ["B", "A"]
+    assert (shop(follower).blocked, shop(follower).switched_off) == ({"A", "B"}, True)
+    block(redis, "A", lifted=True)
+    assert shop(follower).blocked == {"B"}
+
+
+def test_it_starts_from_its_copy_while_redis_is_down(redis_server, redis, start):
+    publish(redis, ["A"])
+    publish(redis, CATALOG)
+    block(redis, "shoe-41")
+    start()
+    redis_server.kill()
+    follower = start()
+    assert (ranking(follower), shop(follower).assortment) == (["A"], CATALOG)
+    assert not shop(follower).allows("shoe")
+    assert set(follower.problems) == {"redis"}
+
+
+def test_a_block_for_all_stores_reaches_future_ones_and_the_later_record_wins(redis, start):
+    block(redis, "A", store="")
+    block(redis, "A", store="eu", lifted=True)
+    follower = start()
+    assert (shop(follower, "new").blocked, shop(follower, "eu").blocked) == ({"A"}, set())
+
+
+def test_blocks_hold_through_a_rollback(redis, start):
+    publish(redis, ["A"])
+    publish(redis, ["B"])
+    block(redis, "A")
+    follower = start()
+    versions.roll_back(redis, versions.LISTS, "default")
+    assert (ranking(follower), shop(follower).blocked) == (["A"], {"A"})
+
+
+def test_no_damaged_byte_of_a_release_replaces_a_good_copy(redis, start):
+    publish(redis, ["A"])
+    follower = start(clock := Clock())
+    key = keys.version("lists", "default", publish(redis, ["B"]))
+    good = redis.get(key)
+    for position in range(0, len(good), 3):
+        redis.set(key, good[:position] + bytes([good[position] ^ 0x55]) + good[position + 1 :])
+        clock.time += 10
+        assert ranking(follower) in (["A"], ["B"])
+    redis.set(key, good)
+    clock.time += 10
+    assert (ranking(follower), follower.problems) == (["B"], {})
+
+
+def test_lists_are_not_served_without_their_catalogue(redis, start):
+    publish(redis, ["A"])
+    redis.set(keys.version("catalog", "default", publish(redis, CATALOG)), b"damaged")
+    follower = start()
+    assert ranking(follower) is None and "release" in follower.problems
+
+
+@pytest.mark.parametrize(
+    "name", ["records.json.gz", "erasures.json.gz", "catalog.zip", "lists.zip"]
+)
+def test_a_damaged_copy_is_not_served(redis_server, redis, start, tmp_path, name):
+    publish(redis, ["A"])
+    publish(redis, CATALOG)
+    start()
+    redis_server.kill()
+    next(tmp_path.rglob(name)).write_bytes(b"damaged")
+    assert ranking(start()) is None
+
+
+def test_a_running_follower_mends_its_copy(redis_server, redis, start, tmp_path):
+    publish(redis, ["A"])
+    follower = start()
+    redis_server.kill()
+    shutil.rmtree(tmp_path / "state")
+    follower.poll()
+    assert ranking(start()) == ["A"]
+    assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
+
+
+def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp_path):
+    publish(redis, ["A"])
+    publish(redis, ["old"], "eu")
+    block(redis, "A", "B")
+    start()
+    redis.flushall()
+    publish(redis, ["new", "old"], "eu")
+    block(redis, "B", lifted=True)
+    restore.restore(redis, tmp_path / "state")
+    shutil.rmtree(tmp_path / "state")
+    fresh = start()
+    assert (ranking(fresh), ranking(fresh, "eu")) == (["A"], ["new", "old"])
+    assert shop(fresh).blocked == {"A"}
+
+
+def test_blocking_points_out_what_the_operator_might_miss(redis):
+    publish(redis, CATALOG)
+    publish(redis, ["P1"], "eu")
+    variant, typo, elsewhere = blocking.set_blocked(
+        redis, "default", ["shoe-41", "P!", "P1"], True, ""
+    )
+    assert "served as 'shoe'" in variant and "matches nothing" in typo and "'eu'" in elsewhere
+    not_blocked, stays = blocking.set_blocked(redis, "default", ["shoe"], False, "")
+    assert "was not blocked" in not_blocked and "until 'shoe-41' is unblocked" in stays
+
+
+@pytest.mark.parametrize("scope", ["default", ALL_STORES])
+def test_a_recall_outlasts_a_catalogue_that_lacks_the_variant(redis, start, scope):
+    publish(redis, CATALOG)
+    blocking.set_blocked(redis, scope, ["shoe-41"], True, "")
+    publish(redis, replace(CATALOG, served_as={}))
+    follower = start()
+    assert not shop(follower).allows("shoe")
+    blocking.set_blocked(redis, scope, ["shoe-41"], True, "once more")
+    assert not shop(follower).allows("shoe")
+    assert blocking.set_blocked(redis, scope, ["shoe-41"], False, "") == []
+    assert shop(follower).allows("shoe")
+
+
+def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start, tmp_path):
+    publish(redis, CATALOG)
+    blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
+    publish(redis, replace(CATALOG, served_as={}))
+    follower = start()
+    redis.flushall()
+    blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
+    assert not shop(follower).allows("shoe")
+    restore.restore(redis, tmp_path / "state")
+    shutil.rmtree(tmp_path / "state")
+    assert not shop(start()).allows("shoe")
+
+
+def test_a_block_does_not_wait_for_a_catalogue_that_is_loading(redis, start, monkeypatch):
+    follower, decode, meanwhile = start(now := Clock()), Assortment.decode, []
+
+    def slowly(content, pause):
+        block(redis, "A")
+        now.time += 1
+        pause()
+        meanwhile.append(follower.snapshot.shop("default"))
+        return decode(content)
+
+    monkeypatch.setattr(Assortment, "decode", slowly)
+    publish(redis, CATALOG)
+    assert shop(follower).assortment == CATALOG
+    assert [(each.blocked, each.assortment) for each in meanwhile] == [({"A"}, None)]
+
+
+def test_a_bug_in_loading_keeps_no_block_back_and_shows_in_the_polls_age(redis, start, monkeypatch):
+    follower = start(now := Clock())
+    monkeypatch.setattr(Assortment, "decode", lambda *_: 1 / 0)
+    publish(redis, CATALOG)
+    block(redis, "A")
+    now.time += 9
+    with pytest.raises(ZeroDivisionError):
+        follower.poll()
+    assert (follower.snapshot.shop("default").blocked, follower.poll_age()) == ({"A"}, 9)

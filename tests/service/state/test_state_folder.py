@@ -1,0 +1,137 @@
+import os
+import tarfile
+from pathlib import Path
+from threading import Event
+
+import pytest
+
+from tests.support.core import Clock
+from tests.support.following import block, problems, ranking, shop
+from tests.support.gateway import publish
+from tests.support.processes import eventually, free_port
+from understudy.state.configured import ConfiguredRestrictions
+from understudy.state.redis import records
+from understudy.state.redis.record_kinds import Erasure
+from understudy.state.replica import record_files
+
+NOWHERE = f"redis://127.0.0.1:{free_port()}"
+
+
+def forget(redis, pseudonyms, store="default"):
+    records.add(
+        redis, *(Erasure(store=store, pseudonym=p, key_fingerprint="k") for p in pseudonyms)
+    )
+
+
+def problems_later(follower, now):
+    now.time += 5
+    return problems(follower)
+
+
+@pytest.fixture
+def disk_answers(monkeypatch):
+    answers, fsync = Event(), os.fsync
+    answers.set()
+    monkeypatch.setattr(os, "fsync", lambda file: answers.wait(60) and fsync(file))
+    yield answers
+    answers.set()
+
+
+def test_a_hung_disk_holds_up_no_block_and_is_reported(redis, start, disk_answers):
+    in_file = [ConfiguredRestrictions()]
+    follower = start(now := Clock(), configured=lambda: in_file[0], patience=0.01)
+    disk_answers.clear()
+    block(redis, "A")
+    in_file[0] = ConfiguredRestrictions(frozenset("B"))
+    eventually(lambda: shop(follower).blocked == {"A", "B"})
+    eventually(lambda: problems_later(follower, now) == {"state_folder"})
+    assert follower.poll_age() == 0
+    block(redis, "C")
+    assert "C" in shop(follower).blocked
+
+    disk_answers.set()
+    eventually(lambda: not problems(follower) and shop(start(url=NOWHERE)).blocked == {"A", "C"})
+
+
+def test_a_hung_config_file_holds_up_no_block_and_is_reported(redis, start, disk_answers):
+    def read():
+        disk_answers.wait(60)
+        return ConfiguredRestrictions(frozenset("B"))
+
+    follower = start(now := Clock(), folder=None, configured=read, patience=0.01)
+    disk_answers.clear()
+    block(redis, "A")
+    eventually(lambda: problems_later(follower, now) == {"config"})
+    assert shop(follower).blocked == {"A", "B"}
+
+
+def test_restrictions_are_unknown_until_they_are_read_from_redis_or_a_copy(redis_server, start):
+    redis_server.kill()
+    start()
+    follower = start()  # The first one has left no copy that could pass for knowledge.
+    assert (follower.snapshot.knows_restrictions, problems(follower)) == (
+        False,
+        {"redis", "no_floor"},
+    )
+    redis_server.start()
+    assert not problems(follower) and follower.snapshot.knows_restrictions
+    redis_server.kill()
+    assert start().snapshot.knows_restrictions
+
+
+@pytest.mark.parametrize("name", ["records.json.gz", "erasures.json.gz"])
+def test_a_copy_that_lacks_a_file_does_not_know_the_floor(redis_server, start, tmp_path, name):
+    publish(redis_server.client, ["A"])
+    start()
+    redis_server.kill()
+    next(tmp_path.rglob(name)).unlink()
+    assert not start().snapshot.knows_restrictions
+
+
+def test_a_change_costs_what_it_changes(redis, redis_server, start, tmp_path):
+    forget(redis, range(3000), store="")
+    publish(redis, ["A"], "eu")
+    follower = start()
+    eu, erasures = shop(follower, "eu"), next(tmp_path.rglob("erasures.json.gz"))
+    written, sent = erasures.stat().st_ino, redis.info()["total_net_output_bytes"]
+    block(redis, "A")
+    forget(redis, [5000])
+    held = shop(follower)
+    assert held.blocked == {"A"} and 5000 in held.forgotten and 7 in held.forgotten
+    assert shop(follower, "eu") is eu and 5000 not in eu.forgotten
+    assert erasures.stat().st_ino == written
+    assert redis.info()["total_net_output_bytes"] - sent < 20_000
+
+    redis_server.kill()
+    assert set(shop(start()).forgotten) == {*range(3000), 5000}
+
+
+def test_erasures_survive_settling_by_several_workers(redis, redis_server, start, monkeypatch):
+    monkeypatch.setattr(record_files, "_MOST_UNSETTLED", 3)
+    workers = [start(), start(), start()]
+    for pseudonym in range(20):
+        forget(redis, [pseudonym])
+        workers[pseudonym % 3].poll()
+        assert set(shop(start(url=NOWHERE)).forgotten) == set(range(pseudonym + 1))
+
+
+def test_a_full_disk_does_not_make_a_restart_forget_a_block(redis, start, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    follower = start()
+    monkeypatch.setattr(record_files, "write_whole", full)
+    block(redis, "A")
+    assert problems(follower) == {"state_folder"}
+    assert shop(start(url=NOWHERE)).blocked == {"A"}
+
+
+def test_a_folder_of_format_1_is_carried_over(start, tmp_path):
+    with tarfile.open(Path(__file__).parents[2] / "upgrade" / "format-1.tar.gz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    old = start(url=NOWHERE)
+    assert [path.name for path in (tmp_path / "state").iterdir()] == ["copy-v2"]
+    new = start(url=NOWHERE)
+    assert shop(old).blocked and shop(old).forgotten and ranking(old)
+    assert (shop(new), new.snapshot.knows_restrictions) == (shop(old), True)
