@@ -1,6 +1,5 @@
 """The refresh and the training as Python calls, for schedulers and notebooks. See docs/data.md."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ import click
 
 from understudy.commands.bestsellers import cli as bestsellers
 from understudy.commands.bestsellers import refresh as refresh_job
-from understudy.commands.common.options import take
+from understudy.commands.common.options import settings_of, take
 from understudy.commands.model import cli as model
 from understudy.commands.model import training
 from understudy_models.errors import TryAgain, UserError
@@ -55,34 +54,16 @@ def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
 
 
 def _settings(command: click.Command, orders: object, options: dict[str, object]) -> dict[str, Any]:
-    """Through the command's own parser, so that defaults, checks, variables and files agree."""
+    """The command's options supply the defaults and checks, so that the two ways agree."""
     tables: dict[str, Any] = {
         name: options.pop(name)
         for name in _TABLES
         if not isinstance(options.get(name), str | Path | None)
     }
-    words = [word for name, value in options.items() for word in _words(command, name, value)]
-    try:
-        given = command.make_context(command.name, [*words, "--", "-"]).params
-    except click.ClickException as error:
-        raise UserError(error.format_message()) from None
+    given = settings_of(command, options | {"orders": "-"})
     del given["orders"], given["as_json"]
     addresses = tuple(orders) if isinstance(orders, list | tuple) else (orders,)
     if not addresses:
         raise UserError("the list of orders is empty")
     inputs = replace(take(Inputs, given), addresses=addresses, **tables)
     return given | {"inputs": inputs}
-
-
-def _words(command: click.Command, name: str, value: object) -> Iterator[str]:
-    flag = "--" + name.replace("_", "-")
-    if not any(flag in option.opts for option in command.params):
-        raise TypeError(f"{command.name}() got an unexpected keyword argument {name!r}")
-    if value is True:
-        yield flag
-    elif isinstance(value, Mapping):
-        yield from (f"{flag}={role}={header}" for role, header in value.items())
-    elif isinstance(value, list | tuple | set):
-        yield from (f"{flag}={item}" for item in value)
-    elif value is not None and value is not False:
-        yield f"{flag}={value}"

@@ -48,7 +48,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
         if file:
             context.meta["config"] = file
             levels = read_levels(file, understudy, path)
-            context.default_map = {name: level[name] for level in levels for name in level}
+            in_file = {name: level[name] for level in levels for name in level}
+            context.default_map = in_file | dict(context.default_map or {})
 
     click.option(
         "--config",

@@ -52,3 +52,15 @@ def test_training_on_a_data_frame_uses_the_servers_key(tmp_path, monkeypatch):
     model = folder.load_last_good(tmp_path / "models", "eu")
     assert report["live"] and model.name == report["version"]
     assert Pseudonyms("secret").fingerprint in vars(model).values()
+
+
+def test_a_keyword_overrides_a_variable_which_overrides_the_file(
+    redis_server, tmp_path, monkeypatch
+):
+    (config := tmp_path / "understudy.toml").write_text(
+        f'redis_url = "{redis_server.url}"\nstore = "file"\ntimezone = "Nowhere/Land"'
+    )
+    monkeypatch.setenv("UNDERSTUDY_STORE", "variable")
+    monkeypatch.setenv("UNDERSTUDY_TIMEZONE", "Nowhere/Else")
+    api.refresh(PLAIN, config=config, timezone="UTC", as_of="latest")
+    assert versions.live_id(redis_server.client, versions.LISTS, "variable")

@@ -1,11 +1,14 @@
 """Settings: each is a flag, else an `UNDERSTUDY_*` variable, else a line of the TOML file."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from copy import copy
 from inspect import signature
 from typing import Any, TypeVar
 
 import click
+
+from understudy_models.errors import UserError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _Settings = TypeVar("_Settings")
@@ -49,6 +52,35 @@ def group_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function
 def take(kind: Callable[..., _Settings], given: dict[str, Any]) -> _Settings:
     """Builds `kind` from the options named after its fields, and removes those from `given`."""
     return kind(**{name: given.pop(name) for name in signature(kind).parameters if name in given})
+
+
+def settings_of(command: click.Command, given: Mapping[str, object]) -> dict[str, Any]:
+    """The values that `command` would run with, for callers that have no command line.
+
+    `given` is keyed by flag, with underscores: `redis_url` for --redis-url. Like a flag, a given
+    value is checked by its option, and overrides variables and the settings file.
+    """
+    parameters = {p.opts[0].removeprefix("--").replace("-", "_"): copy(p) for p in command.params}
+    values = {}
+    for key, value in given.items():
+        if key not in parameters:
+            raise TypeError(f"{command.name}() got an unexpected keyword argument {key!r}")
+        if value is not None:
+            parameter = parameters[key]
+            parameter.envvar = None
+            repeats = parameter.multiple or parameter.nargs == -1
+            values[parameter.name] = _items(value) if repeats else value
+    checker = click.Command(command.name, params=list(parameters.values()))
+    try:
+        return checker.make_context(command.name, [], default_map=values).params
+    except click.ClickException as error:
+        raise UserError(error.format_message()) from None
+
+
+def _items(value: object) -> list[object]:
+    if isinstance(value, Mapping):
+        return [f"{key}={item}" for key, item in value.items()]
+    return list(value) if isinstance(value, list | tuple | set) else [value]
 
 
 def _store_name(_context: click.Context, _option: click.Parameter, name: str) -> str:
