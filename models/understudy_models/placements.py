@@ -1,3 +1,4 @@
 """The kinds of widget that the built-in model can fill."""
 
-FOR_YOU, BUY_AGAIN, RELATED, SIMILAR = PLACEMENTS = ("for_you", "buy_again", "related", "similar")
+PLACEMENTS = ("for_you", "buy_again", "related", "similar", "also_viewed")
+FOR_YOU, BUY_AGAIN, RELATED, SIMILAR, ALSO_VIEWED = PLACEMENTS

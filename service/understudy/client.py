@@ -18,6 +18,7 @@ from understudy.client_messages import (
     UNREACHABLE,
     Answer,
     Event,
+    PageOptions,
     Request,
     Shopper,
     Visit,
@@ -169,7 +170,11 @@ class Client(_Connection):
         return UNREACHABLE
 
     def page(
-        self, widgets: Sequence[Widget], *, timeout: float | None = None, **visit: Unpack[Visit]
+        self,
+        widgets: Sequence[Widget],
+        *,
+        timeout: float | None = None,
+        **visit: Unpack[PageOptions],
     ) -> list[Answer]:
         """An answer for each widget, under one deadline, with no product twice."""
         with self._surviving_outages("recommendations"):
@@ -235,7 +240,11 @@ class AsyncClient(_Connection):
         return UNREACHABLE
 
     async def page(
-        self, widgets: Sequence[Widget], *, timeout: float | None = None, **visit: Unpack[Visit]
+        self,
+        widgets: Sequence[Widget],
+        *,
+        timeout: float | None = None,
+        **visit: Unpack[PageOptions],
     ) -> list[Answer]:
         with self._surviving_outages("recommendations"):
             response = await self._call("BatchRecommend", page_request(widgets, visit), timeout)

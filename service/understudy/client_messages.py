@@ -18,6 +18,7 @@ class Widget(TypedDict, total=False):
         "buy_again",
         "related",
         "similar",
+        "also_viewed",
         "recently_viewed",
         "bestsellers",
         "new_arrivals",
@@ -45,6 +46,10 @@ class Shopper(TypedDict, total=False):
 
 class Visit(Shopper, total=False):
     locale: str
+
+
+class PageOptions(Visit, total=False):
+    preview: bool
 
 
 class Request(Visit, Widget, total=False):
@@ -97,7 +102,7 @@ _REASONS = {
 UNREACHABLE = Answer("presentation_fallback", fallback_reason="unreachable")
 
 
-def page_request(widgets: Sequence[Widget], visit: Visit) -> pb.BatchRecommendRequest:
+def page_request(widgets: Sequence[Widget], visit: PageOptions) -> pb.BatchRecommendRequest:
     built = [build(pb.Widget, widget) for widget in _listed("widgets", widgets)]
     return build(pb.BatchRecommendRequest, {**visit, "widgets": built})
 

@@ -231,3 +231,11 @@ def test_draining_answers_on_and_finishes_the_call_in_flight(tmp_path, redis_ser
         model.released.set()
         assert in_flight.result().json["source"] == "model"
         assert gateway.process.wait(30) == 0
+
+
+def test_a_preview_is_answered_but_not_counted(gateway):
+    before = gateway.metric("understudy_requests_total")
+    page = {"userId": "u", "widgets": [{}], "preview": True}
+    (widget,) = post(gateway.http_port, page, "BatchRecommend").json["widgets"]
+    assert widget["source"] == "model" and "requestId" not in widget
+    assert gateway.metric("understudy_requests_total") == before

@@ -93,9 +93,9 @@ def test_events_count_once_and_can_be_forgotten(redis):
     desk = Desk(redis)
     events = [purchase("A"), click("B", desk.request_id())]
     assert [desk.record(*events), desk.record(*events)] == [2, 0]
-    assert desk.activity() == (["B"], [], ["A"])
+    assert desk.session() == (["B"], [], ["A"])
     assert desk.forget() == 4
-    assert Desk(redis).activity() == ([], [], [])
+    assert Desk(redis).session() == ([], [], [])
 
 
 def test_rollout_tallies_add_up(redis):

@@ -2,10 +2,10 @@
 
 from tests.support.gateway import assortment
 from understudy.core.outcomes import CURRENT
+from understudy.core.session import NO_SESSION
 from understudy.gateway.decision import Decider
 from understudy.gateway.shelves.sources import Sources
 from understudy.gateway.shelves.titles import build_titles
-from understudy.shoppers.activity import NO_ACTIVITY
 from understudy.state.lists import Lists
 from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
@@ -44,7 +44,7 @@ def decider(
     shop=None,
     curated=(),
     model_timeout=0.05,
-    activity=NO_ACTIVITY,
+    session=NO_SESSION,
     chains=None,
     knows_restrictions=True,
 ):
@@ -54,7 +54,7 @@ def decider(
     )
     return Decider(
         snapshot=lambda: snapshot,
-        activity=lambda *_: activity,
+        session=lambda *_: session,
         pseudonyms=Pseudonyms(),
         models={CURRENT: model},
         choose_role=lambda *_: CURRENT,

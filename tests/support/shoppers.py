@@ -10,7 +10,7 @@ from understudy.gateway.request_ids import RequestIds
 from understudy.gateway.shopper_calls.recorder import Recorder
 from understudy.gateway.shopper_calls.rights import ShopperRights
 from understudy.shoppers import erasure
-from understudy.shoppers.events import StoredEvent
+from understudy.shoppers.events import ShopperEvent
 from understudy.state.lists import Lists
 from understudy.state.redis import records
 from understudy.state.snapshot import Shop, Snapshot
@@ -20,19 +20,19 @@ Seen = namedtuple("Seen", "viewed cart bought")
 
 
 def view(product, event_id=""):
-    return StoredEvent("view", product, event_id=event_id)
+    return ShopperEvent("view", product, event_id=event_id)
 
 
 def cart_add(product):
-    return StoredEvent("cart_add", product)
+    return ShopperEvent("cart_add", product)
 
 
 def purchase(product):
-    return StoredEvent("purchase", product)
+    return ShopperEvent("purchase", product)
 
 
 def click(product, request_id):
-    return StoredEvent("click", product, request_id)
+    return ShopperEvent("click", product, request_id)
 
 
 class Desk:
@@ -52,9 +52,9 @@ class Desk:
     def record(self, *events, user="u", visitor="", store="a"):
         return self.recorder.record(store, user, visitor, events)
 
-    def activity(self, user="u", visitor="", store="a"):
+    def session(self, user="u", visitor="", store="a"):
         self.recorder.poll()
-        found = self.recorder.activities.of(store, user, visitor)
+        found = self.recorder.sessions.of(store, user, visitor)
         return Seen(list(found.viewed), list(found.cart), list(found.bought))
 
     def forget(self, user="u"):

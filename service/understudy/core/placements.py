@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED, SIMILAR
+from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, FOR_YOU, RELATED, SIMILAR
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Placement:
         return bool(self.title)
 
 
+RECENTLY_VIEWED = "recently_viewed"
 POPULAR = ("bestsellers", "new_arrivals", "curated")
 PLACEMENTS = {
     FOR_YOU: Placement(POPULAR, "for_you", needs_shopper=True, for_strangers=RELATED),
@@ -27,7 +28,8 @@ PLACEMENTS = {
         ("bought_together", "same_category", *POPULAR), "related", needs_products=True
     ),
     SIMILAR: Placement(("same_category", *POPULAR), "similar", needs_products=True),
-    "recently_viewed": Placement(("recently_viewed",)),
+    ALSO_VIEWED: Placement(("same_category", *POPULAR), "also_viewed", needs_products=True),
+    RECENTLY_VIEWED: Placement(("recently_viewed",)),
     "bestsellers": Placement(("bestsellers",)),
     "new_arrivals": Placement(("new_arrivals",)),
 }

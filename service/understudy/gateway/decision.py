@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from understudy.core.outcomes import HOLDOUT, NOTHING, Reason, Verdict
-from understudy.core.placements import PLACEMENTS, POPULAR
+from understudy.core.placements import PLACEMENTS, POPULAR, RECENTLY_VIEWED
+from understudy.core.session import NO_SESSION, Session
 from understudy.gateway.limits import check_page
 from understudy.gateway.pages import Page, PageVisit, Served, Shelf, WidgetRequest, cohort_of
 from understudy.gateway.queries import placement_to_ask, purchases_query, query_for
@@ -18,7 +19,6 @@ from understudy.gateway.shelves.sources import Ranking, Sources
 from understudy.gateway.shelves.titles import Titles
 from understudy.model_client import predictions
 from understudy.model_client.predictions import ModelFailure, Prediction, Predictor, Query, Reply
-from understudy.shoppers.activity import NO_ACTIVITY, Activity
 from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.placements import RELATED
 from understudy_models.pseudonyms import Pseudonyms
@@ -72,6 +72,8 @@ class Recommender:
     def _observed(
         self, page: Page, shelves: list[Shelf], time_left: float, started: float
     ) -> list[Shelf]:
+        if page.preview:
+            return shelves
         cohorts = []
         for widget, shelf in zip(page.widgets, shelves, strict=True):
             cohorts.append(cohort := cohort_of(page, widget, shelf))
@@ -98,7 +100,7 @@ class Plan(Struct):
 @dataclass(frozen=True)
 class Decider:
     snapshot: Callable[[], Snapshot]
-    activity: Callable[[str, str, str], Activity]  # of a store, a user id and a visitor id
+    session: Callable[[str, str, str], Session]  # of a store, a user id and a visitor id
     pseudonyms: Pseudonyms
     models: Mapping[str, Predictor]  # by role
     choose_role: Callable[[Shop, str], str]
@@ -131,14 +133,14 @@ class Decider:
         return plan
 
     def fill(self, plan: Plan, replies: Sequence[Reply]) -> list[Shelf]:
-        visit, purchased = plan.visit, plan.visit.activity.bought
+        visit, purchased = plan.visit, plan.visit.session.bought
         if replies and isinstance(replies[-1], Prediction) and replies[-1].purchases_only:
             purchased = [*purchased, *visit.shop.served_ids(replies[-1].product_ids)]
-        shelver = Shelver(visit, self.sources, self.titles(visit.page.locale), purchased)
+        shelver = Shelver(visit, self.sources, purchased)
         shelves, next_reply = [], iter(replies)
-        for widget, step in zip(visit.page.widgets, plan.steps, strict=True):
+        for index, (widget, step) in enumerate(zip(visit.page.widgets, plan.steps, strict=True)):
             if step is None:
-                shelf = shelver.asked_for(widget)
+                shelf = shelver.own_history.get(index) or shelver.asked_for(widget)
             elif isinstance(step, Reason):
                 shelf = self._fall_back(step, widget, shelver)
             else:
@@ -152,18 +154,17 @@ class Decider:
         return shelves
 
     def _visit(self, page: Page, shop: Shop) -> PageVisit:
-        user_id, visitor_id, activity = page.user_id, page.visitor_id, NO_ACTIVITY
+        user_id, visitor_id, session = page.user_id, page.visitor_id, NO_SESSION
         if page.opt_out or (user_id and shop.must_forget(user_id, self.pseudonyms)):
             user_id = visitor_id = ""
         elif user_id or visitor_id:
-            activity = self.activity(page.store, user_id, visitor_id)
+            session = self.session(page.store, user_id, visitor_id)
         on_page = shop.served_ids([p for widget in page.widgets for p in widget.product_ids])
         held_out = bool(
             user_id and shop.holdout and in_holdout(self.pseudonyms(user_id), shop.holdout.percent)
         )
-        return PageVisit(
-            page, shop, user_id, visitor_id, activity, [*on_page, *activity.cart], held_out
-        )
+        in_view, titles = [*on_page, *session.cart], self.titles(page.locale)
+        return PageVisit(page, shop, user_id, visitor_id, session, in_view, held_out, titles)
 
     def _fall_back(self, reason: Reason, widget: WidgetRequest, shelver: Shelver) -> Shelf:
         chain = self.chains.get(widget.placement, PLACEMENTS[widget.placement].chain)
@@ -185,8 +186,10 @@ def _obstacle(shop: Shop, budget: float, overloaded: bool) -> Reason | None:
 
 
 def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason | None]:
-    shown_earlier = 0
-    for widget in visit.page.widgets:
+    widgets, taken = visit.page.widgets, 0
+    if len(widgets) > 1:  # Those widgets are filled first, wherever they stand.
+        taken = sum(widget.count for widget in widgets if widget.placement == RECENTLY_VIEWED)
+    for widget in widgets:
         placement = PLACEMENTS[widget.placement]
         if not placement.asks_model:
             yield None
@@ -197,8 +200,9 @@ def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason
         elif not (asked := placement_to_ask(visit, widget)):
             yield Reason.COLD_START
         else:
-            yield obstacle or query_for(visit, widget, asked, shown_earlier)
-        shown_earlier += widget.count
+            yield obstacle or query_for(visit, widget, asked, taken)
+        if widget.placement != RECENTLY_VIEWED:
+            taken += widget.count
 
 
 def _reviewed(

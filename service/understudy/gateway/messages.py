@@ -19,7 +19,9 @@ def read_request(request: pb.RecommendRequest) -> Page:
 
 def read_batch(request: pb.BatchRecommendRequest) -> Page:
     enough_to_refuse = request.widgets[: MAX_WIDGETS + 1]
-    return _page(request, [*map(_widget, enough_to_refuse)])
+    page = _page(request, [*map(_widget, enough_to_refuse)])
+    page.preview = request.preview
+    return page
 
 
 def write_batch(shelves: Iterable[Shelf]) -> Fields:

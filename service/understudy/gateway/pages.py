@@ -1,13 +1,13 @@
 """What a front hands to the core, and what it gets back."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
 from understudy.core.cohorts import GUEST, SIGNED_IN, Cohort, outcome_of
 from understudy.core.filters import NO_FILTERS, Filters
 from understudy.core.outcomes import CURRENT, Reason, Verdict
-from understudy.shoppers.activity import Activity
+from understudy.core.session import Session
 from understudy.state.snapshot import Shop
 from understudy_models.placements import FOR_YOU
 
@@ -32,6 +32,7 @@ class Page(Struct):
     locale: str = ""
     opt_out: bool = False
     visitor_id: str = ""
+    preview: bool = False
 
 
 class PageVisit(Struct):
@@ -41,9 +42,10 @@ class PageVisit(Struct):
     shop: Shop
     user_id: str
     visitor_id: str
-    activity: Activity
+    session: Session
     in_view: Sequence[str]  # What is on the page or in the cart, which no widget shows.
     held_out: bool
+    titles: Mapping[str, str]  # By name, in the page's language.
 
 
 class Shelf(Struct):

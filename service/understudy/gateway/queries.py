@@ -5,26 +5,29 @@ from understudy.core.placements import PLACEMENTS
 from understudy.gateway.pages import PageVisit, WidgetRequest
 from understudy.gateway.shelves import promotions
 from understudy.model_client.predictions import MAX_PRODUCTS, Query
-from understudy_models.placements import BUY_AGAIN
+from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, SIMILAR
 
 
 def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
     """None if there is nothing to go on."""
     name, placement = widget.placement, PLACEMENTS[widget.placement]
     if placement.needs_shopper and not visit.user_id:
-        activity = visit.activity
-        if activity.bought or (name != BUY_AGAIN and (activity.viewed or activity.cart)):
+        session = visit.session
+        if session.bought or (name != BUY_AGAIN and (session.viewed or session.cart)):
             return name
         if not placement.for_strangers:
             return None
         name = placement.for_strangers
+    elif name == ALSO_VIEWED and placement.title not in visit.titles:
+        name = SIMILAR
     return None if PLACEMENTS[name].needs_products and not widget.product_ids else name
 
 
-def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, shown_earlier: int) -> Query:
+def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: int) -> Query:
+    """`taken` is how many products go to the widgets that are filled before this one."""
     shop = visit.shop
-    # Review drops some and an earlier widget may take others, and this one should still fill.
-    spare = 10 + min(len(shop.blocked), 100) + shown_earlier
+    # The widget should still fill after review has dropped some and other widgets have theirs.
+    spare = 10 + min(len(shop.blocked), 100) + taken
     count = widget.offset + widget.count + spare
     product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
     if len(visit.in_view) > len(product_ids):
@@ -38,6 +41,7 @@ def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, shown_ear
         max(count, promotions.DEPTH) if promotions.looks_for_matches(visit, widget) else count,
         exclude,
         visitor_id=visit.visitor_id,
+        session=visit.session,
         exclude_purchased=widget.exclude_purchased,
         max_per_category=widget.max_per_category,
     )

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from understudy.core.placements import MODEL_PLACEMENTS
+from understudy.core.session import Session
 from understudy.gateway.decision import Decider
 from understudy.gateway.rollouts.arms import role_chooser
 from understudy.gateway.shelves.sources import FALLBACKS, Sources
 from understudy.gateway.shelves.titles import build_titles
 from understudy.model_client.predictions import Predictor
 from understudy.model_client.settings import ModelSettings
-from understudy.shoppers.activity import Activity
 from understudy.state.configured import ConfiguredRestrictions
 from understudy.state.snapshot import Snapshot
 from understudy_models.errors import UserError
@@ -43,7 +43,7 @@ class ShelfSettings:
     def decider(
         self,
         snapshot: Callable[[], Snapshot],
-        activity: Callable[[str, str, str], Activity],
+        session: Callable[[str, str, str], Session],
         pseudonyms: Pseudonyms,
         models: Mapping[str, Predictor],
         model_timeout: float,
@@ -53,7 +53,7 @@ class ShelfSettings:
     ) -> Decider:
         return Decider(
             snapshot=snapshot,
-            activity=activity,
+            session=session,
             pseudonyms=pseudonyms,
             models=models,
             choose_role=role_chooser(candidate, pseudonyms),

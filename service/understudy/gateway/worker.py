@@ -67,7 +67,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         lists_purchases = all(map(is_grpc, settings.models.model_url))
         decider = settings.shelves.decider(
             lambda: follower.snapshot,
-            recorder.activities.of,
+            recorder.sessions.of,
             pseudonyms,
             models.by_role,
             settings.models.model_timeout_ms / 1000,
@@ -92,7 +92,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
 
         def report() -> None:
             telemetry.report_state(follower, decider.sources, models.breaker_states())
-            telemetry.report_problem("events", recorder.activities.problems)
+            telemetry.report_problem("events", recorder.sessions.problems)
             holds_a_list = any(shop.lists for shop in follower.snapshot.shops.values())
             waited = time.monotonic() - started > settings.ready_timeout
             server.set_ready(follower.snapshot.knows_restrictions and (holds_a_list or waited))

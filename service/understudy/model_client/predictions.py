@@ -10,6 +10,7 @@ from msgspec import Struct
 from understudy.core.filters import Filters
 from understudy.core.ids import MAX_ID_BYTES, any_too_long
 from understudy.core.outcomes import may_name_a_model
+from understudy.core.session import NO_SESSION, Session
 
 MAX_PRODUCTS = 10_000
 MAX_REPLY_BYTES = 8 * 2**20
@@ -27,6 +28,7 @@ class Query(Struct):
     exclude_purchased: bool = False
     max_per_category: int = 0
     purchases_only: bool = False
+    session: Session = NO_SESSION  # Each transport decides whether its model is sent this.
     trace: Any = None  # Set and read by the tracing adapter alone.
 
 

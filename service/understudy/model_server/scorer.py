@@ -9,9 +9,8 @@ from understudy.model_server.category_spread import spread
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.masks import Selection
 from understudy.model_server.stocked_model import StockedModel
-from understudy.shoppers.activity import NO_ACTIVITY, Activities
 from understudy.v1 import model_pb2 as pb
-from understudy_models.placements import BUY_AGAIN, RELATED, SIMILAR
+from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, RELATED, SIMILAR
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender.serve.scoring import Result, ScoringQuery
 
@@ -22,10 +21,9 @@ _STEERING_FROM_CART = 6  # The latest cart adds. They count before views, and le
 class Scorer:
     models: LiveModels
     pseudonyms: Pseudonyms
-    activities: Activities
 
     def predict(self, queries: Sequence[pb.Query]) -> pb.PredictResponse:
-        response, by_store = pb.PredictResponse(), self.models.by_store
+        response, by_store = pb.PredictResponse(wants_session=True), self.models.by_store
         add = response.predictions.add
         for query in queries:
             live = by_store.get(query.store)
@@ -54,18 +52,16 @@ class Scorer:
 
     def _answer(self, live: StockedModel, query: pb.Query) -> Result:
         placement, filters, user_id = query.placement, Filters.of(query), query.user_id
-        if not live.has_catalog and filters != NO_FILTERS:
+        if placement == ALSO_VIEWED or (not live.has_catalog and filters != NO_FILTERS):
             return Result(placement, [], [], True)
-        shopper, activity = None, NO_ACTIVITY
-        if user_id or query.visitor_id:
-            activity = self.activities.of(query.store, user_id, query.visitor_id)
-            if user_id and not live.shop.must_forget(user_id, self.pseudonyms):
-                shopper = self.pseudonyms(user_id)
+        shopper = None
+        if user_id and not live.shop.must_forget(user_id, self.pseudonyms):
+            shopper = self.pseudonyms(user_id)
         product_ids, exclude = query.product_ids[:], query.exclude_product_ids[:]
-        viewed, bought = activity.viewed, activity.bought
-        if activity.cart:
-            viewed = [*activity.cart[:_STEERING_FROM_CART], *viewed]
-            exclude += activity.cart
+        viewed, bought = query.viewed_product_ids[:], query.purchased_product_ids[:]
+        if cart := query.cart_product_ids[:]:
+            viewed = cart[:_STEERING_FROM_CART] + viewed
+            exclude += cart
         if live.shop.assortment is None and live.assortment.served_as:
             # Nobody else has the catalogue that says which product each variant is.
             product_ids, exclude, viewed, bought = (

@@ -13,7 +13,6 @@ from understudy.runtime.event_log import EventLog
 from understudy.runtime.listener import Listener
 from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
-from understudy.shoppers.activity import Activities
 from understudy.shoppers.events import user_key_problems
 from understudy.state.redis.connection import on_first_use
 from understudy.state.replica.follower import POLL_SECONDS, Follower
@@ -44,14 +43,14 @@ def running(
 ) -> Iterator[Server]:
     root, redis_url, user_key = settings
     pseudonyms = Pseudonyms(user_key)
-    snapshot, activities = _follow(redis_url, pseudonyms, log)
+    snapshot = _follow(redis_url, pseudonyms, log)
     models = LiveModels(root, snapshot, pseudonyms)
     models.poll()
     if models.problems and not models.by_store:
         raise UserError(next(iter(models.problems.values())))
 
     server = Server(listener, _SERVICE, Pool(8), _MAX_REQUEST_BYTES, log)
-    server.add(ModelService(Scorer(models, pseudonyms, activities)))
+    server.add(ModelService(Scorer(models, pseudonyms)))
     announced: dict[str, str] = {}
 
     def refresh() -> None:
@@ -75,26 +74,18 @@ def running(
         yield server
 
 
-def _follow(
-    url: str | None, pseudonyms: Pseudonyms, log: EventLog
-) -> tuple[Callable[[], Snapshot], Activities]:
-    """Without Redis there are no blocks, stock or events."""
+def _follow(url: str | None, pseudonyms: Pseudonyms, log: EventLog) -> Callable[[], Snapshot]:
+    """Without Redis there are no blocks or stock."""
     if not url:
         nothing_known = Snapshot()
-        return lambda: nothing_known, Activities(lambda: nothing_known, pseudonyms)
+        return lambda: nothing_known
     redis = on_first_use(url)
     follower = Follower(redis, None)
-    activities = Activities(lambda: follower.snapshot, pseudonyms)
 
     def poll() -> None:
         follower.poll()
         log.track("store", follower.problems)
 
-    def poll_events() -> None:
-        activities.poll(redis)
-        log.track("events", activities.problems)
-
     every(5, lambda: log.track("user_key", user_key_problems(redis, pseudonyms)), log)
     every(POLL_SECONDS, poll, log).wait(5)
-    every(POLL_SECONDS, poll_events, log).wait(5)
-    return lambda: follower.snapshot, activities
+    return lambda: follower.snapshot

@@ -36,7 +36,7 @@ class WrongUserKey(Unusable):
     """Pseudonyms made with different keys would never match, and nothing would show it."""
 
 
-class StoredEvent(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class ShopperEvent(msgspec.Struct, frozen=True, array_like=True, gc=False):
     type: str
     product_id: str
     request_id: str = ""
@@ -51,12 +51,12 @@ class EventBatch(msgspec.Struct, gc=False):
     space: str
     shopper: int | None
     visitor: int | None
-    events: Sequence[StoredEvent]
+    events: Sequence[ShopperEvent]
     clicked: dict[str, float] = {}  # Request ids that are really ours -> when they were issued.
 
 
 class Receipt(msgspec.Struct, gc=False):
-    new_events: list[StoredEvent] = []
+    new_events: list[ShopperEvent] = []
     first_clicks: list[str] = []  # request ids
 
 

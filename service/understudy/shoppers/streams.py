@@ -79,6 +79,11 @@ def milliseconds(entry_id: bytes) -> int:
     return int(entry_id.partition(b"-")[0])
 
 
+def last_id_at(millisecond: int) -> bytes:
+    """The cursor from which reading starts with the next millisecond."""
+    return b"%d-%d" % (millisecond, 2**64 - 1)
+
+
 def read(
     redis: Redis, cursors: Mapping[Stream, bytes]
 ) -> Iterator[tuple[Stream, bytes, StreamEntry | None]]:

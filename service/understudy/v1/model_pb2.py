@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19understudy/v1/model.proto\x12\runderstudy.v1\"7\n\x0ePredictRequest\x12%\n\x07queries\x18\x01 \x03(\x0b\x32\x14.understudy.v1.Query\"\xc9\x02\n\x05Query\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x13\n\x0bproduct_ids\x18\x02 \x03(\t\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\r\n\x05store\x18\x04 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x05 \x01(\t\x12\r\n\x05\x63ount\x18\x06 \x01(\x05\x12\x1b\n\x13\x65xclude_product_ids\x18\x07 \x03(\t\x12\x16\n\tmin_price\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\t \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62rand\x18\n \x01(\t\x12\x19\n\x11\x65xclude_purchased\x18\x0b \x01(\x08\x12\x18\n\x10max_per_category\x18\x0c \x01(\x05\x12\x12\n\nvisitor_id\x18\r \x01(\t\x12\x16\n\x0epurchases_only\x18\x0e \x01(\x08\x42\x0c\n\n_min_priceB\x0c\n\n_max_price\"A\n\x0fPredictResponse\x12.\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x19.understudy.v1.Prediction\"\x84\x01\n\nPrediction\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\x0e\n\x06scores\x18\x02 \x03(\x01\x12\x12\n\ncold_start\x18\x03 \x01(\x08\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\x15\n\rfrom_products\x18\x05 \x01(\x08\x12\x16\n\x0epurchases_only\x18\x06 \x01(\x08\x32X\n\x0cModelService\x12H\n\x07Predict\x12\x1d.understudy.v1.PredictRequest\x1a\x1e.understudy.v1.PredictResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19understudy/v1/model.proto\x12\runderstudy.v1\"7\n\x0ePredictRequest\x12%\n\x07queries\x18\x01 \x03(\x0b\x32\x14.understudy.v1.Query\"\x9e\x03\n\x05Query\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x13\n\x0bproduct_ids\x18\x02 \x03(\t\x12\x11\n\tplacement\x18\x03 \x01(\t\x12\r\n\x05store\x18\x04 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x05 \x01(\t\x12\r\n\x05\x63ount\x18\x06 \x01(\x05\x12\x1b\n\x13\x65xclude_product_ids\x18\x07 \x03(\t\x12\x16\n\tmin_price\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tmax_price\x18\t \x01(\x01H\x01\x88\x01\x01\x12\r\n\x05\x62rand\x18\n \x01(\t\x12\x19\n\x11\x65xclude_purchased\x18\x0b \x01(\x08\x12\x18\n\x10max_per_category\x18\x0c \x01(\x05\x12\x12\n\nvisitor_id\x18\r \x01(\t\x12\x16\n\x0epurchases_only\x18\x0e \x01(\x08\x12\x1a\n\x12viewed_product_ids\x18\x0f \x03(\t\x12\x18\n\x10\x63\x61rt_product_ids\x18\x10 \x03(\t\x12\x1d\n\x15purchased_product_ids\x18\x11 \x03(\tB\x0c\n\n_min_priceB\x0c\n\n_max_price\"X\n\x0fPredictResponse\x12.\n\x0bpredictions\x18\x01 \x03(\x0b\x32\x19.understudy.v1.Prediction\x12\x15\n\rwants_session\x18\x02 \x01(\x08\"\x84\x01\n\nPrediction\x12\x13\n\x0bproduct_ids\x18\x01 \x03(\t\x12\x0e\n\x06scores\x18\x02 \x03(\x01\x12\x12\n\ncold_start\x18\x03 \x01(\x08\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\x15\n\rfrom_products\x18\x05 \x01(\x08\x12\x16\n\x0epurchases_only\x18\x06 \x01(\x08\x32X\n\x0cModelService\x12H\n\x07Predict\x12\x1d.understudy.v1.PredictRequest\x1a\x1e.understudy.v1.PredictResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,11 +34,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREDICTREQUEST']._serialized_start=44
   _globals['_PREDICTREQUEST']._serialized_end=99
   _globals['_QUERY']._serialized_start=102
-  _globals['_QUERY']._serialized_end=431
-  _globals['_PREDICTRESPONSE']._serialized_start=433
-  _globals['_PREDICTRESPONSE']._serialized_end=498
-  _globals['_PREDICTION']._serialized_start=501
-  _globals['_PREDICTION']._serialized_end=633
-  _globals['_MODELSERVICE']._serialized_start=635
-  _globals['_MODELSERVICE']._serialized_end=723
+  _globals['_QUERY']._serialized_end=516
+  _globals['_PREDICTRESPONSE']._serialized_start=518
+  _globals['_PREDICTRESPONSE']._serialized_end=606
+  _globals['_PREDICTION']._serialized_start=609
+  _globals['_PREDICTION']._serialized_end=741
+  _globals['_MODELSERVICE']._serialized_start=743
+  _globals['_MODELSERVICE']._serialized_end=831
 # @@protoc_insertion_point(module_scope)

@@ -12,7 +12,7 @@ class PredictRequest(_message.Message):
     def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ...) -> None: ...
 
 class Query(_message.Message):
-    __slots__ = ("user_id", "product_ids", "placement", "store", "category", "count", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "visitor_id", "purchases_only")
+    __slots__ = ("user_id", "product_ids", "placement", "store", "category", "count", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "visitor_id", "purchases_only", "viewed_product_ids", "cart_product_ids", "purchased_product_ids")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     PLACEMENT_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,9 @@ class Query(_message.Message):
     MAX_PER_CATEGORY_FIELD_NUMBER: _ClassVar[int]
     VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
     PURCHASES_ONLY_FIELD_NUMBER: _ClassVar[int]
+    VIEWED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    CART_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    PURCHASED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     product_ids: _containers.RepeatedScalarFieldContainer[str]
     placement: str
@@ -41,13 +44,18 @@ class Query(_message.Message):
     max_per_category: int
     visitor_id: str
     purchases_only: bool
-    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: bool = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ..., purchases_only: bool = ...) -> None: ...
+    viewed_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    cart_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    purchased_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, user_id: _Optional[str] = ..., product_ids: _Optional[_Iterable[str]] = ..., placement: _Optional[str] = ..., store: _Optional[str] = ..., category: _Optional[str] = ..., count: _Optional[int] = ..., exclude_product_ids: _Optional[_Iterable[str]] = ..., min_price: _Optional[float] = ..., max_price: _Optional[float] = ..., brand: _Optional[str] = ..., exclude_purchased: bool = ..., max_per_category: _Optional[int] = ..., visitor_id: _Optional[str] = ..., purchases_only: bool = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
-    __slots__ = ("predictions",)
+    __slots__ = ("predictions", "wants_session")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    WANTS_SESSION_FIELD_NUMBER: _ClassVar[int]
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
-    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ...) -> None: ...
+    wants_session: bool
+    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., wants_session: bool = ...) -> None: ...
 
 class Prediction(_message.Message):
     __slots__ = ("product_ids", "scores", "cold_start", "source", "from_products", "purchases_only")

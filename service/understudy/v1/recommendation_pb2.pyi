@@ -137,20 +137,22 @@ class Item(_message.Message):
     def __init__(self, product_id: _Optional[str] = ..., score: _Optional[float] = ..., promoted: bool = ...) -> None: ...
 
 class BatchRecommendRequest(_message.Message):
-    __slots__ = ("user_id", "widgets", "locale", "store", "opt_out", "visitor_id")
+    __slots__ = ("user_id", "widgets", "locale", "store", "opt_out", "visitor_id", "preview")
     USER_ID_FIELD_NUMBER: _ClassVar[int]
     WIDGETS_FIELD_NUMBER: _ClassVar[int]
     LOCALE_FIELD_NUMBER: _ClassVar[int]
     STORE_FIELD_NUMBER: _ClassVar[int]
     OPT_OUT_FIELD_NUMBER: _ClassVar[int]
     VISITOR_ID_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
     user_id: str
     widgets: _containers.RepeatedCompositeFieldContainer[Widget]
     locale: str
     store: str
     opt_out: bool
     visitor_id: str
-    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: bool = ..., visitor_id: _Optional[str] = ...) -> None: ...
+    preview: bool
+    def __init__(self, user_id: _Optional[str] = ..., widgets: _Optional[_Iterable[_Union[Widget, _Mapping]]] = ..., locale: _Optional[str] = ..., store: _Optional[str] = ..., opt_out: bool = ..., visitor_id: _Optional[str] = ..., preview: bool = ...) -> None: ...
 
 class Widget(_message.Message):
     __slots__ = ("product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from tests.support.core import DAY, NOW, Replying, decider
 from understudy.core.filters import Filters
 from understudy.core.placements import PLACEMENTS
+from understudy.core.session import Session
 from understudy.gateway.limits import Malformed, check_page
 from understudy.gateway.pages import Page
 from understudy.gateway.pages import WidgetRequest as Widget
 from understudy.gateway.rollouts.arms import in_canary, in_holdout
+from understudy.gateway.shelves.titles import BUILT_IN, build_titles
 from understudy.model_client.predictions import Prediction, TooSlow
-from understudy.shoppers.activity import Activity
 from understudy.state.lists import Lists
 from understudy.state.redis.record_kinds import Holdout, Promotion
 from understudy.state.snapshot import Shop
@@ -61,6 +62,7 @@ def promoting(**fields):
         ("related", ["P7"], "fallback_bestseller", "Popular in this category", "P1"),
         ("similar", ["P29"], "fallback_bestseller", "Popular in this category", "P2"),
         ("similar", ["unheard of"], "fallback_bestseller", "Most popular right now", "P0"),
+        ("also_viewed", ["P29"], "fallback_bestseller", "Popular in this category", "P2"),
         ("for_you", ["P3"], "fallback_bestseller", "Most popular right now", "P0"),
     ],
 )
@@ -118,41 +120,68 @@ def test_new_arrivals_have_an_age_limit():
 
 @pytest.mark.parametrize("reply", [PERSONAL, DOWN])
 def test_what_is_on_the_page_or_in_the_cart_is_in_no_widget(reply):
-    activity = Activity(viewed=["P28", "P1", "P15"], cart=["P1", "P27"], bought=[])
+    session = Session(viewed=["P28", "P1", "P15"], cart=["P1", "P27"], bought=[])
     widgets = Widget(count=5), Widget("related", ["P28", "P0"], 5), Widget("recently_viewed")
-    shelves = page(*widgets, reply=reply, activity=activity)
+    shelves = page(*widgets, reply=reply, session=session)
     assert not {"P0", "P1", "P27", "P28"} & {p for shelf in shelves for p in shelf.product_ids}
     assert shelves[2].product_ids == ["P15"]
 
 
 def test_a_shopper_who_opts_out_gets_related_as_a_guest_does_and_no_views():
-    model, activity = Replying(PERSONAL), Activity(viewed=["P9"], cart=[], bought=[])
+    model, session = Replying(PERSONAL), Session(viewed=["P9"], cart=[], bought=[])
     widgets = Widget("related", ["P3"], 2), Widget(count=2), Widget("recently_viewed")
-    shelves = page(*widgets, reply=model, opt_out=True, activity=activity)
+    shelves = page(*widgets, reply=model, opt_out=True, session=session)
     assert [(s.source, s.reason) for s in shelves] == [
         ("m", None),
         ("fallback_bestseller", "opted_out"),
         ("presentation_fallback", None),
     ]
-    assert [(q.user_id, q.visitor_id) for q in model.asked[0][0]] == [("", "")]
+    ((query,), _), *_ = model.asked
+    assert (query.user_id, query.visitor_id, query.session) == ("", "", Session())
 
 
 def test_a_guest_with_a_session_is_asked_about():
-    model, activity = Replying(PERSONAL), Activity(viewed=["P9"], cart=[], bought=[])
-    decider(model, SHOP, activity=activity).decide(Page("", [Widget()], visitor_id="v"), inf)
-    assert [(q.placement, q.visitor_id) for q in model.asked[0][0]] == [("for_you", "v")]
+    model, session = Replying(PERSONAL), Session(viewed=["P9"], cart=[], bought=[])
+    decider(model, SHOP, session=session).decide(Page("", [Widget()], visitor_id="v"), inf)
+    ((query,), _), *_ = model.asked
+    assert (query.placement, query.visitor_id, query.session) == ("for_you", "v", session)
+
+
+@pytest.mark.parametrize("reply", [PERSONAL, DOWN])
+def test_recently_viewed_keeps_its_products_when_it_comes_last(reply):
+    session = Session(viewed=["P28", "P0", "P27", "P1"])
+    first, last = page(Widget(count=5), Widget("recently_viewed"), reply=reply, session=session)
+    assert last.product_ids == session.viewed
+    assert len(set(first.product_ids) - set(session.viewed)) == 5
+
+
+def test_also_viewed_is_asked_as_similar_in_a_language_that_lacks_its_title():
+    swedish = {name: f"sv {name}" for name in BUILT_IN["en"] if name != "also_viewed"}
+    model = Replying(PERSONAL)
+    core = replace(decider(model, SHOP), titles=build_titles({"sv": swedish}, "en"))
+    widgets = [Widget("also_viewed", ["P3"])]
+    titles = [core.decide(Page("", widgets, locale=tag), inf)[0].title for tag in ("en", "sv")]
+    assert titles == ["Customers also viewed", "sv similar"]
+    assert [queries[0].placement for queries, _ in model.asked] == ["also_viewed", "similar"]
+
+
+@pytest.mark.parametrize(("days_old", "stale"), [(7, False), (9, True)])
+def test_an_old_list_of_products_bought_together_is_stale(days_old, stale):
+    shop = Shop(Lists(NOW - days_old * DAY, {"": IDS}, TOGETHER), CATALOG)
+    found = one(shop=shop, placement="related", product_ids=["P3"])
+    assert (found.source, found.stale) == ("fallback_bought_together", stale)
 
 
 def test_purchases_that_only_the_model_knows_are_left_out_of_other_sources():
-    widget, activity = (
+    widget, session = (
         Widget("bestsellers", count=2, exclude_purchased=True),
-        Activity([], [], ["P1"]),
+        Session([], [], ["P1"]),
     )
     (found,) = page(
-        widget, reply=Prediction("m", ["P0", "P3-S"], purchases_only=True), activity=activity
+        widget, reply=Prediction("m", ["P0", "P3-S"], purchases_only=True), session=session
     )
     assert found.product_ids == ["P2", "P4"]
-    (found,) = page(widget, reply=Prediction("m", ["P0"]), activity=activity)  # A mere guess.
+    (found,) = page(widget, reply=Prediction("m", ["P0"]), session=session)  # A mere guess.
     assert found.product_ids == ["P0", "P2"]
 
 
@@ -170,8 +199,8 @@ def test_purchases_that_only_the_model_knows_are_left_out_of_other_sources():
 )
 def test_filters_bind_every_source_and_every_promotion(reply, placement, filters, most):
     widget = Widget(placement, ["P3"], filters=filters, max_per_category=most, allow_promoted=True)
-    shop, activity = promoting(product_id="P8", position=1), Activity(IDS, [], [])
-    shown = page(widget, reply=reply, shop=shop, activity=activity, curated=IDS)[0].product_ids
+    shop, session = promoting(product_id="P8", position=1), Session(IDS, [], [])
+    shown = page(widget, reply=reply, shop=shop, session=session, curated=IDS)[0].product_ids
     for product_id in shown:
         assert filters.category in ("", *CATALOG.categories_of(product_id))
         assert filters.brand.lower() in ("", CATALOG.brand_of(product_id).lower())

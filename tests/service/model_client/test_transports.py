@@ -1,10 +1,12 @@
 import grpc
 import pytest
+from msgspec.structs import replace
 
 from tests.support import models
 from tests.support.processes import free_port
 from understudy.channels import Credentials
 from understudy.core.filters import NO_FILTERS
+from understudy.core.session import Session
 from understudy.model_client.predictions import (
     MAX_REPLY_BYTES,
     Blame,
@@ -18,6 +20,7 @@ from understudy.model_client.predictions import (
 from understudy.model_client.protocols.discovery import ReplicaAddress
 from understudy.model_client.protocols.grpc_model import GrpcModel
 from understudy.model_client.protocols.http_model import HttpModel
+from understudy.v1.model_pb2 import PredictResponse
 
 QUERY = Query("u1", ["A"], "for_you", "default", NO_FILTERS, 20, ["X", "Y"])
 
@@ -160,3 +163,21 @@ def test_bytes_that_are_no_response_are_invalid_output(rpc):
 @pytest.mark.parametrize("source", ["fallback_bestseller", "presentation_fallback"])
 def test_a_model_cannot_claim_a_fallback_source(rpc, source):
     assert reply(rpc, rpc.answering(product_ids=["A"], source=source)) is Garbled
+
+
+def test_a_grpc_model_is_sent_the_session_only_while_it_asks_for_it(rpc):
+    def sessions_sent(wanted):
+        response = PredictResponse(predictions=[{}], wants_session=wanted)
+        rpc.behaviour = lambda *_: response.SerializeToString()
+        rpc.calls.clear()
+        rpc.transport.predict([replace(QUERY, session=Session(["V"], ["C"], ["B"]))], 30)
+        return [
+            [*query.viewed_product_ids, *query.cart_product_ids, *query.purchased_product_ids]
+            for (query,) in rpc.calls
+        ]
+
+    assert sessions_sent(wanted=False) == [[]]
+    assert sessions_sent(wanted=True) == [[], ["V", "C", "B"]]
+    assert sessions_sent(wanted=True) == [["V", "C", "B"]]
+    sessions_sent(wanted=False)
+    assert sessions_sent(wanted=False) == [[]]

@@ -9,7 +9,6 @@ import pytest
 from tests.support.purchases import AISLE, AISLES, aisles, planted_orders, purchases_of
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.scorer import Scorer
-from understudy.shoppers.activity import NO_ACTIVITY, Activity
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.snapshot import Shop, Snapshot
 from understudy.v1 import model_pb2 as pb
@@ -39,7 +38,7 @@ def model():
 class Served:
     def __init__(self, root, model):
         folder.save(root, "default", model, {}, "ann", make_live=True)
-        self.root, self.shop, self.activity = root, Shop(), {}
+        self.root, self.shop = root, Shop()
         self.models = LiveModels(root, lambda: Snapshot({ALL_STORES: self.shop}), KEY)
         self.change()
 
@@ -48,12 +47,9 @@ class Served:
         self.models.poll()
         return self.models.by_store["default"]
 
-    def of(self, store, user_id, visitor_id):
-        return self.activity.get(user_id or visitor_id, NO_ACTIVITY)
-
     def predict(self, placement="for_you", count=10, **fields):
         query = pb.Query(placement=placement, store="default", count=count, **fields)
-        return Scorer(self.models, KEY, self).predict([query]).predictions[0]
+        return Scorer(self.models, KEY).predict([query]).predictions[0]
 
     def ids(self, *arguments, **fields):
         return list(self.predict(*arguments, **fields).product_ids)
@@ -94,7 +90,7 @@ def test_exclude_purchased_covers_training_and_events(served):
         served.ids("related", **asked),
     )
     lately = next(product for product in usual if product not in bought)
-    served.activity["u0"] = Activity(bought=[lately])
+    asked["purchased_product_ids"] = [lately]
     assert bought & set(usual)
     assert set(served.ids("related", exclude_purchased=True, **asked)) == set(usual) - bought - {
         lately
@@ -111,10 +107,8 @@ def test_purchases_only_gives_all_whatever_is_blocked(served, model):
 
 def test_a_visitors_views_and_cart_steer_and_the_cart_is_not_shown(served):
     assert served.predict(visitor_id="v").cold_start
-    served.activity["v"] = Activity(viewed=["3-1", "3-2"])
-    first = served.ids(visitor_id="v")[0]
-    served.activity["v"] = Activity(viewed=["3-1", "3-2"], cart=[first])
-    found = served.ids(visitor_id="v")
+    first = served.ids(viewed_product_ids=["3-1", "3-2"])[0]
+    found = served.ids(viewed_product_ids=["3-1", "3-2"], cart_product_ids=[first])
     assert aisles(found) == {3} and first not in found
 
 
@@ -150,9 +144,9 @@ def test_a_model_of_variants_goes_on_answering_under_a_later_catalogue(tmp_path)
     assert sorted(served.ids("buy_again", user_id="u0", count=100)) == sorted(bought)
     personal = served.ids(user_id="u0", count=300)
     assert sorted(personal) == sorted(set(CATALOG.facts.ids) - bought)
-    served.activity["new"] = Activity(viewed=["4-1"], bought=["4-2"])
-    assert aisles(served.ids(user_id="new")) == {4}
-    assert served.ids("buy_again", user_id="new") == ["4-2"]
+    newcomer = {"user_id": "new", "viewed_product_ids": ["4-1"], "purchased_product_ids": ["4-2"]}
+    assert aisles(served.ids(**newcomer)) == {4}
+    assert served.ids("buy_again", **newcomer) == ["4-2"]
 
 
 def test_a_half_copied_version_is_taken_up_only_once_it_is_whole(served, model, tmp_path):

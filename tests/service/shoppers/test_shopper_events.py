@@ -9,13 +9,15 @@ import pytest
 from tests.support.gateway import assortment
 from tests.support.processes import RedisServer, eventually
 from tests.support.shoppers import Desk, cart_add, click, purchase, view
+from understudy.core.session import NO_SESSION
 from understudy.gateway.observability import metrics
 from understudy.gateway.shopper_calls.recorder import NotStored
 from understudy.shoppers import events as shopper_events
 from understudy.shoppers import quota as shopper_room
 from understudy.shoppers import streams as shopper_streams
-from understudy.shoppers.activity import NO_ACTIVITY, Activities
-from understudy.shoppers.events import EventBatch, StoredEvent
+from understudy.shoppers.events import EventBatch, ShopperEvent
+from understudy.shoppers.sessions import SessionFollower
+from understudy.shoppers.stored_events import stored_events
 from understudy.shoppers.streams import BROWSING, DAY, Stream
 from understudy.state.redis import keys, records
 from understudy.state.redis.record_kinds import Block
@@ -37,32 +39,32 @@ def flood(desk, store, calls, first=0, length=200):
 def test_views_cart_and_purchases_come_back_latest_first(desk):
     desk.record(view("A"), view("B"), cart_add("C"), cart_add("D"), purchase("E"))
     desk.record(view("A"), purchase("C"))
-    assert desk.activity() == (["A", "B"], ["D"], ["C", "E"])
-    assert desk.activity(store="b") == desk.activity(user="other") == ([], [], [])
+    assert desk.session() == (["A", "B"], ["D"], ["C", "E"])
+    assert desk.session(store="b") == desk.session(user="other") == ([], [], [])
 
 
 def test_a_removed_product_leaves_the_cart_until_it_is_added_again(desk):
-    removed = StoredEvent("cart_remove", "A")
+    removed = ShopperEvent("cart_remove", "A")
     desk.record(cart_add("A"), cart_add("B"), removed)
-    assert (desk.activity().cart, desk.activity().viewed) == (["B"], [])
+    assert (desk.session().cart, desk.session().viewed) == (["B"], [])
     desk.record(removed, cart_add("A"))
-    assert desk.activity().cart == ["A", "B"]
+    assert desk.session().cart == ["A", "B"]
 
 
 def test_a_purchase_of_any_variant_empties_the_cart_until_it_is_added_again(desk):
     desk.set_shop("a", assortment=assortment({"P": "c"}, {"P-S": "P", "P-M": "P"}))
     desk.record(view("P-S"), view("P-M"), cart_add("P-S"), purchase("P-M"))
-    assert desk.activity() == (["P"], [], ["P"])
+    assert desk.session() == (["P"], [], ["P"])
     time.sleep(0.002)  # Redis stamps in milliseconds.
     desk.record(cart_add("P-S"))
-    assert desk.activity().cart == ["P"]
+    assert desk.session().cart == ["P"]
 
 
 def test_a_retry_counts_once_and_with_an_event_id_changes_nothing(desk):
     assert desk.record(view("A", "e1"), view("A", "e1")) == 1
     assert desk.record(view("B")) == 1
     assert [desk.record(view("B")), desk.record(view("A", "e1"))] == [0, 0]
-    assert desk.activity().viewed == ["B", "A"]
+    assert desk.session().viewed == ["B", "A"]
     assert desk.record(view("A", "e2")) == 1
 
 
@@ -88,7 +90,7 @@ def test_a_widget_counts_as_clicked_once_and_an_invented_one_never(desk):
     desk.record(click("F", desk.request_id()), store="b")
     assert desk.clicked_widgets() == before + 1
     assert metrics.events["click",]._value.get() == clicks + 3
-    assert desk.activity().viewed == list("DCBA")
+    assert desk.session().viewed == list("DCBA")
 
 
 def test_a_click_is_not_counted_again_once_its_mark_has_been_pushed_out(desk, monkeypatch):
@@ -106,7 +108,7 @@ def test_a_gateway_whose_clock_is_days_off_loses_nothing(desk, monkeypatch, days
     monkeypatch.setattr(time, "time", lambda: real() + days * DAY)
     wrong = Desk(desk.redis)
     assert wrong.record(view("A"), view("C")) == 1
-    assert wrong.activity() == Desk(desk.redis).activity() == (["C", "A"], [], ["B"])
+    assert wrong.session() == Desk(desk.redis).session() == (["C", "A"], [], ["B"])
 
 
 def test_events_expire_in_redis_and_in_memory(desk):
@@ -119,10 +121,10 @@ def test_events_expire_in_redis_and_in_memory(desk):
     assert all(desk.redis.ttl(key) > 0 for key in desk.redis.scan_iter("*:events:*"))
 
     clock = [0]
-    activities = Activities(lambda: desk.snapshot, desk.pseudonyms, elapsed=lambda: clock[0])
-    activities.poll(lambda: desk.redis)
+    sessions = SessionFollower(lambda: desk.snapshot, desk.pseudonyms, elapsed=lambda: clock[0])
+    sessions.poll(lambda: desk.redis)
     clock[0] = 3 * DAY
-    later = activities.of("a", "u")
+    later = sessions.of("a", "u")
     assert (later.viewed, later.cart, later.bought) == ([], [], ["C"])
 
 
@@ -130,10 +132,10 @@ def test_a_follower_goes_on_after_a_redis_with_a_slower_clock_takes_over(desk):
     ahead = shopper_streams.StreamEntry("a", desk.pseudonyms("other"), None, [("view", "A")])
     desk.record(view("B"))
     desk.redis.xadd(VIEWS, {"e": shopper_streams.encode(ahead)}, id=int(time.time() + 3600) * 1000)
-    assert desk.activity(user="other").viewed == ["A"]
+    assert desk.session(user="other").viewed == ["A"]
     desk.redis.flushall()
     desk.record(view("C"))
-    assert desk.activity().viewed == ["C", "B"]
+    assert desk.session().viewed == ["C", "B"]
 
 
 @pytest.mark.parametrize("store", [lambda n: "b", lambda n: f"invented {n}"])
@@ -145,7 +147,7 @@ def test_a_flood_fills_neither_redis_nor_another_stores_room(tmp_path, store):
         records.add(desk.redis, Block(store="a", product_id="A"))
         assert desk.redis.info("memory")["used_memory"] < 4 * 2**20
         assert desk.redis.dbsize() < 15
-        assert Desk(desk.redis).activity() == (["A"], [], ["B"])
+        assert Desk(desk.redis).session() == (["A"], [], ["B"])
     assert any(sample.value for sample in metrics.events_dropped.collect()[0].samples)
 
 
@@ -159,31 +161,31 @@ def test_the_last_of_a_full_redis_is_kept_for_operators(tmp_path):
 
 
 def test_a_flood_pushes_out_neither_purchases_nor_another_store_in_memory(desk):
-    activities = Activities(lambda: desk.snapshot, desk.pseudonyms, most_bytes=100_000)
+    sessions = SessionFollower(lambda: desk.snapshot, desk.pseudonyms, most_bytes=100_000)
     desk.record(view("A"), purchase("B"))
     desk.record(view("A"), purchase("B"), store="b")
     room = shopper_room.Quota()
     for store, space in [("b", "b"), ("invented", "")]:
         calls = [EventBatch(store, space, None, n, [view("A")]) for n in range(1000)]
         shopper_events.record(desk.redis, calls, room)
-    activities.poll(lambda: desk.redis)
-    assert activities.of("a", "u").viewed == ["A"]
-    assert (activities.of("b", "u").viewed, activities.of("b", "u").bought) == ((), ["B"])
+    sessions.poll(lambda: desk.redis)
+    assert sessions.of("a", "u").viewed == ["A"]
+    assert (sessions.of("b", "u").viewed, sessions.of("b", "u").bought) == ((), ["B"])
 
 
 def test_a_store_keeps_its_events_when_it_is_first_published(desk):
     desk.record(view("A"), store="new")
-    assert desk.activity(store="new").viewed == ["A"]
+    assert desk.session(store="new").viewed == ["A"]
     desk.set_shop("new")
     desk.record(view("B"), store="new")
-    assert desk.activity(store="new").viewed == ["B", "A"]
+    assert desk.session(store="new").viewed == ["B", "A"]
 
 
 def test_format_1_streams_are_read_beside_the_new_ones(desk):
     for key, product in [(keys.VIEWS, "A"), (keys.PURCHASES, "B")]:
         desk.redis.xadd(key, {"e": json.dumps(["a", desk.pseudonyms("u"), product])})
     desk.record(view("C"))
-    assert desk.activity() == (["C", "A"], [], ["B"])
+    assert desk.session() == (["C", "A"], [], ["B"])
     assert desk.forget() == 3
     assert desk.redis.xlen(keys.VIEWS) == desk.redis.xlen(keys.PURCHASES) == 0
 
@@ -193,7 +195,7 @@ def test_format_1_streams_are_read_beside_the_new_ones(desk):
 def test_a_damaged_entry_does_not_hide_later_ones(desk, key, damaged):
     desk.redis.xadd(key, damaged)
     desk.record(view("A"))
-    assert desk.activity().viewed == ["A"]
+    assert desk.session().viewed == ["A"]
 
 
 def test_a_second_user_key_is_refused(desk):
@@ -213,36 +215,36 @@ def test_events_are_stored_and_followed_without_leave_to_use_info_or_memory(desk
     desk.redis.execute_command("ACL SETUSER default -info -memory")
     desk.record(view("A"))
     desk.redis.execute_command("ACL SETUSER default -time")
-    assert desk.activity().viewed == ["A"]
+    assert desk.session().viewed == ["A"]
 
 
 def test_a_follower_that_may_not_read_events_says_so(desk):
     desk.redis.execute_command("ACL SETUSER default -xread")
     desk.recorder.poll()
-    assert "xread" in desk.recorder.activities.problems["events"]
+    assert "xread" in desk.recorder.sessions.problems["events"]
 
 
 def test_a_guests_session_survives_signing_in_and_follows_them_to_another_device(desk):
     desk.record(view("A"), purchase("B"), user="", visitor="v")
-    assert desk.activity(user="", visitor="v") == (["A"], [], ["B"])
-    assert desk.activity(user="u") == ([], [], [])
-    assert desk.activity(user="u", visitor="v") == (["A"], [], ["B"])
-    eventually(lambda: desk.activity(user="u") == (["A"], [], ["B"]))
-    assert Desk(desk.redis).activity(user="u") == (["A"], [], ["B"])
+    assert desk.session(user="", visitor="v") == (["A"], [], ["B"])
+    assert desk.session(user="u") == ([], [], [])
+    assert desk.session(user="u", visitor="v") == (["A"], [], ["B"])
+    eventually(lambda: desk.session(user="u") == (["A"], [], ["B"]))
+    assert Desk(desk.redis).session(user="u") == (["A"], [], ["B"])
 
 
 def test_on_a_shared_browser_nobody_sees_what_another_did_signed_in(desk):
     desk.record(view("GUEST"), user="", visitor="v")
     desk.record(view("ALICE"), user="alice", visitor="v")
     desk.record(view("BOB"), user="bob", visitor="v")
-    assert desk.activity(user="alice", visitor="v").viewed == ["ALICE", "GUEST"]
-    assert desk.activity(user="bob", visitor="v").viewed == ["BOB"]
-    assert desk.activity(user="", visitor="v").viewed == ["GUEST"]
+    assert desk.session(user="alice", visitor="v").viewed == ["ALICE", "GUEST"]
+    assert desk.session(user="bob", visitor="v").viewed == ["BOB"]
+    assert desk.session(user="", visitor="v").viewed == ["GUEST"]
 
 
 def test_a_cookie_cannot_pass_for_a_shopper(desk):
     desk.record(view("A"), user="u")
-    assert desk.activity(user="", visitor="u") == ([], [], [])
+    assert desk.session(user="", visitor="u") == ([], [], [])
 
 
 def test_forgetting_takes_a_shoppers_sessions_and_leaves_everyone_elses(desk):
@@ -251,15 +253,15 @@ def test_forgetting_takes_a_shoppers_sessions_and_leaves_everyone_elses(desk):
         desk.record(view(f"before {name}"), user="", visitor="v")
         desk.record(view(name), user=name, visitor="v")
     desk.record(view("elsewhere"), user="alice", store="b")
-    desk.activity()
+    desk.session()
     assert desk.rights.get("a", "alice").viewed == ["alice", "before alice"]
     assert desk.forget("alice") == 2
     assert desk.record(view("later"), user="alice", visitor="new") == 0
     for one in (desk, Desk(desk.redis)):  # The new one knows of no erasure: the events are gone.
-        assert one.activity(user="alice") == ([], [], [])
-        assert "before alice" not in one.activity(user="", visitor="v").viewed
-        assert one.activity(user="bob", visitor="v").viewed == ["bob", "before bob"]
-        assert one.activity(user="alice", store="b").viewed == ["elsewhere"]
+        assert one.session(user="alice") == ([], [], [])
+        assert "before alice" not in one.session(user="", visitor="v").viewed
+        assert one.session(user="bob", visitor="v").viewed == ["bob", "before bob"]
+        assert one.session(user="alice", store="b").viewed == ["elsewhere"]
     held = desk.rights.get("a", "alice")
     assert (held.forgotten, held.viewed) == (True, [])
 
@@ -267,10 +269,10 @@ def test_forgetting_takes_a_shoppers_sessions_and_leaves_everyone_elses(desk):
 def test_forgetting_empties_a_followers_memory(desk):
     unaware = Desk(desk.redis)
     desk.record(view("A"), purchase("B"))
-    assert unaware.activity().viewed == ["A"]
+    assert unaware.session().viewed == ["A"]
     desk.forget()
     unaware.recorder.poll()
-    assert unaware.recorder.activities.of("a", "u") is NO_ACTIVITY
+    assert unaware.recorder.sessions.of("a", "u") is NO_SESSION
 
 
 def test_an_id_is_forgotten_as_the_order_reader_spells_it(desk):
@@ -279,3 +281,24 @@ def test_an_id_is_forgotten_as_the_order_reader_spells_it(desk):
     assert (held.viewed, held.cart, held.purchased) == (["A"], ["B"], ["C"])
     assert desk.forget("15221.0") == 4
     assert desk.snapshot.shop("a").must_forget("15221", desk.pseudonyms)
+
+
+def test_training_reads_a_stores_events_in_order_without_the_forgotten(desk):
+    def read(forgotten=(), after=0):
+        return list(stored_events(desk.redis, "new", forgotten, after))
+
+    desk.record(view("A"), user="", visitor="v", store="new")
+    desk.record(view("elsewhere"), store="unpublished")
+    desk.set_shop("new")
+    for event, user in [(purchase("B"), "u"), (cart_add("C"), "other")]:
+        time.sleep(0.002)
+        desk.record(event, user=user, visitor="v", store="new")
+
+    u, other, v = desk.pseudonyms("u"), desk.pseudonyms("other"), desk.pseudonyms.visitor("v")
+    assert [event[1:] for event in read()] == [
+        (None, v, "view", "A"),
+        (u, v, "purchase", "B"),
+        (other, v, "cart_add", "C"),
+    ]
+    assert read(after=read()[0].at) == read()[1:]
+    assert [event[1:] for event in read({u, v})] == [(other, None, "cart_add", "C")]

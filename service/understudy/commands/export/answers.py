@@ -25,7 +25,7 @@ from understudy.model_client.protocols.grpc_model import to_replies, to_request
 from understudy.model_server.live_models import LiveModels
 from understudy.model_server.scorer import Scorer
 from understudy.shoppers import events as shopper_events
-from understudy.shoppers.activity import Activities
+from understudy.shoppers.sessions import SessionFollower
 from understudy.state.replica.follower import REDIS, Follower
 from understudy.v1.recommendation_pb2 import RecommendRequest
 from understudy_models.errors import TryAgain, UserError
@@ -46,7 +46,7 @@ class _LocalModel:
     scorer: Scorer
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        return to_replies(self.scorer.predict(to_request(queries).queries))
+        return to_replies(self.scorer.predict(to_request(queries, with_session=True).queries))
 
     async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
         return self.ask(queries, budget)
@@ -81,10 +81,10 @@ def decider_for(
     models.poll()
     if store in models.problems or store not in models.by_store:
         raise UserError(models.problems.get(store, f"{root} holds no model for store {store!r}"))
-    activities = Activities(lambda: snapshot, pseudonyms)
-    activities.catch_up(redis)
-    model = _LocalModel(Scorer(models, pseudonyms, activities))
-    return settings.decider(lambda: snapshot, activities.of, pseudonyms, {CURRENT: model}, math.inf)
+    sessions = SessionFollower(lambda: snapshot, pseudonyms)
+    sessions.catch_up(redis)
+    model = _LocalModel(Scorer(models, pseudonyms))
+    return settings.decider(lambda: snapshot, sessions.of, pseudonyms, {CURRENT: model}, math.inf)
 
 
 def export(

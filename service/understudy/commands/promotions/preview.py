@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import inf
 
+from understudy.core.session import NO_SESSION
 from understudy.gateway.pages import Page, PageVisit, WidgetRequest
 from understudy.gateway.shelves.filling import Shelver
 from understudy.gateway.shelves.sources import Sources
 from understudy.gateway.shelves.titles import BUILT_IN
-from understudy.shoppers.activity import NO_ACTIVITY
 from understudy.state.redis.record_kinds import Promotion
 from understudy.state.snapshot import Shop
 
@@ -21,8 +21,17 @@ def preview(shop: Shop, promotion: Promotion) -> list[dict[str, object]]:
     begins = max(time.time(), promotion.starts or 0)
     count = max(10, promotion.position)
     widget = WidgetRequest(promotion.placement or "bestsellers", count=count, allow_promoted=True)
-    visit = PageVisit(Page("", [widget], promotion.store), shop, "", "", NO_ACTIVITY, (), False)
-    shelver = Shelver(visit, Sources({}, inf, inf, lambda: begins), BUILT_IN["en"], ())
+    visit = PageVisit(
+        Page("", [widget], promotion.store),
+        shop,
+        "",
+        "",
+        NO_SESSION,
+        (),
+        False,
+        titles=BUILT_IN["en"],
+    )
+    shelver = Shelver(visit, Sources({}, inf, inf, lambda: begins), ())
     shelf = shelver.fallback(["bestsellers"], widget)
     return [{"product_id": p, "promoted": p in shelf.promoted} for p in shelf.product_ids]
 

@@ -1,9 +1,9 @@
 """Fills one page's widgets in order, so that it shows no product and no list twice."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from understudy.core.outcomes import NOTHING
-from understudy.core.placements import PLACEMENTS
+from understudy.core.placements import PLACEMENTS, RECENTLY_VIEWED
 from understudy.gateway.pages import PageVisit, Shelf, WidgetRequest
 from understudy.gateway.shelves.promotions import pins
 from understudy.gateway.shelves.review import select
@@ -13,26 +13,19 @@ _NONE: frozenset[str] = frozenset()
 
 
 class Shelver:
-    def __init__(
-        self,
-        visit: PageVisit,
-        sources: Sources,
-        titles: Mapping[str, str],
-        purchased: Sequence[str],
-    ) -> None:
-        self._visit, self._sources, self._titles = visit, sources, titles
-        self._purchased = purchased
+    def __init__(self, visit: PageVisit, sources: Sources, purchased: Sequence[str]) -> None:
+        self._visit, self._sources, self._purchased = visit, sources, purchased
         self._shown = list(visit.in_view)
         self._categories_under: dict[str, set[str]] = {}  # by title: what its widgets asked for
-        if len(visit.page.widgets) > 1:  # A list that is asked for is no other widget's fallback.
-            for widget in visit.page.widgets:
-                if not (placement := PLACEMENTS[widget.placement]).asks_model:
-                    for ranking in self._rankings(placement.chain, widget):
-                        kept = select(
-                            ranking.product_ids, widget, visit.shop, self._unwanted(widget)
-                        )
-                        if len(kept) >= widget.min_count:
-                            self._note_title(ranking, widget)
+        # By widget index: the `recently_viewed` shelves. They are filled before all others, so
+        # that no other widget takes their products.
+        self.own_history: dict[int, Shelf] = {}
+        if len(visit.page.widgets) > 1:
+            for index, widget in enumerate(visit.page.widgets):
+                if widget.placement == RECENTLY_VIEWED:
+                    self.own_history[index] = self.asked_for(widget)
+                elif not PLACEMENTS[widget.placement].asks_model:
+                    self._reserve_title(widget)
 
     def from_ranking(self, ranking: Ranking, widget: WidgetRequest) -> Shelf | None:
         """None if it has too few products. A list that only ends before `offset` is hidden, so
@@ -59,7 +52,8 @@ class Shelver:
         if len(product_ids) < widget.min_count:
             return Shelf(NOTHING)
         self._shown += product_ids
-        shelf = Shelf(ranking.source, self._titles[ranking.title], product_ids, promoted=promoted)
+        title = self._visit.titles[ranking.title]
+        shelf = Shelf(ranking.source, title, product_ids, promoted=promoted)
         if scores := ranking.scores:
             shelf.scores = [None if p in promoted else scores[kept[p]] for p in product_ids]
         shelf.list_as_of, shelf.stale = ranking.as_of, ranking.stale
@@ -97,6 +91,13 @@ class Shelver:
     def _unwanted(self, widget: WidgetRequest) -> set[str]:
         unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}
         return unwanted.union(self._purchased) if widget.exclude_purchased else unwanted
+
+    def _reserve_title(self, widget: WidgetRequest) -> None:
+        """A list that one widget asks for is not also shown as another widget's fallback."""
+        for ranking in self._rankings(PLACEMENTS[widget.placement].chain, widget):
+            kept = select(ranking.product_ids, widget, self._visit.shop, self._unwanted(widget))
+            if len(kept) >= widget.min_count:
+                self._note_title(ranking, widget)
 
     def _note_title(self, ranking: Ranking, widget: WidgetRequest) -> None:
         self._categories_under.setdefault(ranking.title, set()).add(widget.filters.category)

@@ -55,7 +55,8 @@ class Sources:
         # The lists may be older than the catalogue, and so know a variant but not its product.
         asked = dict.fromkeys([*visit.shop.served_ids(cart), *cart])
         if found := [*filter(None, map(lists.bought_together.get, asked))]:
-            yield Ranking(BOUGHT_TOGETHER, "bought_together", _merged(found), as_of=lists.as_of)
+            ranked, stale = _merged(found), self.is_stale(lists)
+            yield Ranking(BOUGHT_TOGETHER, "bought_together", ranked, (), lists.as_of, stale)
 
     def same_category(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
         """The bestsellers of the first product's own category, then of those above it."""
@@ -79,7 +80,7 @@ class Sources:
 
     def recently_viewed(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
         if can_filter(visit, widget):
-            yield Ranking("recently_viewed", "recently_viewed", visit.activity.viewed)
+            yield Ranking("recently_viewed", "recently_viewed", visit.session.viewed)
 
     def _bestsellers_of(self, category: str, visit: PageVisit, filters: Filters) -> Rankings:
         if lists := visit.shop.lists:

@@ -6,12 +6,15 @@ from functools import lru_cache
 from pathlib import Path
 
 from understudy_models.errors import UserError
+from understudy_models.placements import ALSO_VIEWED
 
 Titles = Callable[[str], Mapping[str, str]]
 
 BUILT_IN: dict[str, dict[str, str]] = tomllib.loads(
     Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")
 )
+# In a language that lacks this one title, `also_viewed` is answered as `similar`.
+_REQUIRED = [name for name in BUILT_IN["en"] if name != ALSO_VIEWED]
 _WRITTEN_AS = dict.fromkeys(("zh-tw", "zh-hk", "zh-mo"), "zh-hant")
 
 
@@ -32,7 +35,7 @@ def build_titles(configured: Mapping[str, Mapping[str, str]], default_locale: st
         return {k: v for tag in reversed(_widening(locale)) for k, v in tables.get(tag, {}).items()}
 
     for locale in configured:
-        if missing := [name for name in BUILT_IN["en"] if name not in own_titles(locale)]:
+        if missing := [name for name in _REQUIRED if name not in own_titles(locale)]:
             raise UserError(
                 f"--titles: {locale} lacks {', '.join(missing)}, so a page would mix languages"
             )

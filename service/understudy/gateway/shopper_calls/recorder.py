@@ -14,9 +14,9 @@ from understudy.gateway.request_ids import RequestIds
 from understudy.gateway.shopper_calls.writer import MOST_WAITING, Writer
 from understudy.gateway.shopper_calls.writer import NotStored as NotStored
 from understudy.shoppers import events as shopper_events
-from understudy.shoppers.activity import Activities, people
-from understudy.shoppers.events import EventBatch, Receipt, StoredEvent, Unusable
+from understudy.shoppers.events import EventBatch, Receipt, ShopperEvent, Unusable
 from understudy.shoppers.quota import Quota, RedisFull, info
+from understudy.shoppers.sessions import SessionFollower, people
 from understudy.shoppers.streams import BUYING, CLICK, TYPES, VIEW, Stream, space_of
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.snapshot import Snapshot
@@ -37,10 +37,10 @@ class Recorder:
         self._room = Quota(_count_crowded_out)
         self._writer = Writer(self._write)
         self._sign_ins: set[tuple[str, int, int]] = set()
-        self.activities = Activities(snapshot, pseudonyms, self._note_sign_in)
+        self.sessions = SessionFollower(snapshot, pseudonyms, self._note_sign_in)
 
     def record(
-        self, store: str, user_id: str, visitor_id: str, events: Sequence[StoredEvent]
+        self, store: str, user_id: str, visitor_id: str, events: Sequence[ShopperEvent]
     ) -> int:
         """Returns how many of the events are new, once Redis has them all."""
         snapshot = self._snapshot()
@@ -49,14 +49,14 @@ class Recorder:
         if shopper is None and visitor is None:
             events = [event for event in events if event.type == CLICK]
         elif shopper is not None and visitor is not None:
-            self.activities.notice_sign_in(store, shopper, visitor)
+            self.sessions.notice_sign_in(store, shopper, visitor)
         if not events:
             return 0
         call = EventBatch(store, space_of(store, snapshot), shopper, visitor, events, clicked)
         return len(self._writer.store(call).new_events)
 
     def poll(self) -> None:
-        self.activities.poll(self._redis)
+        self.sessions.poll(self._redis)
         for _ in range(len(self._sign_ins)):
             store, shopper, visitor = self._sign_ins.pop()
             space = space_of(store, self._snapshot())
@@ -68,8 +68,8 @@ class Recorder:
             self._sign_ins.add((store, shopper, visitor))
 
     def _real_clicks(
-        self, store: str, events: Sequence[StoredEvent]
-    ) -> tuple[list[StoredEvent], dict[str, float]]:
+        self, store: str, events: Sequence[ShopperEvent]
+    ) -> tuple[list[ShopperEvent], dict[str, float]]:
         """A click on an answer that no gateway gave in this store is only a view."""
         checked, clicked = [], {}
         for event in events:
@@ -117,7 +117,7 @@ def _count_crowded_out(stream: Stream, entries: int) -> None:
     metrics.events_dropped.labels(stream.space, kind).inc(entries)
 
 
-def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[StoredEvent]]:
+def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[ShopperEvent]]:
     """The store, the shopper and the visitor (empty if nothing may be kept), and the events."""
     if not 1 <= len(request.events) <= MAX_EVENTS:
         raise Malformed(f"events must hold 1 to {MAX_EVENTS} entries")
@@ -128,11 +128,11 @@ def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[St
     return (store, "", "", events) if request.opt_out else (store, user_id, visitor_id, events)
 
 
-def _event(index: int, message: pb.Event) -> StoredEvent:
+def _event(index: int, message: pb.Event) -> ShopperEvent:
     event_type = _EVENT_TYPES.get(message.type)
     if event_type is None:
         raise Malformed(f"events[{index}].type must be set to a known type")
-    event = StoredEvent(event_type, message.product_id, message.request_id, message.event_id)
+    event = ShopperEvent(event_type, message.product_id, message.request_id, message.event_id)
     if not event.product_id:
         raise Malformed(f"events[{index}].product_id is required")
     if event_type == CLICK and not event.request_id:

@@ -1,6 +1,7 @@
 """A replica that speaks ModelService."""
 
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from msgspec.structs import asdict
 
 from understudy.channels import Credentials, open_channel
 from understudy.core.filters import NO_FILTERS
+from understudy.core.session import NO_SESSION
 from understudy.model_client.predictions import (
     MAX_REPLY_BYTES,
     Blame,
@@ -53,6 +55,7 @@ _OPTIONS = {
 class GrpcModel:
     def __init__(self, address: ReplicaAddress, name: str, tls: Credentials) -> None:
         self._name = name
+        self._wants_session = False  # As the model said in its latest response.
         # The call goes to one address, but names the URL's host, as does its certificate.
         options = _OPTIONS | {"grpc.default_authority": urlsplit(address.url).netloc}
         self._channel = open_channel(grpc, str(address), tls, list(options.items()))
@@ -63,20 +66,29 @@ class GrpcModel:
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
+        started, with_session = time.monotonic(), self._wants_session
+        response = self._call(to_request(queries, with_session), timeout, headers)
+        self._wants_session = response.wants_session
+        withheld = not with_session and any(query.session != NO_SESSION for query in queries)
+        if withheld and response.wants_session:
+            time_left = timeout - (time.monotonic() - started)
+            response = self._call(to_request(queries, with_session=True), time_left, headers)
+        return to_replies(response, self._name)
+
+    def _call(self, request: PredictRequest, timeout: float, headers: Headers) -> PredictResponse:
         try:
-            body = self._predict(to_request(queries).SerializeToString(), timeout, headers)
-            response = PredictResponse.FromString(body)
+            body = self._predict(request.SerializeToString(), timeout, headers)
+            return PredictResponse.FromString(body)
         except grpc.RpcError as error:
             raise _failure(error.code(), error.details() or "") from None
         except DecodeError:
             raise Garbled("not a PredictResponse") from None
-        return to_replies(response, self._name)
 
     def close(self) -> None:
         self._channel.close()
 
 
-def to_request(queries: Sequence[Query]) -> PredictRequest:
+def to_request(queries: Sequence[Query], with_session: bool) -> PredictRequest:
     """Sets only what differs from the defaults, since each field has its price."""
     request = PredictRequest()
     for query in queries:
@@ -89,6 +101,12 @@ def to_request(queries: Sequence[Query]) -> PredictRequest:
             sent.exclude_product_ids.extend(query.exclude_product_ids)
         if query.visitor_id:
             sent.visitor_id = query.visitor_id
+        if with_session and (session := query.session) is not NO_SESSION:
+            sent.viewed_product_ids.extend(session.viewed)
+            if session.cart:
+                sent.cart_product_ids.extend(session.cart)
+            if session.bought:
+                sent.purchased_product_ids.extend(session.bought)
         if query.exclude_purchased or query.max_per_category or query.purchases_only:
             sent.exclude_purchased = query.exclude_purchased
             sent.max_per_category = query.max_per_category

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
-import msgspec
 from redis import Redis
 from redis.exceptions import NoPermissionError, ResponseError
 
+from understudy.core.session import NO_SESSION, Session
 from understudy.shoppers import streams as shopper_streams
 from understudy.shoppers.streams import (
     BROWSING,
@@ -31,18 +31,7 @@ _SHARED_SPACE_PART = 1 / 16
 _EXPIRE_EVERY = 1000  # entries, so that the bound also holds while a long stream is first read
 
 
-class Activity(msgspec.Struct, frozen=True, gc=False):
-    """Served ids, each once, the latest first."""
-
-    viewed: Sequence[str] = ()
-    cart: Sequence[str] = ()  # Added, and neither bought nor removed since.
-    bought: Sequence[str] = ()
-
-
-NO_ACTIVITY = Activity()
-
-
-class Activities:
+class SessionFollower:
     """One thread calls `poll`; any may call `of`."""
 
     def __init__(
@@ -61,18 +50,18 @@ class Activities:
         self._clock_offset = time.time() - elapsed()
         self.problems: dict[str, str] = {}
 
-    def of(self, store: str, user_id: str, visitor_id: str = "") -> Activity:
+    def of(self, store: str, user_id: str, visitor_id: str = "") -> Session:
         """A guest has what their browser did signed out. A shopper has what they did signed in,
         and what this browser did signed out, unless someone else has signed in there since."""
         shop = self._snapshot().shop(store)
         shopper, visitor = people(shop, self._pseudonyms, user_id, visitor_id)
         owner = visitor if shopper is None else shopper
         if owner is None:
-            return NO_ACTIVITY
+            return NO_SESSION
         tables = self._tables(store)
         browsing, buying = tables[BROWSING].get((store, owner)), tables[BUYING].get((store, owner))
         if not (browsing or buying or visitor_id):
-            return NO_ACTIVITY
+            return NO_SESSION
         trail = browsing or Trail()
         if buying:
             trail.bought = buying.bought
@@ -80,8 +69,8 @@ class Activities:
             for guest in self.notice_sign_in(store, shopper, visitor):
                 trail.take_over(guest, after=guest.claimed_until)
         if not (trail.viewed or trail.carted or trail.bought):
-            return NO_ACTIVITY
-        return _activity(trail, shop, self._now())
+            return NO_SESSION
+        return _session(trail, shop, self._now())
 
     def notice_sign_in(self, store: str, shopper: int, visitor: int) -> list[Trail]:
         """The visitor's trails that hold something unclaimed."""
@@ -165,14 +154,14 @@ def people(
     )
 
 
-def _activity(trail: Trail, shop: Shop, now: int) -> Activity:
+def _session(trail: Trail, shop: Shop, now: int) -> Session:
     browsed_since, bought_since = now - LIFETIMES[BROWSING] * 1000, now - LIFETIMES[BUYING] * 1000
     carted = trail.carted
     for gone in (trail.bought, trail.uncarted):
         if carted and gone:
             gone_at = dict(_served_times(gone, shop))
             carted = {p: at for p, at in _served_times(carted, shop) if at > gone_at.get(p, 0)}
-    return Activity(
+    return Session(
         _latest_first(trail.viewed, browsed_since, shop),
         _latest_first(carted, browsed_since, shop),
         _latest_first(trail.bought, bought_since, shop),

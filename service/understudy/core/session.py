@@ -1,0 +1,16 @@
+"""What a shopper or a guest has done lately."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+
+class Session(Struct, frozen=True, gc=False):
+    """Each list holds served ids, each id once, the latest first."""
+
+    viewed: Sequence[str] = ()
+    cart: Sequence[str] = ()  # Added, and neither bought nor removed since.
+    bought: Sequence[str] = ()
+
+
+NO_SESSION = Session()
