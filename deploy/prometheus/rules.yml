@@ -150,6 +150,13 @@ groups:
         annotations:
           summary: The latest refresh of store {{ $labels.store }} was refused.
           runbook: docs/runbook.md#understudyrefreshrefused
+      - alert: UnderstudyJobFailed
+        expr: max by (namespace, store, name) (understudy_job_failed) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: The latest {{ $labels.name }} job of store {{ $labels.store }} failed.
+          runbook: docs/runbook.md#understudyjobfailed
       - alert: UnderstudyRedisUnreachable
         expr: min by (namespace) (understudy_redis_up) == 0
         for: 5m

@@ -67,6 +67,7 @@ def check_service(gateway, model, redis):
     assert "lamp" not in ids(answer)
 
     redis.start()  # It has kept the block and the list, or `status` would say that it was emptied.
+    model.start()
     status = ("understudy", "status", "--seconds=0")
     eventually(lambda: "Nothing is failing." in execute(gateway, *status).stdout)
 

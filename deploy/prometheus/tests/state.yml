@@ -46,6 +46,20 @@ tests:
               summary: The latest refresh of store eu was refused.
               runbook: docs/runbook.md#understudyrefreshrefused
 
+  - name: training fails
+    interval: 1m
+    input_series:
+      - {series: 'understudy_job_failed{store="eu", name="train"}', values: 0x9 1x25}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: UnderstudyJobFailed, exp_alerts: []}
+      - eval_time: 26m
+        alertname: UnderstudyJobFailed
+        exp_alerts:
+          - exp_labels: {severity: ticket, store: eu, name: train}
+            exp_annotations:
+              summary: The latest train job of store eu failed.
+              runbook: docs/runbook.md#understudyjobfailed
+
   - name: one replica loses Redis
     interval: 1m
     input_series:

@@ -8,6 +8,7 @@ from understudy.core.outcomes import CURRENT
 from understudy.gateway.decision import Recommender
 from understudy.gateway.observability import metrics
 from understudy.gateway.observability.answer_counts import FLUSH_SECONDS
+from understudy.gateway.observability.model_probe import PROBE_SECONDS, probe_model
 from understudy.gateway.observability.telemetry import Telemetry
 from understudy.gateway.pages import Served
 from understudy.gateway.request_ids import RequestIds
@@ -59,6 +60,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         models = connect(
             settings.models, telemetry.model_called, pool, bool(listener.otlp_endpoint), log
         )
+        every(PROBE_SECONDS, lambda: probe_model(settings.models.model_url), log)
         for role in models.by_role:
             metrics.model_seconds.labels(role)
         pseudonyms = Pseudonyms(settings.user_key)

@@ -10,7 +10,7 @@ from understudy.state.configured import NO_CONFIGURED_FLOOR, ConfiguredRestricti
 from understudy.state.lists import Lists
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_kinds import Holdout, Promotion, Refresh, Switch
+from understudy.state.redis.record_kinds import Holdout, JobRun, Promotion, Refresh, Switch
 from understudy.state.redis.rollouts import Rollout, rollout_of
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.pseudonyms import Pseudonyms
@@ -30,6 +30,7 @@ class Shop:
     holdout: Holdout | None = None
     promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
     refresh_refused: bool = False
+    job_runs: tuple[JobRun, ...] = ()  # The latest of each job.
 
     def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
         """Under another key, nobody can be told apart from those who are forgotten."""
@@ -93,6 +94,7 @@ def build_shop(
         holdout=ledger.latest(Holdout, store),
         promotions=tuple(promotion for promotion in promotions if not promotion.withdrawn),
         refresh_refused=bool(refresh and refresh.refused),
+        job_runs=tuple(ledger.in_force(JobRun, store)),
     )
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from understudy.shoppers import events as shopper_events
 from understudy.state.redis import records
 from understudy.state.redis.connection import connected
 from understudy.state.redis.history import operator
+from understudy.state.redis.job_runs import record_run
 from understudy.state.redis.ledger import Ledger
 from understudy_models.catalog.table import Catalog
 from understudy_models.errors import UserError
@@ -68,7 +70,24 @@ def run(
     progress: Callable[[str], None] = lambda step: None,
     on_read: Callable[[ReadSummary], None] = lambda summary: None,
 ) -> dict[str, Any]:
-    """Returns the report that `--json` prints."""
+    """Returns the report that `--json` prints. Redis, if one is given, is told how it ended."""
+    record = partial(record_run, request.redis_url, request.store, "train")
+    try:
+        report = _run(request, root, approve, progress, on_read)
+    except (UserError, OSError) as error:
+        record(str(error))
+        raise
+    record("" if report["live"] else f"{report['version']} {report['objection']}")
+    return report
+
+
+def _run(
+    request: TrainingRequest,
+    root: Path,
+    approve: bool,
+    progress: Callable[[str], None],
+    on_read: Callable[[ReadSummary], None],
+) -> dict[str, Any]:
     ledger, catalog = request.published()
     # First, so that it is done even if the orders turn out to be unusable.
     for store in folder.stores(root):

@@ -109,6 +109,9 @@ def _of_store(name: str, store: StoreView, *, held: bool, stale: bool) -> Iterat
         problem = f"The latest refresh of store {name!r} was refused, {who(refusal)}"
         serving = "the list from before it" if store.live[LISTS] else "the next fallback"
         yield Finding("refresh_refused", problem, serving, f"{refresh} --dry-run")
+    for job in store.failed_jobs:
+        problem = f"The latest {job.what} job of store {name!r} failed, {who(job)}"
+        yield Finding("job_failed", problem, "what was live before it", "mend it and run it again")
     if off := store.switched_off:
         problem = f"The model is switched off in store {name!r}, {who(off)}"
         yield Finding("switched_off", problem, FALLBACK, command("switch on", name, off))

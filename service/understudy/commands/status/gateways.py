@@ -29,6 +29,7 @@ class GatewayView:
     purchases_dropped: dict[str, int] = field(default_factory=dict)  # By store.
     # Its state at the second.
     open_breakers: list[str] = field(default_factory=list)
+    model_unreachable: bool = False
     problems: list[str] = field(default_factory=list)
     stores_with_list: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
@@ -94,6 +95,7 @@ def _view(url: str, before: list[Sample] | str, after: list[Sample] | str) -> Ga
         tokens_refused=sum(grown("tokens_refused_total", "").values()),
         purchases_dropped=dropped,
         open_breakers=raised("breaker_state", "model"),
+        model_unreachable=bool(value("model_unreachable")),
         problems=raised("problem", "what"),
         stores_with_list=sorted(_sums(after, "list_age_seconds", "store", {})),
         stale=raised("list_stale", "store"),

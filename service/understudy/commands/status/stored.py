@@ -41,6 +41,7 @@ class StoreView:
     live: dict[str, str | None]  # Version ids, by kind.
     previous: dict[str, str | None]  # Where a rollback would lead.
     refusal: Decision | None
+    failed_jobs: list[Decision]
     switched_off: Decision | None
     blocked: list[Decision]
     rollout: Decision | None
@@ -132,6 +133,7 @@ def _store(redis: Redis, follower: Follower, store: str, now: float) -> StoreVie
         live={kind: versions.live_id(redis, kind, store) for kind in (LISTS, CATALOG)},
         previous={kind: _previous(redis, kind, store) for kind in (LISTS, CATALOG)},
         refusal=_decision("refused", refresh) if refresh and refresh.refused else None,
+        failed_jobs=[_decision(run.job, run) for run in shop.job_runs if run.failed],
         switched_off=_decision("off", switch) if switch and switch.off else None,
         blocked=[_decision(block.product_id, block) for block in reversed(blocks)],
         rollout=_decision(_stage(rollout), rollout) if rollout else None,

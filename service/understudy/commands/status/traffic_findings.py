@@ -74,6 +74,9 @@ def _of_the_model(gateway: GatewayView, this: str) -> Iterator[Finding]:
     elif CURRENT in gateway.open_breakers:
         problem = f"{this} has its breaker open: its latest calls to the model failed."
         yield Finding("model_failing", problem, FALLBACK, _CHECK_MODEL)
+    elif gateway.model_unreachable:
+        problem = f"{this} finds no model server: nothing accepts connections at its --model-url."
+        yield Finding("model_failing", problem, FALLBACK, "start the model server, or mend the URL")
 
 
 def _of_empty_widgets(gateway: GatewayView, this: str) -> Iterator[Finding]:

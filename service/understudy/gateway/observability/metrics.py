@@ -88,6 +88,7 @@ model_seconds = Histogram(
 )
 
 breaker_state = _worst("breaker_state", "0 closed, 1 half open, 2 open.", "model")
+model_unreachable = _worst("model_unreachable", "1 while no model server accepts connections.")
 redis_up = Gauge("understudy_redis_up", "Whether Redis answers.", multiprocess_mode="livemin")
 poll_age = _worst("poll_age_seconds", "Time since the last completed poll of Redis.")
 problem = _worst("problem", "1 while the gateway cannot use this.", "what")
@@ -95,6 +96,7 @@ lists_held = Gauge("understudy_lists_held", "Stores with a list.", multiprocess_
 list_age = _worst("list_age_seconds", "Time since the list's week ended.", "store")
 list_stale = _worst("list_stale", "1 if the list is past the age limit.", "store")
 refresh_refused = _worst("refresh_refused", "1 if the latest refresh was refused.", "store")
+job_failed = _worst("job_failed", "1 if the latest run of this job failed.", "store", "name")
 switched_off = _worst("switched_off", "1 while the model is switched off.", "store")
 blocked_products = _worst("blocked_products", "Ids that are blocked.", "store")
 rollout_stage = _worst("rollout_stage", "0 off, 1 shadow, 2 canary, 3 live.", "store")

@@ -98,6 +98,9 @@ class Telemetry:
                 metrics.list_age.labels(store).set(max(0, sources.now() - shop.lists.as_of))
                 metrics.list_stale.labels(store).set(sources.is_stale(shop.lists))
             metrics.refresh_refused.labels(store).set(shop.refresh_refused)
+            failed = {"train": False} | {run.job: run.failed for run in shop.job_runs}
+            for job, has_failed in failed.items():
+                metrics.job_failed.labels(store, job).set(has_failed)
             metrics.switched_off.labels(store).set(shop.switched_off)
             metrics.blocked_products.labels(store).set(len(shop.blocked))
             metrics.rollout_stage.labels(store).set(STAGES.index(shop.rollout.stage))

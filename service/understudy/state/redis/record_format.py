@@ -13,6 +13,7 @@ from understudy.state.redis.record_kinds import (
     Block,
     Erasure,
     Holdout,
+    JobRun,
     Promotion,
     Record,
     Refresh,
@@ -26,6 +27,7 @@ KINDS: dict[type[Record], str] = {
     Block: "block",
     Switch: "switch",
     Refresh: "refresh",
+    JobRun: "job",
     Erasure: "forget",
     RolloutStage: "rollout",
     RolloutClaim: "rollout_claim",
@@ -111,6 +113,8 @@ def from_row(row: Row) -> Record:
             return RolloutStage(**common, stage=CANARY, percent=float(share), earlier=row.earlier)
         case "holdout", "on":
             return msgspec.convert(row.terms | common, Holdout)
+        case "job", "on":
+            return msgspec.convert(row.terms | common, JobRun)
         case "promotion", "on":
             return msgspec.convert(row.terms | common, Promotion)
     raise ValueError(f"not a {row.kind} record")

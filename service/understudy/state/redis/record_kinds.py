@@ -53,6 +53,17 @@ class Refresh(Record, frozen=True, kw_only=True):
     refused: bool
 
 
+class JobRun(Record, frozen=True, kw_only=True):
+    """How the latest run of a job such as training ended. After a failure, its note says why."""
+
+    job: str
+    failed: bool
+
+    @property
+    def subject(self) -> str:
+        return self.job
+
+
 class Erasure(Record, frozen=True, kw_only=True):
     """A forgotten shopper. Nothing lifts it."""
 

@@ -11,7 +11,9 @@ from click.testing import CliRunner
 from tests.support.gateway import PATIENT, Gateway, publish
 from tests.support.models import GrpcModel
 from tests.support.processes import RedisServer, eventually, free_port, understudy
+from tests.support.shop import write_orders
 from understudy.cli import understudy as cli
+from understudy.commands.common.monitoring import scrape
 from understudy.commands.status.findings import findings
 from understudy.commands.status.gateways import GatewayView, look_at_gateways
 from understudy.commands.status.stored import RedisView, look_at_redis
@@ -19,6 +21,7 @@ from understudy.state.lists import Lists
 from understudy.state.redis import keys, records, rollouts
 from understudy.state.redis.record_kinds import Refresh, RolloutStage
 from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.errors import UserError
 
 LIST = [f"B{n}" for n in range(20)]
 
@@ -146,6 +149,31 @@ def test_a_failing_model_is_named_with_its_stand_in(run, gateway, model, redis_s
     assert finding.code == "unmatched_store"
     (finding,) = while_asking(gateway, redis_server, exclude_product_ids=LIST)
     assert finding.code == "empty_widgets"
+
+
+def test_a_missing_model_server_is_found_without_traffic(status, gateway, model):
+    assert status(gateway)["ok"]
+    model.stop()
+    (finding,) = eventually(lambda: status(gateway)["findings"])
+    assert "finds no model server" in finding["problem"]
+
+
+def test_a_failed_training_shows_until_one_succeeds(run, status, gateway, tmp_path):
+    def gauge():
+        samples = scrape(metrics_url(gateway))
+        return sum(s.value for s in samples if s.name == "understudy_job_failed")
+
+    (orders := tmp_path / "orders.csv").write_text("colour,size\nred,large\n")
+    train = ("model", "train", str(orders), "--out", str(tmp_path / "models"))
+    with pytest.raises(UserError):
+        run(*train)
+    (finding,) = status()["findings"]
+    assert finding["code"] == "job_failed" and "product_id" in finding["problem"]
+    eventually(lambda: gauge() == 1)
+    write_orders(orders)
+    run(*train)
+    assert status()["ok"]
+    eventually(lambda: gauge() == 0)
 
 
 def test_with_redis_down_the_gateway_s_view_remains(status, gateway, model, redis_server, tmp_path):
