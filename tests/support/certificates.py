@@ -6,10 +6,10 @@ import trustme
 
 
 class Authority:
-    def __init__(self, folder):
+    def __init__(self, folder, *names):
         folder.mkdir(exist_ok=True)
         authority = trustme.CA()
-        issued = authority.issue_cert("127.0.0.1", "localhost")
+        issued = authority.issue_cert(*names or ("127.0.0.1", "localhost"))
         self.ca, self.cert, self.key = (folder / f"{name}.pem" for name in ("ca", "cert", "key"))
         authority.cert_pem.write_to_path(self.ca)
         issued.cert_chain_pems[0].write_to_path(self.cert)

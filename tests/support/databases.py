@@ -66,7 +66,7 @@ def postgresql():
 
 
 @contextmanager
-def mariadb():
+def mariadb(*options):
     """Its address, and a cursor that may write."""
     import pymysql
 
@@ -78,11 +78,12 @@ def mariadb():
         (folder / "init.sql").write_text(
             "CREATE DATABASE shop CHARACTER SET utf8mb4;\n"
             f"CREATE USER reader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            f"CREATE USER locked@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' ACCOUNT LOCK;\n"
             "GRANT ALL ON shop.* TO reader@'127.0.0.1';\n"
         )
         command = [mariadbd, *common, "--bind-address=127.0.0.1", f"--port={port}"]
         command += [f"--socket={folder / 'socket'}", f"--init-file={folder / 'init.sql'}"]
-        command += ["--skip-name-resolve", "--default-time-zone=+09:00"]
+        command += ["--skip-name-resolve", "--default-time-zone=+09:00", *options]
         login = {"user": "reader", "password": PASSWORD, "database": "shop", "autocommit": True}
         with (
             Server(command, port, folder / "log"),

@@ -1,1 +1,4 @@
-"""Copies databases, buckets and data frames into local files. Start at fetch.py."""
+"""Where rows come from: files, pipes, databases, S3 and data frames.
+
+Every source becomes local files, which `tables` then reads. Start with `fetch.py`.
+"""

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from understudy_models.errors import UserError
@@ -43,13 +43,21 @@ class Address:
         return cls(scheme, found[2])
 
 
+class Host(NamedTuple):
+    name: str
+    port: int | None
+
+    def __str__(self) -> str:
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return f"{name}:{self.port}" if self.port else name
+
+
 @dataclass(frozen=True)
 class DatabaseServer:
     """A database on a server. As text, it has neither login nor options."""
 
     scheme: str
-    host: str
-    port: int | None
+    hosts: list[Host]  # PostgreSQL tries several in turn.
     database: str
     user: str = field(repr=False)
     password: str = field(repr=False)
@@ -59,32 +67,31 @@ class DatabaseServer:
     def at(cls, address: Address) -> Self:
         login, _, place = address.rest.rpartition("@")
         user, _, password = login.partition(":")
+        authority, path, query = re.split(r"(/[^?]*|(?=\?)|$)\??", place, maxsplit=1)
         try:
             if re.search(r"\?(.*&)?\w+=", login) or "#" in place:
                 raise ValueError("part of a password would be taken for an address, and shown")
-            parts = urlsplit(f"//{place}")
-            host, port = unquote(parts.hostname or ""), parts.port
-            options = dict(parse_qsl(parts.query, strict_parsing=True))
-            if re.search("[;&=]", parts.netloc + parts.path):
+            if re.search("[;&=]", authority + path):
                 raise ValueError("options that lack their question mark")
+            parts = [urlsplit(f"//{host}") for host in authority.split(",")]
+            hosts = [Host(unquote(part.hostname or ""), part.port) for part in parts]
+            options = dict(parse_qsl(query, strict_parsing=True))
         except ValueError:  # Its text can quote the password.
             raise UserError(
                 f"the address must look like {address.scheme}://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with the password percent-encoded"
             ) from None
-        return cls(
-            address.scheme,
-            host,
-            port,
-            unquote(parts.path.strip("/")),
-            options.pop("user", unquote(user)),
-            options.pop("password", unquote(password)),
-            options,
-        )
+        user = options.pop("user", unquote(user))
+        password = options.pop("password", unquote(password))
+        if file := options.pop("password_file", None):
+            try:
+                password = Path(file).read_text(encoding="utf-8").rstrip("\r\n")
+            except OSError as error:
+                raise UserError(f"password_file {file}: {error.strerror}") from None
+        return cls(address.scheme, hosts, unquote(path.strip("/")), user, password, options)
 
     def __str__(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}{f':{self.port}' if self.port else ''}/{self.database}"
+        return f"{self.scheme}://{','.join(map(str, self.hosts))}/{self.database}"
 
 
 def missing_extra(scheme: str) -> UserError:

@@ -1,18 +1,17 @@
-"""Copies a query's result, or the tables of orders, out of a database."""
+"""Copies a query's result, or whole tables, out of a database."""
 
 import csv
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from understudy_models.errors import UserError
+from understudy_models.sources.contents import Contents
 from understudy_models.sources.parquet import write_parquet
 from understudy_models.tables import duck
 
 CONNECT_SECONDS = 10
-_ORDERS = "orders"
-_LINES = ("order_lines", "order_items")
-_UNDOING = ("returns", "refunds", "cancellations")
 _LONGEST_ROW = 2**26
 
 
@@ -27,9 +26,12 @@ class Database(Protocol):
         """Streams the result to a UTF-8 file with a header, and returns the columns' names."""
 
 
-def copy(database: Database, name: str, query: str | None, folder: Path) -> dict[Path, str]:
+def copy(
+    database: Database, name: str, contents: Contents, query: str | None, folder: Path
+) -> dict[Path, str]:
     """Parquet files of text, each with the name to show for it."""
-    queries = {name: query.strip().rstrip("; \t\r\n")} if query else _whole_tables(database, name)
+    select = (query or "").strip().rstrip("; \t\r\n")
+    queries = {name: select} if select else _whole_tables(database, name, contents)
     copies = {}
     for number, (shown, select) in enumerate(queries.items()):
         text, parquet = folder / f"{number}.csv", folder / f"{number}.parquet"
@@ -47,6 +49,16 @@ def copy(database: Database, name: str, query: str | None, folder: Path) -> dict
     return copies
 
 
+def as_text(cell: str | bytes) -> str:
+    """Bytes that are not text are marked as PostgreSQL marks them, and cannot be a product's id."""
+    if isinstance(cell, str):
+        return cell
+    with suppress(UnicodeDecodeError):
+        if (text := cell.rstrip(b"\0").decode()).isprintable() and text:
+            return text
+    return f"\\x{cell.hex()}" if cell else ""
+
+
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
@@ -54,15 +66,21 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
         writer.writerows(rows)
 
 
-def _whole_tables(database: Database, name: str) -> dict[str, str]:
+def _whole_tables(database: Database, name: str, contents: Contents) -> dict[str, str]:
     tables = sorted(database.tables())
     named = {table.lower(): table for table in tables}
-    lines = [table for table in _LINES if table in named][:1]
-    chosen = [named[table] for table in (_ORDERS, *lines) if table in named] or tables
-    if not tables or (len(tables) > 1 and chosen is tables):
+
+    def present(names: Sequence[str]) -> list[str]:
+        return [named[table] for table in names if table in named]
+
+    if chosen := present(contents.tables)[:1] + present(contents.line_tables)[:1]:
+        chosen += present(contents.further_tables)
+    elif len(tables) == 1:
+        chosen = tables
+    else:
         raise UserError(
-            f"{name} has no table named {', '.join((_ORDERS, *_LINES))}: say which rows are order "
-            f"lines with --query 'SELECT …'. Its tables: {', '.join(tables[:40]) or 'none'}."
+            f"{name} has no table named {', '.join(contents.tables + contents.line_tables)}: say "
+            f"which rows to read with {contents.query_flag} 'SELECT …'. "
+            f"Its tables: {', '.join(tables[:40]) or 'none'}."
         )
-    chosen += [named[table] for table in _UNDOING if table in named and chosen is not tables]
     return {f"{name}/{table}": f"SELECT * FROM {database.quoted(table)}" for table in chosen}

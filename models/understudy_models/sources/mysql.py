@@ -1,6 +1,8 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 import os
+import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,19 +14,18 @@ from pymysql.cursors import SSCursor
 
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.sources.address import DatabaseServer
-from understudy_models.sources.databases import CONNECT_SECONDS, write_csv
+from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_csv
 
 # Too many connections, shutdown, locks, a killed or timed-out query, and a connection lost.
 _PASSING = {1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 1969, 2002, 2003, 2006, 2013, 3024}
-# Only these name no value from the rows: access, names, syntax, grouping and read-only.
-_QUOTABLE = {1044, 1045, 1046, 1049, 1052, 1054, 1055, 1060, 1064, 1066, 1130, 1142, 1143, 1146}
-_QUOTABLE |= {1227, 1248, 1305, 1698, 1792, 2026, 3159, *_PASSING}
-_OPTIONS = ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset", "read_timeout")
+# A failed query's message is shown only if it cannot quote a row: access, names, syntax, grouping,
+# read-only and an expired password.
+_QUOTABLE = {1044, 1046, 1049, 1052, 1054, 1055, 1060, 1064, 1066, 1142, 1143, 1146, 1227, 1248}
+_QUOTABLE |= {1305, 1792, 1820, *_PASSING}
+_OPTIONS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "charset", "read_timeout")
+_SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 _SILENCE_SECONDS = 600
-
-
-def _as_text(value: str | bytes) -> str:
-    return value.hex() if isinstance(value, bytes) else value
+_CUT_OFF = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 def _as_instant(value: str) -> str:
@@ -35,7 +36,7 @@ def _as_instant(value: str) -> str:
 _DECODERS: dict[Any, Any] = {
     FIELD_TYPE.TIMESTAMP: _as_instant,  # Unlike a DATETIME, which is on the shop's clock.
     FIELD_TYPE.BIT: int.from_bytes,
-    **dict.fromkeys((FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB), _as_text),
+    **dict.fromkeys((FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB), as_text),
 }
 
 
@@ -59,7 +60,7 @@ class MySQL:
         cursor = self._connection.cursor(SSCursor)
         cursor.execute(query)
         if not cursor.description:
-            raise UserError("--query must be one SELECT")
+            raise UserError("the query must be one SELECT")
         columns = [column[0] for column in cursor.description]
         write_csv(csv_file, columns, cursor)
         return columns
@@ -67,36 +68,81 @@ class MySQL:
 
 @contextmanager
 def session(server: DatabaseServer) -> Iterator[MySQL]:
-    settings: dict[str, Any] = dict(server.options)
-    if not settings.keys() <= set(_OPTIONS):
-        raise UserError(f"{server}: the options of a mysql:// address are {', '.join(_OPTIONS)}")
-    if "ssl_ca" in settings:
-        settings |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
-    settings |= {"charset": "utf8mb4", "read_timeout": CONNECT_SECONDS}
-    silence = _silence(server)
     try:
-        connection = pymysql.connect(
-            host=server.host or None,
-            port=server.port or 3306,
-            database=server.database or None,
-            user=server.user or None,
-            password=(server.password or os.environ.get("MYSQL_PWD", "")).encode(),
-            conv=pymysql.converters.encoders | _DECODERS,
-            connect_timeout=CONNECT_SECONDS,
-            **settings,
-        )
-        # PyMySQL has one limit for the greeting and for a slow query, and no way to change it.
-        connection._read_timeout = silence  # type: ignore[attr-defined]
+        connection = _connect(server)
+    except pymysql.Error as error:
+        raise _explained(error, server, logging_in=True) from None
+    except OSError as error:
+        raise TryAgain(f"{server}: cannot connect ({error})") from None
+    try:
         with closing(connection):
             yield MySQL(connection)
     except pymysql.Error as error:
-        code = error.args[0] if error.args else None
-        cause = error.args[-1] if code in _QUOTABLE else f"the query failed with error {code}"
-        raise (TryAgain if code in _PASSING else UserError)(f"{server}: {cause}") from None
+        raise _explained(error, server, logging_in=False) from None
 
 
-def _silence(server: DatabaseServer) -> int:
-    seconds = server.options.get("read_timeout", str(_SILENCE_SECONDS))
-    if not seconds.isdecimal() or not int(seconds):
+def _connect(server: DatabaseServer) -> "pymysql.Connection[Any]":
+    options = {name.replace("-", "_"): value for name, value in server.options.items()}
+    if not options.keys() <= set(_OPTIONS):
+        raise UserError(f"{server}: the options of a mysql:// address are {', '.join(_OPTIONS)}")
+    silence = options.get("read_timeout", str(_SILENCE_SECONDS))
+    if not silence.isdecimal() or not int(silence):
         raise UserError(f"{server}: read_timeout is a number of seconds")
-    return int(seconds)
+    host, *others = server.hosts
+    if others:
+        raise UserError(f"{server}: a mysql:// address takes one host")
+    name, port = host.name or "localhost", host.port or 3306
+    connection = pymysql.connect(
+        host=name,
+        port=port,
+        unix_socket=options.get("unix_socket"),
+        database=server.database or None,
+        user=server.user or None,
+        password=(server.password or os.environ.get("MYSQL_PWD", "")).encode(),
+        charset="utf8mb4",
+        conv=pymysql.converters.encoders | _DECODERS,
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=int(silence),
+        defer_connect=True,
+        **_tls_settings(server, options),
+    )
+    if options.get("unix_socket"):
+        connection.connect()
+        return connection
+    with socket.create_connection((name, port), CONNECT_SECONDS) as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        # PyMySQL would wait for a frozen server's greeting as long as for a slow query.
+        link.recv(1, socket.MSG_PEEK)
+        connection.connect(link.dup())
+    return connection
+
+
+def _tls_settings(server: DatabaseServer, options: dict[str, str]) -> dict[str, Any]:
+    """`ssl_mode` means what the mysql client's --ssl-mode does."""
+    authority, certificate = options.get("ssl_ca"), options.get("ssl_cert")
+    usual = "verify_identity" if authority else "required" if certificate else "preferred"
+    mode = options.get("ssl_mode", usual).lower()
+    if mode not in _SSL_MODES:
+        raise UserError(f"{server}: ssl_mode is one of {', '.join(_SSL_MODES)}")
+    if mode == "disabled" or mode == usual == "preferred":
+        return {"ssl_disabled": mode == "disabled"}
+    try:
+        context = ssl.create_default_context(cafile=authority)
+        if certificate:
+            context.load_cert_chain(certificate, options.get("ssl_key"))
+    except OSError as error:
+        raise UserError(f"{server}: ssl_ca, ssl_cert or ssl_key cannot be read ({error})") from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The certificates that MySQL makes fail it.
+    context.check_hostname = mode == "verify_identity"
+    if not (authority or mode.startswith("verify")):
+        context.verify_mode = ssl.CERT_NONE
+    return {"ssl": context}
+
+
+def _explained(error: pymysql.Error, server: DatabaseServer, *, logging_in: bool) -> UserError:
+    code, beneath = error.args[0] if error.args else None, error.__context__
+    if logging_in and isinstance(beneath, ssl.SSLError) and not isinstance(beneath, _CUT_OFF):
+        return UserError(f"{server}: TLS failed ({beneath}); see ssl_mode in docs/sources.md")
+    quotable = logging_in or code in _QUOTABLE
+    cause = error.args[-1] if quotable else f"the query failed with error {code}"
+    return (TryAgain if code in _PASSING else UserError)(f"{server}: {cause}")

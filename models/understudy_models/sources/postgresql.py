@@ -69,8 +69,8 @@ class PostgreSQL:
 @contextmanager
 def session(server: DatabaseServer) -> Iterator[PostgreSQL]:
     given = {
-        "host": server.host,
-        "port": server.port,
+        "host": ",".join(host.name for host in server.hosts),
+        "port": ",".join(str(host.port or "") for host in server.hosts),
         "dbname": server.database,
         "user": server.user,
         "password": server.password,
@@ -86,7 +86,10 @@ def session(server: DatabaseServer) -> Iterator[PostgreSQL]:
 
 
 def _explained(error: psycopg.Error, server: DatabaseServer) -> UserError:
-    cause = error.diag.message_primary or str(error).partition("\n")[0]
+    # After a failure on several hosts, psycopg's message has a line for each of them.
+    first, *others = str(error).splitlines() or [""]
+    attempts = "\n".join([first, *(line for line in others if line.startswith("- host"))])
+    cause = error.diag.message_primary or (first if error.sqlstate else attempts)
     if state := error.sqlstate:
         passing = state.startswith(_PASSING)
         if not state.startswith(_QUOTABLE):

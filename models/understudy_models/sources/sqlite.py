@@ -7,7 +7,7 @@ from pathlib import Path
 
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.sources.address import Address
-from understudy_models.sources.databases import CONNECT_SECONDS, write_csv
+from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_csv
 from understudy_models.sources.parquet import identifier
 
 _MAGIC = b"SQLite format 3\0"
@@ -16,6 +16,7 @@ _MAGIC = b"SQLite format 3\0"
 class SQLite:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        connection.create_function("concat", -1, _concat)  # Built in only from SQLite 3.44.
         connection.execute("BEGIN")
 
     def tables(self) -> list[str]:
@@ -31,11 +32,15 @@ class SQLite:
     def export(self, query: str, csv_file: Path) -> list[str]:
         cursor = self._connection.execute(query)
         if not cursor.description:
-            raise UserError("--query must be one SELECT")
+            raise UserError("the query must be one SELECT")
         columns = [column[0] for column in cursor.description]
-        rows = ([cell.hex() if type(cell) is bytes else cell for cell in row] for row in cursor)
+        rows = ([as_text(cell) if type(cell) is bytes else cell for cell in row] for row in cursor)
         write_csv(csv_file, columns, rows)
         return columns
+
+
+def _concat(*cells: object) -> str:
+    return "".join(str(cell) for cell in cells if cell is not None)
 
 
 def file_at(address: Address) -> Path:

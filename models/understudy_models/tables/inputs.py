@@ -16,7 +16,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 @dataclass(frozen=True)
 class Inputs:
     orders: tuple[Path, ...] = ()  # Local files and folders.
-    catalog: Path | None = None
+    catalog: Path | str | None = None  # Text for an address, whose `//` a Path would lose.
     customer_map: Path | None = None
     timezone: str = "UTC"
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> header
@@ -32,6 +32,7 @@ class Inputs:
     # ORDERS as the user gave them. `sources.fetched` makes local files of them, in `orders`.
     addresses: tuple[object, ...] = field(default=(), repr=False)
     query: str | None = None
+    catalog_query: str | None = None
     origins: Mapping[Path, str] = field(default_factory=dict)  # What fetched files are called.
 
     @property
@@ -48,8 +49,8 @@ class Inputs:
         names = [self.shown(path) for path in self.orders] + list(map(name_of, self.addresses))
         return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
-    def shown(self, path: Path) -> str:
-        for copy in (path, *path.parents):
+    def shown(self, path: Path | str) -> str:
+        for copy in (Path(path), *Path(path).parents):
             if copy in self.origins:
                 return self.origins[copy] + str(path).removeprefix(str(copy))
         return name_of(path)

@@ -58,7 +58,8 @@ def claimed(state_dir: Path, inputs: Inputs, user_key: str) -> Iterator[Home]:
 
 def _name(inputs: Inputs, user_key: str) -> str:
     """The same files are the same shop, so its events and history are there the next time."""
-    files = [path and str(path.resolve()) for path in (*inputs.orders, inputs.catalog)]
+    given = (*inputs.orders, inputs.catalog)
+    files = [str(s.resolve()) if isinstance(s, Path) else s and name_of(s) for s in given]
     files += map(name_of, inputs.addresses)
     identity = repr((files, inputs.serve_column, Pseudonyms(user_key).fingerprint))
     return hashlib.sha256(identity.encode()).hexdigest()[:12]

@@ -1,3 +1,4 @@
+import socket
 import sqlite3
 import sys
 from contextlib import closing
@@ -6,12 +7,16 @@ from typing import Any
 
 import pytest
 
+from tests.support import databases
+from tests.support.certificates import Authority
 from tests.support.databases import LOGIN, PASSWORD
 from tests.support.exports import IN_WEEK, bought
+from tests.support.jobs import Commands
 from tests.support.processes import free_port, understudy
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.sources import sqlite
+from understudy_models.sources import mysql, sqlite
 from understudy_models.sources.address import name_of
+from understudy_models.sources.fetch import session
 
 AWKWARD = 'Tée, "big" 컵'
 LINES = bought({"00123": 4, AWKWARD: 3, "1.10": 2})
@@ -40,7 +45,7 @@ def database(request, tmp_path):
         return
     url, admin = request.getfixturevalue(request.param)
     cursor = admin.cursor() if request.param == "postgresql" else admin
-    cursor.execute("DROP TABLE IF EXISTS orders, order_items, sales, notes")
+    cursor.execute("DROP TABLE IF EXISTS orders, order_items, sales, notes, products")
     yield Database(url, cursor)
 
 
@@ -112,10 +117,82 @@ def test_an_instant_is_not_taken_for_the_shops_clock(database, ranking):
     assert ranking(database.url, timezone="America/New_York") == ["in"]
 
 
+@only("sqlite", "mariadb")
+def test_a_binary_column_that_holds_text_is_read_as_text(database, ranking):
+    database.table("orders", "sku BINARY(8), ordered_at TEXT", [["MUG-é".encode(), IN_WEEK]])
+    assert ranking(database.url) == ["MUG-é"]
+
+
+def test_a_catalogue_and_its_stock_come_from_the_database(database, redis_server):
+    database.table("orders")
+    columns = "sku TEXT, name TEXT, units INT"
+    database.table("products", columns, [[sku, "x", 1] for sku in RANKING[1:]])
+    commands = Commands(redis_server)
+    query = "SELECT sku, name, units AS stock FROM products"
+    report = commands.refresh(
+        database.url, "--catalog", database.url, "--catalog-query", query, "--min-match", 0
+    )
+    assert report["product_ids"] == RANKING[1:]
+    query = "SELECT sku, 0 AS stock FROM products WHERE sku = '1.10'"
+    assert commands.update(database.url, "--catalog-query", query)["taken_off_sale"] == ["1.10"]
+
+
+@only("postgresql")
+def test_several_hosts_are_tried_in_turn(database, ranking):
+    database.table("orders")
+    url = database.url.replace("@127.0.0.1", f"@127.0.0.1:{free_port()},127.0.0.1")
+    assert ranking(url) == RANKING
+    assert name_of(url) == url.replace(f"{LOGIN}@", "")
+    last_is_down = f"{database.url.removesuffix('/postgres')},127.0.0.1:{free_port()}/nowhere"
+    with pytest.raises(UserError, match="does not exist") as failure:
+        ranking(last_is_down)
+    assert not isinstance(failure.value, TryAgain)
+
+
+@only("postgresql", "mariadb")
+def test_the_password_may_come_from_a_file(database, ranking, tmp_path):
+    database.table("orders")
+    (tmp_path / "password").write_text(f"{PASSWORD}\n")
+    url = f"{database.url.replace(LOGIN, 'reader')}?password_file={tmp_path}/password"
+    assert ranking(url) == RANKING
+
+
 @only("mariadb")
-def test_binary_keys_are_read_as_hexadecimal(database, ranking):
-    database.table("orders", "sku BINARY(2), ordered_at TEXT", [[b"\xff\x00", IN_WEEK]])
-    assert ranking(database.url) == ["ff00"]
+def test_a_locked_account_is_named(database, ranking):
+    with pytest.raises(UserError, match="account is locked") as failure:
+        ranking(database.url.replace("reader", "locked"))
+    assert not isinstance(failure.value, TryAgain)
+
+
+@only("mariadb")
+def test_required_tls_never_falls_back_to_plain_text(database, ranking):
+    with pytest.raises(UserError, match="SSL is required") as failure:
+        ranking(f"{database.url}?ssl_mode=required")
+    assert not isinstance(failure.value, TryAgain)
+
+
+def test_mysqls_ssl_modes(tmp_path):
+    ours, other = Authority(tmp_path / "ours", "db.example"), Authority(tmp_path / "other")
+
+    def cipher(options):
+        with session(f"{url}?{options}") as database:
+            database.export("SHOW STATUS LIKE 'Ssl_cipher'", tmp_path / "status")
+        return (tmp_path / "status").read_text().split('"')[-2]
+
+    with databases.mariadb(f"--ssl-cert={ours.cert}", f"--ssl-key={ours.key}") as (url, _):
+        assert not cipher("ssl_mode=disabled")
+        for options in ("", "ssl-mode=REQUIRED", f"ssl_mode=verify_ca&ssl_ca={ours.ca}"):
+            assert cipher(options)
+        for options in (f"ssl_ca={ours.ca}", f"ssl_mode=verify_ca&ssl_ca={other.ca}", "ssl_ca=x"):
+            with pytest.raises(UserError, match=r"verify failed|cannot be read") as failure:
+                cipher(options)
+            assert not isinstance(failure.value, TryAgain)
+
+
+def test_a_mysql_server_that_never_greets_is_given_up(ranking, monkeypatch):
+    monkeypatch.setattr(mysql, "CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TryAgain, match="timed"):
+        ranking(f"mysql://{LOGIN}@127.0.0.1:{silent.getsockname()[1]}/shop")
 
 
 @only("postgresql", "mariadb")

@@ -98,6 +98,16 @@ def test_a_query_cannot_join_a_file_to_a_database(orders, ranking):
         ranking(orders, "sqlite:///shop.db", query="SELECT 1")
 
 
+def test_a_catalogue_query_joins_the_files_of_a_folder(orders, ranking, tmp_path):
+    (folder := tmp_path / "shop").mkdir()
+    write(folder / "products.csv", [["code", "label"], ["007", "Bond"], ["B", "Bee"], ["C", "Sea"]])
+    write(folder / "recalls.csv", [["code", "why"], ["B", "stings"]])
+    query = "SELECT code AS sku, label AS title FROM products ANTI JOIN recalls USING (code)"
+    assert ranking(orders, catalog=folder, catalog_query=query) == ["007", "C"]
+    with pytest.raises(UserError, match=r'--catalog-query: (?s:.*)"products", "catalog"'):
+        ranking(orders, catalog=folder / "products.csv", catalog_query="FROM items")
+
+
 def test_no_copy_outlasts_the_job(orders, ranking, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))

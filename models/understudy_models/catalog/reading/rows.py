@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate, compress, repeat
 from operator import itemgetter
+from pathlib import Path
 from typing import TypeVar
 
 from understudy_models.catalog.reading.formats import (
@@ -126,16 +127,16 @@ def read_rows(inputs: Inputs, serve_column: str) -> CatalogRows:
 def _tables(inputs: Inputs, schema: Schema[CatalogFormat]) -> list[Table[CatalogFormat]]:
     assert inputs.catalog
     schema.check_roles("--catalog-column")
-    name = inputs.shown(inputs.catalog)
-    if not inputs.catalog.is_file():
+    name, path = inputs.shown(inputs.catalog), Path(inputs.catalog)
+    if not path.is_file():
         raise UserError(f"the catalogue {name} is not a file")
-    if is_xml(inputs.catalog):
-        sheet = xml_sheet(inputs.catalog)
+    if is_xml(path):
+        sheet = xml_sheet(path)
         layout = schema.match(next(sheet.rows())[1])
         if layout.lacking:
             raise UserError(f"{name} has no element {' and none '.join(layout.lacking)}. {_HINT}")
         return [Table(sheet, 0, layout)]
-    tables = open_tables([inputs.catalog], schema, inputs.encoding)
+    tables = open_tables([path], schema, inputs.encoding)
     if holds_orders(tables[0].layout.header):
         raise UserError(f"{name} holds orders, not a catalogue")
     return tables

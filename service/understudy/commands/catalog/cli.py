@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import PATH, approve, catalog_inputs, dry_run
+from understudy.commands.common.inputs import SOURCE, approve, catalog_inputs, dry_run
 from understudy.commands.common.read_summary import files_in_words
 from understudy.commands.common.terminal import say
 from understudy_models.errors import UserError
@@ -24,7 +24,7 @@ def catalog() -> None:
 
 
 @catalog.command()
-@click.argument("file", type=PATH)
+@click.argument("file", type=SOURCE)
 @click.option("--full", is_flag=True, help="FILE is the whole catalogue: drop what it lacks.")
 @click.option(
     "--absent-sold-out", is_flag=True, help="FILE lists all stock: what it lacks is sold out."
@@ -32,7 +32,7 @@ def catalog() -> None:
 @catalog_inputs
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
 def update(
-    file: Path, inputs: Inputs, redis_url: str, store: str, as_json: bool, **flags: bool
+    file: Path | str, inputs: Inputs, redis_url: str, store: str, as_json: bool, **flags: bool
 ) -> None:
     """Apply FILE, a stock feed or a part of the catalogue. What it does not mention stays."""
     import msgspec

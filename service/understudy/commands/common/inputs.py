@@ -19,6 +19,16 @@ PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
 
 
+class _Source(click.ParamType):  # type: ignore[type-arg]
+    name = "source"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Path | str:
+        return str(value) if "://" in str(value) else Path(value)
+
+
+SOURCE = _Source()
+
+
 class _Phrase(click.types.StringParamType):
     envvar_list_splitter = ";"  # Not spaces, which headers and statuses have.
 
@@ -88,6 +98,7 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 catalog_inputs = group_of(
     _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
+    setting("--catalog-query", help="SQL whose result is the catalogue; see docs/sources.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
     setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
     setting("--date-order", type=click.Choice(DATE_ORDERS), help="How to read 03/04/26."),
@@ -113,7 +124,7 @@ order_options = group_of(
         "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."
     ),
     setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
-    setting("--catalog", type=PATH, help="The full catalogue: variants, categories and stock."),
+    setting("--catalog", type=SOURCE, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
     setting(
         "--max-unreadable",
