@@ -10,9 +10,9 @@ import grpc
 
 from understudy.model_client.scheduling.batcher import Batcher
 from understudy.model_client.scheduling.breaker import Breaker
-from understudy.model_client.scheduling.pace import Pace
-from understudy.model_client.scheduling.replica import Replica
-from understudy.model_client.scheduling.schedule import Schedule
+from understudy.model_client.scheduling.limits import AdaptiveLimits
+from understudy.model_client.scheduling.replicas import Replica
+from understudy.model_client.scheduling.scheduler import Scheduler
 from understudy.runtime.threads import Pool
 from understudy.v1 import model_pb2
 
@@ -21,10 +21,10 @@ PERSONAL = [f"P{n}" for n in range(40)]
 
 def batcher(transport, timeout=600, max_waiting=50, load=None, breaker=None, most_queries=100):
     """The gateway's side of a model with one replica."""
-    schedule = Schedule(timeout, 1, lambda *_, **__: None)
-    model = Batcher(schedule, max_waiting, load or Pool(1), lambda *_: None, print)
+    scheduler = Scheduler(timeout, 1, lambda *_, **__: None)
+    model = Batcher(scheduler, max_waiting, load or Pool(1), lambda *_: None, print)
     breaker = breaker or Breaker(lambda: 0, 1)
-    model.set_replicas([Replica("only", transport, breaker, Pace(most_queries, 128))])
+    model.set_replicas([Replica("only", transport, breaker, AdaptiveLimits(most_queries, 128))])
     return model
 
 

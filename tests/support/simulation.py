@@ -1,4 +1,4 @@
-"""The real schedule against imagined models, on a clock that jumps from event to event."""
+"""The real scheduler against imagined models, on a clock that jumps from event to event."""
 
 import heapq
 import random
@@ -11,9 +11,9 @@ from understudy.core.filters import NO_FILTERS
 from understudy.model_client.predictions import Prediction, Query, TooSlow
 from understudy.model_client.scheduling.breaker import Breaker
 from understudy.model_client.scheduling.calls import Ticket
-from understudy.model_client.scheduling.pace import Pace
-from understudy.model_client.scheduling.replica import Replica
-from understudy.model_client.scheduling.schedule import Schedule
+from understudy.model_client.scheduling.limits import AdaptiveLimits
+from understudy.model_client.scheduling.replicas import Replica
+from understudy.model_client.scheduling.scheduler import Scheduler
 
 ANSWER = Prediction("model", ["A"])
 
@@ -55,15 +55,15 @@ class Simulation:
         self._caps, self._chance = (most_queries, most_calls), random.Random(seed)
         self._events, self._order, self._alarm = [], count(), inf
         self._replies, self._tickets = {}, []
-        self.schedule = Schedule(self.timeout, 1, lambda event, **f: self.log.append((event, f)))
+        self.scheduler = Scheduler(self.timeout, 1, lambda event, **f: self.log.append((event, f)))
         for model in models:
             self.add(model)
 
     def add(self, model):
-        replicas = self.schedule.replicas.all
+        replicas = self.scheduler.replicas.all
         breaker = Breaker(lambda: self.now, 1)
-        self.schedule.set_replicas(
-            [*replicas, Replica(str(len(replicas)), model, breaker, Pace(*self._caps))]
+        self.scheduler.set_replicas(
+            [*replicas, Replica(str(len(replicas)), model, breaker, AdaptiveLimits(*self._caps))]
         )
 
     def run(self, rate, seconds=10, stores=None, widgets=1, budget=None):
@@ -89,7 +89,7 @@ class Simulation:
         ticket = Ticket(
             queries, [TooSlow()] * len(queries), budget, self.now + budget, len(queries)
         )
-        if refusal := self.schedule.admit(ticket, self.now):
+        if refusal := self.scheduler.admit(ticket, self.now):
             self._tickets += [(query, f"{type(refusal).__name__} at once") for query in queries]
         else:
             self._at(ticket.deadline, self._give_up, ticket)
@@ -99,10 +99,10 @@ class Simulation:
         self._tickets += zip(ticket.queries, kinds, strict=True)
 
     def _send(self):
-        while (due := self.schedule.due_at(self.now)) <= self.now:
-            if started := self.schedule.next_call(self.now):
+        while (due := self.scheduler.due_at(self.now)) <= self.now:
+            if started := self.scheduler.next_call(self.now):
                 replica, call = started
-                queries = [asked.query for asked in call.asked]
+                queries = [pending.query for pending in call.batch]
                 end, outcome = replica.transport.take(queries, self.now, self._chance)
                 if end > self.now + call.timeout:
                     end, outcome = self.now + call.timeout + 1e-6, TooSlow("no reply in time")
@@ -112,8 +112,8 @@ class Simulation:
             self._at(due, lambda: None)
 
     def _end(self, replica, call, outcome):
-        self.schedule.ended(replica, call, outcome, self.now)
-        self.schedule.take_finished()
+        self.scheduler.end_call(replica, call, outcome, self.now)
+        self.scheduler.take_finished()
 
 
 class Outcomes:

@@ -20,8 +20,8 @@ from understudy.model_client.predictions import (
     Transport,
     outcome_of,
 )
-from understudy.model_client.scheduling.pace import ONE_CALL
-from understudy.model_client.scheduling.refusals import without_shopper
+from understudy.model_client.redaction import without_shopper
+from understudy.model_client.scheduling.limits import CALL_SHARE
 
 STRANGER = "understudy-check"  # As a shopper's or a product's id, one that no model knows.
 _PATIENCE = 10.0
@@ -146,7 +146,7 @@ def _time(model: Transport, queries: list[Query], most_queries: int, found: Find
         found.runs_calls_side_by_side = _side_by_side(model, queries[:1], single.median_ms)
         # Where calls take turns, only batches keep the queue short.
         usual = found.timings[: 1 if found.runs_calls_side_by_side else 4][-1]
-        needed = max(usual.median_ms, single.median_ms) / ONE_CALL
+        needed = max(usual.median_ms, single.median_ms) / CALL_SHARE
         found.timeout_ms = 10 * ceil(max(needed, 1.2 * single.slowest_ms) / 10)
 
 

@@ -11,12 +11,11 @@ from understudy.model_client.predictions import ModelFailure, Predictor, Transpo
 from understudy.model_client.protocols.discovery import Discovery, ReplicaAddress
 from understudy.model_client.protocols.grpc_model import GrpcModel
 from understudy.model_client.protocols.tokens import Authenticated, Token
-from understudy.model_client.scheduling.batcher import Batcher, Load
+from understudy.model_client.scheduling.batcher import Batcher, ServerLoad
 from understudy.model_client.scheduling.breaker import Breaker
-from understudy.model_client.scheduling.pace import Pace
-from understudy.model_client.scheduling.replica import Replica
-from understudy.model_client.scheduling.replica_set import ReplicaSet
-from understudy.model_client.scheduling.schedule import Schedule
+from understudy.model_client.scheduling.limits import AdaptiveLimits
+from understudy.model_client.scheduling.replicas import Replica, ReplicaSet
+from understudy.model_client.scheduling.scheduler import Scheduler
 from understudy.model_client.settings import Endpoint, ModelSettings, is_grpc
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import every
@@ -36,7 +35,7 @@ class Models:
 
 
 def connect(
-    settings: ModelSettings, on_call: OnCall, load: Load, traced: bool, log: EventLog
+    settings: ModelSettings, on_call: OnCall, load: ServerLoad, traced: bool, log: EventLog
 ) -> Models:
     models = Models()
     timeout = settings.model_timeout_ms / 1000
@@ -51,13 +50,13 @@ def connect(
             str(address),
             TracedTransport(transport) if traced else transport,
             Breaker(time.monotonic, cool_down),
-            Pace(settings.model_max_batch, settings.model_max_calls),
+            AdaptiveLimits(settings.model_max_batch, settings.model_max_calls),
         )
 
     for role, endpoint in settings.endpoints.items():
-        schedule = Schedule(timeout, cool_down, partial(log.emit, model=role))
+        scheduler = Scheduler(timeout, cool_down, partial(log.emit, model=role))
         report = partial(on_call, role)
-        batcher = Batcher(schedule, settings.max_waiting, load, report, log.emit_bug)
+        batcher = Batcher(scheduler, settings.max_waiting, load, report, log.emit_bug)
         token = token_of(endpoint)
         if endpoint.token_file:
             every(_POLL_SECONDS, partial(_refresh, token, role, log), log)
@@ -66,7 +65,7 @@ def connect(
             2
         )
         models.by_role[role] = TracedModel(batcher) if traced else batcher
-        models.replicas[role] = schedule.replicas
+        models.replicas[role] = scheduler.replicas
     return models
 
 

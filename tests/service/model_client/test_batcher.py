@@ -1,4 +1,4 @@
-"""The threads around the schedule, and both ways to wait for them."""
+"""The threads around the scheduler, and both ways to wait for them."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -56,7 +56,7 @@ def test_queries_that_arrive_during_a_call_share_the_next_and_get_their_own_repl
         threads.submit(ask, model, ["first"])
         eventually(lambda: transport.calls)
         replies = threads.map(lambda n: ask(model, [f"{n}a", f"{n}b"]), range(3))
-        eventually(lambda: len(model._schedule.queue) == 6)
+        eventually(lambda: model._scheduler.queue_length == 6)
         release.set()
         assert list(replies) == [[f"{n}a", f"{n}b"] for n in range(3)]
     assert [len(call) for call in transport.calls] == [1, 6]

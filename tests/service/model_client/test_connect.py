@@ -15,7 +15,7 @@ from understudy.core.filters import NO_FILTERS
 from understudy.model_client.connect import connect
 from understudy.model_client.predictions import Prediction, Query
 from understudy.model_client.protocols.discovery import Discovery
-from understudy.model_client.scheduling.refusals import without_shopper
+from understudy.model_client.redaction import without_shopper
 from understudy.model_client.settings import ModelSettings
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool

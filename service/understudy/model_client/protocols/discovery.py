@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from understudy.model_client.scheduling.replica import Replica
+from understudy.model_client.scheduling.replicas import Replica
 
 _LOOPBACK = ["127.0.0.1", "::1"]
 

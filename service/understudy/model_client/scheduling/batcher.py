@@ -1,4 +1,4 @@
-"""Runs a model's schedule: callers wait for their tickets, and sender threads make the calls."""
+"""Runs a model's scheduler: callers wait for their tickets, and sender threads make the calls."""
 
 import asyncio
 import time
@@ -11,16 +11,16 @@ from typing import Protocol
 
 from understudy.model_client.predictions import ModelFailure, Query, Reply, TooSlow, outcome_of
 from understudy.model_client.scheduling.calls import ModelCall, Purpose, Ticket
-from understudy.model_client.scheduling.replica import Replica
-from understudy.model_client.scheduling.schedule import OVERLOADED, Schedule
+from understudy.model_client.scheduling.replicas import Replica
+from understudy.model_client.scheduling.scheduler import OVERLOADED, Scheduler
 from understudy.runtime.threads import waiting
 
-_LINGER_STEP, _LONGEST_LINGER = 0.0005, 0.002
+_LINGER_STEP, _MAX_LINGER = 0.0005, 0.002
 _NO_REPLY = TooSlow()
 
 
-class Load(Protocol):
-    """The server's calls that have yet to start, and those that it is working on."""
+class ServerLoad(Protocol):
+    """The gateway's own requests: those that wait for a thread, and those being handled."""
 
     @property
     def queued(self) -> int: ...
@@ -31,15 +31,15 @@ class Load(Protocol):
 class Batcher:
     def __init__(
         self,
-        schedule: Schedule,
+        scheduler: Scheduler,
         max_waiting: int,
-        load: Load,
+        load: ServerLoad,
         on_call: Callable[[float, ModelFailure | None], None],
         on_bug: Callable[[Exception], None],
     ) -> None:
-        self._schedule, self._max_waiting, self._load = schedule, max_waiting, load
+        self._scheduler, self._max_waiting, self._load = scheduler, max_waiting, load
         self._on_call, self._on_bug = on_call, on_bug
-        self._lock = Lock()  # Guards the schedule.
+        self._lock = Lock()  # Guards the scheduler.
         self._has_work = Condition(self._lock)
         self._waiting: set[Ticket] = set()
         self._idle_senders = 1
@@ -47,7 +47,7 @@ class Batcher:
 
     def set_replicas(self, replicas: Sequence[Replica]) -> None:
         with self._lock:
-            self._schedule.set_replicas(replicas)
+            self._scheduler.set_replicas(replicas)
             self._wake_callers()
             self._has_work.notify()
 
@@ -77,17 +77,18 @@ class Batcher:
         return ticket.replies
 
     def _submit(self, queries: Sequence[Query], budget: float, waiter: object) -> Ticket:
-        now, size, schedule = time.monotonic(), len(queries), self._schedule
+        now, size, scheduler = time.monotonic(), len(queries), self._scheduler
         ticket = Ticket(queries, [_NO_REPLY] * size, budget, now + budget, size, waiter)
         refusal: ModelFailure | None = OVERLOADED
         if max(len(self._waiting), self._load.queued) < self._max_waiting:
             with self._lock:
-                before = len(schedule.queue)
-                refusal = schedule.admit(ticket, now)
-                if not refusal and (not before or before < schedule.full_batch <= before + size):
+                before = scheduler.queue_length
+                refusal = scheduler.admit(ticket, now)
+                # A sender is woken only for the first query, and for the one that fills a batch.
+                if not refusal and (not before or before < scheduler.full_batch <= before + size):
                     self._has_work.notify()
         if refusal:
-            ticket.replies, ticket.unanswered = [refusal] * size, 0
+            ticket.refuse(refusal)
         else:
             self._waiting.add(ticket)
         return ticket
@@ -96,60 +97,61 @@ class Batcher:
         while True:
             try:
                 self._send_next()
-            except Exception as error:  # Whatever went wrong, this thread must live on.
+            except Exception as error:  # Whatever went wrong, this thread must keep sending.
                 self._on_bug(error)
-                time.sleep(_LONGEST_LINGER)
+                time.sleep(_MAX_LINGER)
 
     def _send_next(self) -> None:
         with self._lock:
             replica, call = self._wait_for_a_call()
-            if self._schedule.due_at(call.started) < inf:
+            if self._scheduler.due_at(call.started) < inf:
                 self._has_work.notify()
-            was_last = self._idle_senders == 1
-            self._idle_senders -= not was_last
-        if was_last:
+            was_last_idle = self._idle_senders == 1
+            self._idle_senders -= not was_last_idle  # A new sender replaces the last idle one.
+        if was_last_idle:
             self._add_sender()
-        outcome = outcome_of(replica.transport, [asked.query for asked in call.asked], call.timeout)
+        queries = [pending.query for pending in call.batch]
+        outcome = outcome_of(replica.transport, queries, call.timeout)
         with self._lock:
             now = time.monotonic()
             self._idle_senders += 1
-            failure = self._schedule.ended(replica, call, outcome, now)
+            failure = self._scheduler.end_call(replica, call, outcome, now)
             self._wake_callers()
-        if call.purpose is not Purpose.COPY:
+        if call.purpose is not Purpose.SHADOW:
             self._on_call(now - call.started, failure)
 
     def _add_sender(self) -> None:
         try:
             Thread(target=self._send_forever, daemon=True).start()
-        except RuntimeError:  # No thread is to be had, so the next call waits for this one.
+        except RuntimeError:  # No thread can be started, so the next call waits for this one.
             with self._lock:
                 self._idle_senders -= 1
 
     def _wait_for_a_call(self) -> tuple[Replica, ModelCall]:
-        schedule = self._schedule
+        scheduler = self._scheduler
         while True:
             now = time.monotonic()
-            due = schedule.due_at(now)
+            due = scheduler.due_at(now)
             if due > now:
                 self._has_work.wait(None if due == inf else due - now)
                 continue
-            self._linger(now + _LONGEST_LINGER)
-            started = schedule.next_call(time.monotonic())
+            self._linger(now + _MAX_LINGER)
+            started = scheduler.next_call(time.monotonic())
             self._wake_callers()
             if started:
                 return started
 
     def _linger(self, until: float) -> None:
-        """Lets calls that the server is working on join the batch. With none, it does not wait."""
-        queue, full = self._schedule.queue, self._schedule.full_batch
-        while self._load.working and 0 < len(queue) < full and time.monotonic() < until:
+        """Waits briefly, so that requests which the gateway is handling can join the batch."""
+        scheduler, full = self._scheduler, self._scheduler.full_batch
+        while self._load.working and 0 < scheduler.queue_length < full and time.monotonic() < until:
             self._lock.release()
             time.sleep(_LINGER_STEP)
             self._lock.acquire()
 
     def _wake_callers(self) -> None:
         by_loop = defaultdict(list)
-        for ticket in self._schedule.take_finished():
+        for ticket in self._scheduler.take_finished():
             if isinstance(ticket.waiter, asyncio.Future):
                 by_loop[ticket.waiter.get_loop()].append(ticket.waiter)
             else:

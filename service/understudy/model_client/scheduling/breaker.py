@@ -1,12 +1,12 @@
-"""Stops asking a replica that keeps failing, and finds out when it is back."""
+"""A circuit breaker: stops calls to a replica that keeps failing, and finds out when it is back."""
 
 from collections import deque
 from collections.abc import Callable
 from enum import IntEnum
 from threading import Lock
 
-WINDOW = 20  # The latest calls, of which half must have failed.
-FEWEST_FAILURES = 5
+_WINDOW = 20  # The breaker opens when half of so many recent calls have failed.
+_MIN_FAILURES = 5
 
 
 class BreakerState(IntEnum):
@@ -18,30 +18,28 @@ class BreakerState(IntEnum):
 class Breaker:
     """While open it lets one probe through per cool-down, however long the outage has lasted.
 
-    A probe that is never reported is simply followed by the next, so half open cannot last.
+    A probe that is never reported is followed by the next, so the breaker cannot stay half open.
     """
 
     def __init__(self, now: Callable[[], float], cool_down: float) -> None:
         self._now, self._cool_down = now, cool_down
         self._lock = Lock()
-        self._failures: deque[bool] = deque(maxlen=WINDOW)
-        self._next_probe: float | None = None  # None while closed
+        self._failures: deque[bool] = deque(maxlen=_WINDOW)
+        self._next_probe: float | None = None  # None while closed.
         self._probing = False
-        self.generation = 0  # While it is closed, this is every call's permit.
+        self.generation = 0  # Counts the changes of state. A call's permit is its generation.
 
     @property
     def state(self) -> BreakerState:
         next_probe = self._next_probe
         if next_probe is None:
             return BreakerState.CLOSED
-        return (
-            BreakerState.HALF_OPEN
-            if self._probing and self._now() < next_probe
-            else BreakerState.OPEN
-        )
+        if self._probing and self._now() < next_probe:
+            return BreakerState.HALF_OPEN
+        return BreakerState.OPEN
 
     def admit(self) -> int | None:
-        """A permit to hand to `report`, or None if the model is not to be called."""
+        """A permit to hand to `report`, or None if the replica must not be called."""
         with self._lock:
             if self._next_probe is not None:
                 if self._now() < self._next_probe:
@@ -52,12 +50,12 @@ class Breaker:
     def report(self, permit: int, failed: bool) -> None:
         with self._lock:
             if permit != self.generation:
-                return  # The call began before the last change of state, so it is old news.
+                return  # The call began before the last change of state.
             if self._probing:
                 self._enter(BreakerState.OPEN if failed else BreakerState.CLOSED)
                 return
             self._failures.append(failed)
-            if failed and sum(self._failures) >= max(FEWEST_FAILURES, len(self._failures) / 2):
+            if failed and sum(self._failures) >= max(_MIN_FAILURES, len(self._failures) / 2):
                 self._enter(BreakerState.OPEN)
 
     def _enter(self, state: BreakerState) -> None:

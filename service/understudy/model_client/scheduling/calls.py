@@ -6,39 +6,51 @@ from typing import Any
 
 from msgspec import Struct
 
-from understudy.model_client.predictions import Query, Reply
+from understudy.model_client.predictions import ModelFailure, Query, Reply
+
+# A call that has run for this share of the timeout no longer holds up the next call.
+STAGGER_SHARE = 0.1
 
 
 class Ticket(Struct, eq=False):
-    """One page's queries. Each reply is put in its place as it arrives."""
+    """One page's queries, and their replies so far."""
 
     queries: Sequence[Query]
     replies: list[Reply]
-    budget: float
+    budget: float  # How many seconds the caller can wait.
     deadline: float
     unanswered: int
-    waiter: Any = None  # What its caller waits on: a lock, or an event loop's future.
+    waiter: Any = None  # What the caller waits on: a lock, or an event loop's future.
+
+    def set_reply(self, index: int, reply: Reply) -> bool:
+        """Returns whether every query now has its reply."""
+        self.replies[index] = reply
+        self.unanswered -= 1
+        return not self.unanswered
+
+    def refuse(self, reason: ModelFailure) -> None:
+        self.replies, self.unanswered = [reason] * len(self.queries), 0
 
 
-class Asked(Struct, gc=False):
+class PendingQuery(Struct, frozen=True, gc=False):
     query: Query
     ticket: Ticket
-    place: int
+    index: int  # Among the ticket's queries.
 
 
 class Purpose(Enum):
-    FIRST = auto()
-    SUSPECTS = auto()  # Queries of a kind that the model has been refusing.
-    PART = auto()  # Of a batch that failed, to find the query that is to blame.
-    AGAIN = auto()  # The same queries, which are not tried a third time.
-    COPY = auto()  # To a replica that is left out. Nobody waits for the answer.
+    FIRST_TRY = auto()
+    QUARANTINED = auto()  # Queries of a kind that the model has been refusing.
+    SPLIT = auto()  # Part of a batch that failed, to find the query that caused the failure.
+    RETRY = auto()  # The same batch for a second time.
+    SHADOW = auto()  # A copy of a query, to test a replica that is left out. Nobody waits for it.
 
 
-class ModelCall(Struct, eq=False):
-    asked: Sequence[Asked]
+class ModelCall(Struct, frozen=True, eq=False):
+    batch: Sequence[PendingQuery]
     purpose: Purpose
     started: float
     timeout: float
-    in_flight: int  # At its replica when it began, itself included.
-    permit: int  # The breaker's.
-    is_trial: bool  # Larger than any batch that is known to work.
+    concurrency: int  # The replica's calls in flight when this one began, itself included.
+    permit: int  # From the replica's breaker.
+    is_trial: bool  # The batch is larger than any that is known to work.

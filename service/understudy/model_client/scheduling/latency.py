@@ -1,4 +1,4 @@
-"""How long a replica's calls take, and what makes them take longer."""
+"""Estimates how long a replica's calls take, and whether batch size or concurrency slows them."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -8,85 +8,94 @@ from statistics import fmean
 from typing import NamedTuple
 
 _SMOOTHING = 0.2
-_REMEMBERED = 64
+_MAX_SAMPLES = 64
 
 
-class Sample(NamedTuple):
+class LatencySample(NamedTuple):
     seconds: float
     size: int
-    in_flight: int  # When the call began, itself included.
+    concurrency: int
 
 
-class Latency:
-    """A call takes a fixed time, and a time for each of its queries."""
+class LatencyEstimate:
+    """A straight line: a call takes a fixed time, plus `per_query` for each of its queries."""
 
     def __init__(self) -> None:
-        self._samples: deque[Sample] = deque(maxlen=_REMEMBERED)
-        self._usual_seconds = self._usual_size = self.per_query = 0.0
-        self._was_far_off = False
-        self.record = inf  # The quickest call ever.
+        self.per_query = 0.0
+        self.fastest_ever = inf
+        self._samples: deque[LatencySample] = deque(maxlen=_MAX_SAMPLES)
+        self._mean_seconds = self._mean_size = 0.0  # Moving averages. The line passes through them.
+        self._last_was_outlier = False
 
-    def of(self, size: int) -> float:
-        """Zero until a call has been measured."""
-        on_the_line = self._usual_seconds + self.per_query * (size - self._usual_size)
-        # However steep the line, a query takes no less than its share of a usual call.
-        return max(on_the_line, self._usual_seconds * min(1, size / max(self._usual_size, 1)))
+    def expected(self, size: int) -> float:
+        """The seconds for a batch of this size. Zero until a call has been measured."""
+        on_the_line = self._mean_seconds + self.per_query * (size - self._mean_size)
+        # However steep the line, a query takes no less than its share of an average call.
+        return max(on_the_line, self._mean_seconds * min(1, size / max(self._mean_size, 1)))
 
-    def add(self, sample: Sample) -> None:
-        is_far_off = sample.seconds > 2 * self.of(sample.size) > 0
-        if is_far_off and self._was_far_off:  # The model has changed: the rest would mislead.
-            self._samples = deque([self._samples[-1]], _REMEMBERED)
-        self._was_far_off = is_far_off
-        weight = max(_SMOOTHING, 1 / (len(self._samples) + 1))
-        self._samples.append(sample)
-        self.record = min(self.record, sample.seconds)
-        self._usual_seconds += weight * (sample.seconds - self._usual_seconds)
-        self._usual_size += weight * (sample.size - self._usual_size)
+    def upper_bound(self, size: int) -> float:
+        """The seconds if time grew in proportion to size: safe for a size not yet measured."""
+        return self._mean_seconds * max(1, size / max(self._mean_size, 1))
 
-    def at_most(self, size: int) -> float:
-        """As if there were no fixed time: for a size that has not been measured."""
-        return self._usual_seconds * max(1, size / max(self._usual_size, 1))
-
-    def quickest(self, size: float) -> float:
-        """The least that a call of this size is known to need."""
+    def best_case(self, size: float) -> float:
+        """The seconds in which recent samples show that a batch of this size can be answered."""
         return min((s.seconds * max(1, size / s.size) for s in self._samples), default=0.0)
 
-    def refit(self) -> None:
-        seconds, sizes, in_flight = zip(*self._samples, strict=True)
-        if per_query := _effect(sizes, on=seconds, apart_from=in_flight):
-            self.per_query = per_query.slope if per_query.least > 0 else 0.0
+    def add(self, sample: LatencySample) -> None:
+        is_outlier = sample.seconds > 2 * self.expected(sample.size) > 0
+        if is_outlier and self._last_was_outlier:  # The model has changed: drop the older samples.
+            self._samples = deque([self._samples[-1]], _MAX_SAMPLES)
+        self._last_was_outlier = is_outlier
+        weight = max(_SMOOTHING, 1 / (len(self._samples) + 1))
+        self._samples.append(sample)
+        self.fastest_ever = min(self.fastest_ever, sample.seconds)
+        self._mean_seconds += weight * (sample.seconds - self._mean_seconds)
+        self._mean_size += weight * (sample.size - self._mean_size)
+
+    def fit_per_query(self) -> None:
+        """A slope that noise could explain counts as zero."""
+        seconds, sizes, concurrency = zip(*self._samples, strict=True)
+        if slope := _regress(seconds, on=sizes, controlling_for=concurrency):
+            self.per_query = slope.value if slope.low > 0 else 0.0
+
+    def clear_per_query(self) -> None:
+        self.per_query = 0.0
 
 
-class Effect(NamedTuple):
-    slope: float
-    doubt: float  # The true slope is probably within this much of it.
+class Slope(NamedTuple):
+    value: float
+    margin: float  # Half of its 95% confidence interval.
 
     @property
-    def least(self) -> float:
-        return self.slope - self.doubt
+    def low(self) -> float:
+        return self.value - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.value + self.margin
 
 
-def crowding(samples: Sequence[Sample]) -> Effect | None:
-    """Near 1 if calls queue behind each other at the replica; near 0 if they run side by side."""
-    seconds, sizes, in_flight = zip(*samples, strict=True)
-    per_call = _effect(in_flight, on=seconds, apart_from=sizes)
-    scale = fmean(in_flight) / fmean(seconds)
-    return per_call and Effect(per_call.slope * scale, per_call.doubt * scale)
+def queueing(samples: Sequence[LatencySample]) -> Slope | None:
+    """Near 1 if calls queue behind each other at the replica; near 0 if they run in parallel."""
+    seconds, sizes, concurrency = zip(*samples, strict=True)
+    slope = _regress(seconds, on=concurrency, controlling_for=sizes)
+    scale = fmean(concurrency) / fmean(seconds)
+    return slope and Slope(slope.value * scale, slope.margin * scale)
 
 
-def _effect(
-    cause: Sequence[float], on: Sequence[float], apart_from: Sequence[float]
-) -> Effect | None:
-    """By least squares. None if the cause has not varied."""
-    other = _centred(apart_from)
-    x, y = _without(other, _centred(cause)), _without(other, _centred(on))
-    spread, freedom = _dot(x, x), len(x) - 3
-    if spread < 0.3 or freedom < 1:
+def _regress(
+    outcome: Sequence[float], on: Sequence[float], controlling_for: Sequence[float]
+) -> Slope | None:
+    """Least squares with two predictors. None if `on` has varied too little to tell."""
+    control = _centred(controlling_for)
+    x, y = _residuals(_centred(on), control), _residuals(_centred(outcome), control)
+    spread, degrees_of_freedom = _dot(x, x), len(x) - 3
+    if spread < 0.3 or degrees_of_freedom < 1:
         return None
-    noise = _without(x, y)
-    standard_error = sqrt(_dot(noise, noise) / freedom / spread)
-    students_t = 2 + 4 / freedom  # About that of a 95% interval.
-    return Effect(_dot(x, y) / spread, students_t * standard_error)
+    noise = _residuals(y, x)
+    standard_error = sqrt(_dot(noise, noise) / degrees_of_freedom / spread)
+    students_t = 2 + 4 / degrees_of_freedom  # Close to the value for a 95% interval.
+    return Slope(_dot(x, y) / spread, students_t * standard_error)
 
 
 def _centred(values: Sequence[float]) -> list[float]:
@@ -94,10 +103,9 @@ def _centred(values: Sequence[float]) -> list[float]:
     return [value - mean for value in values]
 
 
-def _without(part: list[float], values: list[float]) -> list[float]:
-    """What of `values` is not explained by `part`."""
-    slope = _dot(part, values) / (_dot(part, part) or 1)
-    return [value - slope * each for value, each in zip(values, part, strict=True)]
+def _residuals(values: list[float], predictor: list[float]) -> list[float]:
+    slope = _dot(predictor, values) / (_dot(predictor, predictor) or 1)
+    return [value - slope * each for value, each in zip(values, predictor, strict=True)]
 
 
 def _dot(a: list[float], b: list[float]) -> float:

@@ -1,92 +1,268 @@
-"""How large a replica's batches may be, and how many calls it may have in flight."""
+"""Learns from a replica's calls how large a batch, and how many calls at once, it can take."""
 
 from math import inf
+from statistics import fmean
 
-_FIRST_SIZE = _FIRST_CALLS = 2
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.25, 3.0
-_SHORTEST_HOLD, _LONGEST_HOLD = 1.0, 8.0
+from understudy.model_client.predictions import (
+    PERHAPS_A_QUERY,
+    Blame,
+    ModelFailure,
+    Throttled,
+    TooSlow,
+)
+from understudy.model_client.scheduling.calls import ModelCall, Purpose
+from understudy.model_client.scheduling.latency import LatencyEstimate, LatencySample, queueing
+
+# Shares of the budget, which is the time that callers can wait.
+PLANNED_SHARE = 0.9  # For waiting and the call together. The rest is a margin for noise.
+CALL_SHARE = PLANNED_SHARE / 2  # A query may have to wait for a whole call before its own.
+_TRIVIAL_SHARE = 0.1  # Quicker calls need no statistics.
+_SMALL_CALL_SHARE = 0.25  # Batches may always grow until they take this long.
+_HARMLESS_SHARE = 0.3  # Quicker calls are allowed to queue at the replica.
+_ALARMING_SHARE = 0.65  # Slower calls lower the concurrency without statistical proof.
+
+_MAX_QUEUEING = 0.5  # Above this, more concurrency adds more waiting than throughput.
+_MIN_ROUND, _MAX_ROUND = 6, 32  # Calls.
+_REFUSALS_TO_BLAME_SIZE = 4
+_INITIAL_LIMIT = 2
 
 
-class SizeLimit:
-    """Batches have a size that has worked. One call at a time, the trial, may be larger."""
+class AdaptiveLimits:
+    """The limits are adjusted once per round: a few calls, all begun since the last change."""
 
-    def __init__(self, cap: int) -> None:
-        self.size = min(_FIRST_SIZE, cap)
-        self._cap = self._in_time = cap
-        self.growth = 4.0  # How many times larger a trial may be.
-        self._too_many = inf
-        self._pause, self._next_long_shot = _SHORTEST_PAUSE, 0.0
+    def __init__(self, max_batch: int, max_concurrency: int) -> None:
+        self.latency = LatencyEstimate()
+        self.max_concurrency = max_concurrency
+        self._batch = _BatchLimit(max_batch)
+        self._concurrency = _ConcurrencyLimit(max_concurrency)
+        self._round: list[LatencySample] = []
+        self._previous_round: list[LatencySample] = []
+        self._slow_calls_in_round = 0
+        self._changed_at = self._halved_at = -inf
+        self._refused_sizes: list[int] = []
+        self._single_query_refused_at = -inf
 
     @property
-    def promising(self) -> int:
-        """The largest size that nothing speaks against."""
-        step = max(self.growth * self.size, 1.25 * self.size + 1)
-        return int(min(step, self._in_time, (self.size + self._too_many) / 2))
+    def concurrency(self) -> int:
+        return self._concurrency.calls
 
-    def for_trial(self, now: float) -> int:
-        long_shot = self.size + (now >= self._next_long_shot)  # The model may have changed.
-        return min(max(self.promising, long_shot), self._cap)
+    @property
+    def batch_size(self) -> int:
+        """A size that is known to work."""
+        return self._batch.size
 
-    def worked(self, size: int, now: float) -> None:
-        if size >= self._too_many:
-            self._too_many = inf
-        if size > self._in_time:
-            self._put_off_long_shot(now)
+    @property
+    def target_batch_size(self) -> int:
+        """The largest size that is likely to work."""
+        return self._batch.target
+
+    def trial_batch_size(self, now: float) -> int:
+        """The size that one call at a time may try."""
+        return self._batch.trial_size(now)
+
+    def record_backlog(self, now: float) -> None:
+        """Queries are waiting or being refused, so more concurrency is worth a risk."""
+        self._concurrency.record_backlog(now)
+
+    def record_answer(self, call: ModelCall, budget: float, now: float) -> None:
+        size = len(call.batch)
+        self._measure(call, budget, now)
+        self._batch.record_success(size, now)
+        if self._refused_sizes and size >= min(self._refused_sizes):
+            self._refused_sizes.clear()
+
+    def record_failure(
+        self, call: ModelCall, failure: ModelFailure, last_answer: float, budget: float, now: float
+    ) -> None:
+        """`last_answer` is when the replica last answered any call."""
+        if isinstance(failure, TooSlow):
+            if last_answer > call.started or call.is_trial:
+                self._measure(call, budget, now)
+            else:  # The replica has gone silent, so the duration says nothing of its speed.
+                self._halve(call, now)
+        elif isinstance(failure, Throttled) and call.concurrency > 1 and not call.is_trial:
+            self._concurrency.decrease(call.concurrency, call.concurrency - 1, now)
+        elif failure.blame in PERHAPS_A_QUERY and call.purpose is not Purpose.QUARANTINED:
+            self._record_refusal(len(call.batch), last_answer, now)
+        if call.is_trial and failure.blame is not Blame.CONNECTION:
+            self._batch.record_failure(len(call.batch), now)
+
+    def _halve(self, call: ModelCall, now: float) -> None:
+        if call.started >= self._halved_at:  # Calls that time out together count once.
+            self._halved_at = now
+            self._concurrency.halve()
+            if call.concurrency == 1 or self.latency.per_query:
+                self._batch.halve(len(call.batch))
+
+    def _record_refusal(self, size: int, last_answer: float, now: float) -> None:
+        """If several batches are refused but no single query is, the batches are too large."""
+        if size == 1:
+            self._single_query_refused_at = now
+            self._batch.forget_failure()
+        a_query_explains_it = self._single_query_refused_at > now - 1
+        self._refused_sizes = [] if a_query_explains_it else [*self._refused_sizes, size]
+        if len(self._refused_sizes) >= _REFUSALS_TO_BLAME_SIZE and last_answer > now - 1:
+            self._batch.record_failure(min(self._refused_sizes), now)
+            self._refused_sizes.clear()
+
+    def _measure(self, call: ModelCall, budget: float, now: float) -> None:
+        seconds, size = now - call.started, len(call.batch)
+        expected = self.latency.expected(size)
+        is_slow = seconds > _HARMLESS_SHARE * budget
+        if expected and is_slow:  # Clipped, so that one stray call cannot outweigh the others.
+            seconds = min(seconds, expected * max(3, size / self._batch.size))
+        self.latency.add(sample := LatencySample(seconds, size, call.concurrency))
+        if is_slow and (size > self._batch.size or not self._previous_round):
+            self._fit_batch_size(budget)
+        # A trial must end in time even if a call's duration is proportional to its size.
+        self._batch.limit_growth(
+            PLANNED_SHARE * budget / self.latency.upper_bound(self._batch.size)
+        )
+        if now - seconds < self._changed_at or (is_slow and size > self._batch.size):
+            return  # The call was not made under the current limits.
+        self._round.append(sample)
+        # Two calls that are much slower than expected end the round early.
+        self._slow_calls_in_round += is_slow and seconds > 1.4 * expected > 0
+        is_full = len(self._round) >= min(max(self.concurrency, _MIN_ROUND), _MAX_ROUND)
+        if is_full or (self._slow_calls_in_round >= 2 and self._previous_round):
+            self._end_round(budget, now)
+
+    def _end_round(self, budget: float, now: float) -> None:
+        if fmean([sample.seconds for sample in self._round]) > _TRIVIAL_SHARE * budget:
+            self._fit_batch_size(budget)
+        else:
+            self.latency.clear_per_query()
+            self._batch.limit_by_latency(inf)
+        before = self.concurrency
+        self._adjust_concurrency(budget, now)
+        if self.concurrency != before:
+            self._changed_at = now
+        self._previous_round, self._round, self._slow_calls_in_round = self._round, [], 0
+
+    def _adjust_concurrency(self, budget: float, now: float) -> None:
+        seconds, size, concurrency = map(fmean, zip(*self._round, strict=True))
+        peak = max(sample.concurrency for sample in self._round)
+        if seconds <= _TRIVIAL_SHARE * budget:
+            self._concurrency.increase(peak, now, may_double=True)
+            return
+        two_rounds = self._previous_round + self._round
+        slope = queueing(two_rounds)
+        may_queue = slope is not None and slope.value > _MAX_QUEUEING
+        surely_queues = slope is not None and may_queue and slope.low > 0
+        surely_parallel = slope is not None and slope.high < _MAX_QUEUEING
+        slowdown = seconds / self.latency.best_case(size)
+        too_many = max(sample.concurrency for sample in two_rounds)
+        if seconds > _ALARMING_SHARE * budget and slowdown > 2 and peak > 1:
+            self._concurrency.decrease(too_many, concurrency * max(0.5, 1.5 / slowdown), now)
+        elif seconds > _HARMLESS_SHARE * budget and surely_queues:
+            self._concurrency.decrease(too_many, 0.8 * concurrency, now)
+        elif seconds < (CALL_SHARE if may_queue else 1) * budget:
+            as_quick_as_ever = seconds < 1.3 * self.latency.best_case(1)
+            self._concurrency.increase(peak, now, may_double=surely_parallel or as_quick_as_ever)
+
+    def _fit_batch_size(self, budget: float) -> None:
+        self.latency.fit_per_query()
+        one_query, per_query = self.latency.expected(1), self.latency.per_query
+        # Seconds that further queries may add. Even a model whose fixed time is most of the budget
+        # gains from batches.
+        affordable = max(CALL_SHARE * budget - one_query, (PLANNED_SHARE * budget - one_query) / 4)
+        # A model with little fixed time gains little from large batches, which risk a timeout.
+        worthwhile = max(_SMALL_CALL_SHARE * budget, 10 * (one_query - per_query)) - one_query
+        extra = min(affordable, worthwhile)
+        self._batch.limit_by_latency(1 + extra / per_query if per_query else inf)
+
+
+class _BatchLimit:
+    """Searches upwards for the largest size that works, and backs off after a failure."""
+
+    _MAX_GROWTH = 4.0
+    _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 3.0  # Seconds.
+
+    def __init__(self, maximum: int) -> None:
+        self.size = min(_INITIAL_LIMIT, maximum)
+        self._maximum = self._largest_in_time = maximum
+        self._growth = self._MAX_GROWTH  # How many times larger than `size` a trial may be.
+        self._failed_size = inf
+        self._backoff, self._retest_at = self._MIN_BACKOFF, 0.0
+
+    @property
+    def target(self) -> int:
+        step = max(self._growth * self.size, 1.25 * self.size + 1)
+        return int(min(step, self._largest_in_time, (self.size + self._failed_size) / 2))
+
+    def trial_size(self, now: float) -> int:
+        """Now and then one more query is tried against the evidence: the model may have changed."""
+        retest = self.size + (now >= self._retest_at)
+        return min(max(self.target, retest), self._maximum)
+
+    def record_success(self, size: int, now: float) -> None:
+        if size >= self._failed_size:
+            self._failed_size = inf
+        if size > self._largest_in_time:
+            self._back_off(now)
         elif size > self.size:
-            self._pause = _SHORTEST_PAUSE
-        self.size = max(self.size, min(size, self._in_time))
+            self._backoff = self._MIN_BACKOFF
+        self.size = max(self.size, min(size, self._largest_in_time))
 
-    def failed(self, size: int, now: float) -> None:
-        self._too_many = size
-        self._put_off_long_shot(now)
+    def record_failure(self, size: int, now: float) -> None:
+        self._failed_size = size
+        self._back_off(now)
         if size <= self.size:
             self.halve(size)
 
-    def forgive(self) -> None:
-        """The batch that failed held a query that fails alone."""
-        self._too_many = inf
+    def forget_failure(self) -> None:
+        """For when one of the batch's queries caused the failure, and not the batch's size."""
+        self._failed_size = inf
 
     def halve(self, size: int) -> None:
         self.size = min(self.size, max(size // 2, 1))
 
-    def fit(self, in_time: float) -> None:
-        """Takes the largest size that is expected to come back soon enough."""
-        self._in_time = int(max(1, min(in_time, self._cap)))
-        self.size = min(self.size, self._in_time)
+    def limit_growth(self, factor: float) -> None:
+        self._growth = min(factor, self._MAX_GROWTH)
 
-    def _put_off_long_shot(self, now: float) -> None:
-        if now >= self._next_long_shot:
-            self._next_long_shot = now + self._pause
-            self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+    def limit_by_latency(self, largest_in_time: float) -> None:
+        self._largest_in_time = int(max(1, min(largest_in_time, self._maximum)))
+        self.size = min(self.size, self._largest_in_time)
+
+    def _back_off(self, now: float) -> None:
+        if now >= self._retest_at:
+            self._retest_at = now + self._backoff
+            self._backoff = min(2 * self._backoff, self._MAX_BACKOFF)
 
 
-class CallLimit:
-    """Doubles until calls queue at the replica, and then stays just under that point."""
+class _ConcurrencyLimit:
+    """Doubles until calls queue at the replica, and then stays just under that threshold."""
 
-    def __init__(self, cap: int) -> None:
-        self.calls = min(_FIRST_CALLS, cap)
-        self.cap = cap
-        self.pinched_at = -inf  # When it last kept a query back. Only then is more worth a risk.
-        self._crowded_at: int | None = None
-        self._hold, self._held_until = _SHORTEST_HOLD, 0.0
+    _MIN_BACKOFF, _MAX_BACKOFF = 1.0, 8.0  # Seconds.
 
-    def coped(self, in_flight: int, now: float, surely: bool) -> None:
-        if self._crowded_at and in_flight > 1.5 * self._crowded_at + 1:
-            self._crowded_at, self._hold = None, _SHORTEST_HOLD  # The replica has grown.
-        if self._crowded_at is None and surely:
-            wanted = 2 * in_flight
+    def __init__(self, maximum: int) -> None:
+        self.calls = min(_INITIAL_LIMIT, maximum)
+        self._maximum = maximum
+        self._threshold: int | None = None  # The concurrency at which calls last queued.
+        self._backoff, self._retest_at = self._MIN_BACKOFF, 0.0
+        self._last_backlog = -inf
+
+    def record_backlog(self, now: float) -> None:
+        self._last_backlog = now
+
+    def increase(self, handled: int, now: float, may_double: bool) -> None:
+        """The replica handled so many calls at once without queueing."""
+        if self._threshold and handled > 1.5 * self._threshold + 1:
+            self._threshold, self._backoff = None, self._MIN_BACKOFF  # The replica has grown.
+        if self._threshold is None and may_double:
+            wanted = 2 * handled
         else:
-            wanted = in_flight + max(1, in_flight // 4)
-            if self._crowded_at and (now < self._held_until or self.pinched_at < now - 0.5):
-                wanted = min(wanted, self._crowded_at - 1)
-        self.calls = min(max(self.calls, wanted), self.cap)
+            wanted = handled + max(1, handled // 4)
+            if self._threshold and (now < self._retest_at or self._last_backlog < now - 0.5):
+                wanted = min(wanted, self._threshold - 1)
+        self.calls = min(max(self.calls, wanted), self._maximum)
 
-    def crowded(self, in_flight: int, keep: float, now: float) -> None:
-        """So many calls queued. The more often they do, the later they are tried again."""
-        if self._crowded_at and now >= self._held_until:
-            self._hold = min(2 * self._hold, _LONGEST_HOLD)
-        self._crowded_at, self._held_until = in_flight, now + self._hold
-        self.calls = max(1, min(self.calls, int(keep)))
+    def decrease(self, threshold: int, to: float, now: float) -> None:
+        """Each time that calls queue again at the threshold, it is retested later."""
+        if self._threshold and now >= self._retest_at:
+            self._backoff = min(2 * self._backoff, self._MAX_BACKOFF)
+        self._threshold, self._retest_at = threshold, now + self._backoff
+        self.calls = max(1, min(self.calls, int(to)))
 
     def halve(self) -> None:
         self.calls = max(1, self.calls // 2)

@@ -150,7 +150,7 @@ def test_a_store_that_is_no_longer_refused_is_served_at_once():
 def test_refusals_alone_never_open_the_only_breaker():
     simulation = Simulation(Model(20, fails=refusing(in_bad_store)))
     simulation.run(50, 2, stores={"bad": 1})
-    assert simulation.schedule.replicas.state is BreakerState.CLOSED
+    assert simulation.scheduler.replicas.state is BreakerState.CLOSED
 
 
 @BLAMES

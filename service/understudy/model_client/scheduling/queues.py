@@ -1,0 +1,116 @@
+"""Where queries wait: the main queue, and one for each kind of query that the model refuses."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from understudy.model_client.predictions import Query
+from understudy.model_client.scheduling.calls import STAGGER_SHARE, PendingQuery
+from understudy.model_client.scheduling.latency import LatencyEstimate
+
+QueryKind = tuple[str, str]  # A store and a placement.
+
+LOG_INTERVAL = 1.0  # Seconds between two log events about the same problem.
+_MAX_KINDS = 1000  # Callers choose the stores, so the number of kinds needs a bound.
+
+
+def kind_of(query: Query) -> QueryKind:
+    return query.store, query.placement
+
+
+class Dequeued(NamedTuple):
+    batch: list[PendingQuery]
+    too_late: list[PendingQuery]  # Their callers still wait, but would leave before the answer.
+
+
+class QueryQueue(deque[PendingQuery]):
+    def take(self, size: int, latency: LatencyEstimate, now: float) -> Dequeued:
+        """Removes a batch of up to `size`, and drops the queries whose callers have left."""
+        seconds = 0.8 * latency.expected(min(size, len(self)))
+        batch: list[PendingQuery] = []
+        too_late = []
+        while self and len(batch) < size:
+            pending = self.popleft()
+            time_left = pending.ticket.deadline - now
+            # A caller whose whole budget is about one call is always tried: waiting is not why
+            # its answer would be late.
+            if time_left > seconds or (
+                time_left > 0 and pending.ticket.budget * (1 - STAGGER_SHARE) < seconds
+            ):
+                batch.append(pending)
+            elif time_left > 0:
+                too_late.append(pending)
+        return Dequeued(batch, too_late)
+
+    def take_all(self) -> list[PendingQuery]:
+        taken = list(self)
+        self.clear()
+        return taken
+
+
+@dataclass
+class _RefusedKind:
+    since: float
+    refusals: int = 0
+    logged_at: float = -inf
+    queue: QueryQueue = field(default_factory=QueryQueue)
+
+
+class Quarantine:
+    """Tracks each kind of query that the model refused in a batch of one, until one is answered.
+
+    One refusal may be about one shopper. After two, queries of that kind get batches of their own,
+    so that they cannot make other queries fail.
+    """
+
+    def __init__(self) -> None:
+        self._kinds: dict[QueryKind, _RefusedKind] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
+    @property
+    def has_waiting(self) -> bool:
+        return any(kind.queue for kind in self._kinds.values())
+
+    def refusals(self, query: Query) -> int:
+        kind = self._kinds.get(kind_of(query))
+        return kind.refusals if kind else 0
+
+    def refused_since(self, query: Query) -> float | None:
+        kind = self._kinds.get(kind_of(query))
+        return kind.since if kind else None
+
+    def record_refusal(self, query: Query, now: float) -> bool:
+        """Returns whether this refusal is due to be logged."""
+        if len(self._kinds) >= _MAX_KINDS and kind_of(query) not in self._kinds:
+            idle = next((name for name, kind in self._kinds.items() if not kind.queue), None)
+            if idle is None:
+                return True
+            del self._kinds[idle]
+        kind = self._kinds.setdefault(kind_of(query), _RefusedKind(now))
+        kind.refusals += 1
+        if is_due := now - kind.logged_at >= LOG_INTERVAL:
+            kind.logged_at = now
+        return is_due
+
+    def enqueue(self, pending: PendingQuery) -> bool:
+        """Returns False, and does nothing, unless the query's kind is in quarantine."""
+        if is_quarantined := self.refusals(pending.query) > 1:
+            self._kinds[kind_of(pending.query)].queue.append(pending)
+        return is_quarantined
+
+    def take(self, size: int, latency: LatencyEstimate, now: float) -> Dequeued:
+        """A batch of the kind with the earliest deadline."""
+        queues = [kind.queue for kind in self._kinds.values() if kind.queue]
+        return min(queues, key=lambda queue: queue[0].ticket.deadline).take(size, latency, now)
+
+    def take_all(self) -> list[PendingQuery]:
+        return [pending for kind in self._kinds.values() for pending in kind.queue.take_all()]
+
+    def release(self, answered: Query) -> Sequence[PendingQuery]:
+        """Ends the quarantine of this query's kind. Returns the queries that waited in it."""
+        kind = self._kinds.pop(kind_of(answered), None)
+        return kind.queue if kind else ()
