@@ -13,7 +13,7 @@ from understudy.commands import recommend, serve
 from understudy.commands.bestsellers import cli as bestsellers
 from understudy.commands.catalog import cli as catalog_commands
 from understudy.commands.common import failures
-from understudy.commands.common.config_file import read_levels
+from understudy.commands.common.config_file import DEFAULT_FILE, read_levels
 from understudy.commands.controls import cli as controls
 from understudy.commands.export import cli as export
 from understudy.commands.model import check_cli as model_check
@@ -55,10 +55,11 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
         "--config",
         envvar="UNDERSTUDY_CONFIG",
         type=click.Path(dir_okay=False, path_type=Path),
+        default=lambda: DEFAULT_FILE if DEFAULT_FILE.is_file() else None,
         is_eager=True,
         expose_value=False,
         callback=load,
-        help="A TOML file of settings.",
+        help=f"A TOML file of settings.  [default: ./{DEFAULT_FILE}, if it exists]",
     )(command)
 
 

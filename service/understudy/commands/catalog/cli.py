@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from understudy.commands.common import options
 from understudy.commands.common.inputs import SOURCE, approve, catalog_inputs, dry_run
@@ -24,7 +25,8 @@ def catalog() -> None:
 
 
 @catalog.command()
-@click.argument("file", type=SOURCE)
+@click.argument("file", type=SOURCE, required=False)
+@options.setting("--catalog", type=SOURCE, help="The whole catalogue, read if there is no FILE.")
 @click.option("--full", is_flag=True, help="FILE is the whole catalogue: drop what it lacks.")
 @click.option(
     "--absent-sold-out", is_flag=True, help="FILE lists all stock: what it lacks is sold out."
@@ -32,18 +34,35 @@ def catalog() -> None:
 @catalog_inputs
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
 def update(
-    file: Path | str, inputs: Inputs, redis_url: str, store: str, as_json: bool, **flags: bool
+    file: Path | str | None,
+    inputs: Inputs,
+    redis_url: str,
+    store: str,
+    as_json: bool,
+    **flags: bool,
 ) -> None:
-    """Apply FILE, a stock feed or a part of the catalogue. What it does not mention stays."""
+    """Apply FILE, a stock feed or a part of the catalogue. What it does not mention stays.
+
+    Without FILE, load the whole catalogue that the settings name, as --full does.
+    """
     import msgspec
 
     from understudy.commands.catalog import update as job
     from understudy.state.redis.connection import connected
     from understudy_models.sources.fetch import fetched
 
+    query_source = click.get_current_context().get_parameter_source("catalog_query")
+    if file and inputs.catalog not in (None, file) and query_source != ParameterSource.COMMANDLINE:
+        inputs = replace(inputs, catalog_query=None)  # The settings' query is for their catalogue.
+    if file:
+        inputs = replace(inputs, catalog=file)
+    elif inputs.catalog:
+        flags["full"] = True
+    else:
+        raise click.UsageError("give a FILE, or set `catalog` in the settings file")
     if flags["full"] and flags["absent_sold_out"]:
         raise click.UsageError("--full drops what FILE lacks, so --absent-sold-out cannot apply")
-    with connected(redis_url) as redis, fetched(replace(inputs, catalog=file)) as local:
+    with connected(redis_url) as redis, fetched(inputs) as local:
         done = job.update(redis, store, local, **flags)
     say([*files_in_words(done.source), *(f"  {note}" for note in done.notes)], err=True)
     if as_json:

@@ -11,6 +11,8 @@ import click
 from understudy.commands.common.options import Json
 from understudy_models.errors import UserError
 
+DEFAULT_FILE = Path("understudy.toml")  # Read from the working directory if no file is named.
+
 
 def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict[str, Any]]:
     """The file's values for one command, such as `["model", "serve"]`: from the top level first,
@@ -48,10 +50,11 @@ def _as_flags(table: dict[str, Any], command: click.Command) -> dict[str, Any]:
         if isinstance(setting.type, Json):
             values[str(setting.name)] = json.dumps(value, default=str)
             continue
-        words = value if setting.multiple and isinstance(value, list) else [value]
+        repeats = setting.multiple or setting.nargs == -1
+        words = value if repeats and isinstance(value, list) else [value]
         if any(isinstance(word, list | dict) for word in words):
-            raise ValueError(f"{key} takes {'a list' if setting.multiple else 'a single value'}")
-        values[str(setting.name)] = list(map(str, words)) if setting.multiple else str(value)
+            raise ValueError(f"{key} takes {'a list' if repeats else 'a single value'}")
+        values[str(setting.name)] = list(map(str, words)) if repeats else str(value)
     return values
 
 
@@ -61,10 +64,10 @@ def _sections(table: dict[str, Any], command: click.Command) -> dict[str, dict[s
 
 
 def _settings(command: click.Command) -> Iterator[tuple[str, click.Parameter]]:
-    """By flag, for this command and those under it."""
+    """By flag, for this command and those under it. An argument counts as a flag of its name."""
     for parameter in command.params:
         if parameter.envvar:
-            yield parameter.opts[0], parameter
+            yield _flag(parameter.opts[0].removeprefix("--")), parameter
     if isinstance(command, click.Group):
         for subcommand in command.commands.values():
             yield from _settings(subcommand)

@@ -140,6 +140,8 @@ order_options = group_of(
     ),
     catalog_inputs,
 )
-order_inputs = group_of(click.argument("orders", nargs=-1, required=True), order_options)
+order_inputs = group_of(
+    click.argument("orders", nargs=-1, required=True, envvar="UNDERSTUDY_ORDERS"), order_options
+)
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
