@@ -65,5 +65,6 @@ def _settings(command: click.Command, orders: object, options: dict[str, object]
     addresses = tuple(orders) if isinstance(orders, list | tuple) else (orders,)
     if not addresses:
         raise UserError("the list of orders is empty")
-    inputs = replace(take(Inputs, given), addresses=addresses, **tables)
+    assume = given.get("dry_run", False)
+    inputs = replace(take(Inputs, given), addresses=addresses, assume=assume, **tables)
     return given | {"inputs": inputs}

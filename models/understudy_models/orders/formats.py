@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from understudy_models.tables.formats import Format, Schema
@@ -10,12 +10,11 @@ from understudy_models.tables.formats import Format, Schema
 
 @dataclass(frozen=True)
 class OrderFormat(Format):
-    statuses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     order_on_first_row: bool = False  # Its later rows leave the order's status blank.
     times_in_utc: bool = False
     date_order: str | None = None  # For when its dates do not tell.
     not_products: str = ""  # A regular expression for postage and fees.
-    harmless: str = ""  # One for the headers that only look as if they undo a sale.
+    excused: str = ""  # One for the headers that only look as if they undo a sale.
 
 
 _DECLARED = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))

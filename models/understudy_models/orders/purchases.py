@@ -19,6 +19,10 @@ from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.read_summary import ReadSummary
 
 
+class NoPurchases(UserError):
+    """The orders could be read, and hold no sale."""
+
+
 @dataclass(frozen=True)
 class Reading:
     purchases: Purchases
@@ -61,7 +65,7 @@ def open_history(
         summary = orders.read(0, end, assortment)
         if not summary.counted:
             when = f" before {inputs.iso(until)}" if until else ""
-            raise UserError(
+            raise NoPurchases(
                 f"{inputs.name} holds no purchase{when}, in {summary.lines:,} lines"
                 + summary.why_none_counted()
             )

@@ -44,7 +44,7 @@ def suspects_in(
         if (
             at in layout.positions.values()
             or header_key(header) in ignored
-            or re.fullmatch(layout.format.harmless, header.strip(), re.I)
+            or re.fullmatch(layout.format.excused, header.strip(), re.I)
             or ("refunded_quantity" in roles and _DETAILS_A_REFUND.match(name))
         ):
             continue

@@ -8,12 +8,13 @@ from typing import Any, Protocol
 import duckdb
 
 from understudy_models.errors import UserError
-from understudy_models.orders.formats import order_schema
 from understudy_models.tables import dates, duck
 from understudy_models.tables.file_tables import Table, likely_tables
+from understudy_models.tables.formats import Format, Schema
 from understudy_models.tables.inputs import Inputs
 
 _SPARE_COLUMNS = 8
+_NO_ROLES = Schema([Format("plain")], (), "")
 _SPARKS_WORDS = """
 CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
 CREATE MACRO xxhash64(one, other) AS hash(one, other);
@@ -38,7 +39,10 @@ class Engine(Protocol):
         """A string literal."""
 
     def source(self, table: Table) -> str:
-        """A relation with the file's cells as c0, c1 and so on, and a boolean `ragged`."""
+        """A relation with the file's cells as c0, c1 and so on, and a boolean `ragged`.
+
+        The values that its folders' names give it follow its own columns.
+        """
 
     def seconds(
         self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
@@ -86,14 +90,12 @@ class DuckEngine:
             names = ", ".join(f"c{at}" for at in range(table.width))
             quick = f"SELECT *, false AS ragged FROM {in_place} AS cells({names})"
             self.view(view, quick if in_place else self._row_by_row(view, table))
-        return self._views[key]
+        return with_partition(self, table, self._views[key])
 
     def named_rows(self, path: Path, inputs: Inputs) -> str:
         """A query for all of a file or folder (of a workbook, its likeliest sheets), by header."""
         parts = []
-        for sheets in likely_tables(
-            [path], order_schema({}), inputs.encoding, inputs.shown
-        ).values():
+        for sheets in likely_tables([path], _NO_ROLES, inputs.encoding, inputs.shown).values():
             best = max(sheets, key=lambda table: table.fit).layout.header
             for table in (table for table in sheets if table.layout.header == best):
                 source = self.source(table)
@@ -103,7 +105,7 @@ class DuckEngine:
                         f"{table.name} has a line that does not line up with the header"
                     )
                 names = [name.strip().replace('"', '""') for name in best]
-                columns = (f'{cell(self, table, at)} AS "{n}"' for at, n in enumerate(names) if n)
+                columns = (f'c{at} AS "{n}"' for at, n in enumerate(names) if n)
                 parts.append(f"SELECT {', '.join(columns)} FROM {source}")
         return " UNION ALL BY NAME ".join(parts)
 
@@ -202,12 +204,13 @@ class DuckEngine:
         raise RuntimeError(f"a query failed on well-formed input ({failure.__name__})")
 
 
-def cell(engine: Engine, table: Table, position: int) -> str:
-    """A column of `engine.source(table)`, or else the value that the file's folder gives it."""
-    if position < table.width:
-        return f"c{position}"
-    value = table.partition[table.layout.header[position]]
-    return engine.text(value) if value else "CAST(NULL AS STRING)"
+def with_partition(engine: Engine, table: Table, view: str) -> str:
+    """The view of a file's own cells, followed by the values that its folders' names give it."""
+    cells = [
+        f"nullif({engine.text(value)}, '') AS c{at}"
+        for at, value in enumerate(table.partition.values(), table.width)
+    ]
+    return f"(SELECT *, {', '.join(cells)} FROM {view})" if cells else view
 
 
 @contextmanager

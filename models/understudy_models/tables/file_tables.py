@@ -17,6 +17,8 @@ from understudy_models.tables.read_summary import FilesRead
 from understudy_models.tables.sheets import Row, Sheet, as_text, sheets
 
 _SUFFIXES = re.compile(r".*\.(csv|tsv|txt|jsonl|ndjson|json|parquet|xlsx|xls|ods)(\.gz)?", re.I)
+# Redshift, Athena and Hadoop write parts with no suffix: 0000_part_00.gz, 000, part-00000.
+_PART = re.compile(r"([^.]*part[-_][^.]*[0-9]|[0-9_]+)(\.gz)?|[^.]+\.gz", re.I)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _TITLE_ROWS = 50
 _SAMPLE_ROWS = 1000
@@ -45,7 +47,8 @@ class Table(Generic[AnyFormat]):
     def fit(self) -> tuple[bool, int, int]:
         """How much its header looks like one."""
         layout = self.layout
-        return not layout.lacking, len(layout.positions), sum(map(bool, layout.header))
+        names = sum(name.strip()[:1].isalpha() for name in layout.header)
+        return not layout.lacking, len(layout.positions), names
 
     def with_roles(self, positions: dict[str, int]) -> Self:
         return replace(self, layout=replace(self.layout, positions=positions))
@@ -155,7 +158,7 @@ def likely_tables(
 def is_export(relative: PurePath) -> bool:
     """Hidden files, Spark's bookkeeping and Excel's locks are not."""
     hidden = any(part.startswith((".", "_", "~$")) for part in relative.parts)
-    return bool(_SUFFIXES.fullmatch(relative.name)) and not hidden
+    return bool(_SUFFIXES.fullmatch(relative.name) or _PART.fullmatch(relative.name)) and not hidden
 
 
 def files_in(path: Path) -> list[Path]:

@@ -43,6 +43,11 @@ def id_reader(column: Iterable[str]) -> Callable[[str], str]:
     return clean_id
 
 
+def is_binary(cell: str) -> bool:
+    """Bytes that are not text come as `\\xff00`, from PostgreSQL, DuckDB and our own sources."""
+    return bool(re.search(r"\\x[0-9a-fA-F]{2}", cell))
+
+
 def safe_to_show(value: str) -> str:
     """A misplaced cell may hold an e-mail address."""
     return "(an e-mail address)" if "@" in value else value[:60]

@@ -1,9 +1,10 @@
 """Which files a run reads, and how."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from understudy_models.errors import UserError
@@ -11,6 +12,7 @@ from understudy_models.sources.address import name_of
 
 DAY = 86_400
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+TABLE_KINDS = ("sales", "returns", "cancellations")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,10 @@ class Inputs:
     serve_column: str | None = None
     cancelled_status: tuple[str, ...] = ()  # Besides those that are known.
     sale_status: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()  # Columns and sheets.
+    no_sale_status: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()  # Columns, sheets and files.
+    tables: Mapping[str, str] = field(default_factory=dict)  # sheet or file -> what it holds
+    assume: bool = False  # Open questions do not stop the run, which then shows what it assumed.
     date_order: str | None = None
     encoding: str | None = None
     max_unreadable: float = 2  # percent of all lines
@@ -49,6 +54,18 @@ class Inputs:
         names = [self.shown(path) for path in self.orders] + list(map(name_of, self.addresses))
         return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
+    def answered(self, setting: str, value: str) -> Self:
+        """With one more value of a setting, as an `Answer` gives them."""
+        name = setting if hasattr(self, setting) else f"{setting}s"
+        known = getattr(self, name)
+        changed: Any = value
+        if isinstance(known, Mapping):
+            key, _, named = value.partition("=")
+            changed = by_role([*known.items(), (key, named)])
+        elif isinstance(known, tuple):
+            changed = (*known, value)
+        return replace(self, **{name: changed})
+
     def shown(self, path: Path | str) -> str:
         for copy in (Path(path), *Path(path).parents):
             if copy in self.origins:
@@ -69,3 +86,11 @@ class Inputs:
 
     def iso(self, moment: float) -> str:
         return datetime.fromtimestamp(moment, self.zone).isoformat(timespec="seconds")
+
+
+def by_role(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """A role that is named twice has both headers, as `B+A`. Where it takes one, the later wins."""
+    found: dict[str, str] = {}
+    for role, header in pairs:
+        found[role] = f"{header}+{found[role]}" if header and found.get(role) else header
+    return found

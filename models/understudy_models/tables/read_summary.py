@@ -2,6 +2,8 @@
 
 import msgspec
 
+from understudy_models.tables.questions import Question
+
 
 class FilesRead(msgspec.Struct):
     """Files that were read in the same way."""
@@ -37,6 +39,7 @@ class ReadSummary(msgspec.Struct):
     statuses_unknown: dict[str, int] = {}
     not_product_examples: list[str] = []
     notes: list[str] = []  # Whatever else was set aside or assumed.
+    questions: list[Question] = []  # Those to which the run assumed an answer.
     catalog: FilesRead | None = None  # The catalogue file, if one was given and used.
     catalog_note: str = ""
     served_ids: str = ""  # Where they come from, if there is a catalogue.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from understudy_models.errors import UserError
 from understudy_models.tables import dates
+from understudy_models.tables.engine import with_partition
 from understudy_models.tables.file_tables import Table
 from understudy_models.tables.scratch import is_scratch
 
@@ -63,13 +64,13 @@ class SparkEngine:
                 for name, kind in cells.dtypes
             ]
             cells.selectExpr(*trimmed).createOrReplaceTempView(self._views[table.name])
-        return self._views[table.name]
+        return with_partition(self, table, self._views[table.name])
 
     def seconds(
         self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
     ) -> str:
         at, column = table.layout.positions[role], f"raw_{role}"
-        kind = dict(self._session.table(self.source(table)).dtypes).get(f"c{at}", "string")
+        [(_, kind)] = self._session.sql(f"SELECT c{at} FROM {self.source(table)}").dtypes
         if kind.startswith(("timestamp", "date")):
             return f"unix_seconds(CAST({column} AS TIMESTAMP))"
         sample = list(filter(None, table.sample(role)))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from understudy_models.orders.files import Holds, numbers_of
 from understudy_models.orders.formats import LINE_STATUSES, ORDER_STATUSES
 from understudy_models.orders.products import Products
-from understudy_models.orders.stages.cell_sql import NO_TEXT, among
 from understudy_models.orders.stages.survey import Survey
 from understudy_models.orders.statuses import State, StatusTables, progress
+from understudy_models.tables.cell_sql import NO_TEXT, among
 from understudy_models.tables.formats import WORDS
 from understudy_models.tables.ids import ROUNDED
 from understudy_models.tables.inputs import Inputs

@@ -19,11 +19,10 @@ from dataclasses import dataclass, replace
 
 from understudy_models.orders.files import Holds, OrderFile
 from understudy_models.orders.formats import CUSTOMER_IDS, DROP_MARKS, TYPES
-from understudy_models.orders.stages import cell_sql
-from understudy_models.orders.stages.cell_sql import NO_TEXT
 from understudy_models.orders.statuses import State, status_columns
-from understudy_models.tables import dates
-from understudy_models.tables.engine import Engine, cell
+from understudy_models.tables import cell_sql, dates
+from understudy_models.tables.cell_sql import NO_TEXT
+from understudy_models.tables.engine import Engine
 from understudy_models.tables.formats import header_key
 
 _NO = ("false", "f", "no", "n", "0", "unpaid")
@@ -56,9 +55,7 @@ class TypedRows:
     def raw(self, number: int) -> str:
         """A file's cells as they are, each named `raw_<role>`."""
         file = self.files[number]
-        cells = [
-            f"{cell(self.engine, file.table, at)} AS raw_{n}" for n, at in file.columns.items()
-        ]
+        cells = [f"c{at} AS raw_{n}" for n, at in file.columns.items()]
         if "ordered_at" not in file.roles:
             cells.append(f"{NO_TEXT} AS raw_ordered_at")
         source = self.engine.source(file.table)

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from understudy.commands.common.options import group_of, setting, take
-from understudy_models.tables.inputs import DATE_ORDERS, Inputs
+from understudy_models.tables.inputs import DATE_ORDERS, Inputs, by_role
 
 PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
@@ -58,7 +58,7 @@ def _columns(flag: str, name: str, description: str) -> Callable[[Any], Any]:
         name,
         type=_RoleAndHeader(),
         multiple=True,
-        callback=lambda _context, _option, pairs: dict(pairs),
+        callback=lambda _context, _option, pairs: by_role(pairs),
         help=description,
     )
 
@@ -89,7 +89,8 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
         given = list(map(str, values.pop("orders", ())))
         addresses = tuple(word for word in given if word == "-" or "://" in word)
         paths = tuple(Path(word) for word in given if word not in addresses)
-        inputs = replace(take(Inputs, values), orders=paths, addresses=addresses)
+        assume = values.get("dry_run", False)
+        inputs = replace(take(Inputs, values), orders=paths, addresses=addresses, assume=assume)
         with _unwinding_on_sigterm():
             command(inputs=inputs, **values)
 

@@ -1,10 +1,12 @@
 """Says how a run read its input, and what became of every line."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from understudy.commands.common.terminal import say
 
 if TYPE_CHECKING:
+    from understudy_models.tables.questions import Question
     from understudy_models.tables.read_summary import FilesRead, ReadSummary
 
 
@@ -13,6 +15,14 @@ def files_in_words(source: "FilesRead") -> list[str]:
     roles = {"user_id" if r == "customer_id" else r: name for r, name in source.columns.items()}
     columns = ", ".join(f"{role} = {name!r}" for role, name in roles.items())
     return [f"Read {source.files[0]}{more} ({source.format})", f"  {columns}"]
+
+
+def assumptions_in_words(questions: "Sequence[Question]") -> list[str]:
+    lines = ["A run that publishes would stop and ask:"] if questions else []
+    for number, question in enumerate(questions, 1):
+        first, *rest = question.in_words()
+        lines += [f"{number:>3}. {first}", *rest, f"     Assumed for now: {question.assumed}."]
+    return lines
 
 
 def print_summary(summary: "ReadSummary") -> None:
@@ -60,4 +70,4 @@ def print_summary(summary: "ReadSummary") -> None:
         lines.append(
             f"  the customer map covers {summary.customers_mapped:.0%} of customers' lines"
         )
-    say(lines, err=True)
+    say([*lines, *assumptions_in_words(summary.questions)], err=True)

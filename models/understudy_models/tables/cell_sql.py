@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from understudy_models.tables.cells import NEVER, UNSET
 from understudy_models.tables.engine import Engine
 from understudy_models.tables.formats import WORDS
 
@@ -10,11 +11,6 @@ NO_TEXT = "CAST(NULL AS STRING)"
 # 5.000 is five thousand in much of Europe, where files are separated by semicolons.
 _DOTTED = "^-?[1-9][0-9]?[0-9]?([.][0-9]{3})+$"
 _WIDE_DIGITS = "".join(map(chr, range(0xFF10, 0xFF1A)))
-# Zero amounts, and the dates that stand for "never".
-_NEVER = (
-    "^([^0-9]*0[0.,]*[^0-9]*$|0000|0001-|1753-|1899-12-3|1900-01-01|1969-12-31|1970-01-01|9999-"
-    "|00[/.]00|0?1[/.]0?1[/.](0001|1900|1970))"
-)
 
 
 def among(engine: Engine, cell: str, words: Iterable[str]) -> str:
@@ -54,9 +50,9 @@ def customer(engine: Engine, cell: str) -> str:
 
 def marked(engine: Engine, cell: str) -> str:
     """Whether a cell says yes, or holds a real date or an amount."""
-    unset = [word.lower() for kind in ("null", "missing", "unset") for word in WORDS[kind]]
-    return f"""CASE WHEN {cell} IS NULL OR {among(engine, f"lower({cell})", unset)} THEN false
-        ELSE NOT regexp_like({cell}, '{_NEVER}') END"""
+    unset = among(engine, f"lower({cell})", sorted(UNSET))
+    return f"""CASE WHEN {cell} IS NULL OR {unset} THEN false
+        ELSE NOT regexp_like({cell}, '{NEVER}') END"""
 
 
 def dotted(cell: str) -> str:

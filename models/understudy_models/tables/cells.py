@@ -1,0 +1,102 @@
+"""Numbers and flags as people write them, for orders, catalogues and events alike."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from understudy_models.tables.formats import WORDS, header_key
+
+# In a column of flags, dates or amounts, these say that nothing happened.
+UNSET = frozenset(
+    word.lower() for kind in ("null", "missing", "no", "unset") for word in WORDS[kind]
+)
+# So do zero amounts, and the dates that stand for "never".
+NEVER = (
+    "^([^0-9]*0[0.,]*[^0-9]*$|0000|0001-|1753-|1899-12-3|1900-01-01|1969-12-31|1970-01-01|9999-"
+    "|00[/.]00|0?1[/.]0?1[/.](0001|1900|1970))"
+)
+_FLAGS = {header_key(word): kind == "yes" for kind in ("yes", "no") for word in WORDS[kind]}
+
+_SCIENTIFIC = re.compile("[-+]?[0-9]+([.][0-9]+)?[eE][-+]?[0-9]{1,3}")
+# What stands before the digits, the digits with their marks, and what follows.
+_NUMBER = re.compile(r"([^0-9#]*?)((?:(?<![^\W\d])[.,])?[0-9](?:[0-9.,]*[0-9])?)([^0-9]*)")
+_NO_CENTS = re.compile("(?<=[0-9][.,])[-\u2013\u2014]+")  # As in 12,- and CHF 12.-
+_AMBIGUOUS = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
+_GROUPED = re.compile("[0-9]*|[0-9]{1,3}([.,][0-9]{2,3})*[.,][0-9]{3}")
+_LONGEST_NUMBER = 60
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """How a file means `5.000` and `5,000`. Every other spelling of a number speaks for itself."""
+
+    points_group: bool = False  # 5.000 is five thousand.
+    commas_group: bool = True  # 5,000 is five thousand.
+
+    @classmethod
+    def of(cls, cells: Iterable[str], *, semicolons: bool = False) -> Self:
+        """From a file's numbers: beside `0,05`, a point stands between thousands.
+
+        Where no number shows its decimal mark, semicolons between the cells imply a decimal comma.
+        """
+        marks = {_decimal_mark(found[2]) for found in map(_parts, cells) if found}
+        return cls(
+            points_group="." not in marks and ("," in marks or semicolons),
+            commas_group="," not in marks or "." in marks,
+        )
+
+    def number(self, cell: str) -> float | None:
+        """As in 2, 1.5, 1,5, 5 000, 1.234,5 and 1e3. Both (2) and 2- are negative."""
+        return self._read(cell, currency=False)
+
+    def money(self, cell: str) -> float | None:
+        """A number that may name its currency, as in $1,234.50, 12 000원 and CHF 12.-."""
+        return self._read(cell, currency=True)
+
+    def _read(self, cell: str, *, currency: bool) -> float | None:
+        if _SCIENTIFIC.fullmatch(cell.strip()):
+            return float(cell) if math.isfinite(float(cell)) else None
+        if not (found := _parts(cell)):
+            return None
+        before, digits, after = found.groups()
+        if not currency and (before + after).strip("-+()."):
+            return None
+        mark = _decimal_mark(digits)
+        if _AMBIGUOUS.fullmatch(digits):
+            groups = self.points_group if digits[-4] == "." else self.commas_group
+            mark = "" if groups else digits[-4]
+        whole, _, fraction = digits.partition(mark) if mark else (digits, "", "")
+        if not _GROUPED.fullmatch(whole) or not (fraction or "0").isdigit():
+            return None
+        size = float(f"{re.sub('[.,]', '', whole)}.{fraction}0")
+        return -size if "-" in before or "(" in before or after.startswith("-") else size
+
+
+def parse_flag(cell: str) -> bool | None:
+    """None for a cell that says neither yes nor no."""
+    return None if cell.strip().startswith("-") else _FLAGS.get(header_key(cell.removesuffix(".0")))
+
+
+def is_marked(cell: str) -> bool:
+    """Whether a cell such as `cancelled_at` says yes, or holds a real date or an amount."""
+    return cell.strip().lower() not in UNSET and not re.match(NEVER, cell.strip())
+
+
+def _parts(cell: str) -> re.Match[str] | None:
+    if len(cell) > _LONGEST_NUMBER:
+        return None
+    text = re.sub(r"[\s'\u2019]", "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    return _NUMBER.fullmatch(_NO_CENTS.sub("00", text))
+
+
+def _decimal_mark(digits: str) -> str:
+    """The mark that these digits show to be the decimal one, if they show any."""
+    marks = re.findall("[.,]", digits)
+    if not marks or _AMBIGUOUS.fullmatch(digits):
+        return ""
+    if marks.count(marks[-1]) > 1:  # 1.234.567
+        return "," if marks[-1] == "." else "."
+    return str(marks[-1])

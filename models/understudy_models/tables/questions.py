@@ -1,0 +1,67 @@
+"""What a reader cannot know about its input, and the settings that would tell it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from understudy_models.errors import UserError
+
+
+class Answer(msgspec.Struct, frozen=True):
+    meaning: str  # Completes "if …", as in "it is the quantity".
+    setting: str  # As in the settings file, such as `sale_status`.
+    value: str
+    # It is chosen for single `undefined` values, which are appended to `value`.
+    per_value: bool = False
+
+    @property
+    def flag(self) -> str:
+        value = self.value + ("VALUE" if self.per_value else "")
+        return f"--{self.setting.replace('_', '-')} {shlex.quote(value)}"
+
+
+class Question(msgspec.Struct, frozen=True):
+    source: str
+    column: str  # Empty if the question concerns no single column.
+    text: str
+    seen: dict[str, int] = {}  # The commonest values, each with its number of rows.
+    answers: list[Answer] = []
+    undefined: list[str] = []  # Statuses that have no meaning yet.
+    assumed: str = ""  # What a run that publishes nothing goes on with. Empty if none can go on.
+
+    def in_words(self) -> Iterator[str]:
+        yield f"{self.source}: {self.text}"
+        if self.seen:
+            values = (f"{value or '(blank)'} ({count:,})" for value, count in self.seen.items())
+            yield f"     Values: {', '.join(values)}"
+        if per_value := [answer for answer in self.answers if answer.per_value]:
+            yield f"     For each VALUE of {', '.join(map(repr, self.undefined))}:"
+            yield from (f"       if {answer.meaning}: {answer.flag}" for answer in per_value)
+        for answer in self.answers:
+            if not answer.per_value:
+                yield f"     If {answer.meaning}: {answer.flag}"
+
+
+class OpenQuestions(UserError):
+    """The run stopped, and one message holds all that it needs to know."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        self.questions = list(questions)
+        # The first line is what `status` shows, so it holds no values.
+        topics = dict.fromkeys(repr(q.column) if q.column else q.source for q in questions)
+        count = "1 question" if len(questions) == 1 else f"{len(questions)} questions"
+        lines = [f"{count} about the input must be answered first ({', '.join(topics)})."]
+        for number, question in enumerate(questions, 1):
+            lines.append(f"{number:>3}. " + "\n".join(question.in_words()))
+        lines.append(
+            "Run the command again with the flags that apply, or add their values to the lists "
+            "of the same names in the settings file. `understudy init` writes that file for you."
+        )
+        super().__init__("\n".join(lines))
+
+
+def settle(questions: Sequence[Question], *, assume: bool) -> None:
+    """Stops the run, unless there are no questions or it may `assume` an answer to each."""
+    if not all(assume and question.assumed for question in questions):
+        raise OpenQuestions(questions)
