@@ -14,7 +14,10 @@ import redis
 
 UNDERSTUDY = [sys.executable, "-m", "understudy"]
 # Below the range that the kernel hands out, and none twice: a port stays free until it is used.
-_PORTS = iter(random.SystemRandom().sample(range(15000, 32000), 17000))
+# Each of pytest-xdist's workers has ports of its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_RANGE = range(15000 + _WORKER, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+_PORTS = iter(random.SystemRandom().sample(_RANGE, len(_RANGE)))
 
 
 def free_port():

@@ -90,7 +90,7 @@ def test_overload_is_planned_for_callers_with_less_patience_than_the_timeout():
         {"fixed": 120},
         {"fails": at_most(2)},
     ],
-    ids=str,
+    ids=", ".join,
 )
 def test_it_follows_a_model_that_changes_and_changes_back(change):
     simulation = Simulation(model := Model(40))
