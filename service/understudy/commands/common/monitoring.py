@@ -13,6 +13,7 @@ from urllib.request import Request, urlopen
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from understudy.commands.common.terminal import printable
 from understudy.core.urls import without_secrets
 from understudy_models.errors import UserError
 
@@ -42,12 +43,20 @@ class Prometheus:
     token: str = field(default="", repr=False)
 
     def query(self, expression: str, at: float) -> list[dict[str, Any]]:
+        """Refuses a partial answer, from which a count could come out too high or too low."""
         arguments = urlencode({"query": expression, "time": f"{at:.3f}"})
         page = _get(self.url, 60, f"/api/v1/query?{arguments}", self.token)
         try:
-            return list(json.loads(page)["data"]["result"])
+            answer = json.loads(page)
+            result, warnings = list(answer["data"]["result"]), answer.get("warnings")
         except (ValueError, KeyError, TypeError):
             raise MonitoringError(self.url, "it does not answer as Prometheus does") from None
+        if warnings or answer.get("isPartial"):  # VictoriaMetrics says it the second way.
+            cause = f": {printable(str(warnings[0]))}" if warnings else ""
+            raise MonitoringError(
+                self.url, f"its answer is partial, so counts would be wrong{cause}"
+            )
+        return result
 
 
 def selector(names: str, labels: Mapping[str, str]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,8 @@ from understudy.commands.common.terminal import say
 from understudy_models.tables.inputs import Inputs
 
 if TYPE_CHECKING:
+    from understudy.commands.report.chat import LanguageModel
     from understudy.commands.report.experiments import Experiment
-    from understudy.commands.report.narrator import LanguageModel
     from understudy.commands.report.served import Report
 
 
@@ -52,7 +52,7 @@ def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str])
 @setting("--llm-url", show_default=False, help="An OpenAI-compatible API, to write it in words.")
 @setting("--llm-model", help="The model's name there.")
 @setting("--llm-token", default="", show_default=False, help="A bearer token to send it.")
-@setting("--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds, for all its steps.")
+@setting("--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds to wait for it.")
 @options.as_json
 def report(inputs: Inputs, as_json: bool, **given: Any) -> None:
     """What each source served and how often it was clicked; with --orders, what it earned."""
@@ -97,7 +97,8 @@ def _experiments(inputs: Inputs, given: dict[str, Any]) -> list["Experiment"]:
 def _language_model(given: dict[str, Any]) -> "LanguageModel | None":
     if not (url := given["llm_url"]):
         return None
-    from understudy.commands.report.narrator import RULE_FALLBACK, LanguageModel
+    from understudy.commands.report.chat import LanguageModel
+    from understudy.commands.report.narrator import RULE_FALLBACK
 
     if not url.startswith(("http://", "https://")):
         raise click.BadParameter("it begins with http:// or https://", param_hint="--llm-url")
@@ -114,8 +115,8 @@ def _narrate(
     as_json: bool,
 ) -> None:
     from understudy.commands.common.monitoring import MonitoringError
+    from understudy.commands.report.facts import facts_of
     from understudy.commands.report.narrator import narrate
-    from understudy.commands.report.tools import tool_results
     from understudy.runtime.event_log import EventLog
 
     served, missing = None, None
@@ -124,17 +125,33 @@ def _narrate(
     except MonitoringError as error:
         missing = f"No counts or click rates: {error}"
     with EventLog() as log:
-        account = narrate(model, tool_results(served, experiments), log)
+        narration = narrate(model, facts_of(served, experiments), log)
+    source, notes = narration.source, [missing] if missing else []
     if as_json:
-        options.print_json(asdict(account) | {"missing": missing})
-    elif account.text:
-        checked = f"Written by {account.source}; its numbers were checked ({account.verdict})."
-        say([*account.text.splitlines(), "", checked, *filter(None, [missing])])
+        figures = _figures(served, experiments)
+        options.print_json(asdict(narration) | {"figures": figures, "missing": missing})
+    elif narration.text:
+        credit = f"Understudy worded the facts; {source} chose and ordered them"
+        say([*narration.text.splitlines(), "", f"{credit} ({narration.verdict}).", *notes])
     else:
-        heading = (
-            f"source: {account.source} ({account.fallback_reason}). These are the figures alone."
-        )
-        say([heading, *filter(None, [missing]), "", *_text(served, experiments)])
+        heading = f"source: {source} ({narration.fallback_reason}). These are the figures alone."
+        cause = f"{model.name}: {narration.fallback_detail}"
+        say([heading, cause, *notes, "", *_text(served, experiments)])
+
+
+def _figures(served: "Report | None", experiments: Sequence["Experiment"]) -> dict[str, Any]:
+    """The figures behind the facts. Those that are not known are None."""
+    from understudy.commands.report.served import ServedReport
+
+    known = asdict(served) if served else {}
+    return {
+        "summary": known.get("summary") or {field.name: None for field in fields(ServedReport)},
+        "trend": {"days": known.get("days")},
+        "comparison": {
+            "clicks": known["comparisons"] if known.get("click_days") else None,
+            "experiments": [*map(asdict, experiments)] or None,
+        },
+    }
 
 
 def _text(served: "Report | None", experiments: Sequence["Experiment"]) -> Iterator[str]:

@@ -29,7 +29,7 @@ _GROUPS = {
     "outage_fallback": list(product(ROLES, ["unhealthy"])),
     "cold_start": list(product(ROLES, ["cold_start"])),
     "not_asked": [("none", "not_asked")],
-    # An outage hides which shoppers were cold starts, so its yardstick includes them too.
+    # In an outage nobody knows which shoppers are cold starts, so the baseline includes them too.
     "no_outage": list(product(ROLES, ["personal", "cold_start"])),
 }
 
@@ -38,10 +38,18 @@ _GROUPS = {
 class ServedReport:
     widgets: int
     by_source: dict[str, int]
-    by_store: dict[str, int]  # Names under which nothing is published share the empty one.
+    by_store: dict[str, int]  # Stores with nothing published are counted under the name "".
     by_reason: dict[str, int]
     unhealthy: int
     unhealthy_rate: float | None  # Of the widgets that needed the model.
+
+    @property
+    def personal(self) -> int:
+        return self.by_source["model"] + self.by_source[CANDIDATE]
+
+    @property
+    def fallbacks(self) -> int:
+        return sum(self.by_reason.values())
 
 
 @dataclass(frozen=True)
@@ -130,10 +138,10 @@ def _served(counts: Counts) -> ServedReport:
     by_store = {key[1]: n for key, n in counts.items() if key[0] == STORES}
     by_reason = {str(reason): counts[FALLBACKS, reason] for reason in Reason}
     unhealthy = sum(by_reason[reason] for reason in UNHEALTHY)
-    sound = sum(
+    healthy = sum(
         n for key, n in counts.items() if key[0] == WIDGETS and key[3:] in _GROUPS["no_outage"]
     )
-    rate = unhealthy / (unhealthy + sound) if unhealthy + sound else None
+    rate = unhealthy / (unhealthy + healthy) if unhealthy + healthy else None
     return ServedReport(sum(by_source.values()), by_source, by_store, by_reason, unhealthy, rate)
 
 
@@ -156,7 +164,7 @@ def _click_rate(counts: Counts, cohorts: Sequence[tuple[str, ...]], *, tracked: 
 
 
 def _cost(usual: ClickRate, outage: ClickRate) -> OutageCost | None:
-    """The difference of two rates, with Newcombe's interval, which is made of their own two."""
+    """The difference of two rates, with Newcombe's interval, built from their Wilson intervals."""
     if usual.rate is None or outage.rate is None or not (usual.interval and outage.interval):
         return None
     lost = usual.rate - outage.rate

@@ -74,13 +74,13 @@ def _summary(served: ServedReport) -> Iterator[str]:
 def _day(day: Day) -> str:
     if (served := day.served) is None:
         return _row(day.date, _NO_DATA)
-    fell_back, rate = sum(served.by_reason.values()), served.unhealthy_rate
+    rate = served.unhealthy_rate
     return _row(
         day.date,
         f"{day.hours_watched:.1f}",
         f"{served.widgets:,}",
-        _share(served.by_source["model"] + served.by_source["candidate"], served.widgets),
-        _share(fell_back, served.widgets),
+        _share(served.personal, served.widgets),
+        _share(served.fallbacks, served.widgets),
         _NO_DATA if rate is None else f"{rate:.1%}",
     )
 

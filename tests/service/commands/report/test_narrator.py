@@ -2,148 +2,193 @@
 
 import json
 import threading
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.processes import free_port, understudy
-from understudy.commands.report.text_review import review
+from understudy.commands.report.chat import LanguageModel
+from understudy.commands.report.facts import Fact
+from understudy.commands.report.narrator import narrate
 
-HANG = object()
-
-
-def completion(content=None, tools=(), finish_reason="stop"):
-    calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in tools]
-    message = {"role": "assistant", "content": content, "tool_calls": calls}
-    return {"choices": [{"message": message, "finish_reason": finish_reason}]}
+HANG, HANG_UP = object(), object()
+FACTS = [Fact("Revenue is unclear.", essential=True), Fact("Clicks fell."), Fact("Timeouts rose.")]
 
 
-ASKS = completion(
-    tools=["summary", "trend", "comparison", "delete_all"], finish_reason="tool_calls"
-)
+def completion(content, finish_reason="stop"):
+    message = {"role": "assistant", "content": content}
+    return 200, {"choices": [{"message": message, "finish_reason": finish_reason}]}
 
 
-def run(*script, timeout=30, options=("--json",), path="/v1"):
-    """The last step is repeated. Prometheus is out of reach, so nearly every figure is null."""
+@contextmanager
+def serving(reply):
+    """Yields the server's URL, and a list of the requests that it gets."""
     received, released = [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            received[-1]["path"] = self.path
-            step = script[min(len(received), len(script)) - 1]
-            if step is HANG:
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            received.append(SimpleNamespace(body=body, path=self.path, headers=self.headers))
+            if reply is HANG:
                 released.wait(60)
-            elif step is not None:
-                self.send_response(step if isinstance(step, int) else 200)
+            elif reply is not HANG_UP:
+                self.send_response(reply[0])
                 self.end_headers()
-                self.wfile.write(json.dumps(step).encode())
+                with suppress(OSError):
+                    self.wfile.write(json.dumps(reply[1]).encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        done = understudy(
-            *("report", "--prometheus-url", f"http://127.0.0.1:{free_port()}", *options),
-            *("--llm-url", f"http://127.0.0.1:{server.server_port}{path}"),
-            *("--llm-model", "small"),
-            *("--llm-timeout", timeout, "--llm-token", "hunter2"),
-        )
+        threading.Thread(target=server.serve_forever, args=(0.002,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", received
         released.set()
         server.shutdown()
-    assert "hunter2" not in done.stdout + done.stderr
-    return done.stdout, [json.loads(line) for line in done.stderr.splitlines()], received
 
 
-def test_the_model_calls_the_tools_and_its_invented_number_is_dropped():
-    output, events, received = run(ASKS, completion("Intervals are 95%. Sales rose 12%."))
-    account = json.loads(output)
-    assert (account["source"], account["verdict"], account["text"]) == (
-        "small",
-        "revised",
-        "Intervals are 95%.",
-    )
-    assert [event["event"] for event in events] == ["run_completed"]
-    results = [json.loads(m["content"]) for m in received[1]["messages"] if m["role"] == "tool"]
-    assert results[:3] == list(account["figures"].values()) and "error" in results[3]
+def ask(url, timeout=30):
+    events = []
+    log = SimpleNamespace(emit=lambda event, **_: events.append(event))
+    narration = narrate(LanguageModel(url, "small", "hunter2", timeout), FACTS, log)
+    assert events == ["fallback_started"] * (narration.text is None) + ["run_completed"]
+    return narration
 
 
-@pytest.mark.parametrize(
-    ("script", "reason"),
-    [
-        ([ASKS, HANG], "timeout"),
-        ([429], "rate_limited"),
-        ([ASKS, 503], "model_error"),
-        ([None], "model_error"),
-        ([{"choices": []}], "invalid_output"),
-        ([completion("x" * 300_000)], "invalid_output"),
-        ([ASKS, completion("All is", finish_reason="length")], "invalid_output"),
-        ([ASKS, completion("All is well. " * 1000)], "invalid_output"),
-        ([ASKS, completion('<tool_call>{"name": "trend"}</tool_call>')], "invalid_output"),
-        ([ASKS, completion('<tool_response>\n{"days": 9}\n</tool_response>')], "invalid_output"),
-        ([ASKS, completion("<think>What to say?</think>")], "empty_output"),
-        ([ASKS], "invalid_output"),
-        ([ASKS, completion(" ")], "empty_output"),
-        ([ASKS, completion("It served 4,000 widgets.")], "rejected"),
-        ([ASKS, completion("## Summary\n**Widgets served:**\n- 4,000 in all")], "rejected"),
-        ([completion("All is well.")], "rejected"),
-    ],
-)
-def test_every_failure_ends_in_the_figures_alone(script, reason):
-    output, events, received = run(*script, timeout=1 if HANG in script else 30)
-    account = json.loads(output)
-    assert (account["source"], account["fallback_reason"], account["text"]) == (
-        "rule_fallback",
-        reason,
-        None,
-    )
-    assert account["figures"]["summary"]["widgets"] is None
-    assert [event["event"] for event in events] == ["fallback_started", "run_completed"]
-    assert len(received) <= 6
+def narrated(reply):
+    with serving(reply) as (url, _):
+        return ask(url, timeout=0.2 if reply is HANG else 30)
 
 
-def test_the_url_keeps_its_query_and_thoughts_are_not_shown():
-    thinks = completion("<think>Perhaps it is fine.</think> Little is known.")
-    output, _, received = run(ASKS, thinks, path="/v1/?api-version=1")
-    assert received[0]["path"] == "/v1/chat/completions?api-version=1"
-    assert json.loads(output)["text"] == "Little is known."
+def test_the_model_orders_the_facts_and_its_own_words_are_marked():
+    narration = narrated(completion("F3: Look at the model's latency.\nF1"))
+    assert (narration.source, narration.verdict) == ("small", "ok")
+    assert narration.text.splitlines() == [
+        "Timeouts rose.",
+        '  Unchecked comment by small: "Look at the model\'s latency."',
+        "Revenue is unclear.",
+    ]
 
 
-def test_the_fallback_says_what_it_is_in_text_too():
-    assert run(500, options=())[0].startswith("source: rule_fallback (model_error)")
+def test_an_essential_fact_cannot_be_left_out():
+    assert narrated(completion("F2")).text == "Clicks fell.\nRevenue is unclear."
 
 
-FIGURES = {"day": "2026-03-04", "days": 7, "widgets": 6200, "a_percent": 12.9, "b_percent": [-3.5]}
-FIGURES |= {"first_day": "2026-03-02", "warnings": ["It changed (20%), so 1,234 are left out."]}
+@pytest.mark.parametrize("line", ["1. **F2**: Act.", "- [F2] Act.", "f2 \N{EM DASH} *Act.*"])
+def test_a_choice_may_be_written_in_markdown(line):
+    narration = narrated(completion(line))
+    assert (narration.verdict, narration.statements[0].comment) == ("ok", "Act.")
+
+
+@pytest.mark.parametrize("line", ["Revenue rose.", "F9: Revenue rose.", "F1: Revenue rose."])
+def test_a_line_that_chooses_no_new_fact_is_dropped(line):
+    narration = narrated(completion(f"F1\n{line}"))
+    assert (narration.verdict, narration.text) == ("revised", "Revenue is unclear.")
 
 
 @pytest.mark.parametrize(
-    "sentence",
+    "comment",
     [
-        "It served 6,200 widgets in seven days.",
-        "1. On 2026-03-04, 12.9% were personal.",
-        "By March 4th, 2026 about 13 percent were.",
-        "One arm fell 3.5%, that is -3.5%.",
-        "Between 12.9 and 20%, or 3.5\N{EN DASH}12.9%, were **12.9**% or 3.5 percentage points.",
-        "From March 2-4, 2026, or 2 to 4 March, or in March 2026, 1,234 were left out.",
-        "It served 6,200 and 12.9% fell back.",
-        "The a_percent was 12.9 on the whole.",
-        "The fallback_percent was 12.9% on Mar 2 and 6200 widgets were served.",
+        "Recommendations raised revenue by 3.1%.",
+        "The click rate was 95%.",
+        *("Three percent more.", "Twice as many.", "One in seven.", "A sixth.", "Forty widgets."),
+        *("Sevenfold gains.", "Half fell back.", "Sales doubled.", "Thousands were lost."),
+        *("Up \N{VULGAR FRACTION ONE HALF}.", "Up \N{FULLWIDTH DIGIT SIX}.", "Up 三成.", "Up Ⅶ."),
+        *('Fine." Revenue rose.', "See https://example.test/x", "A\x1b[2J", "Very " * 100),
     ],
+    ids=lambda comment: ascii(comment[:20]),
 )
-def test_a_number_may_be_rounded_or_spelled(sentence):
-    assert review(sentence, [FIGURES]) == ("ok", sentence)
+def test_a_comment_with_a_figure_or_markup_is_dropped(comment):
+    narration = narrated(completion(f"F1: {comment}"))
+    assert (narration.verdict, narration.text) == ("revised", "Revenue is unclear.")
 
 
 @pytest.mark.parametrize(
-    "claim",
+    "reply",
     [
-        *("6,201 widgets", "7% of them", "12.9 widgets", "12.95%", "+3.5%", "-12.9%", "7k widgets"),
-        *("7 million", "7 times more", "twice as many", "nine days", "forty widgets", "½ of them"),
-        *("on 2026-03-07", "in 2025", "６２０１ widgets", "1e7 widgets", "one percent", "9" * 99),  # noqa: RUF001
-        *("on March 7", "on 7 March", "in March 2% of them", "in April 2026", "on March 4, 2025"),
-        *("**7**% of them", "7 pct", "7\N{FULLWIDTH PERCENT SIGN}", "7 to 12.9%", "7 bn", "7,7"),
-        *("\N{EN DASH}12.9%", "7\N{MULTIPLICATION SIGN} more", "one in seven", "a sixth", "7/7"),
-        *("seven-fold gains", "7만", "rates of 13"),
+        *(completion("F1", ending) for ending in ("eos", "eos_token", "end_turn", None)),
+        completion([{"type": "text", "text": "F"}, {"type": "text", "text": "1"}]),
+        completion([{"type": "thinking", "thinking": [{"text": "F2"}]}, {"text": "F1"}]),
+        completion("<think>\nF2: Perhaps.\n</think>\nF1"),
     ],
 )
-def test_any_other_number_costs_its_sentence(claim):
-    assert review(f"It is fine! There were {claim}.", [FIGURES]) == ("revised", "It is fine!")
+def test_servers_differ_in_how_they_answer(reply):
+    narration = narrated(reply)
+    assert (narration.verdict, narration.text) == ("ok", "Revenue is unclear.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (HANG, "timeout"),
+        (HANG_UP, "model_error"),
+        ((429, {}), "rate_limited"),
+        ((503, {}), "model_error"),
+        ((200, {"choices": []}), "invalid_output"),
+        ((200, []), "invalid_output"),
+        (completion("F1: " + "x" * 2**20), "invalid_output"),
+        (completion("F1: All is", "length"), "invalid_output"),
+        (completion("<think>\nF1: What to say?"), "empty_output"),
+        (completion(" "), "empty_output"),
+        (completion(None, "tool_calls"), "empty_output"),
+        (completion("Recommendations raised revenue by 3.1%."), "rejected"),
+        (completion("All is well."), "rejected"),
+    ],
+    ids=range(13),
+)
+def test_every_failure_leaves_no_text(reply, reason):
+    narration = narrated(reply)
+    assert (narration.source, narration.fallback_reason) == ("rule_fallback", reason)
+    assert (narration.text, narration.statements) == (None, ())
+
+
+def test_the_server_s_error_is_quoted_without_secrets():
+    error = {"error": {"message": "Keys hunter2 and 0123456789\nare wrong.", "code": "key"}}
+    with serving((401, error)) as (url, _):
+        detail = ask(f"{url}/v1?key=0123456789").fallback_detail
+    assert detail == "HTTP 401 Keys [secret] and [secret] are wrong."
+
+
+def test_the_request_holds_nothing_that_some_servers_refuse_and_keeps_the_url_s_query():
+    with serving(completion("F1")) as (url, received):
+        ask(f"{url}/v1/?api-version=1")
+    (request,) = received
+    assert request.path == "/v1/chat/completions?api-version=1"
+    assert request.headers["Authorization"] == "Bearer hunter2"
+    assert request.body.keys() == {"model", "messages"}
+    assert "F2: Clicks fell." in request.body["messages"][0]["content"]
+
+
+def test_proxy_variables_are_followed(monkeypatch):
+    with serving(completion("F1")) as (proxy, proxied), serving(completion("F1")) as (url, direct):
+        monkeypatch.setenv("http_proxy", proxy)
+        for exceptions in ("other.test", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exceptions)
+            assert ask(url).verdict == "ok"
+    assert [request.path for request in proxied] == [f"{url}/chat/completions"]
+    assert len(direct) == 1
+
+
+def command(reply, *options):
+    """Prometheus is out of reach, so the only fact is that there are no counts."""
+    with serving(reply) as (url, _):
+        done = understudy(
+            *("report", "--prometheus-url", f"http://127.0.0.1:{free_port()}", *options),
+            *("--llm-url", url, "--llm-model", "small", "--llm-token", "hunter2"),
+        )
+    assert json.loads(done.stderr.splitlines()[-1])["event"] == "run_completed"
+    return done.stdout
+
+
+def test_the_command_keeps_facts_and_comments_apart_in_json():
+    output = json.loads(command(completion("F1: Check Prometheus."), "--json"))
+    assert output["statements"] == [
+        {"fact": "No counts of widgets or clicks are available.", "comment": "Check Prometheus."}
+    ]
+    assert (output["verdict"], output["figures"]["summary"]["widgets"]) == ("ok", None)
+
+
+def test_the_command_s_fallback_says_what_it_is_and_why():
+    assert command((500, {"error": "out of memory"})).splitlines()[:2] == [
+        "source: rule_fallback (model_error). These are the figures alone.",
+        "small: HTTP 500 out of memory",
+    ]

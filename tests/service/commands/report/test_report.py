@@ -1,7 +1,7 @@
 """`understudy report`, on a real Prometheus that holds a written history."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +10,9 @@ from tests.support.models import HttpModel
 from tests.support.processes import free_port, understudy
 from tests.support.prometheus import PrometheusServer
 from understudy.cli import understudy as cli
+from understudy.commands.common.monitoring import Prometheus
+from understudy.commands.report.facts import facts_of
+from understudy.commands.report.served import read_report
 
 DAY, MARCH_2 = 86400, int(datetime(2026, 3, 2, tzinfo=UTC).timestamp())
 MODEL = 'requests_total{source="model",'
@@ -56,16 +59,20 @@ HISTORY = [
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    with PrometheusServer(tmp_path_factory.mktemp("report"), HISTORY) as prometheus:
+def prometheus(tmp_path_factory):
+    with PrometheusServer(tmp_path_factory.mktemp("report"), HISTORY) as server:
+        yield server
 
-        def report(shop, *options, text=False):
-            arguments = ["report", "--prometheus-url", prometheus.url, f"--label=shop={shop}"]
-            arguments += ["--last-day=2026-03-04", "--days=3", *options, *["--json"] * (not text)]
-            output = CliRunner().invoke(cli, arguments, catch_exceptions=False).stdout
-            return output if text else json.loads(output)
 
-        yield report
+@pytest.fixture
+def report(prometheus):
+    def report(shop, *options, text=False):
+        arguments = ["report", "--prometheus-url", prometheus.url, f"--label=shop={shop}"]
+        arguments += ["--last-day=2026-03-04", "--days=3", *options, *["--json"] * (not text)]
+        output = CliRunner().invoke(cli, arguments, catch_exceptions=False).stdout
+        return output if text else json.loads(output)
+
+    return report
 
 
 def by_day(report):
@@ -142,6 +149,47 @@ def test_more_clicks_than_widgets_is_no_rate(report):
         None,
         None,
     )
+
+
+def facts(prometheus, shop):
+    found = read_report(Prometheus(prometheus.url), {"shop": shop}, None, date(2026, 3, 4), 3, UTC)
+    return "\n".join(fact.text for fact in facts_of(found, []))
+
+
+@pytest.mark.parametrize(
+    ("shop", "sentence"),
+    [
+        (
+            "clicks",
+            "Of those, 9,800 (64.5%) were personal answers and 5,400 (35.5%) were fallbacks.",
+        ),
+        ("clicks", "On the worst day, 2026-03-03, 16.7% of the widgets that needed the model fell"),
+        ("clicks", "Of all widgets, 200 (1.3%) fell back with the reason timeout."),
+        ("clicks", "signed-in shoppers fell back in an outage, and 6.0% of them were clicked"),
+        ("clicks", "12.0 points lower in outages than otherwise, a gap of 14 to 32 clicks. Clicks"),
+        ("no clicks", "No click was recorded"),
+        ("unknown", "No counts of widgets or clicks are available."),
+    ],
+)
+def test_each_figure_is_worded_with_its_subject(prometheus, shop, sentence):
+    assert sentence in facts(prometheus, shop)
+
+
+@pytest.mark.parametrize(
+    ("extra", "status", "message"),
+    [
+        ({"warnings": ["remote_read: refused"]}, 1, "counts would be wrong: remote_read: refused"),
+        ({"isPartial": True}, 1, "its answer is partial"),
+        ({"warnings": [], "infos": ["a remark"], "isPartial": False}, 0, "no data"),
+    ],
+)
+def test_a_partial_answer_is_not_passed_off_as_whole(extra, status, message):
+    with HttpModel() as server:
+        body = json.dumps({"status": "success", "data": {"result": []}} | extra).encode()
+        server._server.RequestHandlerClass.do_GET = lambda handler: handler.send(200, body)
+        done = understudy("report", "--prometheus-url", server.url, check=False)
+    assert done.returncode == status
+    assert message in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
