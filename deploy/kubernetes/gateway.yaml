@@ -47,7 +47,7 @@ spec:
             - {name: grpc, containerPort: 50051}
             - {name: http, containerPort: 8080}
             - {name: metrics, containerPort: 9464}
-          startupProbe: {grpc: {port: 50061, service: liveness}, periodSeconds: 2, failureThreshold: 30}
+          startupProbe: {grpc: {port: 50061, service: liveness}, periodSeconds: 2, failureThreshold: 90}
           livenessProbe: {grpc: {port: 50061, service: liveness}, timeoutSeconds: 5}
           # Ready once it knows the blocks, from Redis or its copy, whatever the model does.
           readinessProbe: {grpc: {port: 50061}, periodSeconds: 2, timeoutSeconds: 2}

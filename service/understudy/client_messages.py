@@ -57,7 +57,7 @@ class Request(Visit, Widget, total=False):
 
 
 class Event(TypedDict):
-    type: Literal["view", "cart_add", "cart_remove", "purchase", "click"]
+    type: Literal["view", "cart_add", "cart_remove", "purchase", "refund", "click"]
     product_id: str
     request_id: NotRequired[str]
     event_id: NotRequired[str]

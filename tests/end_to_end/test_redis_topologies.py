@@ -14,7 +14,7 @@ from tests.support.topologies import SERVICE, Cluster, SentinelGroup
 from understudy.commands.controls import blocking, restore
 from understudy.commands.status.findings import findings
 from understudy.commands.status.stored import look_at_redis
-from understudy.shoppers.streams import BUYING, Stream
+from understudy.shoppers.entries import BUYING, Stream
 from understudy.state.redis import history, records, rollouts, versions
 from understudy.state.redis.connection import connect, connected, on_first_use
 from understudy.state.redis.record_kinds import Block, Switch

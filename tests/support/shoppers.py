@@ -31,6 +31,10 @@ def purchase(product):
     return ShopperEvent("purchase", product)
 
 
+def refund(product):
+    return ShopperEvent("refund", product)
+
+
 def click(product, request_id):
     return ShopperEvent("click", product, request_id)
 
@@ -43,7 +47,14 @@ class Desk:
         for store in "ab":
             self.set_shop(store)
         self.recorder = Recorder(lambda: redis, lambda: self.snapshot, self.pseudonyms)
-        self.rights = ShopperRights(lambda: redis, lambda: self.snapshot, self.pseudonyms, None)
+        sessions = self.recorder.sessions
+        self.rights = ShopperRights(lambda: redis, self._latest, sessions.of, self.pseudonyms, None)
+
+    def _latest(self):
+        """The snapshot, once it has followed store "a"'s erasures."""
+        if forgotten := frozenset(records.read(self.redis).forgotten("a")):
+            self.set_shop("a", forgotten=forgotten, forgotten_under=self.pseudonyms.fingerprint)
+        return self.snapshot
 
     def set_shop(self, store, **fields):
         shops = {**self.snapshot.shops, store: Shop(Lists(0, {}), **fields)}
@@ -59,10 +70,7 @@ class Desk:
 
     def forget(self, user="u"):
         with patch.object(erasure, "_GATEWAYS_FOLLOW_WITHIN", 0):
-            _, removed = self.rights.forget("a", user)
-        forgotten = frozenset(records.read(self.redis).forgotten("a"))
-        self.set_shop("a", forgotten=forgotten, forgotten_under=self.pseudonyms.fingerprint)
-        return removed
+            return self.rights.forget("a", user)[1]
 
     def request_id(self):
         return RequestIds(self.pseudonyms).issue(next(iter(COHORTS)), "a")

@@ -19,6 +19,7 @@ from understudy.gateway.shelves.sources import Ranking, Sources
 from understudy.gateway.shelves.titles import Titles
 from understudy.model_client import predictions
 from understudy.model_client.predictions import ModelFailure, Prediction, Predictor, Query, Reply
+from understudy.shoppers.identity import is_forgotten
 from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.placements import RELATED
 from understudy_models.pseudonyms import Pseudonyms
@@ -129,7 +130,7 @@ class Decider:
         plan.queries = [step for step in plan.steps if isinstance(step, Query)]
         can_tell = self.lists_purchases and visit.user_id and not obstacle
         if can_tell and any(widget.exclude_purchased for widget in page.widgets):
-            plan.queries.append(purchases_query(visit))
+            plan.queries.append(purchases_query(page.store, visit.user_id))
         return plan
 
     def fill(self, plan: Plan, replies: Sequence[Reply]) -> list[Shelf]:
@@ -155,7 +156,7 @@ class Decider:
 
     def _visit(self, page: Page, shop: Shop) -> PageVisit:
         user_id, visitor_id, session = page.user_id, page.visitor_id, NO_SESSION
-        if page.opt_out or (user_id and shop.must_forget(user_id, self.pseudonyms)):
+        if page.opt_out or is_forgotten(shop, self.pseudonyms, user_id):
             user_id = visitor_id = ""
         elif user_id or visitor_id:
             session = self.session(page.store, user_id, visitor_id)

@@ -28,17 +28,19 @@ def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: in
     shop = visit.shop
     # The widget should still fill after review has dropped some and other widgets have theirs.
     spare = 10 + min(len(shop.blocked), 100) + taken
-    count = widget.offset + widget.count + spare
+    count = max(widget.offset + widget.count, promotions.depth_needed(visit, widget)) + spare
     product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
     if len(visit.in_view) > len(product_ids):
         exclude = [*exclude, *set(visit.in_view).difference(product_ids)]
+    if placement == BUY_AGAIN and visit.session.refunded:
+        exclude = [*exclude, *visit.session.refunded]
     return Query(
         visit.user_id,
         product_ids,
         placement,
         visit.page.store,
         widget.filters,
-        max(count, promotions.DEPTH) if promotions.looks_for_matches(visit, widget) else count,
+        count,
         exclude,
         visitor_id=visit.visitor_id,
         session=visit.session,
@@ -47,9 +49,6 @@ def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: in
     )
 
 
-def purchases_query(visit: PageVisit) -> Query:
+def purchases_query(store: str, user_id: str) -> Query:
     """Only the model knows of older purchases, and the other sources must leave them out too."""
-    store = visit.page.store
-    return Query(
-        visit.user_id, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True
-    )
+    return Query(user_id, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True)

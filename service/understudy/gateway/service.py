@@ -49,22 +49,23 @@ class RecommendationService:
         self, request: pb.GetShopperRequest, call: IncomingCall
     ) -> pb.GetShopperResponse:
         with _needing_redis():
-            held = self.rights.get(request.store, request.user_id)
+            data = self.rights.get(request.store, request.user_id)
         return pb.GetShopperResponse(
-            forgotten=held.forgotten,
-            viewed_product_ids=held.viewed,
-            cart_product_ids=held.cart,
-            purchased_product_ids=held.purchased,
-            model_product_ids=held.in_model or (),
-            model_answered=held.in_model is not None,
+            forgotten=data.forgotten,
+            viewed_product_ids=data.events.viewed,
+            cart_product_ids=data.events.cart,
+            purchased_product_ids=data.events.bought,
+            refunded_product_ids=data.events.refunded,
+            model_product_ids=data.in_model or (),
+            model_answered=data.in_model is not None,
         )
 
     def ForgetShopper(
         self, request: pb.ForgetShopperRequest, call: IncomingCall
     ) -> pb.ForgetShopperResponse:
         with _needing_redis():
-            held, removed = self.rights.forget(request.store, request.user_id)
-        return pb.ForgetShopperResponse(events_removed=removed, was_held=held.is_held)
+            before, removed = self.rights.forget(request.store, request.user_id)
+        return pb.ForgetShopperResponse(events_removed=removed, was_held=before.is_held)
 
     def on_unreadable(self) -> None:
         metrics.errors["invalid_argument",].inc()

@@ -89,7 +89,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
 
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
         lister = models.by_role[CURRENT] if lists_purchases else None
-        rights = ShopperRights(redis, decider.snapshot, pseudonyms, lister)
+        rights = ShopperRights(redis, decider.snapshot, recorder.sessions.of, pseudonyms, lister)
         server.add(RecommendationService(recommender, recorder, rights, telemetry.bug))
 
         def report() -> None:
@@ -100,7 +100,8 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             server.set_ready(follower.snapshot.knows_restrictions and (holds_a_list or waited))
 
         has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
-        every(POLL_SECONDS, recorder.poll, log).wait(settings.ready_timeout)
+        recorder.sessions.load(redis)  # And every cart, however long that takes.
+        every(POLL_SECONDS, recorder.poll, log)
         every(POLL_SECONDS, report, log).wait()
         stack.enter_context(server)
         yield server

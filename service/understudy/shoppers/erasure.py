@@ -1,4 +1,4 @@
-"""Telling what is held of a shopper, and forgetting them."""
+"""Access and erasure: telling what Redis holds of a shopper, and forgetting them."""
 
 import time
 from dataclasses import dataclass
@@ -6,63 +6,73 @@ from datetime import UTC, datetime
 
 from redis import Redis
 
-from understudy.shoppers import events as shopper_events
-from understudy.shoppers import lookup as shopper_lookup
+from understudy.older_formats.events import older_spellings
+from understudy.shoppers import events, lookup
+from understudy.shoppers.identity import normalized
 from understudy.shoppers.streams import milliseconds
 from understudy.state.redis import history, records
 from understudy.state.redis.record_kinds import Erasure
 from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.tables.ids import customer_id
 
 _GATEWAYS_FOLLOW_WITHIN = 1.0
 
 
 @dataclass(frozen=True)
-class HeldEvent:
+class PastEvent:
     at: datetime
     type: str
     product_id: str
     signed_in: bool
 
 
-def spellings(user_id: str) -> list[str]:
-    """Orders are read with `15221.0` as `15221`, while events carry an id as it was sent."""
-    return [spelling for spelling in dict.fromkeys([customer_id(user_id), user_id]) if spelling]
+class ShopperRecords:
+    """What Redis holds of one shopper in one store, or in ALL_STORES."""
 
+    def __init__(self, redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> None:
+        self._redis, self._store, self._pseudonyms = redis, store, pseudonyms
+        usual = normalized(user_id)
+        self._shopper = pseudonyms(usual)
+        aliases = map(pseudonyms, older_spellings(user_id, usual))
+        self._search = lookup.Search(redis, store, {self._shopper, *aliases})
+        self.erased: set[int] = set()  # The pseudonyms that `forget` has erased.
 
-def is_forgotten(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> bool:
-    return records.is_forgotten(redis, store, pseudonyms(spellings(user_id)[0]))
+    def is_forgotten(self) -> bool:
+        return records.is_forgotten(self._redis, self._store, self._shopper)
 
+    def events(self) -> list[PastEvent]:
+        """Oldest first, with those from before they signed in."""
+        events.check_key(self._redis, self._pseudonyms)
+        matches = self._search.run()
+        found = sorted(matches.as_guest + matches.signed_in, key=lookup.time_order)
+        return [
+            PastEvent(
+                datetime.fromtimestamp(milliseconds(entry_id) / 1000, UTC),
+                event_type,
+                product_id,
+                signed_in=entry.shopper is not None,
+            )
+            for _, entry_id, entry in found
+            for event_type, product_id in entry.events
+        ]
 
-def events_of(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> list[HeldEvent]:
-    """Oldest first, with those from before they signed in."""
-    shopper_events.check_key(redis, pseudonyms)
-    held = shopper_lookup.find(redis, store, set(map(pseudonyms, spellings(user_id))))
-    return [
-        HeldEvent(
-            datetime.fromtimestamp(milliseconds(entry_id) / 1000, UTC),
-            event_type,
-            product_id,
-            signed_in=entry.shopper is not None,
-        )
-        for _, entry_id, entry in sorted(held.as_guest + held.signed_in, key=shopper_lookup.order)
-        for event_type, product_id in entry.events
-    ]
+    def forget(self) -> int:
+        """Returns how many events were removed. If it is cut short, calling again finishes it.
 
+        Their browsers are erased too, or a late retry or a restored backup would bring those
+        sessions back.
+        """
+        events.agree_on_key(self._redis, self._pseudonyms)
+        matches = self._search.run()
+        while people := {self._shopper, *matches.pseudonyms} - self.erased:
+            self._erase(people)
+            # A gateway that has yet to follow can still serve them, or store an event of theirs.
+            time.sleep(_GATEWAYS_FOLLOW_WITHIN)
+            matches = self._search.run()
+        history.note(self._redis, self._store, "forget")
+        return lookup.remove(self._redis, matches)
 
-def forget(redis: Redis, store: str, user_id: str, pseudonyms: Pseudonyms) -> int:
-    """Returns how many events were removed. If it is cut short, running it again finishes it."""
-    shopper_events.agree_on_key(redis, pseudonyms)
-    shoppers = set(map(pseudonyms, spellings(user_id)))
-    _record(redis, store, shoppers, pseudonyms)
-    history.note(redis, store, "forget")
-    time.sleep(_GATEWAYS_FOLLOW_WITHIN)  # Until then, one could still store an event of theirs.
-    held = shopper_lookup.find(redis, store, shoppers)
-    # Their browsers too, or a late retry or a restored backup would bring those sessions back.
-    _record(redis, store, held.visitors, pseudonyms)
-    return shopper_lookup.remove(redis, held)
-
-
-def _record(redis: Redis, store: str, people: set[int], pseudonyms: Pseudonyms) -> None:
-    key = pseudonyms.fingerprint
-    records.add(redis, *(Erasure(store=store, pseudonym=p, key_fingerprint=key) for p in people))
+    def _erase(self, people: set[int]) -> None:
+        store, key = self._store, self._pseudonyms.fingerprint
+        erasures = (Erasure(store=store, pseudonym=p, key_fingerprint=key) for p in people)
+        records.add(self._redis, *erasures)
+        self.erased |= people

@@ -10,18 +10,19 @@ import msgspec
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.shoppers.quota import CLICKED, MARK_BYTES, MARK_LIFETIME, Quota, marks_key
-from understudy.shoppers.streams import (
+from understudy.shoppers.entries import (
     BROWSING,
     BUYING,
     KINDS,
     LIFETIMES,
     PURCHASE,
+    REFUND,
     Stream,
     StreamEntry,
     encode,
-    list_spaces,
 )
+from understudy.shoppers.quota import CLICKED, MARK_BYTES, MARK_LIFETIME, Quota, marks_key
+from understudy.shoppers.streams import list_spaces
 from understudy.state.redis import keys
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy_models.errors import UserError
@@ -44,8 +45,8 @@ class ShopperEvent(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class EventBatch(msgspec.Struct, gc=False):
-    """With neither a shopper nor a visitor, events are only counted. With both and no events, it
-    says that the shopper has signed in on that browser."""
+    """One call's events. With neither a shopper nor a visitor, they are only counted. A batch with
+    both and no events records that the shopper has signed in on that browser."""
 
     store: str
     space: str
@@ -88,7 +89,7 @@ def user_key_problems(redis: Callable[[], Redis], pseudonyms: Pseudonyms) -> dic
     return {}
 
 
-def record(redis: Redis, calls: Sequence[EventBatch], room: Quota) -> list[Receipt]:
+def record(redis: Redis, calls: Sequence[EventBatch], quota: Quota) -> list[Receipt]:
     """Stores all of the calls or none, and says what was new in each.
 
     An event that was seen before counts once. Unless its `event_id` shows it to be a retry, it is
@@ -99,7 +100,7 @@ def record(redis: Redis, calls: Sequence[EventBatch], room: Quota) -> list[Recei
     for call, its_marks in zip(calls, marks, strict=True):
         by_space[call.space] += its_marks
     retried = _retried(redis, calls, marks)
-    now = room.now()
+    now = quota.now()
     clicked = {r: min(issued, now) for call in calls for r, issued in call.clicked.items()}
     marked = {space: found for space, found in by_space.items() if found}
 
@@ -107,10 +108,10 @@ def record(redis: Redis, calls: Sequence[EventBatch], room: Quota) -> list[Recei
         for space, found in marked.items():
             _ask_scores(transaction, marks_key(space), found)
         if clicked:
-            _add_clicks(transaction, clicked, room.most_clicks)
+            _add_clicks(transaction, clicked, quota.most_clicks)
         for space, found in marked.items():
-            _add_marks(transaction, space, found, now, room)
-        _add_entries(transaction, calls, marks, retried, room)
+            _add_marks(transaction, space, found, now, quota)
+        _add_entries(transaction, calls, marks, retried, quota)
         replies = iter(transaction.execute())
 
     unseen = {
@@ -135,7 +136,7 @@ def record(redis: Redis, calls: Sequence[EventBatch], room: Quota) -> list[Recei
 
 
 def _marks(call: EventBatch) -> list[bytes]:
-    """What each event is known by when it comes again."""
+    """A mark is the hash by which an event is recognized when it is sent again."""
     who = encode((call.store, call.visitor if call.shopper is None else call.shopper))
     return [blake2b(who + encode(event), digest_size=12).digest() for event in call.events]
 
@@ -159,13 +160,13 @@ def _ask_scores(redis: Redis, key: str, members: Iterable[bytes | str]) -> Any:
 
 
 def _add_marks(
-    transaction: Pipeline, space: str, marks: list[bytes], now: float, room: Quota
+    transaction: Pipeline, space: str, marks: list[bytes], now: float, quota: Quota
 ) -> None:
     key = marks_key(space)
     transaction.zadd(key, dict.fromkeys(marks, cast(float, b"%.3f" % now)), nx=True)
-    transaction.zremrangebyrank(key, 0, -room.most_marks(space) - 1)
+    transaction.zremrangebyrank(key, 0, -quota.most_marks(space) - 1)
     transaction.expire(key, MARK_LIFETIME)
-    room.count_written(len(marks) * MARK_BYTES)
+    quota.count_written(len(marks) * MARK_BYTES)
 
 
 def _add_clicks(transaction: Pipeline, clicked: dict[str, float], most: int) -> None:
@@ -196,7 +197,7 @@ def _add_entries(
     calls: Sequence[EventBatch],
     marks: list[list[bytes]],
     retried: set[bytes],
-    room: Quota,
+    quota: Quota,
 ) -> None:
     entries: dict[tuple[str, str], list[bytes]] = defaultdict(list)
     for call, its_marks in zip(calls, marks, strict=True):
@@ -205,7 +206,7 @@ def _add_entries(
         by_kind: dict[str, list[tuple[str, str]]] = {BROWSING: [], BUYING: []}
         for event, mark in zip(call.events, its_marks, strict=True):
             if mark not in retried:
-                kind = BUYING if event.type == PURCHASE else BROWSING
+                kind = BUYING if event.type in (PURCHASE, REFUND) else BROWSING
                 by_kind[kind].append((event.type, event.product_id))
         for kind, events in by_kind.items():
             if events or not call.events:
@@ -217,5 +218,5 @@ def _add_entries(
         for encoded in entries[kind, space]:
             transaction.xadd(key, {b"e": encoded})
         transaction.expire(key, LIFETIMES[kind])
-        room.count_written(sum(map(len, entries[kind, space])))
+        quota.count_written(sum(map(len, entries[kind, space])))
     list_spaces(transaction, {call.space for call in calls})

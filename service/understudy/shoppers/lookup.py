@@ -1,15 +1,18 @@
-"""Finding one shopper's events in Redis, and removing them. Each reads whole streams."""
+"""Finding one shopper's events in Redis, and removing them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from redis import Redis
 
-from understudy.shoppers import streams as shopper_streams
-from understudy.shoppers.streams import LIFETIMES, SHARED_SPACE, START, Stream, StreamEntry
+from understudy.shoppers import streams
+from understudy.shoppers.entries import LIFETIMES, SHARED_SPACE, Stream, StreamEntry, encode
+from understudy.shoppers.streams import START
 from understudy.state.redis.history import ALL_STORES
+
+_Browser = tuple[str, int | None]  # A store, and a visitor's pseudonym.
 
 
 class Found(NamedTuple):
@@ -19,65 +22,94 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holdings:
+class Matches:
+    """The entries that concern one shopper. Each list is oldest first."""
+
     signed_in: list[Found]
-    as_guest: list[Found]  # Before they signed in on the same browser.
+    as_guest: list[Found]  # From before they signed in on the same browser.
     unclaimed: list[Found]  # On their browsers, by a guest who has not signed in since.
 
     @property
-    def visitors(self) -> set[int]:
-        return {f.entry.visitor for f in self.signed_in if f.entry.visitor is not None}
+    def pseudonyms(self) -> set[int]:
+        """Those of the shopper and of the browsers that they signed in on."""
+        pairs = ((found.entry.shopper, found.entry.visitor) for found in self.signed_in)
+        return {person for pair in pairs for person in pair if person is not None}
 
 
-def find(redis: Redis, store: str, shoppers: Collection[int]) -> Holdings:
-    """`shoppers` are the pseudonyms of one person. `store` may be ALL_STORES."""
-    signed_in = _scan(redis, store, lambda entry: entry.shopper in shoppers)
-    browsers = {(f.entry.store, f.entry.visitor) for f in signed_in if f.entry.visitor is not None}
-    as_guest: list[Found] = []
-    unclaimed: dict[tuple[str, int | None], list[Found]] = defaultdict(list)
-    if browsers:
-        for found in _scan(redis, store, lambda entry: (entry.store, entry.visitor) in browsers):
+class Search:
+    """The first `run` reads all of the store's events. A later one reads only what is new."""
+
+    def __init__(self, redis: Redis, store: str, shoppers: Collection[int]) -> None:
+        """`shoppers` are the pseudonyms of one person. `store` may be ALL_STORES."""
+        self._redis, self._store, self._shoppers = redis, store, shoppers
+        self._browsers: set[_Browser] = set()
+        self._cursors: dict[Stream, bytes] = {}
+        self._found: list[Found] = []
+
+    def run(self) -> Matches:
+        self._read_on()
+        # A browser becomes known at its sign-in, by when its guest's entries have been passed.
+        while new_browsers := self._signed_in_browsers() - self._browsers:
+            self._browsers |= new_browsers
+            self._cursors, self._found = {}, []
+            self._read_on()
+        signed_in, as_guest = [], []
+        unclaimed: dict[_Browser, list[Found]] = defaultdict(list)
+        for found in sorted(self._found, key=time_order):
             waiting = unclaimed[found.entry.store, found.entry.visitor]
             if found.entry.shopper is None:
                 waiting.append(found)
                 continue
-            if found.entry.shopper in shoppers:
+            if found.entry.shopper in self._shoppers:
+                signed_in.append(found)
                 as_guest += waiting
             waiting.clear()
-    return Holdings(signed_in, as_guest, [f for waiting in unclaimed.values() for f in waiting])
+        return Matches(signed_in, as_guest, [f for waiting in unclaimed.values() for f in waiting])
+
+    def _signed_in_browsers(self) -> set[_Browser]:
+        entries = (found.entry for found in self._found if found.entry.visitor is not None)
+        return {(e.store, e.visitor) for e in entries if e.shopper in self._shoppers}
+
+    def _read_on(self) -> None:
+        redis, store = self._redis, self._store
+        spaces = streams.written_spaces(redis) if store == ALL_STORES else {store, SHARED_SPACE}
+        cursors = {s: self._cursors.get(s, START) for s in streams.streams_of(spaces)}
+        for stream, entry_id, entry in streams.read(redis, cursors):
+            self._cursors[stream] = entry_id
+            if (
+                entry
+                and (
+                    entry.shopper in self._shoppers
+                    or (entry.store, entry.visitor) in self._browsers
+                )
+                and store in (entry.store, ALL_STORES)
+                and not entry.erased
+            ):
+                self._found.append(Found(stream, entry_id, entry))
 
 
-def remove(redis: Redis, holdings: Holdings) -> int:
-    """Returns how many events that was. What others did on a shared browser stays."""
-    everything = [*holdings.signed_in, *holdings.as_guest, *holdings.unclaimed]
-    entry_ids, people = defaultdict(list), set()
+def find(redis: Redis, store: str, shoppers: Collection[int]) -> Matches:
+    return Search(redis, store, shoppers).run()
+
+
+def remove(redis: Redis, matches: Matches) -> int:
+    """Returns how many events were removed. What others did on a shared browser stays."""
+    everything = [*matches.signed_in, *matches.as_guest, *matches.unclaimed]
+    entry_ids, owners = defaultdict(list), set()
     for stream, entry_id, entry in everything:
         entry_ids[stream.key].append(entry_id)
-        owner = entry.visitor if entry.shopper is None else entry.shopper
-        people.add((Stream(stream.kind, stream.space or SHARED_SPACE), entry.store, owner))
+        owners.add((Stream(stream.kind, stream.space), entry.store, entry.owner))
     with redis.pipeline(transaction=True) as transaction:
         for key, ids in entry_ids.items():
             transaction.xdel(key, *ids)
-        for stream, store, person in people:
-            notice = shopper_streams.encode(StreamEntry(store, person, None, [], erased=True))
+        for stream, store, owner in owners:
+            notice = encode(StreamEntry(store, owner, None, [], erased=True))
             transaction.xadd(stream.key, {b"e": notice})
             transaction.expire(stream.key, LIFETIMES[stream.kind])
-            shopper_streams.list_spaces(transaction, [stream.space or SHARED_SPACE])
+            streams.list_spaces(transaction, [stream.space])
         transaction.execute()
     return sum(len(found.entry.events) for found in everything)
 
 
-def order(found: Found) -> tuple[int, ...]:
+def time_order(found: Found) -> tuple[int, ...]:
     return tuple(map(int, found.entry_id.split(b"-")))
-
-
-def _scan(redis: Redis, store: str, is_wanted: Callable[[StreamEntry], bool]) -> list[Found]:
-    """Oldest first."""
-    spaces = shopper_streams.written_spaces(redis) if store == ALL_STORES else {store, SHARED_SPACE}
-    cursors = dict.fromkeys(shopper_streams.streams_of(spaces), START)
-    found = (
-        Found(stream, entry_id, entry)
-        for stream, entry_id, entry in shopper_streams.read(redis, cursors)
-        if entry and is_wanted(entry) and not entry.erased and store in (entry.store, ALL_STORES)
-    )
-    return sorted(found, key=order)

@@ -7,16 +7,8 @@ from typing import Any
 from redis import Redis
 from redis.exceptions import ResponseError
 
-from understudy.shoppers.streams import (
-    BROWSING,
-    BUYING,
-    DAY,
-    LIFETIMES,
-    SHARED_SPACE,
-    Stream,
-    streams_of,
-    written_spaces,
-)
+from understudy.shoppers.entries import BROWSING, BUYING, DAY, LIFETIMES, SHARED_SPACE, Stream
+from understudy.shoppers.streams import streams_of, written_spaces
 from understudy.state.redis import keys
 
 MOST_BYTES = 256 * 2**20
@@ -57,8 +49,8 @@ class Quota:
         self._written = 0
         self._is_full = False
 
-    def make(self, redis: Redis, spaces: Callable[[], Collection[str]]) -> None:
-        """Call before each write. `spaces` are those that may be written to."""
+    def enforce(self, redis: Redis, spaces: Callable[[], Collection[str]]) -> None:
+        """Trims what is over its limit. Call it before each write, with the spaces in use."""
         smallest_part = min(self._bytes_for(SHARED_SPACE), self._bytes_for("any store"))
         if self._elapsed() >= self._next_check or self._written > smallest_part / 8:
             self._check(redis, spaces())

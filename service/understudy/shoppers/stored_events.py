@@ -8,7 +8,7 @@ from typing import NamedTuple
 from redis import Redis
 
 from understudy.shoppers import streams
-from understudy.shoppers.streams import SHARED_SPACE, Stream
+from understudy.shoppers.entries import SHARED_SPACE, Stream
 
 
 class StoredEvent(NamedTuple):

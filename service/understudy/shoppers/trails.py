@@ -5,7 +5,7 @@ from collections import OrderedDict
 
 import msgspec
 
-from understudy.shoppers.streams import CART_ADD, CART_REMOVE, PURCHASE, StreamEntry
+from understudy.shoppers.entries import CART_ADD, CART_REMOVE, PURCHASE, REFUND, StreamEntry
 
 MOST_VIEWED, MOST_IN_CART, MOST_BOUGHT = 50, 100, 500
 _BYTES_PER_PERSON = 300  # Measured: the key, and its place in the table.
@@ -15,35 +15,48 @@ Times = dict[str, int]  # Product -> the millisecond of its latest event. Ties a
 
 
 class Trail(msgspec.Struct, array_like=True, gc=False):
+    """When one person last did each thing to each product."""
+
     viewed: Times = {}
     carted: Times = {}
     bought: Times = {}
     uncarted: Times = {}
+    refunded: Times = {}
     last_active: int = 0
-    claimed_until: int = 0  # Of a visitor: what they did up to then is a shopper's.
+    claimed_until: int = 0  # Of a visitor: a shopper has claimed what they did up to then.
 
     @property
     def has_unclaimed(self) -> bool:
         return self.last_active > self.claimed_until
 
     def add(self, events: list[tuple[str, str]], at: int) -> None:
-        by_type = {PURCHASE: self.bought, CART_ADD: self.carted, CART_REMOVE: self.uncarted}
+        by_type = {
+            PURCHASE: self.bought,
+            REFUND: self.refunded,
+            CART_ADD: self.carted,
+            CART_REMOVE: self.uncarted,
+        }
         for event_type, product in events:
-            if event_type == CART_ADD:  # One call's events all have the same time.
+            # One call's events share one time, which therefore cannot show which came last.
+            if event_type == CART_ADD:
                 self.uncarted.pop(product, None)
+            elif event_type == PURCHASE:
+                self.refunded.pop(product, None)
             times = by_type.get(event_type, self.viewed)
             times[product] = max(at, times.pop(product, 0))
         self.last_active = max(at, self.last_active)
 
-    def take_over(self, other: "Trail", after: int) -> None:
+    def take_over(self, other: "Trail") -> None:
+        """Adds what nobody has claimed of the other trail."""
         for mine, theirs in (
             (self.viewed, other.viewed),
             (self.carted, other.carted),
             (self.bought, other.bought),
             (self.uncarted, other.uncarted),
+            (self.refunded, other.refunded),
         ):
             for product, at in theirs.items():
-                if at > after:
+                if at > other.claimed_until:
                     mine[product] = max(at, mine.pop(product, 0))
 
     def shorten(self) -> None:
@@ -52,6 +65,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             (self.carted, MOST_IN_CART),
             (self.bought, MOST_BOUGHT),
             (self.uncarted, MOST_IN_CART),
+            (self.refunded, MOST_BOUGHT),
         ):
             if len(times) > most:
                 for product in sorted(times, key=times.__getitem__)[:-most]:
@@ -72,21 +86,24 @@ class Trails:
     def __init__(self) -> None:
         self._packed: OrderedDict[Person, bytes] = OrderedDict()  # The idlest come first.
         self.size = 0  # in bytes
+        self.trimmed = range(0)  # The milliseconds whose events Redis has dropped. None is served.
 
     def get(self, person: Person) -> Trail | None:
         packed = self._packed.get(person)
         return _unpack(packed) if packed else None
 
     def apply(self, entry: StreamEntry, at: int) -> None:
-        owner = entry.visitor if entry.shopper is None else entry.shopper
-        if owner is None:
+        if (owner := entry.owner) is None:
+            return
+        if entry.erased:
+            self._drop((entry.store, owner))
             return
         store = sys.intern(entry.store)  # Or each key would hold a copy of its own.
         trail = self.get((store, owner)) or Trail()
         if entry.shopper is not None and entry.visitor is not None:
             guest = self.get((store, entry.visitor))
             if guest and guest.has_unclaimed:
-                trail.take_over(guest, after=guest.claimed_until)
+                trail.take_over(guest)
                 guest.claimed_until = at
                 self._put((store, entry.visitor), guest)
             elif not entry.events:
@@ -95,7 +112,7 @@ class Trails:
         trail.shorten()
         self._put((store, owner), trail)
 
-    def drop(self, person: Person) -> None:
+    def _drop(self, person: Person) -> None:
         if packed := self._packed.pop(person, None):
             self.size -= len(packed) + _BYTES_PER_PERSON
 
@@ -104,7 +121,7 @@ class Trails:
         own = Trails()
         for person in [person for person in self._packed if person[0] == store]:
             own._put(person, _unpack(self._packed[person]))
-            self.drop(person)
+            self._drop(person)
         return own
 
     def expire(self, idle_before: int, most_bytes: float) -> None:
@@ -112,7 +129,7 @@ class Trails:
             person, packed = next(iter(self._packed.items()))
             if self.size <= most_bytes and _unpack(packed).last_active >= idle_before:
                 return
-            self.drop(person)
+            self._drop(person)
 
     def _put(self, person: Person, trail: Trail) -> None:
         before, packed = self._packed.get(person), _pack(trail)

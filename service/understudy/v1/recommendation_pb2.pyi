@@ -39,6 +39,7 @@ class EventType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     EVENT_TYPE_PURCHASE: _ClassVar[EventType]
     EVENT_TYPE_CLICK: _ClassVar[EventType]
     EVENT_TYPE_CART_REMOVE: _ClassVar[EventType]
+    EVENT_TYPE_REFUND: _ClassVar[EventType]
 STATUS_UNSPECIFIED: Status
 STATUS_COMPLETED: Status
 STATUS_COMPLETED_WITH_FALLBACK: Status
@@ -63,6 +64,7 @@ EVENT_TYPE_CART_ADD: EventType
 EVENT_TYPE_PURCHASE: EventType
 EVENT_TYPE_CLICK: EventType
 EVENT_TYPE_CART_REMOVE: EventType
+EVENT_TYPE_REFUND: EventType
 
 class RecommendRequest(_message.Message):
     __slots__ = ("user_id", "product_ids", "count", "min_count", "placement", "category", "exclude_product_ids", "locale", "store", "opt_out", "visitor_id", "min_price", "max_price", "brand", "exclude_purchased", "max_per_category", "offset", "allow_promoted")
@@ -231,20 +233,22 @@ class GetShopperRequest(_message.Message):
     def __init__(self, user_id: _Optional[str] = ..., store: _Optional[str] = ...) -> None: ...
 
 class GetShopperResponse(_message.Message):
-    __slots__ = ("forgotten", "viewed_product_ids", "cart_product_ids", "purchased_product_ids", "model_product_ids", "model_answered")
+    __slots__ = ("forgotten", "viewed_product_ids", "cart_product_ids", "purchased_product_ids", "model_product_ids", "model_answered", "refunded_product_ids")
     FORGOTTEN_FIELD_NUMBER: _ClassVar[int]
     VIEWED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     CART_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     PURCHASED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     MODEL_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     MODEL_ANSWERED_FIELD_NUMBER: _ClassVar[int]
+    REFUNDED_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
     forgotten: bool
     viewed_product_ids: _containers.RepeatedScalarFieldContainer[str]
     cart_product_ids: _containers.RepeatedScalarFieldContainer[str]
     purchased_product_ids: _containers.RepeatedScalarFieldContainer[str]
     model_product_ids: _containers.RepeatedScalarFieldContainer[str]
     model_answered: bool
-    def __init__(self, forgotten: bool = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ..., model_product_ids: _Optional[_Iterable[str]] = ..., model_answered: bool = ...) -> None: ...
+    refunded_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, forgotten: bool = ..., viewed_product_ids: _Optional[_Iterable[str]] = ..., cart_product_ids: _Optional[_Iterable[str]] = ..., purchased_product_ids: _Optional[_Iterable[str]] = ..., model_product_ids: _Optional[_Iterable[str]] = ..., model_answered: bool = ..., refunded_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ForgetShopperRequest(_message.Message):
     __slots__ = ("user_id", "store")

@@ -1,10 +1,11 @@
 """Placements, chains, filters, paging, promotions and the holdout, through the decision."""
 
+from collections import Counter
 from dataclasses import replace
 from math import inf
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support.core import DAY, NOW, Replying, decider
@@ -293,3 +294,41 @@ def test_a_gateway_that_does_not_know_the_blocks_asks_nobody_and_shows_nothing()
 def test_a_control_past_its_limit_is_refused_by_name(widget, field):
     with pytest.raises(Malformed, match=f"^{field}"):
         check_page(Page("u", [widget]))
+
+
+class Obedient(Replying):
+    """Gives no more products than it is asked for."""
+
+    def ask(self, queries, budget):
+        return [Prediction("m", self.replies[0][: query.count]) for query in queries]
+
+
+@given(
+    st.permutations(IDS),
+    st.dictionaries(st.integers(1, 25), st.sampled_from(IDS), min_size=1, max_size=3),
+    st.integers(0, 8),
+    st.integers(1, 6),
+    st.booleans(),
+)
+@example(IDS, {9: "P5"}, 3, 4, False)
+def test_paging_with_promotions_and_a_cap_repeats_no_product(ranking, pinned, most, count, is_up):
+    promotions = (Promotion(store="default", product_id=p, position=n) for n, p in pinned.items())
+    shop = replace(SHOP, promotions=tuple(promotions))
+    reply = Obedient(ranking) if is_up else DOWN
+    asked = {"count": count, "max_per_category": most, "allow_promoted": True}
+    shown = [
+        product_id
+        for offset in range(0, 30, count)
+        for product_id in one(reply, shop, offset=offset, **asked).product_ids
+    ]
+    assert len(shown) == len(set(shown))
+    assert not most or all(
+        n <= most for n in Counter(map(CATALOG.leaf_categories_of, shown)).values()
+    )
+
+
+@pytest.mark.parametrize(("reply", "first"), [(PERSONAL, "P28"), (DOWN, "P0")])
+def test_a_refunded_product_leaves_buy_again_and_no_other_shelf(reply, first):
+    for placement in ("buy_again", "for_you"):
+        (found,) = page(Widget(placement), reply=reply, session=Session(refunded=[first]))
+        assert (first in found.product_ids) == (placement == "for_you")

@@ -3,22 +3,26 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+from redis import exceptions
 
 from tests.support.gateway import assortment
 from tests.support.processes import RedisServer, eventually
-from tests.support.shoppers import Desk, cart_add, click, purchase, view
-from understudy.core.session import NO_SESSION
+from tests.support.shoppers import Desk, cart_add, click, purchase, refund, view
+from understudy.core.session import NO_SESSION, Session
 from understudy.gateway.observability import metrics
 from understudy.gateway.shopper_calls.recorder import NotStored
+from understudy.shoppers import erasure, quota
 from understudy.shoppers import events as shopper_events
-from understudy.shoppers import quota as shopper_room
 from understudy.shoppers import streams as shopper_streams
+from understudy.shoppers.entries import BROWSING, DAY, Stream, StreamEntry, encode
 from understudy.shoppers.events import EventBatch, ShopperEvent
 from understudy.shoppers.sessions import SessionFollower
 from understudy.shoppers.stored_events import stored_events
-from understudy.shoppers.streams import BROWSING, DAY, Stream
 from understudy.state.redis import keys, records
 from understudy.state.redis.record_kinds import Block
 from understudy_models.pseudonyms import Pseudonyms
@@ -94,7 +98,7 @@ def test_a_widget_counts_as_clicked_once_and_an_invented_one_never(desk):
 
 
 def test_a_click_is_not_counted_again_once_its_mark_has_been_pushed_out(desk, monkeypatch):
-    monkeypatch.setattr(shopper_room.Quota, "most_clicks", 3)
+    monkeypatch.setattr(quota.Quota, "most_clicks", 3)
     before, answers = desk.clicked_widgets(), [desk.request_id() for _ in range(8)]
     for request_id in sorted(answers) * 3:
         desk.record(click("A", request_id))
@@ -112,9 +116,9 @@ def test_a_gateway_whose_clock_is_days_off_loses_nothing(desk, monkeypatch, days
 
 
 def test_events_expire_in_redis_and_in_memory(desk):
-    old = shopper_streams.StreamEntry("a", desk.pseudonyms("u"), None, [("view", "OLD")])
+    old = StreamEntry("a", desk.pseudonyms("u"), None, [("view", "OLD")])
     three_days_ago = int((time.time() - 3 * DAY) * 1000)
-    desk.redis.xadd(VIEWS, {"e": shopper_streams.encode(old)}, id=three_days_ago)
+    desk.redis.xadd(VIEWS, {"e": encode(old)}, id=three_days_ago)
     shopper_streams.list_spaces(desk.redis, ["a"])
     desk.record(click("A", desk.request_id()), cart_add("B"), purchase("C"))
     assert desk.redis.xlen(VIEWS) == 1
@@ -129,13 +133,13 @@ def test_events_expire_in_redis_and_in_memory(desk):
 
 
 def test_a_follower_goes_on_after_a_redis_with_a_slower_clock_takes_over(desk):
-    ahead = shopper_streams.StreamEntry("a", desk.pseudonyms("other"), None, [("view", "A")])
+    ahead = StreamEntry("a", desk.pseudonyms("other"), None, [("view", "A")])
     desk.record(view("B"))
-    desk.redis.xadd(VIEWS, {"e": shopper_streams.encode(ahead)}, id=int(time.time() + 3600) * 1000)
+    desk.redis.xadd(VIEWS, {"e": encode(ahead)}, id=int(time.time() + 3600) * 1000)
     assert desk.session(user="other").viewed == ["A"]
     desk.redis.flushall()
     desk.record(view("C"))
-    assert desk.session().viewed == ["C", "B"]
+    assert desk.session().viewed == ["C"]
 
 
 @pytest.mark.parametrize("store", [lambda n: "b", lambda n: f"invented {n}"])
@@ -164,7 +168,7 @@ def test_a_flood_pushes_out_neither_purchases_nor_another_store_in_memory(desk):
     sessions = SessionFollower(lambda: desk.snapshot, desk.pseudonyms, most_bytes=100_000)
     desk.record(view("A"), purchase("B"))
     desk.record(view("A"), purchase("B"), store="b")
-    room = shopper_room.Quota()
+    room = quota.Quota()
     for store, space in [("b", "b"), ("invented", "")]:
         calls = [EventBatch(store, space, None, n, [view("A")]) for n in range(1000)]
         shopper_events.record(desk.redis, calls, room)
@@ -254,7 +258,7 @@ def test_forgetting_takes_a_shoppers_sessions_and_leaves_everyone_elses(desk):
         desk.record(view(name), user=name, visitor="v")
     desk.record(view("elsewhere"), user="alice", store="b")
     desk.session()
-    assert desk.rights.get("a", "alice").viewed == ["alice", "before alice"]
+    assert desk.rights.get("a", "alice").events.viewed == ["alice", "before alice"]
     assert desk.forget("alice") == 2
     assert desk.record(view("later"), user="alice", visitor="new") == 0
     for one in (desk, Desk(desk.redis)):  # The new one knows of no erasure: the events are gone.
@@ -263,7 +267,7 @@ def test_forgetting_takes_a_shoppers_sessions_and_leaves_everyone_elses(desk):
         assert one.session(user="bob", visitor="v").viewed == ["bob", "before bob"]
         assert one.session(user="alice", store="b").viewed == ["elsewhere"]
     held = desk.rights.get("a", "alice")
-    assert (held.forgotten, held.viewed) == (True, [])
+    assert (held.forgotten, held.events.viewed) == (True, [])
 
 
 def test_forgetting_empties_a_followers_memory(desk):
@@ -275,12 +279,122 @@ def test_forgetting_empties_a_followers_memory(desk):
     assert unaware.recorder.sessions.of("a", "u") is NO_SESSION
 
 
-def test_an_id_is_forgotten_as_the_order_reader_spells_it(desk):
-    desk.record(view("A"), cart_add("B"), cart_add("C"), purchase("C"), user="15221")
-    held = desk.rights.get("a", "15221.0")
-    assert (held.viewed, held.cart, held.purchased) == (["A"], ["B"], ["C"])
-    assert desk.forget("15221.0") == 4
-    assert desk.snapshot.shop("a").must_forget("15221", desk.pseudonyms)
+@pytest.mark.parametrize("asked_as", ["15221", "15221.0"])
+@pytest.mark.parametrize("sent_as", ["15221", "15221.0", " 15221.00"])
+def test_an_id_is_one_shopper_however_the_order_reader_would_meet_it(desk, sent_as, asked_as):
+    desk.record(view("A"), cart_add("B"), cart_add("C"), purchase("C"), user=sent_as)
+    assert desk.session(user=asked_as) == (["A"], ["B"], ["C"])
+    assert desk.rights.get("a", asked_as).events == Session(["A"], ["B"], ["C"], [])
+    assert desk.forget(asked_as) == 4
+    assert desk.record(view("later"), user=sent_as) == 0
+    assert desk.session(user=sent_as) == ([], [], [])
+
+
+def test_events_that_format_2_stored_under_an_id_as_sent_are_served_and_erased(desk):
+    old = StreamEntry("a", desk.pseudonyms("15221.0"), None, [("view", "A")])
+    desk.redis.xadd(VIEWS, {"e": encode(old)})
+    time.sleep(0.002)
+    desk.record(view("B"), user="15221.0")
+    assert desk.session(user="15221.0").viewed == ["B", "A"]
+    assert desk.forget("15221") == 2
+    assert desk.session(user="15221.0").viewed == []
+
+
+def restore_an_older_dump(redis):
+    redis.xdel(VIEWS, *(entry_id for entry_id, _ in redis.xrange(VIEWS)[1:]))
+
+
+@pytest.mark.parametrize(
+    "lose",
+    [
+        lambda redis: redis.flushall(),
+        lambda redis: redis.xtrim(VIEWS, 0, approximate=False),
+        lambda redis: redis.xtrim(VIEWS, 1, approximate=False),
+        restore_an_older_dump,
+    ],
+)
+def test_access_and_erasure_cover_what_is_served_when_redis_has_lost_events(desk, lose):
+    desk.record(view("first"), user="other")
+    desk.record(view("A"), user="", visitor="v")
+    desk.record(view("B"), visitor="v")
+    time.sleep(0.002)
+    desk.record(view("last"), user="other")
+    assert desk.session().viewed == ["B", "A"]
+    lose(desk.redis)
+
+    assert desk.rights.get("a", "u").events.viewed == ["B", "A"]  # Until the next poll.
+    assert desk.session() == desk.session(user="", visitor="v") == ([], [], [])
+    assert desk.rights.get("a", "u").events.viewed == []
+    assert desk.session(user="other") == Desk(desk.redis).session(user="other")
+
+
+def test_neither_an_erasure_nor_expiry_has_all_events_read_again(desk):
+    old = encode(StreamEntry("b", 1, None, [("view", "OLD")]))
+    desk.redis.xadd(Stream(BROWSING, "b").key, {"e": old}, id=int(time.time() - 3 * DAY) * 1000)
+    desk.session()
+    desk.record(view("A"))
+    desk.session()
+    copy = desk.recorder.sessions._served
+    desk.forget()
+    desk.session()
+    assert desk.recorder.sessions._served is copy
+
+
+def test_a_browser_that_signs_in_during_an_erasure_is_erased_before_the_call_returns(
+    desk, monkeypatch
+):
+    unaware, erased_at_each_wait = Desk(desk.redis), []
+
+    def wait(_seconds):
+        erased_at_each_wait.append(len(records.read(desk.redis).forgotten("a")))
+        unaware.record(view("B"), visitor="late")
+
+    desk.record(view("A"), visitor="v")
+    monkeypatch.setattr(erasure, "time", SimpleNamespace(sleep=wait))
+    assert desk.forget() == 3
+    assert erased_at_each_wait == [2, 3]
+
+
+def test_loading_goes_on_through_timeouts_and_ends_when_redis_is_down(desk, monkeypatch):
+    batches = [EventBatch("a", "a", None, n, [view("A")]) for n in range(600)]
+    shopper_events.record(desk.redis, batches, quota.Quota())
+    desk.record(cart_add("B"))
+    xread, pages = desk.redis.xread, count(1)
+
+    def every_other_page(cursors, count):
+        if count > 1 and next(pages) % 2 == 0:
+            raise exceptions.TimeoutError
+        return xread(cursors, count=count)
+
+    monkeypatch.setattr(desk.redis, "xread", every_other_page)
+    desk.recorder.sessions.load(lambda: desk.redis)
+    assert desk.recorder.sessions.of("a", "u").cart == ["B"]
+
+    monkeypatch.setattr(desk.redis, "xread", Mock(side_effect=exceptions.TimeoutError))
+    Desk(desk.redis).recorder.sessions.load(lambda: desk.redis)
+    assert desk.redis.xread.call_count == 1
+
+
+def test_a_refund_undoes_a_purchase_until_the_product_is_bought_again(desk):
+    desk.record(cart_add("A"), purchase("A"), purchase("B"), refund("A"), refund("OLD"))
+    assert desk.session() == ([], [], ["B"])
+    assert desk.recorder.sessions.of("a", "u").refunded == ["OLD", "A"]
+    assert desk.rights.get("a", "u").events == Session([], [], ["B"], ["OLD", "A"])
+    desk.record(refund("A"), purchase("A"))
+    assert desk.session().bought == ["A", "B"]
+    assert desk.recorder.sessions.of("a", "u").refunded == ["OLD"]
+
+
+@pytest.mark.parametrize(
+    ("bought", "refunded", "left"),
+    [(["P-S"], "P", []), (["P"], "P-S", []), (["P-S"], "P-S", []), (["P-S", "P-M"], "P-S", ["P"])],
+)
+def test_a_refund_may_name_the_product_or_one_of_its_variants(desk, bought, refunded, left):
+    desk.set_shop("a", assortment=assortment({"P": "c"}, {"P-S": "P", "P-M": "P"}))
+    desk.record(*map(purchase, bought))
+    desk.record(refund(refunded))
+    assert desk.session().bought == left
+    assert desk.recorder.sessions.of("a", "u").refunded == ([] if left else ["P"])
 
 
 def test_training_reads_a_stores_events_in_order_without_the_forgotten(desk):

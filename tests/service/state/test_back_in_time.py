@@ -10,6 +10,7 @@ from tests.support.gateway import publish
 from tests.support.processes import eventually
 from tests.support.shoppers import Desk, purchase, view
 from understudy.commands.controls.restore import restore
+from understudy.core.session import Session
 from understudy.gateway.shopper_calls.rights import ShopperData
 from understudy.state.lists import Lists
 from understudy.state.redis import history, keys, records, versions
@@ -99,7 +100,9 @@ def test_an_old_dump_brings_back_no_forgotten_shopper_s_events(
     follower = start(mends_redis=True)
     restart()
     restore(redis, tmp_path / "state") if by_hand else has_put_back(follower)
-    eventually(lambda: desk.rights.get("a", "u") == ShopperData(True, [], [], [], None))
+    eventually(
+        lambda: desk.rights.get("a", "u") == ShopperData(True, Session([], [], [], []), None)
+    )
     assert desk.rights.get("a", "other").viewed == ["C"]
 
 

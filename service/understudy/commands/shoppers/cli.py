@@ -43,16 +43,16 @@ def shopper(
     user_id: str, models: Path | None, user_key: str, as_json: bool, redis_url: str, store: str
 ) -> None:
     """Show what is held of a shopper."""
-    from understudy.commands.shoppers import in_models as shopper_in_models
-    from understudy.shoppers import erasure
+    from understudy.commands.shoppers import in_models
+    from understudy.shoppers.erasure import ShopperRecords
     from understudy.state.redis.connection import connected
     from understudy_models.pseudonyms import Pseudonyms
 
     pseudonyms = Pseudonyms(user_key)
-    learned = shopper_in_models.purchases(models, store, user_id, pseudonyms) if models else None
+    learned = in_models.purchases(models, store, user_id, pseudonyms) if models else None
     with connected(redis_url) as redis:
-        events = erasure.events_of(redis, store, user_id, pseudonyms)
-        forgotten = erasure.is_forgotten(redis, store, user_id, pseudonyms)
+        records = ShopperRecords(redis, store, user_id, pseudonyms)
+        events, forgotten = records.events(), records.is_forgotten()
         point_out_unknown_store(redis, store)
     if as_json:
         listed = [asdict(event) | {"at": event.at.isoformat()} for event in events]
@@ -85,18 +85,18 @@ def forget(
     all_stores: bool,
 ) -> None:
     """Remove a shopper's events, and treat them as a guest from now on. This is permanent."""
-    from understudy.commands.shoppers import in_models as shopper_in_models
-    from understudy.shoppers import erasure
+    from understudy.commands.shoppers import in_models
+    from understudy.shoppers.erasure import ShopperRecords
     from understudy.state.redis.connection import connected
     from understudy_models.pseudonyms import Pseudonyms
 
     scope, where = chosen_stores(store, all_stores)
     pseudonyms = Pseudonyms(user_key)
-    learned = shopper_in_models.purchases(models, scope, user_id, pseudonyms) if models else None
+    learned = in_models.purchases(models, scope, user_id, pseudonyms) if models else None
     versions = None if learned is None else list(learned)
     with connected(redis_url) as redis:
-        already = erasure.is_forgotten(redis, scope, user_id, pseudonyms)
-        removed = erasure.forget(redis, scope, user_id, pseudonyms)
+        records = ShopperRecords(redis, scope, user_id, pseudonyms)
+        already, removed = records.is_forgotten(), records.forget()
         point_out_unknown_store(redis, scope)
     if as_json:
         options.print_json(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from understudy.shoppers.erasure import spellings
+from understudy.shoppers.identity import normalized
 from understudy.state.redis.history import ALL_STORES
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
@@ -19,8 +19,7 @@ def purchases(root: Path, store: str, user_id: str, pseudonyms: Pseudonyms) -> d
         keys = {manifest.key_fingerprint for manifest in folder.kept(root, one)}
         if keys and pseudonyms.fingerprint not in keys:
             raise UserError(f"--user-key is not the key that {root} was trained with")
-        for spelling in spellings(user_id):
-            for version, products in folder.purchases_held(root, one, pseudonyms(spelling)).items():
-                name = f"{version} of store {one!r}" if store == ALL_STORES else version
-                held.setdefault(name, []).extend(products)
+        shopper = pseudonyms(normalized(user_id))
+        for version, products in folder.purchases_held(root, one, shopper).items():
+            held[f"{version} of store {one!r}" if store == ALL_STORES else version] = products
     return held

@@ -8,7 +8,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from understudy.core.cohorts import COHORTS, OUTCOMES, Cohort
 from understudy.core.outcomes import CANDIDATE, FALLBACK_SOURCES, ROLES, Reason, Verdict
 from understudy.core.placements import LIST_PLACEMENTS
-from understudy.shoppers.streams import TYPES
+from understudy.shoppers.entries import TYPES
 from understudy.state.snapshot import Shop, is_real
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1)

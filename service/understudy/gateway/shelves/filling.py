@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from understudy.core.outcomes import NOTHING
 from understudy.core.placements import PLACEMENTS, RECENTLY_VIEWED
 from understudy.gateway.pages import PageVisit, Shelf, WidgetRequest
 from understudy.gateway.shelves.promotions import pins
 from understudy.gateway.shelves.review import select
 from understudy.gateway.shelves.sources import SOURCES, Ranking, Sources
+from understudy_models.placements import BUY_AGAIN
 
 _NONE: frozenset[str] = frozenset()
 
@@ -39,7 +42,7 @@ class Shelver:
         if (
             widget.allow_promoted
             and shop.promotions
-            and (pinned := self._pins(ranking, widget, unwanted, listed))
+            and (pinned := self._pins(ranking, widget, unwanted))
         ):
             promoted = frozenset(pinned.values())
             kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
@@ -77,11 +80,16 @@ class Shelver:
                 return shelf
         return Shelf(NOTHING, would_repeat=would_repeat)
 
-    def _pins(
-        self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str], listed: list[str]
-    ) -> dict[int, str]:
-        """A product is never promoted off a page that it would have been on anyway."""
+    def _pins(self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str]) -> dict[int, str]:
+        """A product is not promoted to a later page than the one that it is on anyway.
+
+        The result must not depend on `offset`, or the pages would be cut from different lists.
+        """
         wished = pins(ranking.product_ids, widget, self._visit, unwanted, self._sources)
+        if (deepest := max(wished, default=0)) <= widget.count:
+            return wished
+        from_top = replace(widget, offset=0, count=deepest)
+        listed = list(select(ranking.product_ids, from_top, self._visit.shop, unwanted))
         return {
             position: product_id
             for position, product_id in wished.items()
@@ -90,6 +98,8 @@ class Shelver:
 
     def _unwanted(self, widget: WidgetRequest) -> set[str]:
         unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}
+        if widget.placement == BUY_AGAIN:
+            unwanted.update(self._visit.session.refunded)
         return unwanted.union(self._purchased) if widget.exclude_purchased else unwanted
 
     def _reserve_title(self, widget: WidgetRequest) -> None:

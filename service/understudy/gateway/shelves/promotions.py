@@ -14,8 +14,11 @@ from understudy.state.redis.record_kinds import Promotion
 DEPTH = 100  # How far down a widget's own ranking a match is looked for.
 
 
-def looks_for_matches(visit: PageVisit, widget: WidgetRequest) -> bool:
-    return widget.allow_promoted and not all(p.product_id for p in visit.shop.promotions)
+def depth_needed(visit: PageVisit, widget: WidgetRequest) -> int:
+    """How much of the ranking decides which promotions are shown, on whichever page."""
+    if not (widget.allow_promoted and visit.shop.promotions):
+        return 0
+    return max(p.position if p.product_id else DEPTH for p in visit.shop.promotions)
 
 
 def pins(

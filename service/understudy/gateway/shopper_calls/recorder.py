@@ -11,13 +11,15 @@ from understudy.core.ids import MAX_ID_BYTES
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
 from understudy.gateway.observability import metrics
 from understudy.gateway.request_ids import RequestIds
-from understudy.gateway.shopper_calls.writer import MOST_WAITING, Writer
 from understudy.gateway.shopper_calls.writer import NotStored as NotStored
+from understudy.gateway.shopper_calls.writer import Writer
 from understudy.shoppers import events as shopper_events
+from understudy.shoppers.entries import BUYING, CLICK, TYPES, VIEW, Stream
 from understudy.shoppers.events import EventBatch, Receipt, ShopperEvent, Unusable
+from understudy.shoppers.identity import identify
 from understudy.shoppers.quota import Quota, RedisFull, info
-from understudy.shoppers.sessions import SessionFollower, people
-from understudy.shoppers.streams import BUYING, CLICK, TYPES, VIEW, Stream, space_of
+from understudy.shoppers.sessions import SessionFollower
+from understudy.shoppers.streams import space_of
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.snapshot import Snapshot
 from understudy.v1 import recommendation_pb2 as pb
@@ -34,9 +36,9 @@ class Recorder:
     ) -> None:
         self._redis, self._snapshot, self._pseudonyms = redis, snapshot, pseudonyms
         self._request_ids = RequestIds(pseudonyms)
-        self._room = Quota(_count_crowded_out)
+        self._quota = Quota(_count_crowded_out)
         self._writer = Writer(self._write)
-        self._sign_ins: set[tuple[str, int, int]] = set()
+        self._sign_ins: set[tuple[str, int, int]] = set()  # Those written since the last poll.
         self.sessions = SessionFollower(snapshot, pseudonyms, self._note_sign_in)
 
     def record(
@@ -44,7 +46,7 @@ class Recorder:
     ) -> int:
         """Returns how many of the events are new, once Redis has them all."""
         snapshot = self._snapshot()
-        shopper, visitor = people(snapshot.shop(store), self._pseudonyms, user_id, visitor_id)
+        shopper, visitor = identify(snapshot.shop(store), self._pseudonyms, user_id, visitor_id)
         events, clicked = self._real_clicks(store, events)
         if shopper is None and visitor is None:
             events = [event for event in events if event.type == CLICK]
@@ -57,15 +59,14 @@ class Recorder:
 
     def poll(self) -> None:
         self.sessions.poll(self._redis)
-        for _ in range(len(self._sign_ins)):
-            store, shopper, visitor = self._sign_ins.pop()
-            space = space_of(store, self._snapshot())
-            self._writer.store_later(EventBatch(store, space, shopper, visitor, ()))
+        self._sign_ins.clear()
 
     def _note_sign_in(self, store: str, shopper: int, visitor: int) -> None:
-        """One that is lost here is noticed again at the shopper's next request."""
-        if len(self._sign_ins) < MOST_WAITING:
+        """A sign-in that is not stored is noticed again at the shopper's next request."""
+        if (store, shopper, visitor) not in self._sign_ins:
             self._sign_ins.add((store, shopper, visitor))
+            space = space_of(store, self._snapshot())
+            self._writer.store_later(EventBatch(store, space, shopper, visitor, ()))
 
     def _real_clicks(
         self, store: str, events: Sequence[ShopperEvent]
@@ -99,8 +100,8 @@ class Recorder:
     def _write_to(self, redis: Redis, calls: Sequence[EventBatch]) -> list[Receipt]:
         try:
             shopper_events.agree_on_key(redis, self._pseudonyms)
-            self._room.make(redis, self._spaces)
-            return shopper_events.record(redis, calls, self._room)
+            self._quota.enforce(redis, self._spaces)
+            return shopper_events.record(redis, calls, self._quota)
         except ResponseError:
             version = str(info(redis, "server").get("redis_version", ""))
             if version and tuple(map(int, version.split(".")[:2])) < _OLDEST_REDIS:

@@ -1,5 +1,6 @@
-"""Access and erasure, as calls of the gateway."""
+"""GetShopper and ForgetShopper."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,35 +8,34 @@ from threading import BoundedSemaphore
 
 from redis import Redis
 
-from understudy.core.filters import NO_FILTERS
+from understudy.core.session import Session
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
+from understudy.gateway.queries import purchases_query
 from understudy.gateway.shopper_calls.writer import NotStored
-from understudy.model_client.predictions import MAX_PRODUCTS, Prediction, Predictor, Query
+from understudy.model_client.predictions import Prediction, Predictor
 from understudy.runtime.threads import waiting
-from understudy.shoppers import erasure
-from understudy.shoppers.streams import CART_ADD, CART_REMOVE, CLICK, PURCHASE, VIEW
+from understudy.shoppers.entries import CART_ADD, CART_REMOVE, CLICK, PURCHASE, REFUND, VIEW
+from understudy.shoppers.erasure import ShopperRecords
+from understudy.shoppers.identity import normalized
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.snapshot import Snapshot, is_real
-from understudy_models.placements import BUY_AGAIN
 from understudy_models.pseudonyms import Pseudonyms
 
 _MOST_AT_ONCE = 16  # Each reads all of a store's events.
 _MODEL_SECONDS = 1.0
+_LONGEST_FOLLOWING, _FOLLOWING_PAUSE = 5.0, 0.05
 
 
 @dataclass(frozen=True)
 class ShopperData:
-    """Each list has the latest first."""
-
     forgotten: bool
-    viewed: Sequence[str]
-    cart: Sequence[str]
-    purchased: Sequence[str]
+    events: Session  # Here with the ids as they were sent, and of any length.
     in_model: Sequence[str] | None  # None if the model did not say.
 
     @property
     def is_held(self) -> bool:
-        return bool(self.viewed or self.cart or self.purchased or self.in_model)
+        events = self.events
+        return any((events.viewed, events.cart, events.bought, events.refunded, self.in_model))
 
 
 class ShopperRights:
@@ -45,61 +45,81 @@ class ShopperRights:
         self,
         redis: Callable[[], Redis],
         snapshot: Callable[[], Snapshot],
+        session: Callable[[str, str], Session],  # of a store and a user id
         pseudonyms: Pseudonyms,
         model: Predictor | None,
     ) -> None:
         """`model` is one that can list a shopper's purchases, as one that speaks gRPC can."""
-        self._redis, self._pseudonyms, self._model = redis, pseudonyms, model
-        self._snapshot = snapshot
+        self._redis, self._snapshot, self._session = redis, snapshot, session
+        self._pseudonyms, self._model = pseudonyms, model
         self._places = BoundedSemaphore(_MOST_AT_ONCE)
 
     def get(self, store: str, user_id: str) -> ShopperData:
         store = _checked(store, user_id)
-        with self._asking_redis() as redis:
-            events = erasure.events_of(redis, store, user_id, self._pseudonyms)
-            forgotten = erasure.is_forgotten(redis, store, user_id, self._pseudonyms)
-
-        def products(*types: str) -> list[str]:
-            return list(dict.fromkeys(e.product_id for e in reversed(events) if e.type in types))
-
-        last_step = {
-            e.product_id: e.type for e in events if e.type in (CART_ADD, CART_REMOVE, PURCHASE)
-        }
-        shopper = ShopperData(
-            forgotten,
-            viewed=products(VIEW, CLICK),
-            cart=[product for product in products(CART_ADD) if last_step[product] == CART_ADD],
-            purchased=products(PURCHASE),
-            in_model=None if forgotten else self._ask_model(store, user_id),
-        )
-        if not (shopper.is_held or forgotten or is_real(store, self._snapshot().shop(store))):
-            raise Malformed("store has nothing published, and nothing of this shopper: check it")
-        return shopper
+        return self._describe(store, user_id, self._records(store, user_id))
 
     def forget(self, store: str, user_id: str) -> tuple[ShopperData, int]:
         """What was held until now, and how many events were removed."""
-        held = self.get(store, user_id)
         store = _checked(store, user_id)
-        with self._asking_redis() as redis:
-            return held, erasure.forget(redis, store, user_id, self._pseudonyms)
+        records = self._records(store, user_id)
+        before = self._describe(store, user_id, records)
+        with self._asking_redis():
+            removed = records.forget()
+            deadline = time.monotonic() + _LONGEST_FOLLOWING
+            while any(p not in self._snapshot().shop(store).forgotten for p in records.erased):
+                if time.monotonic() > deadline:
+                    raise NotStored("this gateway has yet to apply the erasure; call again")
+                time.sleep(_FOLLOWING_PAUSE)
+        return before, removed
+
+    def _records(self, store: str, user_id: str) -> ShopperRecords:
+        with self._asking_redis():
+            return ShopperRecords(self._redis(), store, user_id, self._pseudonyms)
+
+    def _describe(self, store: str, user_id: str, records: ShopperRecords) -> ShopperData:
+        shop, served = self._snapshot().shop(store), self._session(store, user_id)
+        with self._asking_redis():
+            stored, forgotten = records.events()[::-1], records.is_forgotten()
+
+        def products(
+            in_memory: Sequence[str], *types: str, undone_by: Sequence[str] = ()
+        ) -> list[str]:
+            """Those whose latest event is of `types`, and not one that undoes it."""
+            latest: dict[str, str] = {}
+            for event in stored:
+                if event.type in types or event.type in undone_by:
+                    latest.setdefault(event.product_id, event.type)
+            # For a moment after Redis has lost events, pages are still served from them.
+            known = set(shop.served_ids(list(latest)))
+            lost = [product for product in in_memory if product not in known]
+            return [product for product, kind in latest.items() if kind in types] + lost
+
+        events = Session(
+            products(served.viewed, VIEW, CLICK),
+            products(served.cart, CART_ADD, undone_by=(CART_REMOVE, PURCHASE)),
+            products(served.bought, PURCHASE, undone_by=(REFUND,)),
+            products(served.refunded, REFUND, undone_by=(PURCHASE,)),
+        )
+        data = ShopperData(
+            forgotten, events, None if forgotten else self._ask_model(store, user_id)
+        )
+        if not (data.is_held or forgotten or is_real(store, shop)):
+            raise Malformed("store has nothing published, and nothing of this shopper: check it")
+        return data
 
     def _ask_model(self, store: str, user_id: str) -> Sequence[str] | None:
         if self._model is None:
             return None
-        known_as = erasure.spellings(user_id)[0]
-        query = Query(
-            known_as, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True
-        )
-        (reply,) = self._model.ask([query], _MODEL_SECONDS)
+        (reply,) = self._model.ask([purchases_query(store, normalized(user_id))], _MODEL_SECONDS)
         return reply.product_ids if isinstance(reply, Prediction) and reply.purchases_only else None
 
     @contextmanager
-    def _asking_redis(self) -> Iterator[Redis]:
+    def _asking_redis(self) -> Iterator[None]:
         if not self._places.acquire(blocking=False):
             raise NotStored("too many such calls are under way; send this one again")
         try:
             with waiting():
-                yield self._redis()
+                yield
         except REDIS_ERRORS as error:
             raise NotStored(f"Redis did not confirm ({type(error).__name__}); send again") from None
         finally:

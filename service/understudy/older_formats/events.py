@@ -1,0 +1,34 @@
+"""Shoppers' events as earlier releases stored them. They are read in place until they expire."""
+
+import msgspec
+
+from understudy.shoppers.entries import (
+    BUYING,
+    KINDS,
+    PURCHASE,
+    SHARED_SPACE,
+    VIEW,
+    Stream,
+    StreamEntry,
+)
+
+
+class _Format1Stream(Stream):
+    """Format 1 had one stream of each kind for all stores, and one event in each entry."""
+
+    @property
+    def key(self) -> str:
+        return self.kind
+
+    def decode(self, encoded: bytes) -> StreamEntry:
+        store, shopper, product_id = msgspec.json.decode(encoded, type=tuple[str, int, str])
+        event_type = PURCHASE if self.kind == BUYING else VIEW
+        return StreamEntry(store, shopper, None, [(event_type, product_id)])
+
+
+OLDER_STREAMS = [_Format1Stream(kind, SHARED_SPACE) for kind in KINDS]
+
+
+def older_spellings(as_sent: str, normalized: str) -> set[str]:
+    """Formats 1 and 2 stored events under the user id as it was sent, such as `15221.0`."""
+    return {as_sent, f"{normalized}.0"} if normalized.isdecimal() else {as_sent}

@@ -1,0 +1,53 @@
+"""The stored form of shoppers' events: Redis streams, with one entry for each call."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from understudy.state.redis import keys
+
+TYPES = ("view", "cart_add", "purchase", "click", "cart_remove", "refund")
+VIEW, CART_ADD, PURCHASE, CLICK, CART_REMOVE, REFUND = TYPES
+
+DAY = 86400
+# Purchases and refunds have their own stream, so that a flood of views cannot push them out.
+BROWSING, BUYING = KINDS = (keys.VIEWS, keys.PURCHASES)
+LIFETIMES = {BROWSING: 2 * DAY, BUYING: 14 * DAY}
+# A space is a pair of streams, one of each kind. A published store has a space under its own
+# name. All other stores share this one, because a caller can invent any number of store names.
+SHARED_SPACE = ""
+
+
+class StreamEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One call's events of one kind. The shopper and the visitor are pseudonyms.
+
+    An entry that has both also records a sign-in: the shopper claims what the visitor has done as
+    a guest since the last sign-in on that browser.
+    """
+
+    store: str
+    shopper: int | None
+    visitor: int | None
+    events: list[tuple[str, str]]  # Type and product, oldest first.
+    erased: bool = False  # An erasure notice: gateways drop `shopper` from memory.
+
+    @property
+    def owner(self) -> int | None:
+        return self.visitor if self.shopper is None else self.shopper
+
+
+encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(StreamEntry).decode
+
+
+@dataclass(frozen=True)
+class Stream:
+    kind: str
+    space: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:v2:{keys.escape(self.space)}"
+
+    def decode(self, encoded: bytes) -> StreamEntry:
+        return _decode(encoded)

@@ -1,0 +1,27 @@
+"""Which pseudonyms a user id and a visitor id stand for."""
+
+from understudy.state.snapshot import Shop
+from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.tables.ids import customer_id
+
+
+def normalized(user_id: str) -> str:
+    """The id as the order reader spells it, so that `15221.0` and `15221` are one shopper."""
+    return customer_id(user_id) or user_id
+
+
+def is_forgotten(shop: Shop, pseudonyms: Pseudonyms, user_id: str) -> bool:
+    return bool(user_id and shop.forgotten) and shop.must_forget(normalized(user_id), pseudonyms)
+
+
+def identify(
+    shop: Shop, pseudonyms: Pseudonyms, user_id: str, visitor_id: str
+) -> tuple[int | None, int | None]:
+    """The shopper's and the visitor's pseudonyms. Each is None if it is not given or is erased."""
+    if is_forgotten(shop, pseudonyms, user_id):
+        return None, None
+    visitor = pseudonyms.visitor(visitor_id) if visitor_id else None
+    return (
+        pseudonyms(normalized(user_id)) if user_id else None,
+        None if visitor is None or visitor in shop.forgotten else visitor,
+    )
