@@ -103,7 +103,7 @@ def test_an_old_dump_brings_back_no_forgotten_shopper_s_events(
     eventually(
         lambda: desk.rights.get("a", "u") == ShopperData(True, Session([], [], [], []), None)
     )
-    assert desk.rights.get("a", "other").viewed == ["C"]
+    assert desk.rights.get("a", "other").events.viewed == ["C"]
 
 
 def test_no_list_is_put_back_before_the_blocks_and_erasures(redis, start, monkeypatch):
