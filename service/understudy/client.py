@@ -75,7 +75,8 @@ _MISTAKES = {
     grpc.StatusCode.PERMISSION_DENIED,
     grpc.StatusCode.UNIMPLEMENTED,
 }
-# These mistakes share their code with an outage, and differ only in gRPC's words.
+# These mistakes share their code with an outage, and differ only in gRPC's error text.
+# That text is not a public interface, so test_client.py provokes each mistake against real gRPC.
 _MISTAKE_WORDS = re.compile(
     "CERTIFICATE|UNKNOWN_CA|WRONG_VERSION_NUMBER|verification check failed"
     "|create security handshaker|message larger than max"

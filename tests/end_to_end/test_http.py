@@ -7,6 +7,8 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
+import psutil
 import pytest
 from google.protobuf.json_format import MessageToDict
 
@@ -18,6 +20,7 @@ from understudy.v1 import recommendation_pb2 as pb
 
 GZIP = {"Content-Encoding": "gzip"}
 PROTO = {"Content-Type": "application/proto"}
+LATIN_1 = {"Content-Type": "application/json; charset=iso-8859-1"}
 TOO_LARGE = b" " * (4 * 2**20 + 1)
 
 
@@ -105,6 +108,8 @@ def test_a_misspelt_opt_out_never_reaches_the_model(gateway, model):
         ({"method": "GET"}, 405, "unimplemented", "POST"),
         ({"method": "OPTIONS"}, 405, "unimplemented", "POST"),
         ({"headers": {"Content-Type": "text/plain"}}, 415, "invalid_argument", "Content-Type"),
+        ({"headers": LATIN_1}, 415, "invalid_argument", "UTF-8"),
+        ({"body": b'{"optOut": true, "optOut": null}'}, 400, "invalid_argument", "optOut"),
         ({"headers": {"Content-Encoding": "br"}}, 501, "unimplemented", "gzip"),
         ({"headers": GZIP}, 400, "invalid_argument", "gzip"),
         ({"body": gzip.compress(b"{}")[:-1], "headers": GZIP}, 400, "invalid_argument", "gzip"),
@@ -138,6 +143,7 @@ def test_a_refusal_has_connects_status_and_body(gateway, sent, status, code, say
         ([b"{", b"}"], {}),
         (b"{}" + b" " * 2**20, {}),
         ({}, {"Content-Type": "Application/JSON; charset=UTF-8"}),
+        ({}, {"Content-Type": 'application/json; charset="utf-8"'}),
         ({}, {"Connect-Protocol-Version": "1", "Accept-Encoding": "br"}),
         ({}, {"Host": "localhost:1"}),
         ({}, {"Host": "[::1]:1"}),
@@ -239,3 +245,24 @@ def test_a_preview_is_answered_but_not_counted(gateway):
     (widget,) = post(gateway.http_port, page, "BatchRecommend").json["widgets"]
     assert widget["source"] == "model" and "requestId" not in widget
     assert gateway.metric("understudy_requests_total") == before
+
+
+def test_requests_past_a_count_limit_are_refused_in_little_memory(gateway):
+    empty_events = b"\x12\x00" * 2_000_000
+    as_json = b'{"events": [%s{}]}' % (b"{}," * 1_300_000)
+
+    def over_grpc(_):
+        with pytest.raises(grpc.RpcError) as refused:
+            gateway.channel.unary_unary(f"{SERVICE}/RecordEvents")(empty_events, timeout=60)
+        return refused.value.details()
+
+    def over_http(n):
+        body, headers = (empty_events, PROTO) if n % 2 else (as_json, {})
+        return post(gateway.http_port, body, "RecordEvents", headers).json["message"]
+
+    with ThreadPoolExecutor(12) as pool:
+        messages = [*pool.map(over_grpc, range(12)), *pool.map(over_http, range(12))]
+
+    assert all(message.startswith("events holds too many entries") for message in messages)
+    workers = psutil.Process(gateway.process.pid).children()
+    assert max(worker.memory_info().rss for worker in workers) < 400 * 2**20

@@ -24,6 +24,7 @@ class RecommendationService:
     recorder: Recorder
     rights: ShopperRights
     on_bug: Callable[[Exception], None]
+    limits_values = True
 
     def Recommend(self, request: pb.RecommendRequest, call: IncomingCall) -> Fields:
         (shelf,) = self._shelves(read_request(request), call, in_batch=False)

@@ -6,6 +6,7 @@ as its Fields, or raises Refused. It may also have:
 - `NameAsync`, which answers alike but never blocks. HTTP then needs no thread for the call.
 - `on_bug(error)`, for any other exception, and `on_unreadable()`, for a message that is refused
   before it reaches the method.
+- `limits_values = True`, to have requests checked by value_limit.py before they are parsed.
 """
 
 from enum import IntEnum

@@ -14,7 +14,7 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.health import HEALTH, Health
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Method, Tokens, parse, serialize
+from understudy.runtime.methods import PROTO, Method, Tokens, parse, serialize
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
@@ -52,7 +52,8 @@ class GrpcTransport:
         interceptors: list[Any] = [_TokenCheck(Tokens(tokens))] if tokens else []
         self._server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
         watch = _refusing(self._watch)
-        watch.experimental_non_blocking = True  # As in gRPC's own health service.
+        # Undocumented, but gRPC's own health service uses it. test_grpc_internals.py checks it.
+        watch.experimental_non_blocking = True
         self._add_handlers(
             HEALTH.full_name,
             Check=grpc.stream_unary_rpc_method_handler(_refusing(self._check)),
@@ -130,7 +131,7 @@ class GrpcTransport:
                 size = len(body := _only(messages))
             finally:
                 end(context, size)
-            request = method.read(parse, body)
+            request = method.read(PROTO, body)
             del body
             time_left = context.time_remaining()
             answer = method.answer(request, size, inf if time_left > _NO_DEADLINE else time_left)

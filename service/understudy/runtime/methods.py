@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
@@ -19,9 +19,16 @@ from understudy.runtime.calls import (
     LargeRequests,
 )
 from understudy.runtime.event_log import EventLog
+from understudy.runtime.value_limit import check_proto
 
 Answer = Message | Fields
-Reader = Callable[[bytes, type[Message]], Message]
+
+
+class Codec(NamedTuple):
+    content_type: str
+    check_count: Callable[[bytes, Any], None]  # Given the body and its message's descriptor.
+    read: Callable[[bytes, type[Message]], Message]
+    write: Callable[[Answer, type[Message]], bytes]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Method:
     response_type: type[Message]
     _handle: Callable[[Any, IncomingCall], Answer]
     _handle_async: Callable[[Any, IncomingCall], Awaitable[Answer]] | None
+    _limits_values: bool
     _large: LargeRequests
     _on_bug: Callable[[Exception], None]
     _on_unreadable: Callable[[], None]
@@ -40,9 +48,11 @@ class Method:
     def blocks(self) -> bool:
         return self._handle_async is None
 
-    def read(self, reader: Reader, body: bytes) -> Message:
+    def read(self, codec: Codec, body: bytes) -> Message:
         try:
-            return reader(body, self.request_type)
+            if self._limits_values:
+                codec.check_count(body, self.request_type.DESCRIPTOR)
+            return codec.read(body, self.request_type)
         except CallError:
             self._on_unreadable()
             raise
@@ -91,6 +101,9 @@ def serialize(answer: Answer, message_type: type[Message]) -> bytes:
     return (message_type(**answer) if isinstance(answer, dict) else answer).SerializeToString()
 
 
+PROTO = Codec("application/proto", check_proto, parse, serialize)
+
+
 def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog) -> list[Method]:
     large = LargeRequests()
     return [
@@ -101,6 +114,7 @@ def methods_of(service: ServiceDescriptor, implementation: object, log: EventLog
             GetMessageClass(method.output_type),
             getattr(implementation, method.name),
             getattr(implementation, f"{method.name}Async", None),
+            getattr(implementation, "limits_values", False),
             large,
             getattr(implementation, "on_bug", log.emit_bug),
             getattr(implementation, "on_unreadable", lambda: None),

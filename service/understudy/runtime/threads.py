@@ -18,7 +18,10 @@ _this_thread = local()
 
 
 class _Accepted:
-    """In place of a future. gRPC would use it only to count calls, for a limit that is not set."""
+    """In place of a future. gRPC would use it only to count calls, for a limit that is not set.
+
+    gRPC does not promise that: test_grpc_internals.py checks it.
+    """
 
     def add_done_callback(self, _callback: object) -> None:
         pass

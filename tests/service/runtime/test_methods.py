@@ -5,7 +5,7 @@ import pytest
 
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.event_log import EventLog
-from understudy.runtime.methods import methods_of, parse
+from understudy.runtime.methods import PROTO, methods_of
 from understudy.v1.model_pb2 import DESCRIPTOR
 
 MEGABYTE = 2**20
@@ -47,5 +47,5 @@ def test_an_unreadable_message_is_reported_to_the_service():
     seen = []
     method = method_of(Predict=None, on_unreadable=lambda: seen.append(True))
     with pytest.raises(CallError, match="not a PredictRequest"):
-        method.read(parse, b"\xff")
+        method.read(PROTO, b"\xff")
     assert seen == [True]

@@ -9,40 +9,28 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import lru_cache
 from math import inf
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from aiohttp.http import HttpProcessingError
-from aiohttp.web import BaseRequest, RequestPayloadError
-from google.protobuf.message import Message
+from aiohttp.web import BaseRequest, RequestPayloadError, Response
 
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.http.proto_json import read_json, write_json
-from understudy.runtime.http.responses import Body, HttpRefused
+from understudy.runtime.http.responses import HttpRefused
 from understudy.runtime.listener import Listener
-from understudy.runtime.methods import Answer, Method, Reader, Tokens, parse, serialize
+from understudy.runtime.methods import PROTO, Answer, Codec, Method, Tokens
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
+from understudy.runtime.value_limit import check_json
 
 UPLOAD_BYTES = 64 * 2**10  # To send more than this, a call waits for one of a few places.
 _MOST_UPLOADS = 16
 _LONGEST_CALL = 3600.0
 
 
-class _Codec(NamedTuple):
-    read: Reader
-    write: Callable[[Answer, type[Message]], bytes]
-    content_type: str
-
-
-_JSON = _Codec(read_json, write_json, "application/json")
-_PROTO = _Codec(parse, serialize, "application/proto")
+_JSON = Codec("application/json", check_json, read_json, write_json)
 # A browser sends neither to another site without asking first, and that question is refused.
-_CODECS = {
-    "application/json": _JSON,
-    "application/json;charset=utf-8": _JSON,
-    "application/proto": _PROTO,
-}
+_CODECS = {codec.content_type: codec for codec in (_JSON, PROTO)}
 
 
 class Connect:
@@ -55,7 +43,7 @@ class Connect:
         self._is_open = not listener.authenticates
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
-    async def respond(self, request: BaseRequest, path: str) -> Body:
+    async def respond(self, request: BaseRequest, path: str) -> Response:
         """Raises Refused."""
         method = self._admit(request, path)
         if not self._listener.otlp_endpoint:
@@ -85,9 +73,9 @@ class Connect:
             raise HttpRefused(Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"})
         return method
 
-    async def _call(self, method: Method, request: BaseRequest) -> Body:
+    async def _call(self, method: Method, request: BaseRequest) -> Response:
         headers = request.headers
-        codec = _codec(headers.get("Content-Type", ""))
+        codec = _CODECS.get(headers.get("Content-Type", "")) or _codec_with_parameters(request)
         if headers.get("Connect-Protocol-Version", "1") != "1":
             raise CallError(Code.INVALID_ARGUMENT, "Connect-Protocol-Version must be 1")
         deadline = time.monotonic() + _timeout(headers.get("Connect-Timeout-Ms"))
@@ -98,7 +86,7 @@ class Connect:
             body = await self._receive(request, deadline)
         if is_gzip and body:
             body = self._inflate(body)
-        message, size = method.read(codec.read, body), len(body)
+        message, size = method.read(codec, body), len(body)
         del body
 
         def time_left() -> float:
@@ -110,9 +98,9 @@ class Connect:
             )
         else:
             answer = await method.answer_async(message, size, time_left())
-        written = Body(codec.write(answer, method.response_type), codec.content_type)
+        written = codec.write(answer, method.response_type)
         await asyncio.sleep(0)  # Deciding all waiting calls, then sending all, keeps caches warm.
-        return written
+        return Response(body=written, content_type=codec.content_type)
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
         self._check_size(request.content_length or 0)
@@ -124,8 +112,11 @@ class Connect:
 
         try:
             async with asyncio.timeout(min(deadline - time.monotonic(), LONGEST_WAIT)):
-                if request.headers.get("Expect", "").lower() == "100-continue":
-                    await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                if (
+                    request.headers.get("Expect", "").lower() == "100-continue"
+                    and request.transport
+                ):
+                    request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 await read_past(UPLOAD_BYTES)
                 if not request.content.at_eof():
                     async with self._uploads:
@@ -176,12 +167,13 @@ class Connect:
         return outcome
 
 
-def _codec(content_type: str) -> _Codec:
-    if codec := _CODECS.get(content_type) or _CODECS.get(content_type.lower().replace(" ", "")):
+def _codec_with_parameters(request: BaseRequest) -> Codec:
+    codec = _CODECS.get(request.content_type)
+    if codec and (request.charset or "utf-8").lower() in ("utf-8", "utf8"):
         return codec
     raise HttpRefused(
         Code.INVALID_ARGUMENT,
-        "Content-Type must be application/json or application/proto",
+        "Content-Type must be application/json, in UTF-8, or application/proto",
         415,
         {"Accept-Post": "application/json, application/proto"},
     )

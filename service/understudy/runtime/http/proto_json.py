@@ -4,10 +4,12 @@ protobuf's json_format takes longer than a whole answer, and its errors quote th
 So the common kinds of field are handled here, and only the others are left to it.
 """
 
+import json
+from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 from google.protobuf import json_format
@@ -36,19 +38,35 @@ _KINDS = {
 
 
 class _Misfit(Exception):
-    """Its text follows the path of the value, which each level prepends to."""
+    """A value does not fit its field. Each enclosing level puts its own name before the text."""
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise _Misfit(f".{key[:_LONGEST_NAME]} is given more than once: send it once")
+    return values
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise _Misfit(f" is not JSON: it holds {name}")
+
+
+# Not msgspec's decoder, which takes the last value of a repeated key.
+_decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_refuse_constant).decode
 
 
 def read_json(body: bytes, message_type: type[Message]) -> Message:
-    """Refuses an unknown field or a value of the wrong type, by name."""
+    """Refuses an unknown or repeated field, or a value of the wrong type, by name."""
     message = message_type()
     try:
-        _fill(message, msgspec.json.decode(body))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        detail = error if isinstance(error, msgspec.DecodeError) else type(error).__name__
+        _fill(message, _decode(body.decode()))
+    except (ValueError, RecursionError) as error:
+        detail = error if isinstance(error, json.JSONDecodeError) else type(error).__name__
         raise CallError(Code.INVALID_ARGUMENT, f"the body is not JSON: {detail}") from None
     except _Misfit as misfit:
-        text = str(misfit)
+        text = str(misfit).encode(errors="replace").decode()  # A key may hold half a character.
         raise CallError(
             Code.INVALID_ARGUMENT, text[1:] if text[0] == "." else f"the body{text}"
         ) from None
@@ -129,7 +147,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
             if type(value) is not list:
                 raise TypeError
             getattr(message, name).extend(value)
-        except TypeError:
+        except (TypeError, UnicodeError):
             raise _Misfit(" must be a list of strings") from None
 
     def read_object(message: Message, value: Any) -> None:

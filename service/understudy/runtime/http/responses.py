@@ -1,10 +1,7 @@
-"""Answers and refusals as HTTP responses."""
-
-from typing import cast
+"""Refusals as HTTP responses."""
 
 import msgspec
-from aiohttp import HttpVersion11
-from aiohttp.web import BaseRequest, Response, StreamResponse
+from aiohttp.web import Response
 
 from understudy.runtime.calls import CallError, Code
 
@@ -21,7 +18,6 @@ _HTTP_STATUS = {
     Code.UNAVAILABLE: 503,
     Code.UNAUTHENTICATED: 401,
 }
-_HEAD = "HTTP/1.1 200 OK\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n"
 
 
 class HttpRefused(CallError):
@@ -32,29 +28,7 @@ class HttpRefused(CallError):
         self.status, self.headers = status, headers
 
 
-class Body(msgspec.Struct, gc=False):
-    """An answer. On a connection that stays open it is also its own response, with a fixed head:
-    building aiohttp's took a quarter of an empty call's time."""
-
-    content: bytes
-    content_type: str
-
-    keep_alive = True
-
-    async def prepare(self, request: BaseRequest) -> None:
-        head = _HEAD % (self.content_type, len(self.content))
-        await request.writer.write(head.encode() + self.content)
-
-    async def write_eof(self) -> None:
-        pass
-
-    def response(self, request: BaseRequest, is_last: bool) -> StreamResponse:
-        if not is_last and request.keep_alive and request.version == HttpVersion11:
-            return cast(StreamResponse, self)
-        return _ending(Response(body=self.content, content_type=self.content_type), is_last)
-
-
-def error_response(refusal: CallError, is_last: bool) -> Response:
+def error_response(refusal: CallError) -> Response:
     status, headers = _HTTP_STATUS[refusal.code], {}
     if isinstance(refusal, HttpRefused):
         status, headers = refusal.status, refusal.headers
@@ -62,11 +36,4 @@ def error_response(refusal: CallError, is_last: bool) -> Response:
         headers = {"WWW-Authenticate": "Bearer"}
     code = "canceled" if refusal.code is Code.CANCELLED else refusal.code.name.lower()
     body = msgspec.json.encode({"code": code, "message": str(refusal)})
-    response = Response(body=body, status=status, headers=headers, content_type="application/json")
-    return _ending(response, is_last)
-
-
-def _ending(response: Response, is_last: bool) -> Response:
-    if is_last:
-        response.force_close()
-    return response
+    return Response(body=body, status=status, headers=headers, content_type="application/json")

@@ -22,6 +22,7 @@ from understudy.runtime.threads import Pool
 
 _PROBES = {"/readyz": "", "/livez": LIVENESS}
 _IDLE_SECONDS = 620  # Longer than load balancers keep theirs, so that it is they who hang up.
+_TIDY_SECONDS = 1.0
 _BACKLOG = 2048
 _LAST_CALLS_SECONDS = 0.1
 
@@ -34,7 +35,7 @@ class HttpTransport:
         self._max_request_bytes = max_request_bytes
         self._loop = uvloop.new_event_loop()
         self._loop.set_exception_handler(self._on_loop_error)
-        self._retiring: set[web.RequestHandler] = set()
+        self._first_used: dict[asyncio.Transport, float] = {}  # by connection
 
     def add(self, methods: Sequence[Method]) -> None:
         self._connect = Connect(self._listener, methods, self._pool, self._max_request_bytes)
@@ -76,36 +77,43 @@ class HttpTransport:
         self._socket = await self._loop.create_server(
             self._server, sock=port, ssl=_tls(self._listener), backlog=_BACKLOG
         )
-        self._retire(set())
+        self._drop_closed_connections()
 
     async def _respond(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.raw_path.partition("?")[0]
         if (name := _PROBES.get(path)) is not None:
             return web.Response(status=200 if self._health.is_serving(name) else 503)
+        must_close = False
         try:
-            body = await self._connect.respond(request, path)
+            response = await self._connect.respond(request, path)
         except CallError as refusal:
-            return error_response(refusal, self._is_last(request))
+            response = error_response(refusal)
         except Exception as error:
             self._log.emit_bug(error)
-            return error_response(CallError(Code.INTERNAL, "internal error"), is_last=True)
-        return body.response(request, self._is_last(request))
+            response, must_close = error_response(CallError(Code.INTERNAL, "internal error")), True
+        if must_close or self._health.draining or self._is_old(request.transport):
+            response.force_close()
+        return response
 
-    def _is_last(self, request: web.BaseRequest) -> bool:
-        """Whether its connection should end with the response."""
-        return self._health.draining or request.protocol in self._retiring
+    def _is_old(self, connection: asyncio.Transport | None) -> bool:
+        """A connection sticks to one worker, so ending old ones evens the load."""
+        if connection is None:
+            return False
+        now = self._loop.time()
+        return (
+            now - self._first_used.setdefault(connection, now) > self._listener.max_connection_age
+        )
 
-    def _retire(self, earlier: set[web.RequestHandler]) -> None:
-        """A connection sticks to one worker, so an old one ends with its next answer."""
-        self._retiring = earlier
-        period = self._listener.max_connection_age / 2
-        self._loop.call_later(period, self._retire, set(self._server.connections))
+    def _drop_closed_connections(self) -> None:
+        self._first_used = {c: at for c, at in self._first_used.items() if not c.is_closing()}
+        self._loop.call_later(_TIDY_SECONDS, self._drop_closed_connections)
 
     async def _close(self, grace: float) -> None:
         self._socket.close()
         await asyncio.sleep(_LAST_CALLS_SECONDS)  # A caller who has just connected has yet to ask.
-        self._server.pre_shutdown()
-        await self._server.shutdown(grace)
+        runner = web.ServerRunner(self._server, shutdown_timeout=grace)
+        await runner.setup()
+        await runner.cleanup()  # Closes idle connections, and waits for the calls in flight.
 
     def _on_loop_error(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
