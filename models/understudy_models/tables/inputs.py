@@ -38,6 +38,13 @@ class Inputs:
     addresses: tuple[object, ...] = field(default=(), repr=False)
     query: str | None = None
     catalog_query: str | None = None
+    catalog_ignore: tuple[str, ...] = ()
+    on_sale_status: tuple[str, ...] = ()
+    off_sale_status: tuple[str, ...] = ()
+    events: tuple[object, ...] = field(default=(), repr=False)  # Sources of browsing logs.
+    events_query: str | None = None
+    events_columns: Mapping[str, str] = field(default_factory=dict)
+    event_type: tuple[str, ...] = ()  # Each is MEANING=WORD.
     origins: Mapping[Path, str] = field(default_factory=dict)  # What fetched files are called.
 
     @property
