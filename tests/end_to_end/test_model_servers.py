@@ -1,4 +1,4 @@
-"""The recipes of docs/own-model.md, as they stand, behind real MLServer, MLflow and KServe."""
+"""The recipes of docs/own-model.md, as they stand, behind the real servers."""
 
 import json
 import os
@@ -45,7 +45,20 @@ class Recipe(Server):
             return self
 
 
-@pytest.fixture(scope="module", params=["MLServer", "MLflow", "KServe"])
+def triton_command(programs, folder):
+    """NVIDIA's nvidia-pytriton wheel holds the server, and a backend stub for each Python."""
+    (triton,) = programs.parent.glob("lib/python*/site-packages/pytriton/tritonserver")
+    version = triton.parents[2].name.removeprefix("python")
+    (backend := folder / "backends/python").mkdir(parents=True)
+    for source in ("backends/python", f"python_backend_stubs/{version}"):
+        for file in (triton / source).iterdir():
+            (backend / file.name).symlink_to(file)
+    libpython = (programs / "python").resolve().parents[1] / "lib"
+    server = f"'{triton}/bin/tritonserver' --backend-directory '{backend.parent}'"
+    return f"exec env LD_LIBRARY_PATH='{libpython}' {server}"
+
+
+@pytest.fixture(scope="module", params=["MLServer", "MLflow", "KServe", "Triton"])
 def served(request, tmp_path_factory):
     """The arguments of the recipe's `model check`: the URL, and then its protocol."""
     programs = SERVERS / request.param.lower() / "bin"
@@ -59,6 +72,8 @@ def served(request, tmp_path_factory):
     if request.param == "KServe":
         (folder / "sitecustomize.py").write_text(LOOPBACK_ONLY)
         env["PYTHONPATH"] = str(folder)
+    if request.param == "Triton":
+        commands = commands.replace("tritonserver", triton_command(programs, folder))
     commands = re.sub("808[01]", lambda n: str(port if n[0] == "8080" else free_port()), commands)
     with Recipe(["sh", "-ec", f"cd '{folder}'\n{commands}"], port, folder / "log", env):
         arguments = check.replace("8080", str(port)).split()[3:]

@@ -67,8 +67,10 @@ class HttpModel(Scripted):
                 with suppress(OSError):
                     model.behaviour(self, body["instances"])
 
-            def send(self, status, body):
+            def send(self, status, body, headers=()):
                 self.send_response(status)
+                for header in headers:
+                    self.send_header(*header)
                 self.send_header("content-length", str(len(body)))
                 self.end_headers()
                 self.wfile.write(body)
@@ -88,8 +90,8 @@ class HttpModel(Scripted):
             200, json.dumps({"predictions": [prediction] * len(instances)}).encode()
         )
 
-    def sending(self, status, body=b""):
-        return lambda handler, _: handler.send(status, body)
+    def sending(self, status, body=b"", headers=()):
+        return lambda handler, _: handler.send(status, body, headers)
 
     def stop(self):
         self._server.shutdown()

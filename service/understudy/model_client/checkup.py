@@ -8,8 +8,11 @@ from itertools import cycle, islice
 from math import ceil
 from statistics import median
 
+from msgspec.structs import replace
+
 from understudy.core.filters import NO_FILTERS
 from understudy.core.placements import MODEL_PLACEMENTS, PLACEMENTS
+from understudy.core.session import Session
 from understudy.model_client.predictions import (
     PERHAPS_A_QUERY,
     Blame,
@@ -22,11 +25,12 @@ from understudy.model_client.predictions import (
 )
 from understudy.model_client.redaction import without_shopper
 from understudy.model_client.scheduling.limits import CALL_SHARE
+from understudy_models.placements import FOR_YOU
 
-STRANGER = "understudy-check"  # As a shopper's or a product's id, one that no model knows.
-_PATIENCE = 10.0
+UNKNOWN_ID = "understudy-check"  # A shopper or a product that no model knows.
+_TIMEOUT = 10.0
 _REPEATS, _SECONDS_PER_SIZE, _SLOWEST_TIMED = 9, 1.0, 1.0
-_AT_ONCE = 4
+_PARALLEL_CALLS = _MIXED_BATCH = 4
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Timing:
 class Findings:
     replica: str
     reached: bool = True
-    answers: dict[str, str] = field(default_factory=dict)  # By placement.
+    answers: dict[str, str] = field(default_factory=dict)  # By placement, or "guest".
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
@@ -48,37 +52,45 @@ class Findings:
     timeout_ms: int | None = None  # The shortest that would fit.
 
 
-def sample_queries(store: str, user_id: str, product_ids: list[str]) -> list[Query]:
+def sample_queries(
+    store: str, user_id: str, product_ids: list[str], with_session: bool
+) -> list[Query]:
     """One for each placement. Their lists differ in length, as in real batches."""
-    return [
+    queries = [
         Query(
             user_id, product_ids * PLACEMENTS[name].needs_products, name, store, NO_FILTERS, 20, ()
         )
         for name in MODEL_PLACEMENTS
     ]
+    if with_session:
+        guest = Query("", [], FOR_YOU, store, NO_FILTERS, 20, (), visitor_id=UNKNOWN_ID)
+        queries.append(replace(guest, session=Session(viewed=product_ids)))
+    return queries
 
 
-def examine(name: str, model: Transport, queries: Sequence[Query], most_queries: int) -> Findings:
+def _label(query: Query) -> str:
+    return query.placement if query.user_id else "guest"
+
+
+def examine(name: str, model: Transport, queries: Sequence[Query], max_batch: int) -> Findings:
     found = Findings(name)
     answered: list[tuple[Query, Prediction]] = []
     for query in queries:
-        outcome = outcome_of(model, [query], _PATIENCE)
+        outcome = outcome_of(model, [query], _TIMEOUT)
         if isinstance(outcome, ModelFailure) and outcome.blame not in PERHAPS_A_QUERY:
             found.reached = outcome.blame is not Blame.CONNECTION
-            found.problems.append(f"{query.placement}: {_why(outcome, query)}")
-            return found  # The other placements would fare no better.
+            found.problems.append(f"{_label(query)}: {_why(outcome, query)}")
+            return found  # The failure is not about the query, so the others would fail too.
         reply = outcome if isinstance(outcome, ModelFailure) else outcome[0]
-        found.problems += [f"{query.placement}: {fault}" for fault in _faults(reply, query)]
+        found.problems += [f"{_label(query)}: {fault}" for fault in _faults(reply, query)]
         if isinstance(reply, Prediction):
             answered.append((query, reply))
             size = len(reply.product_ids)
-            found.answers[query.placement] = (
-                "cold_start" if reply.cold_start else f"{size} products"
-            )
+            found.answers[_label(query)] = "cold_start" if reply.cold_start else f"{size} products"
     if answered:
-        found.notes += _doubts(answered)
-        found.problems += _faults_in_a_batch(model, answered[:most_queries])
-        _time(model, [query for query, _ in answered], most_queries, found)
+        found.notes += _notes(answered)
+        found.problems += _faults_in_a_batch(model, answered[: min(max_batch, _MIXED_BATCH)])
+        _time(model, [query for query, _ in answered], max_batch, found)
     return found
 
 
@@ -99,10 +111,12 @@ def _faults(reply: Reply, query: Query) -> Iterator[str]:
             yield "the scores do not fall; products are shown in the order sent, best first"
 
 
-def _doubts(answered: list[tuple[Query, Prediction]]) -> Iterator[str]:
+def _notes(answered: list[tuple[Query, Prediction]]) -> Iterator[str]:
     if all(reply.cold_start for _, reply in answered):
         yield "Every answer is `cold_start`: give a --user-id and a --product-id that it knows."
-    if any(q.user_id == STRANGER and not q.product_ids and not r.cold_start for q, r in answered):
+    elif any({*q.session.viewed} - {UNKNOWN_ID} and r.cold_start for q, r in answered):
+        yield "A guest who viewed --product-id is a `cold_start`: does the model read the session?"
+    if any(q.user_id == UNKNOWN_ID and not q.product_ids and not r.cold_start for q, r in answered):
         yield (
             "It has products for a shopper whom it cannot know. Unless it says `cold_start`, "
             "they appear under a personal title."
@@ -111,7 +125,7 @@ def _doubts(answered: list[tuple[Query, Prediction]]) -> Iterator[str]:
 
 def _faults_in_a_batch(model: Transport, answered: list[tuple[Query, Prediction]]) -> Iterator[str]:
     queries = [query for query, _ in answered]
-    outcome = outcome_of(model, queries, _PATIENCE)
+    outcome = outcome_of(model, queries, _TIMEOUT)
     if isinstance(outcome, ModelFailure):
         yield (
             f"a batch of {len(queries)} placements: {_why(outcome, queries[0])}; "
@@ -120,19 +134,19 @@ def _faults_in_a_batch(model: Transport, answered: list[tuple[Query, Prediction]
         return
     for query, reply in zip(queries, outcome, strict=True):
         if isinstance(reply, ModelFailure):
-            yield f"{query.placement}, in a batch: {reply}"
+            yield f"{_label(query)}, in a batch: {reply}"
     alone = [list(reply.product_ids) for _, reply in answered]
     together = [list(reply.product_ids) for reply in outcome if isinstance(reply, Prediction)]
     if together != alone and sorted(together) == sorted(alone):
         yield "a batch's predictions are out of order, so shoppers would get each other's"
 
 
-def _time(model: Transport, queries: list[Query], most_queries: int, found: Findings) -> None:
-    for size in sorted({min(2**power, most_queries) for power in range(8)}):
+def _time(model: Transport, queries: list[Query], max_batch: int, found: Findings) -> None:
+    for size in sorted({min(2**power, max_batch) for power in range(8)}):
         batch, times = list(islice(cycle(queries), size)), list[float]()
         while len(times) < _REPEATS and (len(times) < 3 or sum(times) < _SECONDS_PER_SIZE):
             started = time.monotonic()
-            if isinstance(failure := outcome_of(model, batch, _PATIENCE), ModelFailure):
+            if isinstance(failure := outcome_of(model, batch, _TIMEOUT), ModelFailure):
                 found.notes.append(f"A batch of {size} fails ({failure}); a gateway sends fewer.")
                 break
             times.append(time.monotonic() - started)
@@ -144,7 +158,7 @@ def _time(model: Transport, queries: list[Query], most_queries: int, found: Find
     if found.timings:
         single = found.timings[0]
         found.runs_calls_side_by_side = _side_by_side(model, queries[:1], single.median_ms)
-        # Where calls take turns, only batches keep the queue short.
+        # A model that runs one call at a time needs batches, so its timeout must fit one of 8.
         usual = found.timings[: 1 if found.runs_calls_side_by_side else 4][-1]
         needed = max(usual.median_ms, single.median_ms) / CALL_SHARE
         found.timeout_ms = 10 * ceil(max(needed, 1.2 * single.slowest_ms) / 10)
@@ -156,8 +170,8 @@ def _side_by_side(model: Transport, queries: list[Query], alone_ms: float) -> bo
 
     def at_once(threads: ThreadPoolExecutor) -> float:
         started = time.monotonic()
-        list(threads.map(lambda _: outcome_of(model, queries, _PATIENCE), range(_AT_ONCE)))
+        list(threads.map(lambda _: outcome_of(model, queries, _TIMEOUT), range(_PARALLEL_CALLS)))
         return (time.monotonic() - started) * 1000
 
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        return min(at_once(threads) for _ in range(3)) < alone_ms * _AT_ONCE * 0.65
+    with ThreadPoolExecutor(_PARALLEL_CALLS) as threads:
+        return min(at_once(threads) for _ in range(3)) < alone_ms * _PARALLEL_CALLS * 0.65

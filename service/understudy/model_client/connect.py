@@ -30,7 +30,7 @@ class Models:
     replicas: dict[str, ReplicaSet] = field(default_factory=dict)
 
     def breaker_states(self) -> dict[str, int]:
-        """By role, that of the model's healthiest replica."""
+        """By role, the state of the model's healthiest replica."""
         return {role: replicas.state for role, replicas in self.replicas.items()}
 
 
@@ -61,9 +61,9 @@ def connect(
         if endpoint.token_file:
             every(_POLL_SECONDS, partial(_refresh, token, role, log), log)
         build = partial(new_replica, endpoint, token)
-        every(_POLL_SECONDS, Discovery(endpoint.urls, build, batcher.set_replicas).poll, log).wait(
-            2
-        )
+        discovery = Discovery(endpoint.urls, build, batcher.set_replicas)
+        first_poll = every(_POLL_SECONDS, discovery.poll, log)
+        first_poll.wait(2)  # Slow DNS must not hold up the gateway's start.
         models.by_role[role] = TracedModel(batcher) if traced else batcher
         models.replicas[role] = scheduler.replicas
     return models
@@ -78,10 +78,11 @@ def token_of(endpoint: Endpoint) -> Token:
 def open_transport(endpoint: Endpoint, token: Token, address: ReplicaAddress) -> Transport:
     tls = endpoint.tls if urlsplit(address.url).scheme in ("grpcs", "https") else Credentials()
     if is_grpc(address.url):
-        return Authenticated(GrpcModel(address, endpoint.name, tls), token)
+        return Authenticated(GrpcModel(address, endpoint.name, tls, endpoint.send_session), token)
     from understudy.model_client.protocols.http_model import HttpModel  # aiohttp is slow to import.
 
-    return Authenticated(HttpModel(address, endpoint.name, tls, endpoint.protocol), token)
+    model = HttpModel(address, endpoint.name, tls, endpoint.protocol, endpoint.send_session)
+    return Authenticated(model, token)
 
 
 def _refresh(token: Token, role: str, log: EventLog) -> None:

@@ -38,7 +38,7 @@ class Prediction(Struct):
     scores: Sequence[float] = ()
     from_products: bool = False
     cold_start: bool = False
-    purchases_only: bool = False  # These are what the shopper bought, and not the model's guesses.
+    purchases_only: bool = False  # The products are the shopper's purchases, not predictions.
 
 
 class Blame(Enum):
@@ -46,8 +46,8 @@ class Blame(Enum):
 
     REPLICA = auto()
     CONNECTION = auto()  # The call did not reach the model.
-    QUERIES = auto()  # The model refused one of them, or their number.
-    UNCLEAR = auto()  # It broke, perhaps on one of them.
+    QUERIES = auto()  # The model refused one of the queries, or the size of the batch.
+    UNCLEAR = auto()  # The model failed, perhaps because of one query.
 
 
 PERHAPS_A_QUERY = (Blame.QUERIES, Blame.UNCLEAR)
@@ -56,10 +56,13 @@ PERHAPS_A_QUERY = (Blame.QUERIES, Blame.UNCLEAR)
 class ModelFailure(Exception):
     """Why there is no prediction. Its text is for the log, so it never quotes a shopper's id."""
 
-    def __init__(self, detail: str = "", blame: Blame = Blame.REPLICA, said: str = "") -> None:
+    def __init__(
+        self, detail: str = "", blame: Blame = Blame.REPLICA, said: str = "", retry_after: float = 0
+    ) -> None:
         super().__init__(detail)
         self.blame = blame
-        self.said = said  # The model's own words, which may quote one.
+        self.said = said  # The model's own error message, which may quote a shopper's id.
+        self.retry_after = retry_after  # The seconds for which the replica asked not to be called.
 
 
 class TooSlow(ModelFailure):
@@ -75,11 +78,11 @@ class Garbled(ModelFailure):
 
 
 class BreakerOpen(ModelFailure):
-    """Not asked, because it has been failing."""
+    """The model was not asked, because it has been failing or has asked for a pause."""
 
 
 class QueueFull(ModelFailure):
-    """Not asked, because it has more to do than it can finish in time."""
+    """The model was not asked, because it has more queries than it can answer in time."""
 
 
 Reply = Prediction | ModelFailure

@@ -15,13 +15,14 @@ from understudy_models.errors import UserError
 class Endpoint:
     """One model, at one or more URLs."""
 
-    flag: str  # What its settings' names begin with.
+    flag: str  # The prefix of its flags: "--model" or "--candidate".
     urls: tuple[str, ...]
     name: str
     protocol: str
+    send_session: bool
     token: str
     token_file: Path | None
-    tls: Credentials  # For those of its URLs that ask for TLS.
+    tls: Credentials  # Used for grpcs:// and https:// URLs.
 
     @property
     def uses_tls(self) -> bool:
@@ -49,6 +50,7 @@ class ModelSettings:
     model_timeout_ms: float = 50
     model_name: str = ""
     model_protocol: str = "instances"
+    model_send_session: bool = False
     model_token: str = ""
     model_token_file: Path | None = None
     model_ca: Path | None = None
@@ -59,6 +61,7 @@ class ModelSettings:
     candidate_url: tuple[str, ...] = ()
     candidate_name: str = "candidate"
     candidate_protocol: str = "instances"
+    candidate_send_session: bool = False
     candidate_token: str = ""
     candidate_token_file: Path | None = None
     max_waiting: int = 96
@@ -73,6 +76,7 @@ class ModelSettings:
             self.model_url,
             self.model_name,
             self.model_protocol,
+            self.model_send_session,
             self.model_token,
             self.model_token_file,
             tls,
@@ -82,6 +86,7 @@ class ModelSettings:
             self.candidate_url,
             self.candidate_name,
             self.candidate_protocol,
+            self.candidate_send_session,
             self.candidate_token,
             self.candidate_token_file,
             tls,

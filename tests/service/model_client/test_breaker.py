@@ -63,3 +63,13 @@ def test_a_result_from_before_it_opened_is_not_taken_for_the_probe(clock):
     breaker.admit()
     breaker.report(slow_call, failed=False)
     assert breaker.state is BreakerState.HALF_OPEN
+
+
+def test_a_shorter_pause_does_not_end_a_longer_one(clock):
+    breaker = after(clock, "")
+    breaker.open_for(5)
+    breaker.open_for(2)
+    clock.time = 4
+    assert breaker.admit() is None
+    clock.time = 5
+    assert breaker.admit() is not None

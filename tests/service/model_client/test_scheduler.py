@@ -198,3 +198,27 @@ def test_a_new_replica_takes_its_share():
     settled(simulation, 300)
     simulation.add(Model(0, 5, workers=1))
     assert settled(simulation, 300).share() >= 0.97
+
+
+def asking_for_a_pause(seconds):
+    return lambda *_: Throttled("HTTP 429", retry_after=seconds)
+
+
+def test_a_replica_is_not_called_until_its_retry_after_has_passed():
+    simulation = Simulation(model := Model(10))
+    simulation.run(300, 1)
+    model.fails = asking_for_a_pause(3)
+    simulation.run(300, 0.3)
+    model.fails = None
+    model.calls.clear()
+    assert simulation.run(300, 2.6).share("BreakerOpen at once") == 1
+    assert model.calls == []
+    simulation.run(300, 0.5)
+    assert simulation.run(300, 1).share() == 1
+
+
+def test_another_replica_answers_for_one_that_asks_for_a_pause():
+    simulation = Simulation(Model(10), paused := Model(10, fails=asking_for_a_pause(30)))
+    assert simulation.run(300, 5).share() == 1
+    assert len(paused.calls) == 1
+    assert events(simulation, "replica_left_out") == [{"replica": "1", "detail": "HTTP 429"}]

@@ -1,5 +1,11 @@
+import json
+import time
+from email.utils import formatdate
+from types import SimpleNamespace
+
 import grpc
 import pytest
+import trustme
 from msgspec.structs import replace
 
 from tests.support import models
@@ -17,6 +23,7 @@ from understudy.model_client.predictions import (
     Throttled,
     TooSlow,
 )
+from understudy.model_client.protocols import grpc_model, http_model
 from understudy.model_client.protocols.discovery import ReplicaAddress
 from understudy.model_client.protocols.grpc_model import GrpcModel
 from understudy.model_client.protocols.http_model import HttpModel
@@ -181,3 +188,96 @@ def test_a_grpc_model_is_sent_the_session_only_while_it_asks_for_it(rpc):
     assert sessions_sent(wanted=True) == [["V", "C", "B"]]
     sessions_sent(wanted=False)
     assert sessions_sent(wanted=False) == [[]]
+
+
+def failure_of(transport, query=QUERY):
+    with pytest.raises(ModelFailure) as raised:
+        transport.predict([query], 30)
+    return raised.value
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "seconds"),
+    [
+        (429, "2", 2),
+        (503, "0.5", 0.5),
+        (429, "86400", 60),
+        (429, "Fri, 31 Dec 2100 23:59:59 GMT", 60),
+        *((429, header, 0) for header in ("0", "-1", "nan", "soon", formatdate(0, usegmt=True))),
+        (400, "2", 0),
+    ],
+)
+def test_retry_after_is_read(http, status, header, seconds):
+    http.behaviour = http.sending(status, headers=[("retry-after", header)])
+    assert failure_of(http.transport).retry_after == seconds
+
+
+def test_retry_after_may_be_a_date(http):
+    http.behaviour = http.sending(503, headers=[("Retry-After", formatdate(time.time() + 50))])
+    assert 20 < failure_of(http.transport).retry_after <= 50
+
+
+def test_metadata_is_read_first_and_again_a_second_after_a_refusal(http, monkeypatch):
+    state = SimpleNamespace(shape=[-1, 1], reads=[], skipped=0)
+
+    def metadata(handler):
+        state.reads.append((handler.path, handler.headers["authorization"]))
+        inputs = [{"name": "user_id", "datatype": "BYTES", "shape": state.shape}]
+        handler.send(200, json.dumps({"inputs": inputs}).encode())
+
+    def infer(handler):
+        (sent,) = json.loads(handler.rfile.read(int(handler.headers["content-length"])))["inputs"]
+        outputs = {"outputs": [{"name": "product_ids", "shape": [1, 1], "data": ["A"]}]}
+        fits = len(sent["shape"]) == len(state.shape)
+        handler.send(200 if fits else 400, json.dumps(outputs).encode())
+
+    def is_answered():
+        try:
+            return bool(transport.predict([QUERY], 30, (("authorization", "Bearer t"),)))
+        except ModelFailure:
+            return False
+
+    handler = http._server.RequestHandlerClass
+    handler.do_GET, handler.do_POST = metadata, infer
+    monkeypatch.setattr(http_model, "time", SimpleNamespace(monotonic=lambda: state.skipped))
+    url = http.url.replace("/predict", "/v2/models/shop/versions/1/infer?key=k")
+    transport = HttpModel(ReplicaAddress(url, "127.0.0.1"), "", Credentials(), "open-inference")
+
+    assert is_answered() and is_answered()
+    state.shape = [-1]
+    assert not is_answered() and not is_answered()
+    state.skipped = 2
+    assert is_answered() and is_answered()
+    assert state.reads == [("/v2/models/shop/versions/1?key=k", "Bearer t")] * 2
+
+
+# These fail if gRPC changes the text of its own errors, as do the tests above of a refused
+# connection and of a reply that is too large.
+
+
+def test_a_request_that_grpc_finds_too_large_is_blamed_on_the_batch(rpc):
+    failure = failure_of(rpc.transport, replace(QUERY, product_ids=["A" * 2**23]))
+    assert (str(failure), failure.blame) == ("the request is too large", Blame.QUERIES)
+
+
+@pytest.mark.parametrize("mistake", ["authority", "name"])
+def test_a_certificate_that_grpc_does_not_trust_is_named(tmp_path, mistake):
+    authority = trustme.CA()
+    trusted = trustme.CA() if mistake == "authority" else authority
+    trusted.cert_pem.write_to_path(ca := tmp_path / "ca.pem")
+    issued = authority.issue_cert("other.test" if mistake == "name" else "127.0.0.1")
+    identity = (issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes())
+    with models.GrpcModel(grpc.ssl_server_credentials([identity])) as model:
+        transport = GrpcModel(ReplicaAddress(model.url, "127.0.0.1"), "", Credentials(ca=ca))
+        assert str(failure_of(transport)) == "cannot connect: its certificate is not trusted"
+
+
+def test_a_model_that_says_it_is_unavailable_was_reached(rpc):
+    rpc.behaviour = rpc.failing(grpc.StatusCode.UNAVAILABLE)
+    assert failure_of(rpc.transport).blame is Blame.REPLICA
+
+
+def test_a_name_that_has_not_resolved_is_known_without_grpc_s_text():
+    address = ReplicaAddress("grpc://model.test:1", "model.test")
+    failure = grpc_model._failure(grpc.StatusCode.UNAVAILABLE, "", address.is_resolved)
+    assert str(failure) == "cannot connect: its name does not resolve"

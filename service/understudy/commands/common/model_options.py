@@ -12,6 +12,10 @@ _PROTOCOL: dict[str, Any] = {
     "default": "instances",
     "help": "How it is asked over HTTP.",
 }
+_SESSION: dict[str, Any] = {
+    "is_flag": True,
+    "help": "Send it what the shopper has lately viewed, put in the cart and bought.",
+}
 _TOKEN: dict[str, Any] = {
     "default": "",
     "show_default": False,
@@ -22,6 +26,7 @@ _TOKEN_FILE: dict[str, Any] = {"type": FILE, "help": "Or a file that holds one, 
 # What `model check` shares with the gateway.
 access_options = group_of(
     setting("--model-protocol", **_PROTOCOL),
+    setting("--model-send-session", **_SESSION),
     setting(
         "--model-timeout-ms", type=Number(1, 60_000), default=50, help="The longest wait for it."
     ),
@@ -66,6 +71,7 @@ model_options = group_of(
     ),
     setting("--candidate-name", default="candidate", help="The `source` of its answers."),
     setting("--candidate-protocol", **_PROTOCOL),
+    setting("--candidate-send-session", **_SESSION),
     setting("--candidate-token", **_TOKEN),
     setting("--candidate-token-file", **_TOKEN_FILE),
     setting(

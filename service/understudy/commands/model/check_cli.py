@@ -32,7 +32,7 @@ def check_model(
 ) -> None:
     """Ask the model at URL as a gateway would: say what is wrong, and which timeout would fit."""
     from understudy.core.outcomes import CURRENT
-    from understudy.model_client.checkup import STRANGER, examine, sample_queries
+    from understudy.model_client.checkup import UNKNOWN_ID, examine, sample_queries
     from understudy.model_client.connect import open_transport, token_of
     from understudy.model_client.protocols.discovery import ReplicaAddress, host_of, resolve
     from understudy.model_client.settings import ModelSettings
@@ -40,7 +40,8 @@ def check_model(
     settings = ModelSettings((url,), **access)
     settings.check()
     endpoint, host = settings.endpoints[CURRENT], host_of(url)
-    queries = sample_queries(store, user_id or STRANGER, list(product_ids or [STRANGER]))
+    products = list(product_ids or [UNKNOWN_ID])
+    queries = sample_queries(store, user_id or UNKNOWN_ID, products, endpoint.send_session)
     replicas = []
     for ip in resolve(host) or [host]:
         address = ReplicaAddress(url, ip)
@@ -72,7 +73,7 @@ def _count(problems: int) -> str:
 
 def _in_words(found: "Findings") -> Iterator[str]:
     yield f"Replica {found.replica}"
-    yield from (f"  {placement:<11}{answer}" for placement, answer in found.answers.items())
+    yield from (f"  {placement:<13}{answer}" for placement, answer in found.answers.items())
     yield from (f"  Problem: {problem}" for problem in found.problems)
     yield from (f"  Note: {note}" for note in found.notes)
     if found.timings:

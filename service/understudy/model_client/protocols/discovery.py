@@ -2,6 +2,8 @@
 
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -12,7 +14,13 @@ _LOOPBACK = ["127.0.0.1", "::1"]
 
 class ReplicaAddress(NamedTuple):
     url: str
-    ip: str  # The URL's own host, for as long as that has never resolved.
+    ip: str  # Until the URL's host name has resolved once, the name itself.
+
+    @property
+    def is_resolved(self) -> bool:
+        with suppress(ValueError):
+            return bool(ip_address(self.ip))
+        return False
 
     def __str__(self) -> str:
         parts = urlsplit(self.url)
@@ -25,8 +33,8 @@ def host_of(url: str) -> str:
 
 
 def resolve(host: str) -> list[str]:
-    """Nothing, if the name cannot be resolved just now."""
-    if host == "localhost":  # Servers listen on either, whatever the hosts file says.
+    """An empty list if the name cannot be resolved just now."""
+    if host == "localhost":  # A server may listen on either address, whatever /etc/hosts says.
         return _LOOPBACK
     try:
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)

@@ -1,6 +1,5 @@
 """A replica that speaks ModelService."""
 
-import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,7 +31,7 @@ from understudy.v1.model_pb2 import PredictRequest, PredictResponse
 _Code = grpc.StatusCode
 _FAILURES = {_Code.DEADLINE_EXCEEDED: TooSlow, _Code.RESOURCE_EXHAUSTED: Throttled}
 _BLAME = {
-    _Code.CANCELLED: Blame.CONNECTION,  # How a replica that is stopping turns new calls away.
+    _Code.CANCELLED: Blame.CONNECTION,  # A replica that is stopping cancels new calls unread.
     _Code.INVALID_ARGUMENT: Blame.QUERIES,
     _Code.OUT_OF_RANGE: Blame.QUERIES,
     _Code.NOT_FOUND: Blame.QUERIES,
@@ -45,7 +44,7 @@ _BLAME = {
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_REPLY_BYTES,
     # A stock server hangs up on pings that come while idle, or less than five minutes apart.
-    # Its breaker finds a frozen replica, and the keepalive timeout also bounds unacknowledged data.
+    # Rare pings are enough, because the breaker finds a frozen replica.
     "grpc.keepalive_time_ms": 360_000,
     "grpc.keepalive_permit_without_calls": 0,
     "grpc.http2.ping_timeout_ms": 60_000,
@@ -53,10 +52,12 @@ _OPTIONS = {
 
 
 class GrpcModel:
-    def __init__(self, address: ReplicaAddress, name: str, tls: Credentials) -> None:
-        self._name = name
+    def __init__(
+        self, address: ReplicaAddress, name: str, tls: Credentials, send_session: bool = False
+    ) -> None:
+        self._name, self._send_session, self._is_resolved = name, send_session, address.is_resolved
         self._wants_session = False  # As the model said in its latest response.
-        # The call goes to one address, but names the URL's host, as does its certificate.
+        # The channel connects to one replica's address, while TLS checks the URL's host name.
         options = _OPTIONS | {"grpc.default_authority": urlsplit(address.url).netloc}
         self._channel = open_channel(grpc, str(address), tls, list(options.items()))
         self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
@@ -66,7 +67,7 @@ class GrpcModel:
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
-        started, with_session = time.monotonic(), self._wants_session
+        started, with_session = time.monotonic(), self._send_session or self._wants_session
         response = self._call(to_request(queries, with_session), timeout, headers)
         self._wants_session = response.wants_session
         withheld = not with_session and any(query.session != NO_SESSION for query in queries)
@@ -80,7 +81,7 @@ class GrpcModel:
             body = self._predict(request.SerializeToString(), timeout, headers)
             return PredictResponse.FromString(body)
         except grpc.RpcError as error:
-            raise _failure(error.code(), error.details() or "") from None
+            raise _failure(error.code(), error.details() or "", self._is_resolved) from None
         except DecodeError:
             raise Garbled("not a PredictResponse") from None
 
@@ -134,15 +135,20 @@ def to_replies(response: PredictResponse, name: str = "") -> list[Reply]:
     ]
 
 
-def _failure(code: grpc.StatusCode, said: str) -> ModelFailure:
+def _failure(code: grpc.StatusCode, said: str, is_resolved: bool) -> ModelFailure:
+    """gRPC gives its own errors the same codes as a model's, so only their text tells them apart.
+
+    That text is not part of gRPC's API: test_transports.py checks each phrase against the library.
+    """
     details = said.lower()
     if code is _Code.RESOURCE_EXHAUSTED and "received message larger" in details:
         if f"vs. {MAX_REPLY_BYTES}" in details:
             return Garbled("the reply is too large", Blame.UNCLEAR)
         return ModelFailure("the request is too large", Blame.QUERIES)
-    if code is _Code.UNAVAILABLE and re.search("failed to connect|all backends|resol", details):
-        hint = ": its certificate is not trusted" if re.search("certif|verif", details) else ""
-        hint = hint or (": its name does not resolve" if "resol" in details else "")
+    if code is _Code.UNAVAILABLE and not is_resolved:
+        return ModelFailure("cannot connect: its name does not resolve", Blame.CONNECTION)
+    if code is _Code.UNAVAILABLE and ("failed to connect" in details or "all backends" in details):
+        hint = ": its certificate is not trusted" if "verif" in details else ""
         return ModelFailure(f"cannot connect{hint}", Blame.CONNECTION)
     kind = _FAILURES.get(code, ModelFailure)
     return kind(f"gRPC {code.name}", _BLAME.get(code, Blame.REPLICA), said)

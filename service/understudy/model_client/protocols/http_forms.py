@@ -1,7 +1,7 @@
 """The forms in which an HTTP model is asked, and in which it answers."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,8 +19,28 @@ _SPARE_FOR_REVIEW = 200
 _COLUMNS = ("user_id", "product_ids", "placement", "store", "category", "count", "options")
 
 
+class DeclaredInput(msgspec.Struct):
+    """An input tensor, as an Open Inference server's metadata describes it."""
+
+    name: str
+    datatype: str
+    shape: list[int]
+
+
+_DEFAULT_TENSORS = {
+    name: DeclaredInput(name, "INT64" if name == "count" else "BYTES", [-1]) for name in _COLUMNS
+}
+
+
+class ModelInputs(NamedTuple):
+    """What one model wants to be sent."""
+
+    session: bool = False
+    tensors: Mapping[str, DeclaredInput] = {}  # By column. Empty if the model declares none.
+
+
 class Form(NamedTuple):
-    request: Callable[[Sequence[Query]], object]
+    request: Callable[[Sequence[Query], ModelInputs], object]
     predictions: Callable[[Any], list[Any]]  # From the parsed reply, one object for each query.
     expected: str  # What the reply should have been.
 
@@ -50,20 +70,36 @@ def read_prediction(prediction: object, source: str) -> Reply:
         return Garbled("an id is not Unicode, or a number is too large")
 
 
-def _fields(query: Query) -> tuple[dict[str, object], dict[str, object]]:
-    """Those that every model gets, and those of the others that are set."""
+def read_metadata(body: bytes | bytearray) -> dict[str, DeclaredInput]:
+    """Those of a model's declared inputs that are columns of ours."""
+    try:
+        inputs = msgspec.convert(json.loads(body)["inputs"], list[DeclaredInput])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return {}
+    return {declared.name: declared for declared in inputs if declared.name in _COLUMNS}
+
+
+def _fields(query: Query, wanted: ModelInputs) -> tuple[dict[str, object], dict[str, object]]:
+    """The fields that are always sent, and the options that this query sets."""
     filters = msgspec.structs.asdict(query.filters)
     category = filters.pop("category")
-    options = {name: wanted for name, wanted in filters.items() if wanted not in (None, "")}
+    options = {name: value for name, value in filters.items() if value not in (None, "")}
     if query.exclude_purchased:
         options["exclude_purchased"] = True
     if query.max_per_category:
         options["max_per_category"] = query.max_per_category
-    # The model is told no exclusions and may ignore options, so it is asked for enough to spare.
+    # The model is not told what to exclude and may ignore filters, so it is asked for extra.
     spare = len(query.product_ids) + len(query.exclude_product_ids)
     spare += _SPARE_FOR_REVIEW if options else 0
     if query.visitor_id:
         options["visitor_id"] = query.visitor_id
+    if wanted.session:
+        session = {
+            "viewed_product_ids": query.session.viewed,
+            "cart_product_ids": query.session.cart,
+            "purchased_product_ids": query.session.bought,
+        }
+        options |= {name: product_ids for name, product_ids in session.items() if product_ids}
     always: dict[str, object] = {
         "user_id": query.user_id,
         "product_ids": query.product_ids,
@@ -75,32 +111,36 @@ def _fields(query: Query) -> tuple[dict[str, object], dict[str, object]]:
     return always, options
 
 
-def _row(query: Query) -> list[object]:
+def _row(query: Query, wanted: ModelInputs) -> list[object]:
     """Lists travel as JSON text, since tables and tensors need cells of one size."""
-    always, options = _fields(query)
+    always, options = _fields(query, wanted)
     always |= {"product_ids": json.dumps(query.product_ids), "options": json.dumps(options)}
     return [always[column] for column in _COLUMNS]
 
 
-def _instances(queries: Sequence[Query]) -> object:
-    return {"instances": [always | options for always, options in map(_fields, queries)]}
+def _instances(queries: Sequence[Query], wanted: ModelInputs) -> object:
+    fields = (_fields(query, wanted) for query in queries)
+    return {"instances": [always | options for always, options in fields]}
 
 
-def _data_frame(queries: Sequence[Query]) -> object:
-    return {"dataframe_split": {"columns": _COLUMNS, "data": list(map(_row, queries))}}
+def _data_frame(queries: Sequence[Query], wanted: ModelInputs) -> object:
+    rows = [_row(query, wanted) for query in queries]
+    return {"dataframe_split": {"columns": _COLUMNS, "data": rows}}
 
 
-def _tensors(queries: Sequence[Query]) -> object:
-    columns = zip(*map(_row, queries), strict=True)
+def _tensors(queries: Sequence[Query], wanted: ModelInputs) -> object:
+    """Triton refuses an input that the model does not declare, or that has another rank or type."""
+    rows = [_row(query, wanted) for query in queries]
+    columns = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
     return {
         "inputs": [
             {
                 "name": name,
-                "shape": [len(queries)],
-                "datatype": "INT64" if name == "count" else "BYTES",
-                "data": cells,
+                "shape": [len(queries)] + [1] * (len(declared.shape) - 1),
+                "datatype": declared.datatype if name == "count" else "BYTES",
+                "data": columns[name],
             }
-            for name, cells in zip(_COLUMNS, columns, strict=True)
+            for name, declared in (wanted.tensors or _DEFAULT_TENSORS).items()
         ]
     }
 

@@ -58,6 +58,13 @@ class Breaker:
             if failed and sum(self._failures) >= max(_MIN_FAILURES, len(self._failures) / 2):
                 self._enter(BreakerState.OPEN)
 
+    def open_for(self, seconds: float) -> None:
+        """Lets no call through for at least so long."""
+        with self._lock:
+            until = max(self._now() + seconds, self._next_probe or 0)
+            self._enter(BreakerState.OPEN)
+            self._next_probe = until
+
     def _enter(self, state: BreakerState) -> None:
         self.generation += 1
         self._failures.clear()

@@ -81,6 +81,8 @@ class FailurePolicy:
         return retries
 
     def _is_at_fault(self, replica: Replica, call: ModelCall, failure: ModelFailure) -> bool:
+        if failure.retry_after:
+            return True
         if failure.blame is Blame.QUERIES:
             # A refusal is normally the query's fault. Blame the replica only if it has answered
             # nothing for a while, although other replicas have.

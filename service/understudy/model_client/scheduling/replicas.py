@@ -104,6 +104,9 @@ class Replica:
         self.last_failure = str(failure)
         self._average_in(call.timeout, call)
         self._breaker.report(call.permit, failed=True)
+        if failure.retry_after:
+            self._breaker.open_for(failure.retry_after)
+            self._probe_permit = None
 
     def _average_in(self, seconds: float, call: ModelCall) -> None:
         # A shadow call replaces the average, which dates from before the replica was left out.

@@ -27,7 +27,7 @@ def test_a_sound_model_passes_and_is_timed(server):
         status, output = check(model.url, "--user-id", "ana", "--model-max-batch", "6", "--json")
     (replica,) = json.loads(output)["replicas"]
     assert (status, replica["problems"], replica["notes"]) == (0, [], [])
-    assert list(replica["answers"]) == ["for_you", "buy_again", "related", "similar"]
+    assert list(replica["answers"]) == ["for_you", "buy_again", "related", "similar", "also_viewed"]
     assert [timing["size"] for timing in replica["timings"]] == [1, 2, 4, 6]
 
 
@@ -57,7 +57,7 @@ def test_it_quotes_a_refusal_and_goes_on_with_the_other_placements():
         status, output = check(model.url, "--model-max-batch", "4")
     assert status == 1
     assert "Problem: similar: HTTP 400: what is similar?" in output
-    assert "related    40 products" in output
+    assert "related      40 products" in output
 
 
 def test_it_finds_a_limit_on_batches_and_a_timeout_that_is_too_short():
@@ -77,3 +77,22 @@ def test_it_finds_a_limit_on_batches_and_a_timeout_that_is_too_short():
 def test_nobody_listening_is_one_problem(scheme):
     status, output = check(f"{scheme}://localhost:{free_port()}")
     assert (status, output.count("cannot connect")) == (1, 1)
+
+
+@pytest.mark.parametrize("server", [HttpModel, GrpcModel])
+@pytest.mark.parametrize("flag", [[], ["--model-send-session"]])
+def test_a_guest_s_session_is_tried_if_it_would_be_sent(server, flag):
+    with server() as model:
+        _, output = check(model.url, "--product-id=tea", "--model-max-batch=1", "--json", *flag)
+    assert ("guest" in json.loads(output)["replicas"][0]["answers"]) == bool(flag)
+    assert ("viewed_product_ids" in str(model.queries)) == bool(flag)
+
+
+def test_it_notes_a_model_that_ignores_the_session():
+    with HttpModel() as model:
+        model.behaviour = predicting(
+            lambda asked: [{"product_ids": ["A"], "cold_start": not q["user_id"]} for q in asked]
+        )
+        status, output = check(model.url, "--product-id=tea", "--model-send-session")
+    assert status == 0
+    assert "does the model read the session?" in output
