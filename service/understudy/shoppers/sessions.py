@@ -116,21 +116,24 @@ def _trail_of(tables: dict[str, Trails], store: str, person: int) -> Trail | Non
 
 
 def _session(trail: Trail, shop: Shop, tables: dict[str, Trails], now: int) -> Session:
-    def latest_first(times: Times, kind: str) -> Sequence[str]:
-        oldest, trimmed = now - LIFETIMES[kind] * 1000, tables[kind].trimmed
-        current = [p for p, at in times.items() if at >= oldest and at not in trimmed]
-        current.sort(key=times.__getitem__)
-        current.reverse()
-        served = shop.served_ids(current)
-        return current if served is current else list(dict.fromkeys(served))
+    browsed_since, bought_since = now - LIFETIMES[BROWSING] * 1000, now - LIFETIMES[BUYING] * 1000
+    viewed = _latest_first(trail.viewed, browsed_since, tables[BROWSING].trimmed, shop)
+    if not (trail.carted or trail.bought or trail.refunded):
+        return Session(viewed)
+    cart = _latest_first(_still_in_cart(trail, shop), browsed_since, tables[BROWSING].trimmed, shop)
+    bought = _latest_first(_not_refunded(trail, shop), bought_since, tables[BUYING].trimmed, shop)
+    refunded = _latest_first(trail.refunded, bought_since, tables[BUYING].trimmed, shop)
+    return Session(viewed, cart, bought, [p for p in refunded if p not in bought] or ())
 
-    viewed = latest_first(trail.viewed, BROWSING) if trail.viewed else ()
-    cart = latest_first(_still_in_cart(trail, shop), BROWSING) if trail.carted else ()
-    if not trail.refunded:
-        return Session(viewed, cart, latest_first(trail.bought, BUYING) if trail.bought else ())
-    bought = latest_first(_not_refunded(trail, shop), BUYING)
-    refunded = [p for p in latest_first(trail.refunded, BUYING) if p not in bought]
-    return Session(viewed, cart, bought, refunded)
+
+def _latest_first(times: Times, since: int, trimmed: range, shop: Shop) -> Sequence[str]:
+    if not times:
+        return ()
+    products = [product for product, at in times.items() if at >= since and at not in trimmed]
+    products.sort(key=times.__getitem__)
+    products.reverse()
+    served = shop.served_ids(products)
+    return products if served is products else list(dict.fromkeys(served))
 
 
 def _still_in_cart(trail: Trail, shop: Shop) -> Times:
@@ -150,6 +153,8 @@ def _not_refunded(trail: Trail, shop: Shop) -> Times:
 
     Either event may name the product in place of its variant.
     """
+    if not trail.refunded:
+        return trail.bought
     refunded = trail.refunded | _by_served_id(trail.refunded, shop)
     served_ids = shop.served_ids(list(trail.bought))
     return {

@@ -394,7 +394,7 @@ def test_a_refund_may_name_the_product_or_one_of_its_variants(desk, bought, refu
     desk.record(*map(purchase, bought))
     desk.record(refund(refunded))
     assert desk.session().bought == left
-    assert desk.recorder.sessions.of("a", "u").refunded == ([] if left else ["P"])
+    assert desk.recorder.sessions.of("a", "u").refunded == (() if left else ["P"])
 
 
 def test_training_reads_a_stores_events_in_order_without_the_forgotten(desk):

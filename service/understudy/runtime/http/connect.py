@@ -12,7 +12,7 @@ from math import inf
 from urllib.parse import urlsplit
 
 from aiohttp.http import HttpProcessingError
-from aiohttp.web import BaseRequest, RequestPayloadError, Response
+from aiohttp.web import BaseRequest, RequestPayloadError
 
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.http.proto_json import read_json, write_json
@@ -43,8 +43,8 @@ class Connect:
         self._is_open = not listener.authenticates
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
-    async def respond(self, request: BaseRequest, path: str) -> Response:
-        """Raises Refused."""
+    async def respond(self, request: BaseRequest, path: str) -> tuple[bytes, str]:
+        """The answer's body and content type. Raises CallError."""
         method = self._admit(request, path)
         if not self._listener.otlp_endpoint:
             return await self._call(method, request)
@@ -73,7 +73,7 @@ class Connect:
             raise HttpRefused(Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"})
         return method
 
-    async def _call(self, method: Method, request: BaseRequest) -> Response:
+    async def _call(self, method: Method, request: BaseRequest) -> tuple[bytes, str]:
         headers = request.headers
         codec = _CODECS.get(headers.get("Content-Type", "")) or _codec_with_parameters(request)
         if headers.get("Connect-Protocol-Version", "1") != "1":
@@ -100,7 +100,7 @@ class Connect:
             answer = await method.answer_async(message, size, time_left())
         written = codec.write(answer, method.response_type)
         await asyncio.sleep(0)  # Deciding all waiting calls, then sending all, keeps caches warm.
-        return Response(body=written, content_type=codec.content_type)
+        return written, codec.content_type
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
         self._check_size(request.content_length or 0)

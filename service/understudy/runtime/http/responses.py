@@ -1,7 +1,8 @@
-"""Refusals as HTTP responses."""
+"""Answers and refusals as HTTP responses."""
 
 import msgspec
-from aiohttp.web import Response
+from aiohttp import HttpVersion11
+from aiohttp.web import BaseRequest, Response, StreamResponse
 
 from understudy.runtime.calls import CallError, Code
 
@@ -18,6 +19,7 @@ _HTTP_STATUS = {
     Code.UNAVAILABLE: 503,
     Code.UNAUTHENTICATED: 401,
 }
+_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n"
 
 
 class HttpRefused(CallError):
@@ -28,7 +30,38 @@ class HttpRefused(CallError):
         self.status, self.headers = status, headers
 
 
-def error_response(refusal: CallError) -> Response:
+class _KeepAliveAnswer(StreamResponse):
+    """A 200 with a fixed head. A Response builds its headers, for about 5 µs a call.
+
+    It overrides only documented members. test_http.py checks the bytes that it sends.
+    """
+
+    def __init__(self, body: bytes, content_type: str) -> None:
+        super().__init__()
+        self._message = _HEAD % (content_type.encode(), len(body)) + body
+
+    @property
+    def keep_alive(self) -> bool:
+        return True
+
+    async def prepare(self, request: BaseRequest) -> None:
+        if request.transport and not request.transport.is_closing():
+            request.transport.write(self._message)
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        """`prepare` has sent the whole message."""
+
+
+def answer_response(
+    request: BaseRequest, body: bytes, content_type: str, is_last: bool
+) -> StreamResponse:
+    """`is_last` ends the connection with this response."""
+    if not is_last and request.keep_alive and request.version == HttpVersion11:
+        return _KeepAliveAnswer(body, content_type)
+    return _ending(Response(body=body, content_type=content_type), is_last)
+
+
+def error_response(refusal: CallError, is_last: bool) -> Response:
     status, headers = _HTTP_STATUS[refusal.code], {}
     if isinstance(refusal, HttpRefused):
         status, headers = refusal.status, refusal.headers
@@ -36,4 +69,11 @@ def error_response(refusal: CallError) -> Response:
         headers = {"WWW-Authenticate": "Bearer"}
     code = "canceled" if refusal.code is Code.CANCELLED else refusal.code.name.lower()
     body = msgspec.json.encode({"code": code, "message": str(refusal)})
-    return Response(body=body, status=status, headers=headers, content_type="application/json")
+    response = Response(body=body, status=status, headers=headers, content_type="application/json")
+    return _ending(response, is_last)
+
+
+def _ending(response: Response, is_last: bool) -> Response:
+    if is_last:
+        response.force_close()
+    return response

@@ -15,7 +15,7 @@ from understudy.runtime.calls import CallError, Code
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.health import LIVENESS, Health
 from understudy.runtime.http.connect import UPLOAD_BYTES, Connect
-from understudy.runtime.http.responses import error_response
+from understudy.runtime.http.responses import answer_response, error_response
 from understudy.runtime.listener import Listener, resolve
 from understudy.runtime.methods import Method
 from understudy.runtime.threads import Pool
@@ -83,26 +83,22 @@ class HttpTransport:
         path = request.raw_path.partition("?")[0]
         if (name := _PROBES.get(path)) is not None:
             return web.Response(status=200 if self._health.is_serving(name) else 503)
-        must_close = False
         try:
-            response = await self._connect.respond(request, path)
+            body, content_type = await self._connect.respond(request, path)
         except CallError as refusal:
-            response = error_response(refusal)
+            return error_response(refusal, self._is_last(request))
         except Exception as error:
             self._log.emit_bug(error)
-            response, must_close = error_response(CallError(Code.INTERNAL, "internal error")), True
-        if must_close or self._health.draining or self._is_old(request.transport):
-            response.force_close()
-        return response
+            return error_response(CallError(Code.INTERNAL, "internal error"), is_last=True)
+        return answer_response(request, body, content_type, self._is_last(request))
 
-    def _is_old(self, connection: asyncio.Transport | None) -> bool:
-        """A connection sticks to one worker, so ending old ones evens the load."""
-        if connection is None:
-            return False
+    def _is_last(self, request: web.BaseRequest) -> bool:
+        """Whether to close its connection. One sticks to a worker, so closing evens the load."""
+        if self._health.draining or request.transport is None:
+            return True
         now = self._loop.time()
-        return (
-            now - self._first_used.setdefault(connection, now) > self._listener.max_connection_age
-        )
+        age = now - self._first_used.setdefault(request.transport, now)
+        return age > self._listener.max_connection_age
 
     def _drop_closed_connections(self) -> None:
         self._first_used = {c: at for c, at in self._first_used.items() if not c.is_closing()}
