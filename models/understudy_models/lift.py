@@ -1,8 +1,8 @@
 """How much more one arm of an experiment spent than the other, and how sure that is.
 
-Orders show only those who bought, so totals are compared, each over its arm's share of shoppers.
-The interval comes from dealing the same customers into the arms again. It assumes nothing of how
-spending is spread, which matters when a few wholesalers make much of a shop's revenue.
+Orders show only the shoppers who bought, so each arm's total is divided by its share of shoppers.
+The interval comes from randomly reassigning the same customers to the arms. It assumes nothing
+about the distribution of spending, which matters when a few wholesalers make much of the revenue.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 FEWEST_BUYERS = 30  # In each arm.
 WORTH_FINDING = 0.05
-_DEALS = 4000
-_DEALT_ONE_BY_ONE = 500  # The largest spenders. The sum of the others is as good as normal.
+_SHUFFLES = 4000
+_TOP_SPENDERS = 500  # Reassigned one by one. The sum of the others is close to normal.
 _POWER = (1.96 + 0.84) / 1.96  # To find a lift four times in five, it must be so many half-widths.
 
 Verdict = Literal["higher", "lower", "no_difference", "not_enough_data"]
@@ -38,8 +38,8 @@ def lift(treated: Sequence[float], control: Sequence[float], control_share: floa
         needed = _buyers_needed(np.concatenate((ours, theirs)), control_share)
         return Lift("not_enough_data", buyers_needed=needed)
     rng = np.random.default_rng(0)
-    # Under a true ratio r, what a deal moves out of one arm outweighs r times what it moves out of
-    # the other as often as not. So the spread of these ratios is the interval.
+    # If the true ratio is r, the spending that a shuffle moves out of one arm exceeds r times what
+    # it moves out of the other half of the time. So the quantiles of these ratios are the interval.
     ratios = _moved(ours, control_share, rng) / _moved(theirs, 1 - control_share, rng)
     low, high = map(float, np.quantile(ratios, [0.025, 0.975]))
     interval = low - 1, high - 1
@@ -55,16 +55,16 @@ def lift(treated: Sequence[float], control: Sequence[float], control_share: floa
 def _moved(
     totals: NDArray[np.float64], chance: float, rng: np.random.Generator
 ) -> NDArray[np.float64]:
-    """For each deal, the sum of those who change arms. `totals` are ascending."""
-    largest, rest = totals[-_DEALT_ONE_BY_ONE:], totals[:-_DEALT_ONE_BY_ONE]
+    """For each shuffle, the spending of the buyers who change arms. `totals` are ascending."""
+    largest, rest = totals[-_TOP_SPENDERS:], totals[:-_TOP_SPENDERS]
     spread = sqrt(chance * (1 - chance) * rest.dot(rest))
-    sums: NDArray[np.float64] = rng.normal(chance * rest.sum(), spread, _DEALS)
-    sums += (rng.random((_DEALS, len(largest))) < chance) @ largest
+    sums: NDArray[np.float64] = rng.normal(chance * rest.sum(), spread, _SHUFFLES)
+    sums += (rng.random((_SHUFFLES, len(largest))) < chance) @ largest
     return sums.clip(float(totals[-1]) * 1e-9)  # Never 0, since it may be divided by.
 
 
 def _buyers_needed(totals: NDArray[np.float64], share: float) -> int:
-    """From few buyers, or none. Spending is taken to vary at least as much as its mean."""
+    """Works with few buyers or none: spending is assumed to vary at least as much as its mean."""
     unevenness = len(totals) * totals.dot(totals) / totals.sum() ** 2 if totals.any() else 0
     per_buyer = max(2, unevenness) / (share * (1 - share))
     return _roughly(per_buyer * (_POWER * 1.96 / log(1 + WORTH_FINDING)) ** 2)

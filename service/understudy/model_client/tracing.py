@@ -33,8 +33,8 @@ def _in_this_trace(queries: Sequence[Query]) -> Sequence[Query]:
 
 
 class TracedTransport:
-    """Every trace in a batch gets a span for the call. The model continues the first of them,
-    since a call has one set of headers, and the others link to that one."""
+    """Every trace in a batch gets a span for the call. A call has one set of headers, so the model
+    continues only the first trace, and the other traces link to its span."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -46,7 +46,7 @@ class TracedTransport:
         links: list[trace.Link] = []
         callers = [query.trace for query in queries if query.trace]
         with ExitStack() as spans:
-            # A choice not to sample travels too, or the model would start a trace of its own.
+            # An unsampled trace is passed on too, or the model would start a trace of its own.
             for caller in list(filter(_is_sampled, callers)) or callers[:1]:
                 attributes = {"understudy.batch_size": len(queries)}
                 span = spans.enter_context(
@@ -56,7 +56,7 @@ class TracedTransport:
                 )
                 if not links:
                     links = [trace.Link(span.get_span_context())]
-                    # Without the caller's baggage, which is not the other shoppers' to share.
+                    # The caller's baggage is left out, because the call serves other shoppers too.
                     propagate.inject(carrier, trace.set_span_in_context(span, context.Context()))
             return self._transport.predict(queries, timeout, tuple(carrier.items()))
 

@@ -23,7 +23,7 @@ _LABELS = {
 REQUESTS, FALLBACKS, WIDGETS, CLICKED, ERRORS = _LABELS
 STORES = "stores"  # REQUESTS again, by store.
 _STARTED = "understudy_start_time_seconds"
-_LONGEST_GAP = 300  # Between scrapes, before Prometheus itself takes a series to have ended.
+_LONGEST_GAP = 300  # Seconds without a scrape after which Prometheus considers a series ended.
 
 Counts = Counter[tuple[str, ...]]  # (metric, *label values) -> count
 
@@ -52,7 +52,7 @@ def count(
         counts = _read(prometheus, target, store, within[-1])
         if before:
             counts -= _read(prometheus, target, store, before[-1])
-        elif started < horizon:  # It ran unwatched, so what it had counted may be another day's.
+        elif started < horizon:  # It ran unscraped, so its first counts may be another day's.
             counts -= _read(prometheus, target, store, within[0])
         period.counts += counts
         period.scrapes += within

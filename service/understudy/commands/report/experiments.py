@@ -22,12 +22,12 @@ from understudy_models.sources.fetch import fetched
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.read_summary import ReadSummary
 
-_UNLIKELY = 0.001
+_MISMATCH_P_VALUE = 0.001  # Below this, the arms' sizes are reported as wrong.
 
 
 @dataclass(frozen=True)
 class Run:
-    """An unbroken time during which a share was neither nobody nor everybody."""
+    """An unbroken period during which a holdout or canary had between 0% and 100% of shoppers."""
 
     start: float
     end: float  # Infinite while it runs.
@@ -102,7 +102,7 @@ def read_experiments(
 def compare(
     kind: str, run: Run, buyers: dict[int, Spending], iso: Callable[[float], str]
 ) -> Experiment:
-    """Only those who were in one arm throughout are compared."""
+    """Only shoppers who stayed in one arm for the whole run are compared."""
     is_inside = in_holdout if kind == HOLDOUT else in_canary
     least, most = min(run.percents), max(run.percents)
     inside = [spent for shopper, spent in buyers.items() if is_inside(shopper, least)]
@@ -123,7 +123,7 @@ def compare(
         )
     if (compared := len(inside) + len(outside)) and binomtest(
         len(inside), compared, share
-    ).pvalue < _UNLIKELY:
+    ).pvalue < _MISMATCH_P_VALUE:
         warnings.append(
             f"The arms are the wrong size: one has {len(inside) / compared:.1%} of the buyers and "
             f"{share:.1%} of the shoppers. Unless the arm itself changes who buys by that much, "

@@ -1,4 +1,4 @@
-"""The bearer token that a model is sent: a setting, or a file that is read again and again."""
+"""The bearer token that a model is sent: a setting, or a file that is polled for changes."""
 
 from collections.abc import Sequence
 from pathlib import Path
