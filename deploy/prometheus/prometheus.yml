@@ -6,7 +6,7 @@ rule_files: [rules.yml]
 scrape_configs:
   - job_name: understudy-gateway
     static_configs:
-      - targets: ["gateway:9464"]
+      - targets: ["understudy:9464"]
   - job_name: understudy-model
     static_configs:
-      - targets: ["model:9465"]
+      - targets: ["understudy:9465"]

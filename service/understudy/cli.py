@@ -13,7 +13,7 @@ from understudy.commands import recommend, serve
 from understudy.commands.bestsellers import cli as bestsellers
 from understudy.commands.catalog import cli as catalog_commands
 from understudy.commands.common import failures
-from understudy.commands.common.config_file import DEFAULT_FILE, read_levels
+from understudy.commands.common.config_file import DEFAULT_FILE, values_of
 from understudy.commands.controls import cli as controls
 from understudy.commands.export import cli as export
 from understudy.commands.model import check_cli as model_check
@@ -23,7 +23,8 @@ from understudy.commands.report import cli as report
 from understudy.commands.rollout import cli as rollout
 from understudy.commands.shoppers import cli as shoppers
 from understudy.commands.status import cli as status
-from understudy.local import cli as up
+from understudy.local import cli as local
+from understudy.local.discovery import with_addresses
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -47,8 +48,10 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
     def load(context: click.Context, _option: click.Parameter, file: Path | None) -> None:
         if file:
             context.meta["config"] = file
-            levels = read_levels(file, understudy, path)
-            in_file = {name: level[name] for level in levels for name in level}
+            in_file = values_of(file, understudy, path)
+            if not context.resilient_parsing:  # `run` is asking what the file itself says.
+                state_dir = values_of(file, understudy, ["run"]).get("state_dir")
+                in_file = with_addresses(in_file, path, file, state_dir)
             context.default_map = in_file | dict(context.default_map or {})
 
     click.option(
@@ -78,19 +81,21 @@ for _module in (
     serve,
     shoppers,
     status,
-    up,
+    local,
 ):
     for _command in _module.COMMANDS:
         _register(understudy, _command, [])
 
 
-def main(args: Sequence[str] | None = None, **arguments: Any) -> None:
+def main(
+    args: Sequence[str] | None = None, command: click.Command = understudy, **arguments: Any
+) -> None:
     gc.set_threshold(100_000, 1000)  # Jobs make millions of small objects, and hardly a cycle.
     words = sys.argv[1:] if args is None else args
     # Looked for here, since a mistake among the other words ends the parsing.
     as_json = "--json" in takewhile(lambda word: word != "--", words)
     run = failures.ending_in_json if as_json else failures.ending_of
     try:
-        sys.exit(run(lambda: understudy.main(words, standalone_mode=False, **arguments)).status)
+        sys.exit(run(lambda: command.main(words, standalone_mode=False, **arguments)).status)
     finally:
         gc.freeze()  # Or the interpreter would search all that is loaded for cycles as it exits.

@@ -31,11 +31,11 @@ def running():
         yield stack
 
 
-def recommend(gateway, token=SECRETS["token"]):
+def recommend(gateway, token=SECRETS["token"], user_id=SHOPPER):
     credentials = Credentials(token)
     with open_channel(grpc, f"127.0.0.1:{gateway.port}", credentials) as channel:
         return RecommendationServiceStub(channel).Recommend(
-            pb.RecommendRequest(user_id=SHOPPER), timeout=30, metadata=credentials.metadata
+            pb.RecommendRequest(user_id=user_id), timeout=30, metadata=credentials.metadata
         )
 
 
@@ -76,22 +76,32 @@ def test_compose(exports, tmp_path, running):
     require("prometheus")
     containers = compose(exports)
     host = Host(containers, tmp_path)
-    gateway = running.enter_context(host.process("gateway", 50051))
-    model = running.enter_context(host.process("model", 50052))
+    service = running.enter_context(host.process("understudy", 50051))
     redis = running.enter_context(host.process("redis", 6379))
     prometheus = running.enter_context(host.process("prometheus", 9090))
     _, *health_check = containers["redis"].spec["healthcheck"]["test"]
     eventually(
         lambda: not execute(redis, *(host.local("redis", w) for w in health_check)).returncode
     )
-    for name, done in (("refresh", "Published version"), ("train", "is live")):
-        job = running.enter_context(host.process(name))
-        eventually(lambda job=job, done=done: done in job.log.read_text(), within=120)
+    eventually(lambda: "model_loaded" in service.log.read_text(), within=200)
 
     url = f"http://127.0.0.1:{prometheus.port}"
     eventually(lambda: ready(url) and len(ask(url, "query", query="up == 1")["result"]) == 2, 60)
     assert ask(url, "rules")["groups"]
-    check_service(gateway, model, redis)
+    assert (tmp_path / "models/default").is_dir() and (tmp_path / "state/gateway").is_dir()
+    eventually(lambda: reason(recommend(service)) is None)
+    with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+        recommend(service, token="")
+    assert execute(service, "understudy", "block", "lamp").returncode == 0
+    eventually(lambda: "lamp" not in ids(recommend(service, user_id="")))
+
+    redis.kill()
+    service.kill()
+    answer = recommend(service.start(), user_id="")
+    assert answer.source == "fallback_bestseller" and "lamp" not in ids(answer)
+    redis.start()
+    status = ("understudy", "status", "--seconds=0")
+    eventually(lambda: "Nothing is failing." in execute(service, *status).stdout, within=120)
 
 
 def test_kubernetes(exports, tmp_path, running):

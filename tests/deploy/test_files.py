@@ -36,7 +36,7 @@ def test_the_image_copies_all_that_the_wheel_needs_and_does_not_run_as_root():
     assert int(re.findall(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[-1]) > 0
 
 
-@pytest.mark.parametrize("missing", SECRETS)
+@pytest.mark.parametrize("missing", ["token", "user-key", "redis-password"])
 def test_compose_has_no_default_secret(missing, tmp_path):
     done = compose_config(tmp_path, SECRETS | {missing: ""})
     assert done.returncode != 0
@@ -46,6 +46,16 @@ def test_compose_has_no_default_secret(missing, tmp_path):
 def test_compose_publishes_ports_on_loopback_alone(tmp_path):
     ports = [port for c in compose(tmp_path).values() for port in c.spec.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+
+
+def test_the_systemd_unit_is_valid_and_confined(tmp_path):
+    unit = (DEPLOY / "systemd/understudy.service").read_text()
+    installed = tmp_path / "understudy.service"
+    installed.write_text(unit.replace("/opt/understudy/bin", sysconfig.get_path("scripts")))
+    for check in (["verify"], ["security", "--offline=yes", "--threshold=20"]):
+        command = [require("systemd-analyze"), *check, installed]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0 and str(installed) not in done.stderr, done.stdout + done.stderr
 
 
 def test_grafana_is_provisioned_with_the_dashboard_and_prometheus(tmp_path):

@@ -1,14 +1,19 @@
 import json
+import os
 import re
 import signal
 from http.client import HTTPConnection
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 
 from tests.support.processes import eventually, free_port, understudy
+from tests.support.run import Run, group_of
+from tests.support.shop import SHOPPER
 from tests.support.tools import require, unavailable
 from tests.support.up import Up, write_old_export
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> & <b>mug</b> {}"
 REGULAR = "customer-1@shop.example"
@@ -107,6 +112,101 @@ def test_a_product_is_found_opened_and_remembered_as_viewed(playwright, page):
     expect(page.locator("#viewing")).not_to_contain_text("(OLD-17)")
     page.click("#home")
     expect(page.locator("#recently_viewed")).to_contain_text("OLD-17")
+
+
+def test_a_guests_home_page_begins_with_the_top_bestseller(playwright, page, up):
+    page.select_option("#shopper", label="A guest")
+    leader = up.client.recommend().product_ids[0]
+    playwright.expect(page.locator("#for_you .card").first).to_have_attribute("value", leader)
+    playwright.expect(page.locator("#for_you")).to_contain_text("knows too little")
+    assert page.text_content("#viewing") == ""
+
+
+def test_enter_opens_the_first_product_found_and_back_returns(playwright, page):
+    expect = playwright.expect
+    for product in ("OLD-17", "OLD-18"):
+        page.fill("#search", product)
+        page.press("#search", "Enter")
+        expect(page.locator("#viewing")).to_contain_text(f"({product})")
+    expect(page.locator("#also_viewed")).to_be_visible()
+    page.go_back()
+    expect(page.locator("#viewing")).to_contain_text("(OLD-17)")
+    page.go_back()
+    expect(page.locator("#buy_again")).to_be_visible()
+
+
+def test_a_search_marks_what_is_blocked_and_home_closes_it(playwright, page, up):
+    understudy("block", "OLD-33", "--redis-url", up.redis_url)
+    page.fill("#search", "OLD-33")
+    playwright.expect(page.locator("#found")).to_contain_text("Blocked")
+    understudy("unblock", "OLD-33", "--redis-url", up.redis_url)
+    page.click("#home")
+    playwright.expect(page.locator("#found")).to_be_hidden()
+
+
+def test_the_second_click_of_a_double_click_opens_nothing(playwright, page):
+    opened = []
+    page.on("request", lambda request: request.url.endswith("/view") and opened.append(request))
+    card = page.locator("#for_you .card").first
+    product = card.get_attribute("value")
+    card.dblclick(delay=150)
+    playwright.expect(page.locator("#viewing")).to_contain_text(f"({product})")
+    assert len(opened) == 1
+
+
+def test_focus_stays_on_its_product_when_the_widgets_change(playwright, page, up):
+    first, second = (page.locator("#for_you .card").nth(n).get_attribute("value") for n in (0, 1))
+    page.locator("#for_you .card").nth(1).focus()
+    understudy("block", first, "--redis-url", up.redis_url)
+    playwright.expect(page.locator(f"#for_you [value={first}]")).to_have_count(0)
+    playwright.expect(page.locator(f"#for_you [value={second}]")).to_be_focused()
+    understudy("unblock", first, "--redis-url", up.redis_url)
+
+
+def test_a_frozen_gateway_is_not_shown_as_a_cold_start(playwright, browser, up):
+    page, gateway = browser.new_page(), group_of(up.process, "serve")
+    page.goto(up.preview)
+    page.wait_for_selector("#for_you")
+    os.killpg(gateway, signal.SIGSTOP)
+    try:
+        playwright.expect(page.locator("#problem")).to_contain_text("gateway does not answer")
+        assert page.locator("#widgets .card").count() == 0
+    finally:
+        os.killpg(gateway, signal.SIGCONT)
+    playwright.expect(page.locator("#for_you")).to_be_visible()
+    page.close()
+
+
+def test_the_console_shows_shelves_status_and_history_and_counts_nothing(
+    playwright, browser, tmp_path
+):
+    expect, page = playwright.expect, browser.new_page()
+    with Run(tmp_path, 'token = "sesame"') as run:
+        run.wait_for_model()
+        run.command("switch", "off")
+        before = run.metric("understudy_widgets_total")
+        with run.console() as url:
+            page.goto(url)
+            page.select_option("#shopper", label="Another id…")
+            page.fill("#user", SHOPPER)
+            expect(page.locator("#for_you")).to_contain_text("The model is switched off")
+            expect(page.locator("#findings")).to_contain_text("understudy switch on")
+            expect(page.locator("#history")).to_contain_text("publish model reco_model_v1")
+            expect(page.locator("#history")).to_contain_text("publish lists")
+            expect(page.locator("#controls")).to_be_hidden()
+            page.click("#for_you .card")
+            expect(page.locator("#related")).to_be_visible()
+            origin = {"Origin": f"http://{urlsplit(url).netloc}"}
+            statuses = [
+                page.request.post(urljoin(url, path), headers=origin).status
+                for path in ("page", "/page", "/wrong/page", "view", "kill")
+            ]
+            assert statuses == [200, 403, 403, 405, 405]
+        assert run.metric("understudy_widgets_total") == before
+        assert run.metric("understudy_events_total") == 0
+        refused = run.command("console", "--token", "wrong", check=False)
+        assert refused.returncode == 1 and "UNAUTHENTICATED" in refused.stderr
+    page.close()
 
 
 def test_the_lists_and_a_promotion_are_shown(playwright, page, up):

@@ -23,6 +23,8 @@ from understudy.client import Event
 from understudy.state.redis.record_kinds import Block
 from understudy.state.replica.state_folder import StateFolder
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -195,5 +197,5 @@ def test_the_wheel_holds_every_file_of_both_packages(tmp_path):
         for path in (ROOT / source).glob("understudy*/**/*.*")
         if "__pycache__" not in path.parts and not path.name.startswith(".")
     }
-    assert {"understudy/local/static/index.html", "understudy/local/sample.toml"} < needed
+    assert {"understudy/local/preview/static/index.html", "understudy/local/sample.toml"} < needed
     assert needed <= set(zipfile.ZipFile(wheel).namelist())

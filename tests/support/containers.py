@@ -157,9 +157,15 @@ class Host:
             folder.mkdir(parents=True)
             for file, text in {} if shared else source.items():
                 (folder / file).parent.mkdir(exist_ok=True)
-                (folder / file).write_text(
-                    self._on_loopback(text) if file == "prometheus.yml" else text
-                )
+                if file == "prometheus.yml":
+                    text = self._on_loopback(text)
+                elif file == "understudy.toml":
+                    text = re.sub(
+                        r'(?m)^(\w+ = \[?")(/.*?)"',
+                        lambda m: f'{m[1]}{self.local(name, m[2])}"',
+                        text,
+                    )
+                (folder / file).write_text(text)
         return folder
 
 

@@ -2,25 +2,28 @@
 
 import logging
 import os
+import pickle
 import signal
 import subprocess
+import sys
+import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from logging.handlers import RotatingFileHandler
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from understudy_models.errors import UserError
 
 RUNNING, FROZEN, STOPPED = "running", "frozen", "stopped"
+PYTHON = (sys.executable, "-P", "-m")  # -P: a file in the current folder must not pass for ours.
 _LINES_KEPT = 10_000
-_LOG_BYTES = 5 * 2**20
-_PATIENCE_SECONDS = 3
-# Told the current process groups, a line at a time. Its input ends when we do, even by SIGKILL.
+_LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes on macOS.
+# Reads the current process groups, a line at a time. Its input ends when we do, even by SIGKILL.
 _GUARD = """
 while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done
@@ -28,26 +31,41 @@ command -p rm -rf -- "$1"
 """
 
 
-class Child:
-    """A process group of its own. Its latest output is in `lines`, and in a bounded log."""
+@dataclass(frozen=True)
+class Program:
+    name: str
+    arguments: Sequence[object]
+    stdin: bytes = field(default=b"", repr=False)
+    shares_stdout: bool = False  # Whether it writes straight to ours, and only stderr is read.
+    stop_seconds: float = 10  # After SIGINT, until it is killed.
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
-        self.log = log
+
+def command(name: str, words: str, fixed: Mapping[str, object]) -> Program:
+    """An `understudy` command, with the `fixed` values for its parameters; see child.py."""
+    return Program(name, [*PYTHON, "understudy.child", *words.split()], pickle.dumps(dict(fixed)))
+
+
+class Child:
+    """A process group of its own. Its latest output is in `lines`, and all of it goes to `log`."""
+
+    def __init__(
+        self, program: Program, environment: Mapping[str, str], log: logging.Handler
+    ) -> None:
+        self.program, self.started_at = program, time.monotonic()
         self.lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._state, self._lock = RUNNING, threading.Lock()
-        file = RotatingFileHandler(log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
-        self._process = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            start_new_session=True,
-        )
+        reading, writing = os.pipe()
+        with os.fdopen(writing, "wb") as output:
+            self._process = subprocess.Popen(
+                list(map(str, program.arguments)),
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=None if program.shares_stdout else output,
+                stderr=output,
+                process_group=0,  # Not a new session, between which Linux may ignore niceness.
+            )
         self.group = self._process.pid
-        self._reader = threading.Thread(target=self._read, args=(file,), daemon=True)
+        self._reader = threading.Thread(target=self._read, args=(reading, log), daemon=True)
         self._reader.start()
 
     @property
@@ -66,19 +84,27 @@ class Child:
                     self._state = STOPPED
             return self._state
 
+    @property
+    def exit_status(self) -> int | None:
+        """None until it has ended; negative if a signal ended it."""
+        return self._process.returncode if self.state == STOPPED else None
+
     def signal(self, *signals: signal.Signals) -> None:
         with self._lock:
-            if self._state != STOPPED:  # The number may be a stranger's by now.
+            if self._state != STOPPED:  # The number may belong to another program by now.
                 for number in signals:
                     self._send(number)
 
-    def stop(self, patience: float = _PATIENCE_SECONDS) -> None:
-        if patience:
-            self.signal(signal.SIGINT, signal.SIGCONT)
-        deadline = time.monotonic() + patience
+    def stop(self) -> None:
+        self.signal(signal.SIGINT, signal.SIGCONT)
+        deadline = time.monotonic() + self.program.stop_seconds
+        while self.state != STOPPED and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.kill()
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
         while self.state != STOPPED:
-            if time.monotonic() >= deadline:
-                self.signal(signal.SIGKILL)
             time.sleep(0.01)
 
     def wait_until(self, ready: Callable[[], object]) -> None:
@@ -96,43 +122,47 @@ class Child:
                 break
             else:
                 time.sleep(0.02)
-        if self._process.returncode:
+        if self.exit_status:
             raise self.failure()
 
     def failure(self) -> UserError:
-        self._reader.join(_PATIENCE_SECONDS)
-        last_words = "\n".join(list(self.lines)[-15:])
-        if last_words.startswith("Error: "):
-            return UserError(last_words.removeprefix("Error: "))
-        ending = f"{self.log.stem} ended with status {self._process.returncode}; see {self.log}"
-        return UserError(f"{ending}\n{last_words}".strip())
+        """The command's own error message, or else how it ended and its last lines."""
+        self._reader.join(3)
+        last_lines = "".join(f"\n{line}" for line in list(self.lines)[-40:])
+        _, found, message = last_lines.partition("\nError: ")
+        ending = f"{self.program.name} ended with status {self.exit_status}"
+        return UserError(message if found else ending + last_lines)
 
     def _send(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies.
             os.killpg(self.group, number)
 
-    def _read(self, file: logging.Handler) -> None:
-        assert self._process.stdout
-        with self._process.stdout as output:
+    def _read(self, descriptor: int, log: logging.Handler) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError), self._process.stdin as stdin:
+            stdin.write(self.program.stdin)
+        with os.fdopen(descriptor, encoding="utf-8", errors="replace") as output:
             for line in (line.rstrip("\n") for line in output):
                 self.lines.append(line)
-                file.emit(logging.makeLogRecord({"msg": line}))
-        file.close()
+                log.handle(logging.makeLogRecord({"msg": line}))
+        log.close()
 
 
 class Children:
-    """On leaving, stops them all, newest first, and removes `scratch`."""
+    """On leaving, stops them all, newest first, and removes `scratch`, their temporary folder."""
 
-    def __init__(self, logs: Path, scratch: Path, settings: Mapping[str, str]) -> None:
-        self._logs = logs
-        # The user's own settings could point a child at their real Redis.
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("UNDERSTUDY_")}
-        self._environment = {**inherited, **settings, "TMPDIR": str(scratch), "PYTHONUTF8": "1"}
+    def __init__(
+        self, environment: Mapping[str, str], open_log: Callable[[str], logging.Handler]
+    ) -> None:
+        short = len(tempfile.gettempdir().encode()) <= _LONGEST_TEMPORARY_FOLDER
+        self.scratch = Path(tempfile.mkdtemp(prefix="understudy-", dir=None if short else "/tmp"))
+        self._environment = {**environment, "TMPDIR": str(self.scratch), "PYTHONUTF8": "1"}
+        self._open_log = open_log
         self._living: list[Child] = []
         # Signals interrupt the main thread alone, so none falls between a start and its record.
         self._starter = ThreadPoolExecutor(1)
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, "understudy-guard", scratch],
+            ["/bin/sh", "-c", _GUARD, "understudy-guard", self.scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -140,9 +170,9 @@ class Children:
             start_new_session=True,
         )
 
-    def start(self, name: str, *command: object) -> Child:
+    def start(self, program: Program) -> Child:
         def start() -> Child:
-            child = Child(list(map(str, command)), self._environment, self._logs / f"{name}.log")
+            child = Child(program, self._environment, self._open_log(program.name))
             self._living.append(child)
             self._tell_guard()
             return child
@@ -150,7 +180,7 @@ class Children:
         return self._starter.submit(start).result()
 
     def forget_the_dead(self) -> None:
-        """So that the guard never holds a number that has gone to a stranger."""
+        """So that the guard never holds a number that has gone to another program."""
         if any(child.state == STOPPED for child in self._living):
             self._starter.submit(self._tell_guard).result()
 
@@ -170,3 +200,24 @@ class Children:
         assert self._guard.stdin
         self._living = [child for child in self._living if child.state != STOPPED]
         self._guard.stdin.write(" ".join(str(c.group) for c in self._living).encode() + b"\n")
+
+
+@contextmanager
+def until_a_signal() -> Iterator[None]:
+    """The first signal ends the block quietly. Later ones must not cut its clean-up short."""
+    signalled = threading.Event()
+
+    def interrupt(*_: object) -> None:
+        if not signalled.is_set():
+            signalled.set()
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        signal.signal(signal.SIGHUP, interrupt)
+    try:
+        yield
+    except BaseException:
+        if not signalled.is_set():  # DuckDB turns the interrupt into an error of its own.
+            raise

@@ -1,43 +1,131 @@
-"""`understudy up`: everything on one machine."""
+"""`understudy run`, `up` and `console`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from understudy.commands.common import options
 from understudy.commands.common.inputs import order_inputs
 from understudy.commands.common.listening import PORT, Number
-from understudy.commands.common.options import setting
+from understudy.commands.common.options import Function, setting, take
+from understudy.commands.recommend import recommend
+from understudy.commands.serve import serve
+from understudy.commands.status.cli import status
+from understudy.local.discovery import default_state_dir
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_preview_port = setting("--preview-port", type=PORT, default=0, help="For the page; 0 picks one.")
 
 
-@click.command()
+def _options_of(command: click.Command, *names: str) -> list[click.Parameter]:
+    """Shared, so that each setting and its default is declared once."""
+    by_name = {parameter.name: parameter for parameter in command.params}
+    return [by_name[name] for name in names]
+
+
+def _minutes(job: str, default: int, what: str) -> Callable[[Function], Function]:
+    return setting(
+        f"--{job}-minutes", type=Number(0), default=default, help=f"Between {what}; 0 for none."
+    )
+
+
+@click.command(
+    params=_options_of(
+        serve, "host", "port", "http_port", "metrics_host", "metrics_port", "drain_seconds"
+    )
+)
+@setting("--model-metrics-port", type=PORT, help="For the model server's /metrics.")
+@setting("--state-dir", type=_FOLDER, help="Keeps its data.  [default: NAME.state, by NAME.toml]")
+@setting("--redis-url", help="Redis, Sentinel or Cluster.  [default: a Redis of its own]")
+@setting("--user-key", help="Keys the hash of customer ids.  [default: one that it makes]")
+@_minutes("refresh", 360, "refreshes of the lists")
+@_minutes("catalog", 5, "updates of the catalogue and its stock")
+@_minutes("train", 1440, "training runs")
+@click.pass_context
+def run(context: click.Context, /, **given: Any) -> None:
+    """Run production on this machine: Redis, the servers, and the jobs on a schedule.
+
+    The gateway and the jobs take their other settings from the settings file and from variables.
+    """
+    from understudy.local import run as runner
+    from understudy.local.deployment import Ports
+
+    if not (config := context.meta.get("config")):
+        raise click.UsageError("give --config FILE, which `understudy init` writes")
+
+    def settings_for(words: str) -> dict[str, Any]:
+        command: Any = context.find_root().command
+        for word in words.split():
+            command = command.commands[word]
+        return _named(command.make_context(None, [f"--config={config}"], resilient_parsing=True))
+
+    if "orders" not in settings_for("bestsellers refresh") and given["refresh_minutes"]:
+        raise click.UsageError(f"{config} names no `orders`; `understudy init` writes them")
+    given |= settings_for("serve") | _named(context)
+    settings = runner.RunSettings(
+        config=config.absolute(),
+        settings_for=settings_for,
+        ports=take(Ports, given),
+        state_dir=(given["state_dir"] or default_state_dir(config)).absolute(),
+        state_dir_in_file=(context.default_map or {}).get("state_dir"),
+        redis_url=given["redis_url"],
+        user_key=given["user_key"],
+        model_metrics_port=given["model_metrics_port"],
+        drain_seconds=given["drain_seconds"],
+        minutes={job: given[f"{job}_minutes"] for job in runner.JOBS},
+    )
+    runner.run(settings)
+
+
+def _named(context: click.Context) -> dict[str, Any]:
+    """The values that a flag, a variable or the settings file gave."""
+    return {
+        name: value
+        for name, value in context.params.items()
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT and value is not None
+    }
+
+
+@click.command(params=_options_of(serve, "port", "metrics_port", "model_timeout_ms"))
 @order_inputs
-@setting("--port", type=PORT, default=50051, help="For gRPC; 0 picks a free one.")
 @setting("--http-port", type=PORT, help="For HTTP and JSON.  [default: 8080 if it is free]")
-@setting("--metrics-port", type=PORT, default=9464, help="For /metrics.")
-@setting("--preview-port", type=PORT, default=0, help="For the preview page.")
+@_preview_port
 @setting(
     "--state-dir",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=_FOLDER,
     default=".understudy",
     help="Keeps Redis's files, the models, the logs and the gateway's last good copy.",
 )
-@setting("--model-timeout-ms", type=Number(1, 4000), default=50, help="The longest wait for it.")
 @options.user_key
 def up(**given: Any) -> None:
-    """Run everything here: Redis, refresh, training, the servers and a preview page.
+    """Try everything here: Redis, refresh, training, the servers and a preview page.
 
     Without ORDERS, it makes up a sample shop.
     """
-    from understudy.local.run import UpSettings, run
+    from understudy.local import up as trial
 
-    settings = UpSettings(**given)
+    settings = trial.UpSettings(**given)
     inputs = settings.inputs
     if not (inputs.orders or inputs.addresses) and (inputs.catalog or inputs.customer_map):
         raise click.UsageError("--catalog and --customer-map need ORDERS")
-    run(settings)
+    trial.up(settings)
+
+
+@click.command(
+    params=_options_of(recommend, "host", "port", "tokens", "tls", "ca", "cert", "key", "store")
+    + _options_of(status, "redis_url", "metrics_urls", "stale_after_days")
+)
+@setting("--models", type=_FOLDER, help="The model folder, to list its history.")
+@_preview_port
+def console(**given: Any) -> None:
+    """Serve a page with a deployment's shelves, its status and its history, on loopback."""
+    from understudy.local.console import Console
+
+    Console(**given).serve()
 
 
 next(parameter for parameter in up.params if parameter.name == "orders").required = False
-COMMANDS: list[click.Command] = [up]
+COMMANDS: list[click.Command] = [run, up, console]

@@ -9,47 +9,49 @@ from pathlib import Path
 
 from understudy.client import Answer, Client, Request
 from understudy.commands.common.answer_text import in_words
-from understudy.local.showcase import Showcase
-from understudy.local.stack import Stack
+from understudy.local.deployment import Ports, Service
+from understudy.local.preview.demo import Demo
 
 _PASSING = ("unreachable", "model_error", "timeout", "circuit_open")  # While connections are made.
 _PATIENCE_SECONDS = 15
 
 
 def guide(
-    stack: Stack, client: Client, showcase: Showcase, leader: str, name_shoppers: bool
+    demo: Demo, ports: Ports, redis_url: str, leader: str, name_shoppers: bool
 ) -> Iterator[str]:
     """`leader` is the bestselling product. Without `name_shoppers`, no customer's id is printed."""
-    ask = partial(_ask, client, time.monotonic() + _PATIENCE_SECONDS)
+    ask = partial(_ask, demo.preview.client, time.monotonic() + _PATIENCE_SECONDS)
     shown = [("Viewing " + leader, Request(placement="related", product_ids=[leader]))]
     question = ["--placement", "related", "--product", leader]
-    shopper = next((s for s in showcase.shoppers if not ask({"user_id": s}).fallback_reason), "")
+    shopper = next((s for s in demo.shoppers if not ask({"user_id": s}).fallback_reason), "")
     if shopper:
         shown = [(f"For {shopper if name_shoppers else 'a regular'}", Request(user_id=shopper))]
         question = ["--user", shopper] if name_shoppers else question
+    products = demo.preview.products
     for heading, request in [*shown, ("For a stranger", Request(user_id="a-stranger"))]:
-        first, *products = in_words(ask(request), showcase.names)
-        yield from ("", f"{heading}: {first}", *products)
+        answer, shop = ask(request), products.shop()
+        first, *rest = in_words(answer, {p: products.name(p, shop) for p in answer.product_ids})
+        yield from ("", f"{heading}: {first}", *rest)
 
     def command(*words: object) -> str:
         return shlex.join([*_program(), *map(str, words)])
 
-    recommend = command("recommend", "--port", stack.ports.gateway, *question)
-    redis = ("--redis-url", stack.redis_url)
+    recommend = command("recommend", "--port", ports.port, *question)
+    redis = ("--redis-url", redis_url)
     yield from ("", "Try these in another terminal:")
     for purpose, *lines in (
         ("ask", recommend),
-        ("freeze the model, and get the fallback", signal_command(stack, "STOP"), recommend),
-        ("bring the model back", signal_command(stack, "CONT")),
-        ("see how things stand", command("status", *redis, "--metrics-url", stack.metrics_url)),
+        ("freeze the model, and get the fallback", signal_command(demo.model, "STOP"), recommend),
+        ("bring the model back", signal_command(demo.model, "CONT")),
+        ("see how things stand", command("status", *redis, "--metrics-url", ports.metrics_url)),
         ("take a product off every list", command("block", *redis, "--", leader)),
         ("and put it back", command("unblock", *redis, "--", leader)),
     ):
         yield from (f"  # {purpose}", *(f"  {line}" for line in lines))
 
 
-def signal_command(stack: Stack, name: str) -> str:
-    return f"kill -s {name} -- -{stack.model.group}"
+def signal_command(server: Service, name: str) -> str:
+    return f"kill -s {name} -- -{server.child.group}"
 
 
 def _ask(client: Client, deadline: float, request: Request) -> Answer:

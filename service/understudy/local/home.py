@@ -1,6 +1,6 @@
-"""What `up` keeps in the state folder. It touches nothing else there.
+"""What `run` and `up` keep in the state folder, beside the gateway's last good copy.
 
-STATE/copy-v2/              the gateway's last good copy
+STATE/run-v1/               Redis's files, the models, the user key and the addresses
 STATE/up-v1/logs/           each child's output
 STATE/up-v1/shops/NAME/     one shop's Redis files and models
 """
@@ -8,38 +8,38 @@ STATE/up-v1/shops/NAME/     one shop's Redis files and models
 import fcntl
 import hashlib
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
+from understudy.local.discovery import RUN_FOLDER
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
-from understudy_models.files import private_folder
+from understudy_models.files import private_folder, write_whole
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.sources.address import name_of
 from understudy_models.tables.inputs import Inputs
 
-
-@dataclass(frozen=True)
-class Home:
-    state_dir: Path
-    logs: Path
-    redis: Path
-    models: Path
-
-    def drop_copied_lists(self) -> None:
-        """They may be another shop's. Blocks, the switch and who is forgotten stay."""
-        StateFolder(self.state_dir).drop_versions()
+_FOLDERS = {"run": RUN_FOLDER, "up": "up-v1"}
 
 
 @contextmanager
-def claimed(state_dir: Path, inputs: Inputs, user_key: str) -> Iterator[Home]:
-    root = state_dir / "up-v1"
-    if not root.is_dir() and any(StateFolder(state_dir).load()):
-        raise UserError(f"--state-dir {state_dir} belongs to `understudy serve`; choose another")
+def claimed(state_dir: Path, command: str) -> Iterator[Path]:
+    """Locks the folder of `command` within `state_dir`, and yields it.
+
+    A trial must never mix with production. `run` may take over the folder of a `serve`.
+    """
+    home = state_dir / _FOLDERS[command]
+    owners = [name for name, folder in _FOLDERS.items() if (state_dir / folder).is_dir()]
+    if command == "up" and not owners and any(StateFolder(state_dir).load()):
+        owners = ["serve"]
+    if owners and command not in owners:
+        raise UserError(
+            f"--state-dir {state_dir} belongs to `understudy {owners[0]}`; choose another"
+        )
     try:
-        lock = os.open(private_folder(root), os.O_RDONLY)
+        lock = os.open(private_folder(home), os.O_RDONLY)
     except OSError as error:
         raise UserError(f"--state-dir {state_dir}: {error.strerror}") from None
     try:
@@ -47,19 +47,27 @@ def claimed(state_dir: Path, inputs: Inputs, user_key: str) -> Iterator[Home]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UserError(
-                f"--state-dir {state_dir} is in use by another `understudy up`"
+                f"--state-dir {state_dir} is in use by another `understudy {command}`"
             ) from None
-        shop = root / "shops" / _name(inputs, user_key)
-        folders = (root / "logs", shop / "redis", shop / "models")
-        yield Home(state_dir, *map(private_folder, folders))
+        yield home
     finally:
         os.close(lock)
 
 
-def _name(inputs: Inputs, user_key: str) -> str:
+def kept_user_key(home: Path) -> str:
+    """Made at the first start. Events, erasures and models are tied to it for good."""
+    path = home / "user-key"
+    if not path.exists():
+        write_whole(path, f"{secrets.token_hex()}\n".encode())
+    if key := path.read_text(encoding="utf-8").strip():
+        return key
+    raise UserError(f"{path} is empty: restore it from a backup")
+
+
+def shop_folder(home: Path, inputs: Inputs, user_key: str) -> Path:
     """The same files are the same shop, so its events and history are there the next time."""
     given = (*inputs.orders, inputs.catalog)
     files = [str(s.resolve()) if isinstance(s, Path) else s and name_of(s) for s in given]
     files += map(name_of, inputs.addresses)
     identity = repr((files, inputs.serve_column, Pseudonyms(user_key).fingerprint))
-    return hashlib.sha256(identity.encode()).hexdigest()[:12]
+    return home / "shops" / hashlib.sha256(identity.encode()).hexdigest()[:12]

@@ -1,175 +1,146 @@
-"""One run of `up`, from the check of its ports to the last child's end."""
+"""`understudy run`: a deployment whose jobs run on a schedule."""
 
-import signal
-import sys
-import tempfile
-import threading
+import logging
+import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from understudy.client import Client
 from understudy.commands.common.terminal import say
-from understudy.local.children import STOPPED, Children
-from understudy.local.guide import guide, signal_command
-from understudy.local.home import claimed
-from understudy.local.preview import Preview
-from understudy.local.sample import write_sample
-from understudy.local.showcase import read_showcase
-from understudy.local.stack import HOST, Ports, Stack
-from understudy.local.web import serving
-from understudy.runtime.listener import reserve
+from understudy.local import discovery
+from understudy.local.children import STOPPED, Child, Children, Program, command, until_a_signal
+from understudy.local.deployment import Deployment, Ports, Service, claim, redis_program
+from understudy.local.home import claimed, kept_user_key
+from understudy.local.schedule import Job, advance
+from understudy.state.redis.job_runs import record_run
 from understudy_models.errors import UserError
-from understudy_models.pseudonyms import Pseudonyms
-from understudy_models.sources.fetch import fetched
-from understudy_models.tables.inputs import DAY, Inputs
 
-_LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes on macOS.
+_LONGEST_SOCKET_PATH = 103  # On macOS; Linux allows 107 bytes.
+_NICENESS = 10  # A job then gets about a tenth of a busy core, and so still ends.
+JOBS = {"refresh": "bestsellers refresh", "catalog": "catalog update", "train": "model train"}
 
 
-@dataclass(frozen=True)
-class UpSettings:
-    inputs: Inputs  # With no orders, the sample shop.
-    port: int
-    http_port: int | None
-    metrics_port: int
-    preview_port: int
+@dataclass(frozen=True, repr=False)
+class RunSettings:
+    config: Path
+    # What variables and the file say to a command such as "model train", by parameter.
+    settings_for: Callable[[str], Mapping[str, Any]]
+    ports: Ports
     state_dir: Path
-    model_timeout_ms: float
-    user_key: str
+    state_dir_in_file: str | None
+    redis_url: str | None
+    user_key: str | None
+    model_metrics_port: int | None
+    drain_seconds: float
+    minutes: Mapping[str, float]  # By job; 0 if it is not to run.
 
 
-def run(settings: UpSettings) -> None:
-    with _until_a_signal(), ExitStack() as running:
-        state_dir = settings.state_dir.absolute()
-        home = running.enter_context(claimed(state_dir, settings.inputs, settings.user_key))
-        reserved = running.enter_context(ExitStack())
-        ports = _reserve_ports(settings, reserved)
-        short = len(tempfile.gettempdir().encode()) <= _LONGEST_TEMPORARY_FOLDER
-        scratch = Path(tempfile.mkdtemp(prefix="understudy-", dir=None if short else "/tmp"))
-        children = Children(home.logs, scratch, {"UNDERSTUDY_USER_KEY": settings.user_key})
-        running.enter_context(children)
-        stack = Stack(children, home, ports, scratch)
+def run(settings: RunSettings) -> None:
+    if not (settings.redis_url or redis_program()):
+        raise UserError("install redis-server or valkey-server, or name a Redis with redis_url")
+    with until_a_signal(), ExitStack() as running:
+        home = running.enter_context(claimed(settings.state_dir, "run"))
+        with ExitStack() as claims:
+            ports = settings.ports.reserved(claims)
+            model_port = claim(claims, "the model's port", 0)
+        environment = os.environ | {"UNDERSTUDY_CONFIG": str(settings.config)}
+        children = running.enter_context(Children(environment, _log_to_stderr))
+        user_key = kept_user_key(home) if settings.user_key is None else settings.user_key
+        deployment = Deployment(children, user_key, settings.redis_url or "")
 
-        # Once, here: standard input can be read only once, and a URL may hold a password.
-        local = running.enter_context(fetched(settings.inputs))
-        inputs, published = _prepare(stack, local, scratch)
-        say(["[4/4] Starting the model server and the gateway"])
-        shop, pseudonyms = stack.shop(), Pseudonyms(settings.user_key)
-        as_of = inputs.moment(published["as_of"])
-        showcase = read_showcase(
-            inputs, as_of, shop.assortment, lambda user_id: shop.must_forget(user_id, pseudonyms)
+        # Nothing waits for Redis or a model: the gateway starts from its last good copy.
+        if not settings.redis_url:
+            socket = home / "redis.sock"
+            if len(bytes(socket)) > _LONGEST_SOCKET_PATH:
+                socket = children.scratch / socket.name
+            deployment.start_redis(home / "redis", socket)
+        models = None
+        if "model_url" not in settings.settings_for("serve"):
+            models = settings.settings_for("model train").get("out", home / "models").absolute()
+            deployment.start_model(
+                models,
+                model_port,
+                metrics_host=ports.metrics_host or ports.host,
+                metrics_port=settings.model_metrics_port,
+            )
+        deployment.start_gateway(
+            ports,
+            shares_stdout=True,  # A line for each request is too much to pass on.
+            state_dir=settings.state_dir,
+            drain_seconds=settings.drain_seconds,
         )
-        children.forget_the_dead()
-        reserved.close()
-        stack.start_servers(settings.model_timeout_ms)
-        client = running.enter_context(Client(stack.target, timeout=5))
-        leader = next(iter(published["product_ids"]), "")
-        running.enter_context(serving(Preview(stack, client, showcase, leader), ports.preview))
+        _publish(settings, deployment, ports, models)
+        say([*ports.in_words(), f"State    {settings.state_dir}", "Ready."])
 
-        # Output that is not a terminal is likely a log, where real customers' ids do not belong.
-        say(guide(stack, client, showcase, leader, sys.stdout.isatty() or not local.orders))
-        say(
-            [
-                "",
-                f"Preview  http://{HOST}:{ports.preview}/",
-                f"gRPC     {stack.target}",
-                f"HTTP     http://{HOST}:{ports.http}",
-                f"Metrics  {stack.metrics_url}",
-                f"Logs     {home.logs}",
-                "Ready. Ctrl-C stops everything.",
-            ]
-        )
-        _watch(stack, children)
+        jobs = list(_jobs(settings, deployment, models))
+        deployment.supervise(_tell, lambda: advance(jobs, time.monotonic()))
 
 
-def _reserve_ports(settings: UpSettings, reserved: ExitStack) -> Ports:
-    wanted = {
-        "--port": settings.port,
-        "--http-port": _usual_http_port() if settings.http_port is None else settings.http_port,
-        "--metrics-port": settings.metrics_port,
-        "--preview-port": settings.preview_port,
-        "the model's port": 0,
-    }
-    claims = (reserved.enter_context(reserve(flag, HOST, port)) for flag, port in wanted.items())
-    return Ports(*(claim.getsockname()[1] for claim in claims))
-
-
-def _usual_http_port() -> int:
-    with suppress(UserError), reserve("--http-port", HOST, 8080):
-        return 8080
-    return 0
-
-
-def _prepare(stack: Stack, inputs: Inputs, scratch: Path) -> tuple[Inputs, Any]:
-    """Returns the inputs that were read, and the refresh's report."""
-
-    def detail(line: str) -> None:
-        say([f"      {line}"])
-
-    say(["[1/4] Starting a private Redis"])
-    if not stack.redis_program:
-        detail("No redis-server or valkey-server is on PATH, so fakeredis stands in, from memory.")
-    stack.start_redis()
-
-    say(["[2/4] Ranking the week's bestsellers"])
-    as_of = "latest" if inputs.orders else "now"
-    if not inputs.orders:
-        detail("No ORDERS were given, so this is an invented sample shop.")
-        inputs = replace(write_sample(scratch, time.time()), timezone=inputs.timezone)
-    published = stack.refresh(inputs, as_of, detail)
-    end = inputs.moment(published["as_of"])
-    if time.time() - end > DAY:
-        detail(f"The export ends on {inputs.iso(end - 1)[:10]}, so its last week is used.")
-
-    say(["[3/4] Training the model"])
-    # Its steps begin with the time; the rest repeats the account of the export.
-    trained = stack.train(inputs, lambda line: detail(line) if line.startswith("[") else None)
-    detail("{version} knows {shoppers:,} shoppers and {products:,} products.".format_map(trained))
-    return inputs, published
-
-
-def _watch(stack: Stack, children: Children) -> None:
-    """Reports what befalls the model server and Redis. It restarts neither: that is the show."""
-    told: dict[str, str] = {}
-    while stack.gateway.state != STOPPED:
-        for name, child in (("The model server", stack.model), ("Redis", stack.redis)):
-            state = child.state
-            if told.setdefault(name, state) != state:
-                told[name] = state
-                advice = _next_step(stack, state) if child is stack.model else ""
-                say([f"{name} is {state}.{advice}"])
-        children.forget_the_dead()
-        time.sleep(0.1)
-    raise stack.gateway.failure()
-
-
-def _next_step(stack: Stack, state: str) -> str:
-    if state == STOPPED:
-        return " Restore, on the preview page, starts it again."
-    verb, name = ("freeze it", "STOP") if state == "running" else ("bring it back", "CONT")
-    return f" To {verb}: {signal_command(stack, name)}"
-
-
-@contextmanager
-def _until_a_signal() -> Iterator[None]:
-    """The first signal ends the block quietly. Later ones must not cut its clean-up short."""
-    signalled = threading.Event()
-
-    def interrupt(*_: object) -> None:
-        if not signalled.is_set():
-            signalled.set()
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    signal.signal(signal.SIGTERM, interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-        signal.signal(signal.SIGHUP, interrupt)
+def _publish(
+    settings: RunSettings, deployment: Deployment, ports: Ports, models: Path | None
+) -> None:
+    addresses = discovery.Addresses(
+        redis_url=deployment.redis_url,
+        host=ports.local_host,
+        port=ports.port,
+        metrics_urls=[ports.metrics_url],
+        models=str(models) if models else None,
+        user_key=deployment.user_key if settings.user_key is None else None,
+    )
     try:
-        yield
-    except BaseException:
-        if not signalled.is_set():  # DuckDB turns the interrupt into an error of its own.
-            raise
+        discovery.publish(
+            addresses, settings.state_dir, settings.config, settings.state_dir_in_file
+        )
+    except OSError as error:
+        advice = f"Other commands will not find this one until {settings.config} has its state_dir"
+        say([f"{advice}: {error}"], err=True)
+
+
+def _jobs(settings: RunSettings, deployment: Deployment, models: Path | None) -> Iterator[Job]:
+    # For each job that this deployment has, the values that it is given beside the Redis URL.
+    fixed: dict[str, dict[str, object]] = {"refresh": {}}
+    if "catalog" in settings.settings_for(JOBS["catalog"]):
+        fixed["catalog"] = {}
+    if models:
+        fixed["train"] = {"user_key": deployment.user_key, "out": models}
+    for name, words in JOBS.items():
+        given = settings.settings_for(words)
+        report = partial(record_run, deployment.redis_url, given.get("store", "default"), name)
+        if name not in fixed:
+            report("")  # Or a failure from before a change of settings would show for ever.
+        elif settings.minutes[name]:
+            program = command(name, words, fixed[name] | {"redis_url": deployment.redis_url})
+            sources = [settings.config, *given.get("orders", ()), given.get("catalog")]
+            yield Job(
+                60 * settings.minutes[name],
+                partial(_start_with_low_priority, deployment.children, program),
+                report,
+                files=[Path(source) for source in sources if source],
+                runs_alone=name == "refresh",  # It publishes the catalogue that the others use.
+            )
+
+
+def _start_with_low_priority(children: Children, program: Program) -> Child:
+    """The servers get the CPU first. If memory runs out, Linux kills the job and not them."""
+    child = children.start(program)
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PGRP, child.group, os.nice(0) + _NICENESS)
+        Path(f"/proc/{child.group}/oom_score_adj").write_text("1000")
+    return child
+
+
+def _log_to_stderr(name: str) -> logging.Handler:
+    """The servers' lines are JSON, and pass unchanged."""
+    handler = logging.StreamHandler()
+    if name in JOBS:
+        handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))
+    return handler
+
+
+def _tell(service: Service, state: str) -> None:
+    ended = f" with status {service.child.exit_status}, and will be restarted" * (state == STOPPED)
+    say([f"{service.title} is {state}{ended}."], err=True)

@@ -1,4 +1,4 @@
-"""An invented shop, the same on every run, whose sales end now."""
+"""An invented shop, the same on every run, whose sales and browsing end now."""
 
 import csv
 import tomllib
@@ -13,6 +13,7 @@ from understudy_models.tables.inputs import DAY, Inputs
 
 _CUSTOMERS = 600
 _DAYS = 140
+_VISITORS, _BROWSING_DAYS = 3000, 45
 _BRANDS = ("Alder Row", "Fennwick", "Little Kiln", "Northmoor")
 _NAMES = "ada ben chloe dev elif femi greta hugo ines jun kofi lena mina noor omar priya".split()  # noqa: SIM905
 
@@ -66,7 +67,16 @@ def write_sample(folder: Path, now: float) -> Inputs:
             for p in basket
         ),
     )
-    return Inputs((folder / "orders.csv",), folder / "catalog.csv")
+    _write(
+        folder / "events.csv",
+        ("visitor_id", "user_id", "product_id", "event_type", "timestamp"),
+        (
+            (visitor, "", p.id, kind, _iso(now - seconds_ago))
+            for visitor, p, kind, seconds_ago in _browsing(random, shelves)
+        ),
+    )
+    events = (folder / "events.csv",)
+    return Inputs((folder / "orders.csv",), folder / "catalog.csv", events=events)
 
 
 def _shelves(random: Random) -> dict[str, list[list[_Product]]]:
@@ -109,6 +119,27 @@ def _orders(
             owned.update(basket)
             if basket:
                 yield age, customer, basket
+
+
+def _browsing(
+    random: Random, shelves: dict[str, list[list[_Product]]]
+) -> Iterator[tuple[str, _Product, str, float]]:
+    """Each event's visitor, product, type and age in seconds. Guests look around and leave.
+
+    They compare the products of one category that play the same part in their sets, such as four
+    ways to brew coffee. Those are rarely bought together, so only browsing can reveal them.
+    """
+    for number in range(_VISITORS):
+        sets = shelves[random.choice(list(shelves))]
+        alternatives = random.choice(list(zip(*sets, strict=False)))
+        viewed = random.sample(alternatives, random.choice([1, 2, 2, 3, 4]))
+        viewed += random.sample(random.choice(sets), random.choice([0, 0, 1]))
+        age = random.uniform(0.02, _BROWSING_DAYS) * DAY
+        for product in viewed:
+            age -= random.uniform(10, 120)
+            yield f"guest-{number}", product, "view", age
+            if random.random() < 0.08 * product.appeal:
+                yield f"guest-{number}", product, "cart_add", age - 5
 
 
 def _iso(moment: float) -> str:

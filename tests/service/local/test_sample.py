@@ -1,7 +1,9 @@
 from collections import Counter
 
+from understudy.local.preview.products import Products
+from understudy.local.preview.showcase import read_showcase
 from understudy.local.sample import write_sample
-from understudy.local.showcase import read_showcase
+from understudy.state.snapshot import Shop
 from understudy_models.orders.purchases import read_purchases
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.tables.inputs import DAY, Inputs
@@ -44,4 +46,6 @@ def test_a_search_finds_the_exact_id_and_then_what_sells_most(tmp_path):
     sold = ["A,A mug", "MUG,Cup", *["Z,White mug"] * 2, *["T,Tea"] * 3]
     lines = [f"{n},{product},2023-11-10 10:00" for n, product in enumerate(sold)]
     orders.write_text("\n".join(["order_id,product_id,title,ordered_at", *lines]))
-    assert read_showcase(Inputs((orders,)), NOW).search("MUG", 2) == ["MUG", "Z"]
+    products = Products("unix:///unused", "default")
+    products.sold = read_showcase(Inputs((orders,)), NOW).names
+    assert products.search("MUG", 2, Shop()) == ["MUG", "Z"]

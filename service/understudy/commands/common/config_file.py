@@ -14,6 +14,11 @@ from understudy_models.errors import UserError
 DEFAULT_FILE = Path("understudy.toml")  # Read from the working directory if no file is named.
 
 
+def values_of(path: Path, root: click.Group, commands: list[str]) -> dict[str, Any]:
+    """The file's values for one command. Its own section overrides the top level."""
+    return {name: level[name] for level in read_levels(path, root, commands) for name in level}
+
+
 def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict[str, Any]]:
     """The file's values for one command, such as `["model", "serve"]`: from the top level first,
     then from each section. They are keyed by parameter name, and spelled as flags would be."""

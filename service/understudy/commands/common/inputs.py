@@ -89,10 +89,10 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
         given = list(map(str, values.pop("orders", ())))
         addresses = tuple(word for word in given if word == "-" or "://" in word)
         paths = tuple(Path(word) for word in given if word not in addresses)
-        assume = values.get("assume") or values.get("dry_run", False)
+        assume = values.get("dry_run", False)
         inputs = replace(take(Inputs, values), orders=paths, addresses=addresses, assume=assume)
         with _unwinding_on_sigterm():
-            command(inputs=inputs, **values)
+            command(**{"inputs": inputs} | values)  # `up` gives its jobs their inputs ready-made.
 
     return gather
 
@@ -124,8 +124,6 @@ order_options = group_of(
     setting(
         "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."
     ),
-    # For the jobs that `up` starts, whose results only its private Redis sees.
-    click.option("--assume", type=bool, default=False, hidden=True),
     setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
     setting("--catalog", type=SOURCE, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),

@@ -4,13 +4,20 @@ from contextlib import suppress
 
 from understudy.state.redis import records
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import JobRun
+from understudy.state.redis.record_kinds import JobRun, Refresh
 from understudy_models.errors import UserError
 
 
 def record_run(redis_url: str | None, store: str, job: str, error: str = "") -> None:
     """No `error` means success. Never raises, since the job's own outcome matters more."""
-    run = JobRun(store=store, job=job, failed=bool(error), note=error.partition("\n")[0][:500])
-    if redis_url:
-        with suppress(UserError), connected(redis_url) as redis:
-            records.add(redis, run)
+    if not redis_url:
+        return
+    note = error.partition("\n")[0][:500]
+    with suppress(UserError), connected(redis_url) as redis:
+        if job == "refresh":  # It has a record of its own, which it writes unless it crashes.
+            if error:
+                records.add(redis, Refresh(store=store, refused=True, note=note))
+            return
+        runs = records.read_decisions(redis).in_force(JobRun, store)
+        if error or any(run.failed for run in runs if run.job == job):
+            records.add(redis, JobRun(store=store, job=job, failed=bool(error), note=note))

@@ -1,12 +1,15 @@
-import { Chart } from "./chart.js";
-import { cards, element, eventLines, widget } from "./draw.js";
+// The page of `understudy up` (the demo) and of `understudy console`.
 
-const GONE = "`understudy up` is not answering: it has been stopped or suspended.";
+import { Chart } from "./chart.js";
+import { cards, changeLines, element, eventLines, findingLines, replaceWidgets, widget } from "./draw.js";
+
+const GONE = "The `understudy` command that serves this page has been stopped or suspended.";
+const HOME = { product_id: "", lists: false };
 const byId = (id) => document.getElementById(id);
 const chart = new Chart(byId("chart"));
 // What a reload keeps. Not in the address, which would put a customer's id in the browser's history.
 let choice = JSON.parse(sessionStorage.getItem("choice")) ?? { locale: "en" };
-let run, drawn;
+let run, isDemo, drawn, drawnHealth;
 let requestIds = {};
 let latestAsk = 0;
 
@@ -33,12 +36,23 @@ function choose(change) {
   return showPage().catch(report);
 }
 
-async function openProduct(product_id, placement) {
+/** Opens the home page, the lists or a product's page, as a step that Back undoes. */
+function go(place) {
+  history.pushState({ run, place }, "");
+  return showPlace(place);
+}
+
+async function showPlace(place) {
   byId("search").value = "";
   byId("found").hidden = true;
-  await post("view", { ...choice, product_id, request_id: requestIds[placement] }).catch(report);
-  await choose({ product_id });
+  await choose({ ...HOME, ...place });
   scrollTo(0, 0);
+}
+
+async function openProduct(product_id, placement) {
+  if (isDemo) await post("view", { ...choice, product_id, request_id: requestIds[placement] }).catch(report);
+  await go({ product_id });
+  if (document.activeElement === document.body) byId("viewing").focus();
 }
 
 async function showPage() {
@@ -48,30 +62,38 @@ async function showPage() {
   if (ask !== latestAsk) return;
   byId("problem").hidden = true;
   requestIds = Object.fromEntries(widgets.map((w) => [w.placement, w.request_id]));
-  // Nothing is redrawn under the reader's hand, so that text can be selected.
+  // The events are not redrawn under the pointer or a selection, so that an id can be copied.
   const events = byId("events");
   const inUse = events.matches(":hover") || (!getSelection().isCollapsed && events.contains(getSelection().anchorNode));
   if (!inUse || !drawn) events.replaceChildren(...widgets.map(eventLines));
   const content = JSON.stringify([viewed, widgets.map((w) => [w.title, w.source, w.fallback_reason, w.products, w.promoted])]);
   if (content === drawn) return;
   drawn = content;
-  byId("viewing").textContent = choice.product_id ? `${viewed.name} (${viewed.id})` : "";
-  const draw = (answer) => widget(answer, viewed, choice.locale, (id) => openProduct(id, answer.placement));
-  byId("widgets").replaceChildren(...widgets.map(draw));
+  byId("viewing").textContent = viewed ? `${viewed.name} (${viewed.id}) ${viewed.unavailable}`.trim() : "";
+  const draw = (answer) => widget(answer, choice.locale, (id) => openProduct(id, answer.placement));
+  replaceWidgets(byId("widgets"), widgets.map(draw));
 }
 
 async function showFound() {
   const search = byId("search").value;
   const found = await post("search", { search });
-  if (search !== byId("search").value) return;
+  if (search !== byId("search").value) return [];
   byId("found").hidden = !search.trim();
   byId("found").replaceChildren(found.length ? cards(found, openProduct) : element("p", "", "No product matches."));
+  return found;
 }
 
-async function enterShop(newRun) {
-  const shoppers = await post("shoppers");
-  if (choice.run !== newRun) {
-    choice = { run: newRun, locale: choice.locale, user_id: shoppers[0] ?? "", visitor_id: crypto.randomUUID() };
+async function openFirstFound() {
+  const [first] = await showFound();
+  if (first) await openProduct(first.id);
+}
+
+async function enterShop(state) {
+  isDemo = "model" in state;
+  for (const part of document.querySelectorAll(".demo, .console")) part.hidden = part.matches(".demo") !== isDemo;
+  const shoppers = isDemo ? await post("shoppers") : [];
+  if (choice.run !== state.run) {
+    choice = { run: state.run, locale: choice.locale, user_id: shoppers[0] ?? "", visitor_id: crypto.randomUUID() };
   }
   const [guest, other] = [...byId("shopper").options].slice(-2);
   byId("shopper").replaceChildren(...shoppers.map((id) => new Option(id, id)), guest, other);
@@ -82,12 +104,12 @@ async function enterShop(newRun) {
   Object.assign(byId("user"), { hidden: isListed, value: isListed ? "" : choice.user_id });
   byId("locale").value = choice.locale;
   chart.clear();
-  run = newRun;
-  await choose({});
+  run = state.run;
+  await Promise.all([choose({}), showHealth()]);
 }
 
 async function showState() {
-  const state = await post("state", {}, 3000).catch(() => null);
+  const state = await post("state", {}, 4000).catch(() => null);
   const model = state?.model ?? "gone";
   byId("model").textContent = model;
   byId("model").className = `badge ${model === "running" ? "model" : "failed"}`;
@@ -98,13 +120,28 @@ async function showState() {
     run = undefined;
     chart.clear();
     byId("found").hidden = true;
+    showVerdict("unknown", "failed");
     report(new Error(GONE));
-  } else if (state.run !== run) await enterShop(state.run);
+  } else if (state.run !== run) await enterShop(state);
   const rate = state && chart.add(state.time, state.counts);
   byId("rate").textContent = rate === null ? "no data" : `${Math.round(100 * rate)}%`;
   for (const kind of ["model", "healthy", "failed"]) {
     byId(`count-${kind}`).textContent = chart.totals()?.[kind].toLocaleString("en") ?? "no data";
   }
+}
+
+async function showHealth() {
+  if (!run || isDemo) return;
+  const health = await post("health", {}, 60000);
+  showVerdict(health.verdict, health.findings.length ? "failed" : "model");
+  if (JSON.stringify(health) === drawnHealth) return;
+  drawnHealth = JSON.stringify(health);
+  byId("findings").replaceChildren(...health.findings.map(findingLines));
+  byId("history").replaceChildren(...health.history.map(changeLines));
+}
+
+function showVerdict(textContent, kind) {
+  Object.assign(byId("verdict"), { textContent, className: `badge ${kind}` });
 }
 
 function report(error) {
@@ -124,16 +161,21 @@ for (const id of ["shopper", "user"]) {
   byId(id).addEventListener("input", () => {
     byId("user").hidden = !byId("other").selected;
     const user_id = byId(byId("other").selected ? "user" : "shopper").value;
-    choose({ user_id, visitor_id: crypto.randomUUID() }); // Or one's views would pass to the next.
+    choose({ user_id, visitor_id: crypto.randomUUID() }); // Or one shopper's views would pass to the next.
   });
 }
 byId("locale").addEventListener("input", () => choose({ locale: byId("locale").value }));
 byId("search").addEventListener("input", () => showFound().catch(report));
-byId("home").addEventListener("click", () => choose({ product_id: "", lists: false }));
-byId("lists").addEventListener("click", () => choose({ product_id: "", lists: true }));
+byId("search").addEventListener("keydown", (key) => {
+  if (key.key === "Enter" && !key.isComposing) openFirstFound().catch(report);
+});
+byId("home").addEventListener("click", () => go(HOME));
+byId("lists").addEventListener("click", () => go({ lists: true }));
+addEventListener("popstate", ({ state }) => showPlace(state && state.run === run ? state.place : HOME));
 for (const command of ["freeze", "kill", "restore"]) {
   byId(command).addEventListener("click", () => post(command).then(showPage).catch(report));
 }
 every(1000, showState);
 every(1000, showPage);
-every(250, async () => run && byId("crowd").checked && post("crowd"));
+every(15000, showHealth);
+every(250, async () => run && isDemo && byId("crowd").checked && post("crowd"));

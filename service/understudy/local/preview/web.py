@@ -3,8 +3,9 @@
 import asyncio
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from hmac import compare_digest
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from understudy.client import Refused
-from understudy.local.preview import Preview, Question
-from understudy.local.stack import HOST
+from understudy.local.deployment import LOOPBACK, claim
+from understudy.local.preview.page import Question, Routes
+from understudy_models.errors import UserError
 
 _FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _HEADERS = {
@@ -24,43 +26,47 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-# Any other name could be a stranger's, made to resolve to us. A tunnel may change the port.
+# Any other name could be an attacker's, made to resolve to us. A tunnel may change the port.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _MOST_BYTES = 4096
 
 
 @contextmanager
-def serving(preview: Preview, port: int) -> Iterator[None]:
-    commands: dict[str, Callable[[Question], object]] = {
-        "/shoppers": lambda _: preview.shoppers(),
-        "/page": preview.page,
-        "/search": preview.search,
-        "/view": preview.view,
-        "/crowd": lambda _: preview.crowd(),
-        "/state": lambda _: preview.state(),
-        "/freeze": lambda _: preview.stack.freeze_model(),
-        "/kill": lambda _: preview.stack.kill_model(),
-        "/restore": lambda _: preview.stack.restore_model(),
-    }
+def serving(routes: Routes, port: int, secret: str = "") -> Iterator[str]:
+    """Yields the page's URL. With a `secret`, only those who are given that URL get an answer."""
+    base = f"/{secret}/" if secret else "/"
 
     async def command(request: web.Request) -> web.Response:
         try:
             question = msgspec.json.decode(await request.read() or b"{}", type=Question)
-            reply = await asyncio.to_thread(commands[request.path], question)
+            reply = await asyncio.to_thread(routes[request.path.removeprefix(base)], question)
         except web.HTTPRequestEntityTooLarge:
             return web.json_response({"error": f"at most {_MOST_BYTES} bytes"}, status=400)
         except (ValueError, Refused) as error:
             return web.json_response({"error": str(error)}, status=400)
+        except UserError as error:
+            return web.json_response({"error": str(error)}, status=503)
         return web.json_response(body=msgspec.json.encode(reply))
 
-    app = web.Application(middlewares=[_own_page_only], client_max_size=_MOST_BYTES)
-    app.add_routes([web.get("/{name:.*}", _file), *(web.post(path, command) for path in commands)])
+    @web.middleware
+    async def with_secret_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+        given = request.raw_path[: len(base)].encode(errors="replace")
+        if not compare_digest(given, base.encode()):
+            raise web.HTTPForbidden(text="open the address that `understudy console` printed")
+        return await handler(request)
+
+    middlewares = [_own_page_only, with_secret_only]
+    app = web.Application(middlewares=middlewares, client_max_size=_MOST_BYTES)
+    app.add_routes([web.post(base + name, command) for name in routes])
+    app.add_routes([web.get(base + "{name:.*}", _file)])
+    with ExitStack() as trial:
+        port = claim(trial, "--preview-port", port)
     loop, runner = asyncio.new_event_loop(), web.AppRunner(app, shutdown_timeout=0.1)
     loop.run_until_complete(runner.setup())
-    loop.run_until_complete(web.TCPSite(runner, HOST, port).start())
+    loop.run_until_complete(web.TCPSite(runner, LOOPBACK, port).start())
     threading.Thread(target=loop.run_forever, daemon=True).start()
     try:
-        yield
+        yield f"http://{LOOPBACK}:{port}{base}"
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
 
@@ -76,7 +82,7 @@ async def _own_page_only(request: web.Request, handler: Handler) -> web.StreamRe
     """Questions come by POST as well as commands, because then a browser names the origin."""
     host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
     if not _OWN_HOST.fullmatch(host) or (request.method == "POST" and origin != f"http://{host}"):
-        raise web.HTTPForbidden(text=f"open this page at {HOST} or localhost")
+        raise web.HTTPForbidden(text=f"open this page at {LOOPBACK} or localhost")
     response = await handler(request)
     response.headers.update(_HEADERS)
     return response

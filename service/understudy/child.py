@@ -1,0 +1,29 @@
+"""How `run` and `up` start a command: `python -m understudy.child model serve`.
+
+The parent fixes some of the command's parameters, and sends them pickled on standard input, which
+keeps secrets out of the process list. The other parameters come from variables and the settings
+file, as usual.
+"""
+
+import pickle
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+
+def main() -> None:
+    from understudy import cli  # Not at the top: a server's workers import this module again.
+
+    fixed = pickle.load(sys.stdin.buffer)
+    command: Any = cli.understudy
+    for word in sys.argv[1:]:
+        command = command.commands[word]
+    others = [parameter for parameter in command.params if parameter.name not in fixed]
+    callback = partial(command.callback, **fixed)
+    cli.main([], click.Command(command.name, params=others, callback=callback))
+
+
+if __name__ == "__main__":
+    main()

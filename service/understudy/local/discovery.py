@@ -1,0 +1,84 @@
+"""How other commands find an `understudy run` through its settings file.
+
+`run` writes its addresses into its state folder. That folder is the one that the settings file
+names, or else NAME.state beside the file. If a flag chose another, a link beside the file leads
+there.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from understudy_models.errors import UserError
+from understudy_models.files import write_whole
+
+RUN_FOLDER = "run-v1"
+_SERVERS = ("run", "up", "serve")  # These start a deployment, and must not join another.
+
+
+class Addresses(msgspec.Struct, omit_defaults=True):
+    """Named after the parameters of the commands that use them."""
+
+    redis_url: str
+    host: str
+    port: int
+    metrics_urls: list[str]
+    models: str | None = None
+    user_key: str | None = None  # Only if `run` made it.
+
+
+def default_state_dir(config: Path) -> Path:
+    return config.resolve().with_suffix(".state")
+
+
+def publish(addresses: Addresses, state_dir: Path, config: Path, in_file: str | None) -> None:
+    """`in_file` is the file's own `state_dir`. Raises OSError if a link is needed and refused."""
+    write_whole(_addresses_file(state_dir), msgspec.json.encode(addresses))
+    if _state_dir(config, in_file) != state_dir:
+        _link(config).unlink(missing_ok=True)
+        _link(config).symlink_to(state_dir)
+
+
+def with_addresses(
+    settings: Mapping[str, Any], command: Sequence[str], config: Path, in_file: str | None
+) -> dict[str, Any]:
+    """Adds to the file's `settings` for one command, such as `["model", "train"]`.
+
+    The addresses outlast `run`, so that a command fails while it is stopped, and does not change
+    some other Redis at the default address.
+    """
+    if command[-1] in _SERVERS:
+        return dict(settings)
+    path = _addresses_file(_state_dir(config, in_file))
+    try:
+        addresses = msgspec.json.decode(path.read_bytes(), type=Addresses)
+    except (FileNotFoundError, NotADirectoryError):
+        return dict(settings)
+    except PermissionError:
+        if "redis_url" in settings:
+            return dict(settings)
+        raise UserError(f"cannot read {path}: be the user of `understudy run`") from None
+    except msgspec.DecodeError:
+        raise UserError(f"{path} is damaged: start `understudy run` again") from None
+    found: dict[str, Any] = msgspec.to_builtins(addresses)
+    if addresses.models and command[-1] == "train":
+        found["out"] = addresses.models
+    # The file's host and port say where to listen, such as 0.0.0.0 or 0, not where to call.
+    return found | dict(settings) | {"host": addresses.host, "port": addresses.port}
+
+
+def _state_dir(config: Path, in_file: str | None) -> Path:
+    if _link(config).is_symlink():
+        return _link(config).readlink()
+    return Path(in_file) if in_file else default_state_dir(config)
+
+
+def _link(config: Path) -> Path:
+    file = config.resolve()
+    return file.with_name(f".{file.name}.run")
+
+
+def _addresses_file(state_dir: Path) -> Path:
+    return state_dir / RUN_FOLDER / "addresses.json"

@@ -1,0 +1,73 @@
+"""When `run` starts each job, and what it does after a failure."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from understudy.local.children import Child
+from understudy_models.files import signature
+
+_FIRST_RETRY_SECONDS = 5
+_LONGEST_RUN_HOURS = 3
+
+
+@dataclass
+class Job:
+    seconds: float  # Between the starts of two runs.
+    launch: Callable[[], Child]
+    report: Callable[[str], None]  # Gets the error of each run, which is empty after a success.
+    files: Sequence[Path] = ()  # After a failure, a change to one of them starts the job again.
+    runs_alone: bool = False
+
+    _child: Child | None = None
+    _due_at: float = -math.inf
+    _started_at: float = 0
+    _failures: int = 0  # In a row.
+    _files_at_start: list[object] = field(default_factory=list)
+
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
+    def is_due(self, now: float) -> bool:
+        may_retry = self._failures > 0 and now >= self._started_at + _FIRST_RETRY_SECONDS
+        return now >= self._due_at or (may_retry and self._signatures() != self._files_at_start)
+
+    def start(self, now: float) -> None:
+        self._started_at, self._due_at = now, now + self.seconds
+        self._files_at_start = self._signatures()
+        self._child = self.launch()
+
+    def check(self, now: float) -> None:
+        """If the current run has ended, reports it and decides when the next one is due."""
+        if not (child := self._child):
+            return
+        if is_stuck := now >= self._started_at + _LONGEST_RUN_HOURS * 3600:
+            child.stop()
+        if (status := child.exit_status) is None:
+            return
+        # An outage or a kill may be over soon. Bad input would only fail again in the same way.
+        if is_stuck or status == os.EX_TEMPFAIL or status < 0:
+            pause = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 7)
+            self._due_at = now + min(pause, self.seconds)
+        self._child, self._failures = None, self._failures + 1 if status else 0
+        if is_stuck:
+            self.report(f"it was stopped after {_LONGEST_RUN_HOURS} hours")
+        else:
+            self.report(str(child.failure()) if status else "")
+
+    def _signatures(self) -> list[object]:
+        return list(map(signature, self.files))
+
+
+def advance(jobs: Sequence[Job], now: float) -> None:
+    """Starts the jobs that are due, in their given order. At first they all are."""
+    for job in jobs:
+        job.check(now)
+    for job in jobs:
+        running = [other for other in jobs if other.is_running]
+        must_wait = any(other is job or other.runs_alone or job.runs_alone for other in running)
+        if not must_wait and job.is_due(now):
+            job.start(now)
