@@ -37,12 +37,12 @@ class Filters(Struct, frozen=True):
 
     @property
     def need_catalogue(self) -> bool:
-        """A model, and each counted list, may know of categories without one."""
+        """Price and brand do. A model or a counted list may know categories by itself."""
         return self != Filters(self.category)
 
 
 class Rule(NamedTuple):
-    """In two parts, so that the model server can test each distinct fact once."""
+    """A look-up and a test, apart so that the model server tests each distinct value once."""
 
     fact: Callable[[Assortment, str], Hashable]  # Of a served id, known or not.
     holds: Callable[[Any, Any], bool]  # Given that fact, and the value asked for.
@@ -68,7 +68,7 @@ class CategoryCap:
         self._assortment, self._most, self._counts = assortment, most, Counter[str]()
 
     def admits(self, product_id: str) -> bool:
-        """If so, the product is counted. One with no category always is."""
+        """Counts the product if its categories are under the cap. One with none always is."""
         categories, counts = self._assortment.leaf_categories_of(product_id), self._counts
         for category in categories:
             if counts.get(category, 0) >= self._most:

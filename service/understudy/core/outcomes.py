@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 
 CURRENT, CANDIDATE = ROLES = ("current", "candidate")  # A model's part in a rollout.
-HOLDOUT = "holdout"  # The arm of shoppers who see neither.
+HOLDOUT = "holdout"  # The arm of shoppers who see no model's answers.
 BOUGHT_TOGETHER, BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
     "fallback_bought_together",
     "fallback_bestseller",
@@ -31,14 +31,14 @@ class Reason(StrEnum):
     NOT_READY = auto()
 
 
-# All but what somebody chose or nobody can help. The alerting rules use the same set.
+# Every reason but a cold start and a person's own choice. The alerting rules use the same set.
 UNHEALTHY = frozenset(Reason) - {
     Reason.COLD_START,
     Reason.OPTED_OUT,
     Reason.SWITCHED_OFF,
     Reason.HELD_OUT,
 }
-# A rollout holds neither the gateway's own state nor a caller's deadline against a model.
+# What a rollout blames on a model: not the gateway's own state, nor a caller's short deadline.
 MODEL_FAULTS = UNHEALTHY - {Reason.OVERLOADED, Reason.NO_TIME, Reason.NOT_READY}
 
 

@@ -11,18 +11,18 @@ class Placement:
     title: str = ""  # The name of the title over the model's answer.
     needs_shopper: bool = False
     needs_products: bool = False
-    for_strangers: str | None = None  # What is asked instead, for a guest who has done nothing.
+    for_new_guests: str | None = None  # What is asked instead, for a guest who has done nothing.
 
     @property
     def asks_model(self) -> bool:
-        """If not, the chain's answer is the one that was wanted, and no fallback."""
+        """False for a list such as `bestsellers`, whose answer is then not a fallback."""
         return bool(self.title)
 
 
 RECENTLY_VIEWED = "recently_viewed"
 POPULAR = ("bestsellers", "new_arrivals", "curated")
 PLACEMENTS = {
-    FOR_YOU: Placement(POPULAR, "for_you", needs_shopper=True, for_strangers=RELATED),
+    FOR_YOU: Placement(POPULAR, "for_you", needs_shopper=True, for_new_guests=RELATED),
     BUY_AGAIN: Placement(POPULAR, "buy_again", needs_shopper=True),
     RELATED: Placement(
         ("bought_together", "same_category", *POPULAR), "related", needs_products=True

@@ -14,7 +14,7 @@ from understudy.gateway.pages import Page, PageVisit, Served, Shelf, WidgetReque
 from understudy.gateway.queries import placement_to_ask, purchases_query, query_for
 from understudy.gateway.request_ids import RequestIds
 from understudy.gateway.rollouts.arms import in_holdout
-from understudy.gateway.shelves.filling import Shelver
+from understudy.gateway.shelves.filling import PageFiller
 from understudy.gateway.shelves.sources import Ranking, Sources
 from understudy.gateway.shelves.titles import Titles
 from understudy.model_client import predictions
@@ -37,7 +37,7 @@ REASON_FOR = {
 
 @dataclass(frozen=True)
 class Recommender:
-    """What every front calls."""
+    """Checks a page, has it decided, and tells the observers."""
 
     decider: "Decider"
     request_ids: RequestIds
@@ -92,7 +92,7 @@ class Plan(Struct):
     visit: PageVisit
     # For each widget: what to ask the model, why not to, or None if it is not the model's to fill.
     steps: list[Query | Reason | None]
-    queries: list[Query]  # Those steps, and last, if it is needed, what the shopper has bought.
+    queries: list[Query]  # The queries among `steps`, then perhaps one for the shopper's purchases.
     role: str
     model: Predictor
     budget: float
@@ -137,17 +137,17 @@ class Decider:
         visit, purchased = plan.visit, plan.visit.session.bought
         if replies and isinstance(replies[-1], Prediction) and replies[-1].purchases_only:
             purchased = [*purchased, *visit.shop.served_ids(replies[-1].product_ids)]
-        shelver = Shelver(visit, self.sources, purchased)
+        filler = PageFiller(visit, self.sources, purchased)
         shelves, next_reply = [], iter(replies)
         for index, (widget, step) in enumerate(zip(visit.page.widgets, plan.steps, strict=True)):
             if step is None:
-                shelf = shelver.own_history.get(index) or shelver.asked_for(widget)
+                shelf = filler.own_history.get(index) or filler.asked_for(widget)
             elif isinstance(step, Reason):
-                shelf = self._fall_back(step, widget, shelver)
+                shelf = self._fall_back(step, widget, filler)
             else:
-                found = _reviewed(next(next_reply), step, widget, shelver)
+                found = _reviewed(next(next_reply), step, widget, filler)
                 shelf = (
-                    self._fall_back(found, widget, shelver) if isinstance(found, Reason) else found
+                    self._fall_back(found, widget, filler) if isinstance(found, Reason) else found
                 )
                 shelf.role = plan.role
             shelf.arm = HOLDOUT if visit.held_out else plan.role
@@ -167,11 +167,11 @@ class Decider:
         in_view, titles = [*on_page, *session.cart], self.titles(page.locale)
         return PageVisit(page, shop, user_id, visitor_id, session, in_view, held_out, titles)
 
-    def _fall_back(self, reason: Reason, widget: WidgetRequest, shelver: Shelver) -> Shelf:
+    def _fall_back(self, reason: Reason, widget: WidgetRequest, filler: PageFiller) -> Shelf:
         chain = self.chains.get(widget.placement, PLACEMENTS[widget.placement].chain)
         if reason is Reason.HELD_OUT:
             chain = POPULAR
-        shelf = shelver.fallback(() if reason is Reason.NOT_READY else chain, widget)
+        shelf = filler.fallback(() if reason is Reason.NOT_READY else chain, widget)
         shelf.reason = reason
         shelf.verdict = Verdict.REJECTED if reason is Reason.REJECTED else None
         return shelf
@@ -188,7 +188,7 @@ def _obstacle(shop: Shop, budget: float, overloaded: bool) -> Reason | None:
 
 def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason | None]:
     widgets, taken = visit.page.widgets, 0
-    if len(widgets) > 1:  # Those widgets are filled first, wherever they stand.
+    if len(widgets) > 1:  # `recently_viewed` is filled first, wherever it stands.
         taken = sum(widget.count for widget in widgets if widget.placement == RECENTLY_VIEWED)
     for widget in widgets:
         placement = PLACEMENTS[widget.placement]
@@ -207,7 +207,7 @@ def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason
 
 
 def _reviewed(
-    reply: Reply, query: Query, widget: WidgetRequest, shelver: Shelver
+    reply: Reply, query: Query, widget: WidgetRequest, filler: PageFiller
 ) -> Shelf | Reason:
     """What may be shown of the model's answer, or why nothing may."""
     if isinstance(reply, ModelFailure):
@@ -218,7 +218,7 @@ def _reviewed(
         return Reason.EMPTY_OUTPUT
     title = PLACEMENTS[RELATED if reply.from_products else query.placement].title
     ranking = Ranking(reply.source, title, reply.product_ids, reply.scores)
-    if not (shelf := shelver.from_ranking(ranking, widget)):
+    if not (shelf := filler.from_ranking(ranking, widget)):
         return Reason.REJECTED
     as_sent = reply.product_ids[widget.offset : widget.offset + widget.count]
     shelf.verdict = Verdict.OK if shelf.product_ids == as_sent else Verdict.REVISED

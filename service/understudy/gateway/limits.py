@@ -1,4 +1,4 @@
-"""What a request may hold, whichever front it came through."""
+"""The limits on a request's fields."""
 
 from collections.abc import Sequence
 from math import inf

@@ -1,4 +1,4 @@
-"""What a front hands to the core, and what it gets back."""
+"""A request and its answer as plain types, whichever transport carried them."""
 
 from collections.abc import Container, Mapping, Sequence
 
@@ -36,7 +36,7 @@ class Page(Struct):
 
 
 class PageVisit(Struct):
-    """A page, with what may be known of its shopper. One who is forgotten has no ids here."""
+    """A page and what is known of its shopper. The ids are empty after opt-out or erasure."""
 
     page: Page
     shop: Shop
@@ -57,17 +57,17 @@ class Shelf(Struct):
     scores: Sequence[float | None] = ()  # None for a promotion.
     reason: Reason | None = None
     verdict: Verdict | None = None  # Only if there were products to review.
-    role: str | None = None  # The model that the widget was for; None if none was to be asked.
+    role: str | None = None  # "current" or "candidate"; None if no model was to be asked.
     list_as_of: float | None = None
     stale: bool = False
     promoted: Container[str] = ()
-    would_repeat: bool = False  # Hidden, since the page already has each title that it could get.
+    would_repeat: bool = False  # Hidden because each of its fallbacks is already on the page.
     arm: str = CURRENT
     request_id: str = ""
 
 
 class Served(Struct):
-    """What the core tells its observers once a page is decided."""
+    """A page that has been answered, for the metrics, the log and a rollout to observe."""
 
     page: Page
     shelves: Sequence[Shelf]

@@ -15,9 +15,9 @@ def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
         session = visit.session
         if session.bought or (name != BUY_AGAIN and (session.viewed or session.cart)):
             return name
-        if not placement.for_strangers:
+        if not placement.for_new_guests:
             return None
-        name = placement.for_strangers
+        name = placement.for_new_guests
     elif name == ALSO_VIEWED and placement.title not in visit.titles:
         name = SIMILAR
     return None if PLACEMENTS[name].needs_products and not widget.product_ids else name

@@ -1,4 +1,4 @@
-"""RecommendationService's calls, as protobuf messages in and out, behind any front."""
+"""RecommendationService's calls, as protobuf messages in and out, for any transport."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from understudy.v1 import recommendation_pb2 as pb
 
 @dataclass(frozen=True)
 class RecommendationService:
-    """A front with an event loop calls a method's `Async` twin, where there is one."""
+    """The HTTP transport runs on an event loop, so it calls the methods that end in `Async`."""
 
     recommender: Recommender
     recorder: Recorder

@@ -1,7 +1,7 @@
 """What a service sees of a call, whichever transport carried it.
 
 A service has one method for each RPC: `Name(request, call)` returns the response, as a message or
-as its Fields, or raises Refused. It may also have:
+as its Fields, or raises CallError. It may also have:
 
 - `NameAsync`, which answers alike but never blocks. HTTP then needs no thread for the call.
 - `on_bug(error)`, for any other exception, and `on_unreadable()`, for a message that is refused
@@ -15,8 +15,8 @@ from typing import Any
 
 from msgspec import Struct
 
-# A message's fields as its constructor takes them, which become JSON far sooner than the message
-# would. Inner messages are Fields too, enums are numbers, and other numbers are finite.
+# A message's fields as its constructor takes them, which are quicker to turn into JSON than
+# the message. Inner messages are Fields too, enums are numbers, and other numbers are finite.
 Fields = dict[str, Any]
 
 SMALL_BYTES = 16 * 2**10  # Ordinary requests, which are bounded by their number alone.
@@ -50,21 +50,21 @@ class CallError(Exception):
 
 class IncomingCall(Struct):
     time_left: float  # In seconds: infinite with no deadline, at most 0 if the caller has gone.
-    overloaded: bool = False  # The worker has no room to hold this request while it waits.
+    overloaded: bool = False  # Large requests fill the worker, so this one must not wait.
 
 
 class LargeRequests:
     """Counts the bytes of the large requests that a worker is answering."""
 
     def __init__(self, most_bytes: int = _MOST_LARGE_BYTES) -> None:
-        self._room, self._lock = most_bytes, Lock()
+        self._free, self._lock = most_bytes, Lock()
 
     def admit(self, size: int) -> bool:
-        """Whether there is room. Either way, `release` must follow."""
+        """Whether the request fits. Either way, `release` must follow."""
         with self._lock:
-            self._room -= size
-            return self._room >= 0
+            self._free -= size
+            return self._free >= 0
 
     def release(self, size: int) -> None:
         with self._lock:
-            self._room += size
+            self._free += size

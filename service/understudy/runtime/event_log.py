@@ -1,4 +1,4 @@
-"""Logs of JSON lines. A blocked pipe costs lines, never time."""
+"""Logs of JSON lines. If the pipe blocks, lines are dropped and no request waits."""
 
 import os
 import select

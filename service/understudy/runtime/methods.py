@@ -58,7 +58,7 @@ class Method:
             raise
 
     def answer(self, request: Message, size: int, time_left: float) -> Answer:
-        """Raises Refused, and nothing else."""
+        """Raises CallError, and nothing else."""
         is_large = size > SMALL_BYTES
         try:
             return self._handle(

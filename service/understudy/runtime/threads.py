@@ -84,7 +84,7 @@ class Pool:
         """Never raises: the caller may be gRPC's accepting thread, which would end for good."""
         try:
             inbox: SimpleQueue[_Job] = SimpleQueue()
-            # Thread.start() waits for the thread, for ever if that dies for want of memory.
+            # Thread.start() would wait for ever if the new thread ran out of memory.
             start_new_thread(self._work, (inbox,))
         except (RuntimeError, MemoryError):
             return False

@@ -49,7 +49,7 @@ class _Exporter(OTLPSpanExporter):
 
 @contextmanager
 def server_span(system: str, method: Method, headers: Mapping[str, Any]) -> Iterator[None]:
-    """Continues the caller's trace through one call, which ends with Refused or with OK."""
+    """Continues the caller's trace through one call, which ends with CallError or with OK."""
     about = {"rpc.system": system, "rpc.service": method.service, "rpc.method": method.name}
     with tracer.start_as_current_span(
         f"{method.service}/{method.name}",

@@ -98,7 +98,7 @@ class Trails:
         if entry.erased:
             self._drop((entry.store, owner))
             return
-        store = sys.intern(entry.store)  # Or each key would hold a copy of its own.
+        store = sys.intern(entry.store)  # Otherwise each key would hold a copy of the name.
         trail = self.get((store, owner)) or Trail()
         if entry.shopper is not None and entry.visitor is not None:
             guest = self.get((store, entry.visitor))

@@ -7,7 +7,7 @@ from math import inf
 
 from understudy.core.session import NO_SESSION
 from understudy.gateway.pages import Page, PageVisit, WidgetRequest
-from understudy.gateway.shelves.filling import Shelver
+from understudy.gateway.shelves.filling import PageFiller
 from understudy.gateway.shelves.sources import Sources
 from understudy.gateway.shelves.titles import BUILT_IN
 from understudy.state.redis.record_kinds import Promotion
@@ -31,8 +31,8 @@ def preview(shop: Shop, promotion: Promotion) -> list[dict[str, object]]:
         False,
         titles=BUILT_IN["en"],
     )
-    shelver = Shelver(visit, Sources({}, inf, inf, lambda: begins), ())
-    shelf = shelver.fallback(["bestsellers"], widget)
+    filler = PageFiller(visit, Sources({}, inf, inf, lambda: begins), ())
+    shelf = filler.fallback(["bestsellers"], widget)
     return [{"product_id": p, "promoted": p in shelf.promoted} for p in shelf.product_ids]
 
 

@@ -14,12 +14,12 @@ def purchases(root: Path, store: str, user_id: str, pseudonyms: Pseudonyms) -> d
     stores = list(folder.live_versions(root))
     if not stores:
         raise UserError(f"--models {root} holds no model")
-    held: dict[str, list[str]] = {}
+    by_version: dict[str, list[str]] = {}
     for one in stores if store == ALL_STORES else [store]:
         keys = {manifest.key_fingerprint for manifest in folder.kept(root, one)}
         if keys and pseudonyms.fingerprint not in keys:
             raise UserError(f"--user-key is not the key that {root} was trained with")
         shopper = pseudonyms(normalized(user_id))
         for version, products in folder.purchases_held(root, one, shopper).items():
-            held[f"{version} of store {one!r}" if store == ALL_STORES else version] = products
-    return held
+            by_version[f"{version} of store {one!r}" if store == ALL_STORES else version] = products
+    return by_version

@@ -1,7 +1,8 @@
 """Which side of an experiment a shopper is on. Gateways and the report work it out alike.
 
-A shopper's place in each line is fixed, so that a larger share keeps those of a smaller one. The
-two lines use different digits of the pseudonym, which makes them independent.
+Each shopper has a fixed bucket, so raising a percentage keeps everyone who was already in. The
+canary and the holdout take their buckets from different digits of the pseudonym, which makes them
+independent.
 """
 
 from collections.abc import Callable
@@ -9,15 +10,15 @@ from collections.abc import Callable
 from understudy.core.outcomes import CANDIDATE, CURRENT
 from understudy.state.snapshot import Shop
 
-_PLACES = 10_000
+_BUCKETS = 10_000
 
 
 def in_canary(pseudonym: int, percent: float) -> bool:
-    return pseudonym % _PLACES < percent * _PLACES / 100
+    return pseudonym % _BUCKETS < percent * _BUCKETS / 100
 
 
 def in_holdout(pseudonym: int, percent: float) -> bool:
-    return pseudonym // _PLACES % _PLACES < percent * _PLACES / 100
+    return pseudonym // _BUCKETS % _BUCKETS < percent * _BUCKETS / 100
 
 
 def role_chooser(

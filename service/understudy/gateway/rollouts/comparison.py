@@ -10,7 +10,7 @@ from understudy.state.redis.rollouts import Tally
 FEWEST_REQUESTS = 50
 FEWEST_FAILED_CALLS = 12
 MARGIN = 0.05
-_Z = 3.3  # 99.9%, since the question is asked every second.
+_Z = 3.3  # 99.9% confidence, because the test is repeated every second.
 _CALL_FAULTS = MODEL_FAULTS - {Reason.CIRCUIT_OPEN}
 
 
@@ -33,7 +33,7 @@ def failures(tally: Tally, role: str, faults: Set[Reason] = MODEL_FAULTS) -> Fai
 
 
 def why_worse(tally: Tally) -> str | None:
-    """It must be worse both with and without the requests that a breaker turned away.
+    """The candidate must be worse both with and without the requests that a breaker refused.
 
     With them, the busier of two equally flaky models looks worse, since its breaker opens more.
     Without them, the quieter of two dead models does, since both get the same number of probes.

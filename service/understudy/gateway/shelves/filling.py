@@ -15,7 +15,7 @@ from understudy_models.placements import BUY_AGAIN
 _NONE: frozenset[str] = frozenset()
 
 
-class Shelver:
+class PageFiller:
     def __init__(self, visit: PageVisit, sources: Sources, purchased: Sequence[str]) -> None:
         self._visit, self._sources, self._purchased = visit, sources, purchased
         self._shown = list(visit.in_view)
@@ -31,8 +31,11 @@ class Shelver:
                     self._reserve_title(widget)
 
     def from_ranking(self, ranking: Ranking, widget: WidgetRequest) -> Shelf | None:
-        """None if it has too few products. A list that only ends before `offset` is hidden, so
-        that paging never runs on into another source."""
+        """None if the ranking has too few products that may be shown.
+
+        Past the ranking's end the widget is hidden instead, so that paging never continues with
+        another source.
+        """
         shop = self._visit.shop
         unwanted = self._unwanted(widget)
         kept = select(ranking.product_ids, widget, shop, unwanted)
@@ -113,7 +116,7 @@ class Shelver:
         self._categories_under.setdefault(ranking.title, set()).add(widget.filters.category)
 
     def _repeats_a_title(self, ranking: Ranking, widget: WidgetRequest) -> bool:
-        """A storefront that asks for two different categories tells those widgets apart itself."""
+        """Widgets for different categories may share a title: the storefront labels those."""
         others, category = self._categories_under.get(ranking.title), widget.filters.category
         return others is not None and (not category or not others.isdisjoint((category, "")))
 

@@ -28,7 +28,7 @@ def pins(
     unwanted: set[str],
     sources: Sources,
 ) -> dict[int, str]:
-    """Product ids by position, from 1. Of two promotions at one position, the later holds."""
+    """Product ids by position, from 1. Of two promotions at one position, the later wins."""
     pinned: dict[int, str] = {}
     now, first_only = sources.now(), replace(widget, offset=0, count=1)
     for promotion in visit.shop.promotions if can_filter(visit, widget) else ():

@@ -52,7 +52,7 @@ class ShopperRights:
         """`model` is one that can list a shopper's purchases, as one that speaks gRPC can."""
         self._redis, self._snapshot, self._session = redis, snapshot, session
         self._pseudonyms, self._model = pseudonyms, model
-        self._places = BoundedSemaphore(_MOST_AT_ONCE)
+        self._slots = BoundedSemaphore(_MOST_AT_ONCE)
 
     def get(self, store: str, user_id: str) -> ShopperData:
         store = _checked(store, user_id)
@@ -115,7 +115,7 @@ class ShopperRights:
 
     @contextmanager
     def _asking_redis(self) -> Iterator[None]:
-        if not self._places.acquire(blocking=False):
+        if not self._slots.acquire(blocking=False):
             raise NotStored("too many such calls are under way; send this one again")
         try:
             with waiting():
@@ -123,7 +123,7 @@ class ShopperRights:
         except REDIS_ERRORS as error:
             raise NotStored(f"Redis did not confirm ({type(error).__name__}); send again") from None
         finally:
-            self._places.release()
+            self._slots.release()
 
 
 def _checked(store: str, user_id: str) -> str:

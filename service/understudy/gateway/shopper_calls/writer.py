@@ -10,8 +10,8 @@ from understudy.shoppers.events import EventBatch, Receipt
 
 MOST_WAITING = 128  # Each holds a thread, and a frozen Redis must not pile them up.
 _MOST_EVENTS = 600  # In one write, so that none holds up Redis or the interpreter for long.
-# After a write the thread rests this many times as long as it worked. Callers wait meanwhile, so
-# however many there are they leave the processor to pages, and the next write is a large one.
+# After a write the thread sleeps this many times as long as it worked. That bounds the CPU which
+# events take from pages, and lets the waiting calls gather into one larger write.
 _REST = 6
 _LONGEST_REST = 0.1
 
@@ -47,7 +47,7 @@ class Writer:
         return waiter.outcome
 
     def store_later(self, call: EventBatch) -> None:
-        """For what may be lost: it neither waits nor takes the place of a caller who does."""
+        """Does not wait, and drops the call if the queue is half full."""
         if self._queue.qsize() < MOST_WAITING // 2:
             self._queue.put(_Waiter(call))
 
@@ -59,7 +59,7 @@ class Writer:
             try:
                 outcomes = [*self._write([waiter.call for waiter in batch])]
             except Exception as error:
-                # Those behind would meet the same fault, one timeout after another.
+                # Fail the queued calls too, or each would wait for a timeout of its own.
                 batch += [self._queue.get() for _ in range(self._queue.qsize())]
                 outcomes = [error] * len(batch)
             for waiter, outcome in zip(batch, outcomes, strict=True):

@@ -16,20 +16,20 @@ from aiohttp.web import BaseRequest, RequestPayloadError
 
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.http.proto_json import read_json, write_json
-from understudy.runtime.http.responses import HttpRefused
+from understudy.runtime.http.responses import HttpCallError
 from understudy.runtime.listener import Listener
 from understudy.runtime.methods import PROTO, Answer, Codec, Method, Tokens
 from understudy.runtime.slow_peers import LONGEST_WAIT
 from understudy.runtime.threads import Pool
 from understudy.runtime.value_limit import check_json
 
-UPLOAD_BYTES = 64 * 2**10  # To send more than this, a call waits for one of a few places.
+UPLOAD_BYTES = 64 * 2**10  # Only _MOST_UPLOADS calls at a time may send more than this.
 _MOST_UPLOADS = 16
 _LONGEST_CALL = 3600.0
 
 
 _JSON = Codec("application/json", check_json, read_json, write_json)
-# A browser sends neither to another site without asking first, and that question is refused.
+# A browser sends these types to another site only after a CORS preflight, which we refuse.
 _CODECS = {codec.content_type: codec for codec in (_JSON, PROTO)}
 
 
@@ -68,9 +68,11 @@ class Connect:
         method = self._methods.get(path)
         if method is None:
             paths = ", ".join(self._methods)
-            raise HttpRefused(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
+            raise HttpCallError(Code.UNIMPLEMENTED, f"the path must be one of {paths}", 404, {})
         if request.method != "POST":
-            raise HttpRefused(Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"})
+            raise HttpCallError(
+                Code.UNIMPLEMENTED, "the method must be POST", 405, {"Allow": "POST"}
+            )
         return method
 
     async def _call(self, method: Method, request: BaseRequest) -> tuple[bytes, str]:
@@ -171,7 +173,7 @@ def _codec_with_parameters(request: BaseRequest) -> Codec:
     codec = _CODECS.get(request.content_type)
     if codec and (request.charset or "utf-8").lower() in ("utf-8", "utf8"):
         return codec
-    raise HttpRefused(
+    raise HttpCallError(
         Code.INVALID_ARGUMENT,
         "Content-Type must be application/json, in UTF-8, or application/proto",
         415,
@@ -190,13 +192,13 @@ def _timeout(milliseconds: str | None) -> float:
 def _is_gzip(encoding: str) -> bool:
     if encoding.lower() not in ("gzip", "identity", ""):
         message = "Content-Encoding must be gzip or identity"
-        raise HttpRefused(Code.UNIMPLEMENTED, message, 501, {"Accept-Encoding": "gzip"})
+        raise HttpCallError(Code.UNIMPLEMENTED, message, 501, {"Accept-Encoding": "gzip"})
     return encoding.lower() == "gzip"
 
 
 @lru_cache(16)
 def _names_us(host_header: str, our_host: str) -> bool:
-    """A page can reach loopback as its own site, by pointing that site's name there."""
+    """Guards against DNS rebinding, by which a web page reaches loopback under its own name."""
     try:
         name = urlsplit(f"//{host_header}").hostname or ""
         return name in ("localhost", our_host.lower()) or bool(ipaddress.ip_address(name))

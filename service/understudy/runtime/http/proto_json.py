@@ -37,7 +37,7 @@ _KINDS = {
 }
 
 
-class _Misfit(Exception):
+class _FieldError(Exception):
     """A value does not fit its field. Each enclosing level puts its own name before the text."""
 
 
@@ -45,12 +45,12 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     values = dict(pairs)
     if len(values) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise _Misfit(f".{key[:_LONGEST_NAME]} is given more than once: send it once")
+        raise _FieldError(f".{key[:_LONGEST_NAME]} is given more than once: send it once")
     return values
 
 
 def _refuse_constant(name: str) -> NoReturn:
-    raise _Misfit(f" is not JSON: it holds {name}")
+    raise _FieldError(f" is not JSON: it holds {name}")
 
 
 # Not msgspec's decoder, which takes the last value of a repeated key.
@@ -65,8 +65,8 @@ def read_json(body: bytes, message_type: type[Message]) -> Message:
     except (ValueError, RecursionError) as error:
         detail = error if isinstance(error, json.JSONDecodeError) else type(error).__name__
         raise CallError(Code.INVALID_ARGUMENT, f"the body is not JSON: {detail}") from None
-    except _Misfit as misfit:
-        text = str(misfit).encode(errors="replace").decode()  # A key may hold half a character.
+    except _FieldError as error:
+        text = str(error).encode(errors="replace").decode()  # A key may hold half a character.
         raise CallError(
             Code.INVALID_ARGUMENT, text[1:] if text[0] == "." else f"the body{text}"
         ) from None
@@ -75,19 +75,19 @@ def read_json(body: bytes, message_type: type[Message]) -> Message:
 
 def _fill(message: Message, values: object) -> None:
     if type(values) is not dict:
-        raise _Misfit(" must be a JSON object")
+        raise _FieldError(" must be a JSON object")
     readers = _readers(message.DESCRIPTOR)
     for key, value in values.items():
         if key not in readers:
-            raise _Misfit(_unknown(key, message.DESCRIPTOR))
+            raise _FieldError(_unknown(key, message.DESCRIPTOR))
         read, other_spelling = readers[key]
         if other_spelling in values:
-            raise _Misfit(f".{key} and {other_spelling} are the same field: send one")
+            raise _FieldError(f".{key} and {other_spelling} are the same field: send one")
         try:
             if value is not None:
                 read(message, value)
-        except _Misfit as misfit:
-            raise _Misfit(f".{key}{misfit}") from None
+        except _FieldError as error:
+            raise _FieldError(f".{key}{error}") from None
 
 
 def _unknown(key: str, descriptor: Any) -> str:
@@ -118,7 +118,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
         try:
             json_format.ParseDict({name: value}, message)
         except json_format.ParseError:
-            raise _Misfit(f" must be {kind.expected if kind else 'of its type'}") from None
+            raise _FieldError(f" must be {kind.expected if kind else 'of its type'}") from None
 
     def read_scalar(message: Message, value: Any) -> None:
         assert kind
@@ -130,7 +130,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
             else:
                 read_anything(message, value)
         except (ValueError, OverflowError):
-            raise _Misfit(f" must be {kind.expected}") from None
+            raise _FieldError(f" must be {kind.expected}") from None
 
     def read_enum(message: Message, value: Any) -> None:
         assert field.enum_type
@@ -140,7 +140,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
         elif type(value) is int and -(2**31) <= value < 2**31:
             setattr(message, name, value)
         else:
-            raise _Misfit(f" must be one of {', '.join(known)}")
+            raise _FieldError(f" must be one of {', '.join(known)}")
 
     def read_strings(message: Message, value: Any) -> None:
         try:
@@ -148,7 +148,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
                 raise TypeError
             getattr(message, name).extend(value)
         except (TypeError, UnicodeError):
-            raise _Misfit(" must be a list of strings") from None
+            raise _FieldError(" must be a list of strings") from None
 
     def read_object(message: Message, value: Any) -> None:
         getattr(message, name).SetInParent()
@@ -156,15 +156,15 @@ def _reader(field: FieldDescriptor) -> _Reader:
 
     def read_objects(message: Message, value: Any) -> None:
         if type(value) is not list:
-            raise _Misfit(" must be a list of objects")
+            raise _FieldError(" must be a list of objects")
         if len(value) > _MOST_OBJECTS:
-            raise _Misfit(" holds too many entries")
+            raise _FieldError(" holds too many entries")
         add = getattr(message, name).add
         for index, entry in enumerate(value):
             try:
                 _fill(add(), entry)
-            except _Misfit as misfit:
-                raise _Misfit(f"[{index}]{misfit}") from None
+            except _FieldError as error:
+                raise _FieldError(f"[{index}]{error}") from None
 
     if _holds_objects(field):
         return read_objects if field.is_repeated else read_object
@@ -177,8 +177,10 @@ def _reader(field: FieldDescriptor) -> _Reader:
 
 def _holds_objects(field: FieldDescriptor) -> bool:
     """Maps and the well-known types are messages too, but have JSON forms of their own."""
-    held = field.message_type
-    return bool(held and held.file.package != "google.protobuf" and not held.GetOptions().map_entry)
+    inner = field.message_type
+    return bool(
+        inner and inner.file.package != "google.protobuf" and not inner.GetOptions().map_entry
+    )
 
 
 def write_json(answer: Message | Fields, message_type: type[Message]) -> bytes:
@@ -194,7 +196,7 @@ def _writer(descriptor: Descriptor) -> Callable[..., object]:
         return lru_cache(256)(lambda **fields: Timestamp(**fields).ToJsonString())
     if not all(map(_is_common, descriptor.fields)):
         return lambda **fields: json_format.MessageToDict(GetMessageClass(descriptor)(**fields))
-    twin = msgspec.defstruct(
+    struct_type = msgspec.defstruct(
         descriptor.name,
         [(f.name, Any, None if f.has_presence else f.default_value) for f in descriptor.fields],
         rename={field.name: field.json_name for field in descriptor.fields},
@@ -210,9 +212,9 @@ def _writer(descriptor: Descriptor) -> Callable[..., object]:
         for name, convert in converters.items():
             if (value := fields.get(name)) is not None:
                 fields[name] = convert(value)
-        return twin(**fields)
+        return struct_type(**fields)
 
-    return write if converters else twin
+    return write if converters else struct_type
 
 
 def _is_common(field: FieldDescriptor) -> bool:

@@ -22,7 +22,7 @@ _HTTP_STATUS = {
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n"
 
 
-class HttpRefused(CallError):
+class HttpCallError(CallError):
     """A refusal for which HTTP has a status or a header of its own."""
 
     def __init__(self, code: Code, message: str, status: int, headers: dict[str, str]) -> None:
@@ -63,7 +63,7 @@ def answer_response(
 
 def error_response(refusal: CallError, is_last: bool) -> Response:
     status, headers = _HTTP_STATUS[refusal.code], {}
-    if isinstance(refusal, HttpRefused):
+    if isinstance(refusal, HttpCallError):
         status, headers = refusal.status, refusal.headers
     elif refusal.code is Code.UNAUTHENTICATED:
         headers = {"WWW-Authenticate": "Bearer"}

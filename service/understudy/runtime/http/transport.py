@@ -21,7 +21,7 @@ from understudy.runtime.methods import Method
 from understudy.runtime.threads import Pool
 
 _PROBES = {"/readyz": "", "/livez": LIVENESS}
-_IDLE_SECONDS = 620  # Longer than load balancers keep theirs, so that it is they who hang up.
+_IDLE_SECONDS = 620  # Longer than load balancers' idle timeouts, so that they hang up first.
 _TIDY_SECONDS = 1.0
 _BACKLOG = 2048
 _LAST_CALLS_SECONDS = 0.1
@@ -113,7 +113,9 @@ class HttpTransport:
 
     def _on_loop_error(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")
-        if isinstance(error, Exception) and not isinstance(error, OSError):  # That is the peer's.
+        if isinstance(error, Exception) and not isinstance(
+            error, OSError
+        ):  # OSError is the peer's.
             self._log.emit_bug(error)
 
 

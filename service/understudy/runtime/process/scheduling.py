@@ -26,7 +26,7 @@ def schedule_threads(pin: bool, log: EventLog) -> None:
 
 
 class _OneCore:
-    """Keeps all threads on one core, and moves them together when another has more room.
+    """Keeps all threads on one core, and moves them together when another is less busy.
 
     Spread over cores they do no more at once, and passing the lock costs 70% more per call.
     """
@@ -38,10 +38,10 @@ class _OneCore:
     def reconsider(self) -> None:
         idle_before, used_before = self._before
         idle_now, used_now = self._before = _idle_seconds(), time.process_time()
-        room = {c: idle_now.get(c, 0) - idle_before.get(c, 0) for c in self._cores}
-        here = room[self._core] + used_now - used_before
-        if better := [c for c in room if room[c] > here + _WORTH_MOVING * _CHECK_SECONDS]:
-            # Chance keeps workers that share a core from all leaving for the same one.
+        idle = {c: idle_now.get(c, 0) - idle_before.get(c, 0) for c in self._cores}
+        here = idle[self._core] + used_now - used_before
+        if better := [c for c in idle if idle[c] > here + _WORTH_MOVING * _CHECK_SECONDS]:
+            # A random choice, so that workers which share a core do not all move together.
             self._core = random.choice([*better, self._core])
         if os.sched_getaffinity(0) == {self._core}:
             return

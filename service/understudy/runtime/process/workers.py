@@ -20,7 +20,7 @@ _MOST_MISSED_BEATS = 7
 
 
 class Worker:
-    """It reports None each time that a call has got through it, or else why it cannot start."""
+    """The process sends None as a heartbeat after each self-check, or why it cannot start."""
 
     def __init__(self, target: str, listener: Listener, settings: object) -> None:
         context = multiprocessing.get_context("spawn")
@@ -45,7 +45,7 @@ class Worker:
                 self.problem, self._missed_beats = self.reports.recv(), 0
 
     def count_beat(self) -> None:
-        """Beats are counted, not timed: a machine that was paused has no stuck workers."""
+        """Missed beats are counted, not timed, so that pausing the machine kills no worker."""
         if self._missed_beats is not None:
             self._missed_beats += 1
         self.read_reports()
