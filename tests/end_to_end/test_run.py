@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import stat
 
 import psutil
@@ -55,6 +56,18 @@ def test_a_shop_lives_through_crashes_a_reboot_and_a_bad_export(tmp_path):
         eventually(lambda: run.metric("understudy_job_failed") == 0, 120)
         assert not run.findings()
     assert run.process.returncode == 0
+
+
+def test_it_answers_while_a_job_is_still_reading_at_a_low_priority(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent_database:
+        run = Run(tmp_path)
+        address = f"postgresql://reader@127.0.0.1:{silent_database.getsockname()[1]}/shop"
+        run.config.write_text(f'orders = ["{address}"]\nquery = "SELECT 1"')
+        silent_database.settimeout(120)
+        with run, silent_database.accept()[0]:
+            job = psutil.Process(group_of(run.process, "bestsellers refresh"))
+            assert job.nice() == min(19, os.nice(0) + 10)
+            assert run.recommend()["source"] == "presentation_fallback"
 
 
 def test_a_named_redis_and_model_are_used_and_stock_follows_its_source(tmp_path, redis_server):

@@ -6,8 +6,9 @@ there.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -57,9 +58,8 @@ def with_addresses(
     except (FileNotFoundError, NotADirectoryError):
         return dict(settings)
     except PermissionError:
-        if "redis_url" in settings:
-            return dict(settings)
-        raise UserError(f"cannot read {path}: be the user of `understudy run`") from None
+        # click calls this default only if no flag or variable names a Redis either.
+        return {"redis_url": partial(_refuse_to_guess, path)} | dict(settings)
     except msgspec.DecodeError:
         raise UserError(f"{path} is damaged: start `understudy run` again") from None
     found: dict[str, Any] = msgspec.to_builtins(addresses)
@@ -67,6 +67,10 @@ def with_addresses(
         found["out"] = addresses.models
     # The file's host and port say where to listen, such as 0.0.0.0 or 0, not where to call.
     return found | dict(settings) | {"host": addresses.host, "port": addresses.port}
+
+
+def _refuse_to_guess(path: Path) -> NoReturn:
+    raise UserError(f"cannot read {path}: run this as the folder's owner, or give --redis-url")
 
 
 def _state_dir(config: Path, in_file: str | None) -> Path:

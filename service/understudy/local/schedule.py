@@ -11,6 +11,7 @@ from understudy_models.files import signature
 
 _FIRST_RETRY_SECONDS = 5
 _LONGEST_RUN_HOURS = 3
+_CAUGHT_SIGNAL = 128  # A job that catches a signal exits with this plus its number.
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Job:
         if (status := child.exit_status) is None:
             return
         # An outage or a kill may be over soon. Bad input would only fail again in the same way.
-        if is_stuck or status == os.EX_TEMPFAIL or status < 0:
+        if status == os.EX_TEMPFAIL or not 0 <= status < _CAUGHT_SIGNAL:
             pause = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 7)
             self._due_at = now + min(pause, self.seconds)
         self._child, self._failures = None, self._failures + 1 if status else 0

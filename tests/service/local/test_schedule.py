@@ -43,7 +43,7 @@ def test_after_a_success_or_bad_input_a_job_waits_for_its_next_turn(status, repo
     assert work.reports == [report, report]
 
 
-@pytest.mark.parametrize("status", [os.EX_TEMPFAIL, -9])
+@pytest.mark.parametrize("status", [os.EX_TEMPFAIL, -9, 143])
 def test_after_an_outage_or_a_kill_a_job_is_retried_ever_more_slowly(status):
     assert starts(Work(), status, range(80)) == [0, 6, 17, 38, 79]
 
