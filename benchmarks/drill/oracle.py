@@ -64,7 +64,10 @@ def is_honest(
     cases = [_Case(facts, visit, widget, banned) for widget in widgets]
     # With its category, each title that a fallback may not repeat.
     titles = {(case.asked_list().title, case.category) for case in cases if case.is_a_full_list()}
-    for case, answer in zip(cases, answers, strict=True):
+    in_filling_order = sorted(
+        zip(cases, answers, strict=True), key=lambda pair: pair[0].placement != "recently_viewed"
+    )
+    for case, answer in in_filling_order:
         allowed = case.allowed(answer.fallback_reason, titles)
         if not answer.request_id or replace(answer, request_id="", arm="") not in allowed:
             return False
@@ -143,6 +146,7 @@ class _Case:
                     "Customers also bought",
                     tuple(together),
                     list_as_of=as_of,
+                    stale=facts.stale,
                 )
             if self.placement in ("related", "similar") and facts.on_sale:
                 yield self._bestsellers(shop.category_of(self.viewing[0]))
