@@ -14,9 +14,8 @@ from redis import Redis
 
 from tests.support.processes import RedisServer
 from understudy.commands.catalog.update import update
-from understudy.state.redis import keys, versions
-from understudy.state.replica.stock_copy import StockCopy, StockFolder
-from understudy_models.catalog.assortment import Assortment
+from understudy.state.replica.follower import Follower
+from understudy.state.replica.state_folder import StateFolder
 from understudy_models.tables.inputs import Inputs
 
 
@@ -36,21 +35,12 @@ def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
             partial(update, redis, store, inputs, full=full, dry_run=False, approve=False)
         )
 
-    def follow() -> None:
-        heads = {
-            keys.parse_head(k.decode()): v.decode() for k, v in redis.hgetall(keys.HEADS).items()
-        }
-        copy.poll(redis, heads)
-        copy.apply(store, version, listed)
-        saved.save(copy.tables)
-
     described = "sku,title,category,brand,price,stock"
     rows = [f"P{n},Mug number {n},C{n % 500},B{n % 900},{1 + n % 90},5" for n in range(products)]
     found = {"whole catalogue: job": job(described, rows, full=True)}
-    version = versions.live(redis, versions.CATALOG, store)
-    assert version
-    listed = Assortment.decode(version.part(versions.SERVED))
-    copy, saved = StockCopy({}), StockFolder(folder)
+    follower = Follower(lambda: redis, StateFolder(folder / "state"), patience=60)
+    follow = follower.poll
+    follow()
     everything = [f"P{n},{n % 10}" for n in range(products)]
     for what in ("feed of every product", "the same again"):
         found[f"{what}: job"] = job("sku,stock", everything)

@@ -19,6 +19,7 @@ from benchmarks.drill.operators import Operator
 from benchmarks.drill.silent_faults import SilentFaults
 from benchmarks.drill.stage import Stage
 from benchmarks.drill.store_faults import StoreFaults
+from benchmarks.drill.stranger_faults import StrangerFaults
 from benchmarks.drill.traffic import Traffic
 from benchmarks.drill.watch import Watch
 from tests.support.processes import eventually
@@ -48,6 +49,7 @@ def drill(
         model, log = ModelFaults(stage, watch, rng("model")), LogFaults(stage, rng("log"))
         store = StoreFaults(stage, operator, watch, rng("store"))
         silent = SilentFaults(stage, operator, watch, rng("silent")).all()
+        silent |= StrangerFaults(stage, operator, watch).all()
         done, restarts_over, injected = Event(), Event(), Counter[str]()
 
         def store_faults() -> Faults:

@@ -17,9 +17,9 @@ from benchmarks.drill.operators import Operator, has_followed
 from benchmarks.drill.stage import Stage
 from benchmarks.drill.watch import Watch
 from tests.support import callers
-from tests.support.gateway import Gateway, publish, reason
+from tests.support.gateway import Gateway, reason
 from tests.support.processes import eventually, free_port
-from understudy.state.redis import keys
+from understudy.state.redis import heads, keys
 from understudy.state.redis.connection import connected
 from understudy.v1 import recommendation_pb2 as pb
 
@@ -40,7 +40,6 @@ class SilentFaults:
             "spare replica: no copy, Redis away": self._start_without_a_copy,
             "spare replica: worker stuck": self._stick_a_worker,
             "spare replica: no new threads, largest batches": self._starve_a_worker,
-            "spare replica: wrong release after a wipe": self._publish_the_wrong_file,
         } | ({"gateway partitioned from Redis": self._partition} if network.isolated() else {})
 
     def _store(self) -> str:
@@ -76,14 +75,14 @@ class SilentFaults:
     def _hang_disk(self) -> None:
         """Reading a named pipe never returns, as reading from a lost network disk does not."""
         gateway = self._rng.choice(self._stage.gateways)
-        (records,) = gateway.state_dir.glob("*/records.json.gz")
-        os.mkfifo(pipe := records.with_name("pipe"))
-        pipe.rename(records)
+        (index,) = gateway.state_dir.glob("*/index.json.gz")
+        os.mkfifo(pipe := index.with_name("pipe"))
+        pipe.rename(index)
         began = time.monotonic()
         self._operator.block(self._store())
         self._watch.sees("gateway_state_folder", since=began)
-        unblocking = os.open(records, os.O_RDWR)
-        records.unlink()
+        unblocking = os.open(index, os.O_RDWR)
+        index.unlink()
         os.close(unblocking)
         eventually(lambda: not gateway.metric("understudy_problem", what="state_folder"))
 
@@ -124,7 +123,7 @@ class SilentFaults:
             record = msgspec.json.decode(redis.hget(keys.RECORDS, field))
             record["at"] += 3 * 86400
             redis.hset(keys.RECORDS, field, msgspec.json.encode(record))
-            redis.hset(keys.HEADS, keys.RECORDS_HEAD, f"{self._rng.random()}")
+            redis.hset(keys.HEADS, heads.RECORDS, f"{self._rng.random()}")
         time.sleep(1)
         self._operator.block(store, product)
 
@@ -158,22 +157,6 @@ class SilentFaults:
             self._check_follows(replica, "default")
             _burst(replica.stub.BatchRecommend, callers.largest_batch(), 5)
             self._check_follows(replica, "default")
-
-    def _publish_the_wrong_file(self) -> None:
-        """In a database of its own, which the other gateways do not follow."""
-        self._redis.settle()
-        url, good = f"redis://127.0.0.1:{self._redis.primary.port}/1", list(shop.products("good"))
-        with connected(url) as redis:
-            redis.flushdb()
-            publish(redis, good)
-            with self._stage.new_replica(url) as replica:
-                replica.until(lambda answer: answer.items)
-                replica.freeze()
-                redis.flushdb()
-                wrong = publish(redis, list(shop.products("wrong")))
-                replica.thaw()
-                eventually(lambda: wrong.encode() not in redis.hvals(keys.HEADS))
-                assert replica.recommend().items[0].product_id == good[0]
 
     @contextmanager
     def _hasty(self) -> Iterator[None]:

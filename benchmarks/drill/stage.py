@@ -103,6 +103,7 @@ class Stage:
         self._folder, self._model_url = folder, f"grpc://127.0.0.1:{port}"
         self.target = "ipv4:" + ",".join(f"127.0.0.1:{g.port}" for g in self.gateways)
 
-    def new_replica(self, redis_url: str | None = None) -> Gateway:
-        """One that has no copy, and that the storefront does not call."""
-        return Gateway(self._folder, redis_url or self.redis.url, self._model_url)
+    def new_replica(self, redis_url: str | None = None, state_dir: Path | None = None) -> Gateway:
+        """One that the storefront does not call. Without `state_dir`, it has no copy."""
+        options = ["--state-dir", state_dir] if state_dir else []
+        return Gateway(self._folder, redis_url or self.redis.url, self._model_url, *options)

@@ -124,17 +124,17 @@ class StoreFaults:
         self._operator.release(store)
 
     def _damage_a_state_file(self, gateway: DrilledGateway) -> tuple[Path, bytes]:
-        path = self._rng.choice(
-            sorted(p for p in gateway.state_dir.rglob("*") if p.suffix in (".gz", ".zip"))
-        )
+        pattern = self._rng.choice(["index.json.gz", "*.zip", "records/*", "lists/[0-9]*"])
+        path = self._rng.choice(sorted(gateway.state_dir.rglob(pattern)))
         whole = path.read_bytes()
         middle = len(whole) // 2
-        path.write_bytes(self._rng.choice([b"", whole[:middle], _flipped(whole, middle)]))
-        return path, whole
+        damaged = self._rng.choice([b"", whole[:middle], _flipped(whole, middle)])
+        path.write_bytes(damaged)
+        return path, damaged
 
     def _corrupt_state_while_running(self) -> None:
-        path, whole = self._damage_a_state_file(self._rng.choice(self._gateways))
-        eventually(lambda: path.read_bytes() == whole)
+        path, damaged = self._damage_a_state_file(self._rng.choice(self._gateways))
+        eventually(lambda: path.read_bytes() != damaged)
 
     def _corrupt_state_while_stopped(self) -> None:
         gateway = self._rng.choice(self._gateways)

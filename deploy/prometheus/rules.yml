@@ -165,12 +165,19 @@ groups:
           summary: A gateway cannot reach Redis, so new blocks and lists do not reach it.
           runbook: docs/runbook.md#understudyredisunreachable
       - alert: UnderstudyGatewayProblem
-        expr: max by (namespace, what) (understudy_problem{what!="redis"}) == 1
+        expr: max by (namespace, what) (understudy_problem{what!~"redis|other_deployment"}) == 1
         for: 5m
         labels: {severity: ticket}
         annotations:
           summary: A gateway reports the problem {{ $labels.what }}.
           runbook: docs/runbook.md#understudygatewayproblem
+      - alert: UnderstudyOtherDeployment
+        expr: max by (namespace) (understudy_problem{what="other_deployment"}) == 1
+        for: 1m
+        labels: {severity: ticket}
+        annotations:
+          summary: A gateway's state folder and Redis belong to different deployments.
+          runbook: docs/runbook.md#understudyotherdeployment
       - alert: UnderstudySwitchLeftOff
         expr: max by (namespace, store) (understudy_switched_off) == 1
         for: 1h

@@ -18,10 +18,10 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def signature(path: Path) -> object:
+def signature(path: Path | str) -> object:
     """Changes whenever the file does. None if there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
     except OSError:
         return None
     return status.st_ino, status.st_mtime_ns, status.st_size

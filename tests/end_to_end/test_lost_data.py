@@ -1,11 +1,15 @@
 """Redis goes back in time under real gateways and the data team's commands."""
 
+from contextlib import nullcontext
+from threading import Timer
+
 import pytest
 
 from tests.support.exports import HEADER, bought, write
 from tests.support.gateway import Gateway, ids
 from tests.support.jobs import Commands
 from tests.support.processes import eventually, free_port
+from understudy.state.redis import deployment
 from understudy_models.errors import UserError
 
 NO_MODEL = f"grpc://127.0.0.1:{free_port()}"
@@ -77,13 +81,26 @@ def test_after_a_wipe_the_guard_has_the_good_copy_to_compare_with(
 
 
 @pytest.mark.parametrize(("ranked", "expected"), [("UVWXYZ", "DEFGH"), ("HGFEDCBA", "HGFED")])
-def test_a_refresh_that_reaches_an_empty_redis_first_is_checked(
-    shop, gateway, redis_server, orders, catalog, ranked, expected
+def test_a_refresh_that_reaches_an_empty_redis_first_waits_and_is_checked(
+    shop, gateway, redis_server, orders, monkeypatch, ranked, expected
+):
+    monkeypatch.setattr(deployment, "PUT_BACK_WAIT_SECONDS", 30)
+    gateway.freeze()
+    redis_server.client.flushall()
+    Timer(0.5, gateway.thaw).start()
+    with nullcontext() if "A" in ranked else pytest.raises(UserError, match="in the catalogue"):
+        shop.refresh(orders(ranked))
+    eventually(lambda: served(gateway) == "".join(shop.shown()) == expected)
+
+
+def test_an_old_replica_leaves_a_fresh_start_and_its_next_refresh_alone(
+    shop, gateway, redis_server, orders
 ):
     gateway.kill()
     redis_server.client.flushall()
-    shop.refresh(orders(ranked), *(["--catalog", catalog] if "A" in ranked else []))
+    shop.refresh(orders("UVWXYZ"))
     gateway.start()
-    assert served(gateway) == expected
-    eventually(lambda: "".join(shop.shown()) == expected)
-    assert ("while Redis had lost" in shop.run("status").stdout) == ("A" not in ranked)
+    eventually(lambda: gateway.metric("understudy_problem", what="other_deployment"))
+    shop.refresh(orders("ZYXWVUC"))
+    eventually(lambda: served(gateway) == "ZYXWVU")  # C is its own block.
+    assert "".join(shop.shown()) == "ZYXWVUC"

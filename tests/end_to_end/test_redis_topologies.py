@@ -5,7 +5,7 @@ import time
 import grpc
 import pytest
 
-from tests.support.following import has_put_back
+from tests.support.following import has_put_back, restorer
 from tests.support.gateway import PATIENT, Gateway, ids, publish, reason
 from tests.support.models import GrpcModel
 from tests.support.processes import eventually, free_port, understudy
@@ -124,7 +124,7 @@ def test_a_wiped_redis_is_restored_from_a_state_folder(shared, redis, tmp_path):
 def test_a_gateway_refills_a_wiped_redis(shared, redis):
     live = publish(redis, ["A"])
     records.add(redis, Block(store="default", product_id="B"))
-    follower = Follower(on_first_use(shared.url, 10), None, mends_redis=True)
+    follower = Follower(client := on_first_use(shared.url, 10), None, restorer=restorer(client))
     followed(follower)
     shared.primary.client.flushall()
 
@@ -144,7 +144,7 @@ def test_a_new_release_does_not_hide_that_blocks_were_lost(shared, redis):
 
     follower.poll()
 
-    assert list(follower.problems) == ["redis_emptied"]
+    assert list(follower.problems) == ["other_deployment"]
 
 
 def test_a_wrong_password_is_reported_without_either_password(shared):

@@ -20,7 +20,7 @@ from tests.support.up import (
     write_old_export,
 )
 from understudy.client import Event
-from understudy.state.redis.record_kinds import Block
+from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 
 pytestmark = pytest.mark.slow
@@ -126,6 +126,11 @@ def test_a_signal_while_it_starts_leaves_nothing(tmp_path, number):
     assert not scratch.exists()
 
 
+def saved_blocks(state_dir):
+    follower = Follower(None, StateFolder(state_dir))  # It is never polled.
+    return follower.snapshot.shop("default").blocked
+
+
 def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
     theirs = tmp_path / "state" / "models" / "notes.txt"
     theirs.parent.mkdir(parents=True)
@@ -146,7 +151,7 @@ def test_one_folder_through_two_shops_and_two_endings(tmp_path, redis_server):
         understudy("block", "OLD-0", "--redis-url", up.redis_url)
         understudy("forget", SAMPLE_SHOPPER, "--redis-url", up.redis_url)
         assert up.client.record_events([Event(type="view", product_id="COF-101")], user_id="new")
-        eventually(lambda: any(isinstance(r, Block) for r in StateFolder(up.state_dir).load()[0]))
+        eventually(lambda: saved_blocks(up.state_dir))
         end(up, signal.SIGKILL)
 
     with Up(tmp_path, *export, env=env) as up:

@@ -1,8 +1,12 @@
 """A follower, polled by hand."""
 
+import time
+
 from tests.support.processes import eventually
+from understudy.shoppers.lookup import remove_events
 from understudy.state.redis import records
 from understudy.state.redis.record_kinds import Block
+from understudy.state.replica.chores import Restorer
 
 
 def shop(follower, store="default"):
@@ -22,6 +26,14 @@ def problems(follower):
 
 def has_put_back(follower):
     return eventually(lambda: problems(follower) == {"redis_refilled"})
+
+
+def dump(redis):
+    return {key: redis.dump(key) for key in redis.scan_iter()}
+
+
+def restorer(client, hours_later=0):
+    return Restorer(client, remove_events, lambda: time.time() + hours_later * 3600)
 
 
 def block(redis, *ids, store="default", lifted=False):

@@ -8,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.gateway import PATIENT, Gateway, ModelServer, ids, reason
+from tests.support.following import dump, has_put_back, problems, ranking, restorer, shop
+from tests.support.gateway import PATIENT, Gateway, ModelServer, ids, publish, reason
 from tests.support.processes import eventually, free_port, understudy
 from tests.upgrade.record import KEY
+from understudy.state.replica.follower import Follower
+from understudy.state.replica.state_folder import StateFolder
 
 
 @pytest.fixture(params=[1, 2], ids="format {}".format)
@@ -78,6 +81,33 @@ def test_the_state_folder_refills_an_empty_redis(stored, redis_server):
     )
     shown = understudy("bestsellers", "show", "--json", "--redis-url", redis_server.url)
     assert json.loads(shown.stdout)["product_ids"] == bestsellers
+
+
+def test_a_gateway_converts_its_folder_and_gives_redis_an_id(stored, redis_url, redis_server):
+    def followed(redis):
+        folder = StateFolder(stored / "state")
+        follower = Follower(lambda: redis, folder, patience=30, restorer=restorer(lambda: redis))
+        follower.poll()
+        return follower
+
+    old = StateFolder(stored / "state").load().copy
+    follower = followed(redis_server.client)
+    eventually(
+        lambda: not problems(follower) and StateFolder(stored / "state").load().copy.deployment
+    )
+    assert [path.name for path in (stored / "state").iterdir()] == ["copy-v3"]
+    new = StateFolder(stored / "state").load().copy
+    assert not old.ahead_of(new) and new.versions == old.versions
+    redis_server.client.flushall()
+    has_put_back(followed(redis_server.client))
+
+
+def test_an_old_folder_changes_nothing_in_another_deployment(stored, redis_server):
+    publish(redis := redis_server.client, ["NEW"])
+    before, folder = dump(redis), StateFolder(stored / "state")
+    follower = Follower(lambda: redis, folder, patience=30, restorer=restorer(lambda: redis))
+    assert (problems(follower), ranking(follower)) == ({"other_deployment"}, ["NEW"])
+    assert "P8" in shop(follower).blocked and dump(redis) == before
 
 
 def test_history_and_earlier_versions_can_still_be_used(stored, stored_format, redis_url):

@@ -97,6 +97,22 @@ tests:
     alert_rule_test:
       - {eval_time: 20m, alertname: UnderstudyGatewayProblem, exp_alerts: []}
 
+  - name: an old replica comes back after a fresh start
+    interval: 1m
+    input_series:
+      - {series: 'understudy_problem{instance="a", what="other_deployment"}', values: 0x20}
+      - {series: 'understudy_problem{instance="b", what="other_deployment"}', values: 0x4 1x15}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: UnderstudyOtherDeployment, exp_alerts: []}
+      - {eval_time: 20m, alertname: UnderstudyGatewayProblem, exp_alerts: []}
+      - eval_time: 7m
+        alertname: UnderstudyOtherDeployment
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations:
+              summary: A gateway's state folder and Redis belong to different deployments.
+              runbook: docs/runbook.md#understudyotherdeployment
+
   - name: the switch is forgotten
     interval: 1m
     input_series:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import msgspec
 
 from understudy_models.catalog.product_facts import Facts, Rows
+from understudy_models.errors import UserError
 from understudy_models.table_lines import (
     ENTRIES_PER_LINE,
     Encoded,
@@ -26,6 +27,10 @@ from understudy_models.table_lines import (
 
 EVERY_CATEGORY = ""
 FORMAT = 2
+
+
+class NewerAssortment(UserError):
+    """It is in a format that only a later release can read."""
 
 
 class Product(msgspec.Struct, gc=False):
@@ -174,7 +179,7 @@ class Assortment:
         tables: dict[str, dict[str, Any]] = {}
         for name, part in decode_lines(content, pause):
             if name == "format" and part["version"] != FORMAT:
-                raise ValueError("the catalogue was written by a newer Understudy")
+                raise NewerAssortment("the catalogue was written by a newer Understudy")
             if name == "products":
                 facts.extend(msgspec.convert(part["rows"], Rows))
                 flags.extend(part["on_sale"])

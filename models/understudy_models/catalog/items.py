@@ -29,7 +29,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     oversold: bool | None = None
     published: bool | None = None
     added_at: int | None = None
-    stated_at: dict[str, float] = {}  # Only in format 1: the fields that an update has stated.
+    stated_at: dict[str, float] = {}  # Only `understudy.older_formats` uses this.
     title: str = ""
     brand: str = ""
     price: float | None = None

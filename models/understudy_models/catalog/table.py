@@ -6,7 +6,7 @@ from itertools import chain, filterfalse
 from typing import Self
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.catalog.families import Families
@@ -19,17 +19,19 @@ _DROPPED_KEPT = 100_000
 
 
 class Catalog(msgspec.Struct, frozen=True):
-    """Where a method takes a `stamp`, the file's stock overrules feeds with an earlier one."""
+    """Where a method takes a `stamp`, that is when the file's stock counts as having been counted.
+    It overrules only what feeds and partial files have said before then."""
 
     items: dict[str, Item]
     serve_column: str
     source: FilesRead  # The last full file.
     dropped: list[str] = []  # What full files no longer hold, latest last.
-    # Digests, by which a file is known when it comes again. Format 1 had none.
+    # Digests, by which a file is known when it comes again.
     last_full: str = ""
     last_refreshed: str = ""
     last_count: str = ""
     stock_only: bool = False  # Made from a file of ids and stock.
+    restocked: set[str] = set()  # The items whose stock comes from a partial file.
 
     @classmethod
     def of(cls, file: CatalogFile, live: "Catalog | None" = None, stamp: int = 0) -> Self:
@@ -44,7 +46,8 @@ class Catalog(msgspec.Struct, frozen=True):
         for item_id, item in file.items.items():
             level = file.levels.get(item_id, NOT_STATED)
             at = stamp if counted and level.in_stock is not None else 0
-            if live and not counted and (old := live.items.get(item_id)):
+            old = live.items.get(item_id) if live else None
+            if live and old and (not counted or live._was_restocked_after(stamp, old)):
                 oversold = old.oversold if level.oversold is None else level.oversold
                 level, at = Level(old.in_stock, oversold, old.warehouses), old.stock_stamp
             items[item_id] = item.with_level(level, at)
@@ -59,6 +62,7 @@ class Catalog(msgspec.Struct, frozen=True):
             dropped=list(dropped)[-_DROPPED_KEPT:],
             last_refreshed=live.last_refreshed,
             last_count=file.stock_digest or live.last_count,
+            restocked={i for i in live.restocked & items.keys() if items[i].stock_stamp != stamp},
         )
 
     @property
@@ -80,22 +84,13 @@ class Catalog(msgspec.Struct, frozen=True):
         """A file that was loaded before undoes none of the updates since."""
         if live and file.digest in (live.last_full, live.last_refreshed):
             return live
-        if live is None or live.last_full:
-            return replace(cls.of(file, live, stamp), last_refreshed=file.digest)
-        # Format 1 cannot tell whether this is that file, so this once all updates stay.
-        new = replace(cls.of(file, live), last_refreshed=file.digest)
-        for old in filter(lambda item: item.stated_at, live.items.values()):
-            if old.id in new.items:
-                said = {k: getattr(old, k) for k in old.stated_at.keys() - {"served"}}
-                new.items[old.id] = replace(new.items[old.id], **said)
-            elif "id" in old.stated_at:
-                new.items[old.id] = old
-        return new
+        return replace(cls.of(file, live, stamp), last_refreshed=file.digest)
 
-    def patched(self, file: CatalogFile, stamp: int = 0) -> Self:
+    def patched(self, file: CatalogFile, stamp: int = 0, *, is_export: bool = False) -> Self:
         """A row may name a product by any of its ids. Naming a parent speaks for its variants.
 
-        Itself if the file changes no more than stock, which is then for a feed to apply.
+        Itself if the file changes no more than stock, which is then for a feed to apply. The stock
+        of an export, which lists about every product, is a new count and is applied here.
         """
         items, families = dict(self.items), Families(_related(self.items))
 
@@ -115,18 +110,24 @@ class Catalog(msgspec.Struct, frozen=True):
             # A warehouse goes on counting what the shop has deleted.
             elif file.describes_products and (new.published or item_id not in dropped):
                 items[item_id] = new
-        if items == self.items:
+        counted, restocked = not self.repeats_count(file), set(self.restocked)
+        is_new_count = is_export and self.is_new_count(file)
+        if items == self.items and not is_new_count:
             return self
-        counted = not self.repeats_count(file)
         # Parents first.
         for item_id, new in sorted(named, key=lambda pair: pair[0] not in families.members):
             if (stated := file.levels.get(new.id)) and (counted or item_id not in self.items):
                 family = [variant.id for variant in families.members.get(item_id, ())]
                 for each in filter(items.__contains__, {item_id, *family}):
-                    items[each] = _restocked(items[each], stated, stamp)
-        if not self.last_full:
-            items = {i: _marked(item, self.items.get(i)) for i, item in items.items()}
-        return replace(self, items=items)
+                    if not self._was_restocked_after(stamp, items[each]):
+                        items[each] = _restocked(items[each], stated, stamp)
+                        restocked.add(each)
+        if is_new_count:
+            return replace(self, items=items, last_count=file.stock_digest)
+        return replace(self, items=items, restocked=restocked)
+
+    def _was_restocked_after(self, stamp: int, item: Item) -> bool:
+        return item.stock_stamp > stamp and item.id in self.restocked
 
     def assortment(self) -> Assortment:
         return Families(self.items).assortment()
@@ -151,14 +152,6 @@ def _related(items: dict[str, Item]) -> dict[str, Item]:
     parents = {item.parent.removeprefix("id:") for item in related.values()}
     parents |= {item.parent for item in related.values()}
     return related | {i: items[i] for i in parents if i in items}
-
-
-def _marked(item: Item, old: Item | None) -> Item:
-    """With the fields that have changed, as format 1 notes them."""
-    if item is old:
-        return item
-    changed = [k for k, v in asdict(item).items() if v != getattr(old or Item(""), k)]
-    return replace(item, stated_at=item.stated_at | dict.fromkeys(changed, 0))
 
 
 def _restocked(item: Item, stated: Level, stamp: int) -> Item:

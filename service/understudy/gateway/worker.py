@@ -24,7 +24,9 @@ from understudy.runtime.listener import Listener
 from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
 from understudy.shoppers.events import user_key_problems
+from understudy.shoppers.lookup import remove_events
 from understudy.state.redis.connection import on_first_use
+from understudy.state.replica.chores import Restorer
 from understudy.state.replica.follower import POLL_SECONDS, Follower
 from understudy.state.replica.state_folder import StateFolder
 from understudy.v1.recommendation_pb2 import DESCRIPTOR
@@ -40,7 +42,10 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
     started = time.monotonic()
     redis = on_first_use(settings.redis_url)
     follower = Follower(
-        redis, StateFolder(settings.state_dir), settings.shelves.read_restrictions, mends_redis=True
+        redis,
+        StateFolder(settings.state_dir),
+        settings.shelves.read_restrictions,
+        restorer=Restorer(redis, remove_events),
     )
     log.track("store", follower.problems)
     has_polled = every(POLL_SECONDS, follower.poll, log)
@@ -80,12 +85,11 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         if candidate:
             rollout = RolloutWatch(candidate, decider, redis, log)
             observers.append(rollout.observe)
-            every(1, rollout.judge, log)
-        every(
-            5,
-            lambda: telemetry.report_problem("user_key", user_key_problems(redis, pseudonyms)),
-            log,
-        )
+            every(1, lambda: rollout.judge() if follower.is_in_own_deployment else None, log)
+
+        def check_user_key() -> None:
+            problems = user_key_problems(redis, pseudonyms, may_set=follower.is_in_own_deployment)
+            telemetry.report_problem("user_key", problems)
 
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
         lister = models.by_role[CURRENT] if lists_purchases else None
@@ -100,6 +104,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             server.set_ready(follower.snapshot.knows_restrictions and (holds_a_list or waited))
 
         has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
+        every(5, check_user_key, log)
         recorder.sessions.load(redis)  # And every cart, however long that takes.
         every(POLL_SECONDS, recorder.poll, log)
         every(POLL_SECONDS, report, log).wait()

@@ -27,6 +27,7 @@ from understudy.local.preview.showcase import read_showcase
 from understudy.local.preview.web import serving
 from understudy.local.sample import write_sample
 from understudy.state.redis.connection import connected
+from understudy.state.redis.deployment import begin
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
@@ -126,8 +127,10 @@ def _start_redis(deployment: Deployment, folder: Path, state_dir: Path) -> None:
     redis.child.wait_until(deployment.redis_answers)
     # The copied lists may be another shop's. Blocks, the switch and erasures carry over.
     StateFolder(state_dir).drop_versions()
-    with connected(deployment.redis_url) as client, suppress(UserError):  # There may be no copy.
-        restore.restore(client, state_dir)
+    with connected(deployment.redis_url) as client:
+        with suppress(UserError):  # There may be no copy.
+            restore.restore(client, state_dir, approve=True)
+        begin(client)  # No gateway runs yet, so the jobs need not wait for one to refill Redis.
 
 
 def _refresh(deployment: Deployment, inputs: Inputs) -> tuple[Inputs, Any]:

@@ -5,7 +5,7 @@ change of stock makes new `Masks`, and leaves the `Columns` and `Placing` as the
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -62,16 +62,19 @@ class Columns:
                 pause()
 
         self._columns = {fact: _Column(parts(fact)) for fact in {r.fact for r in RULES.values()}}
-        self.passing: Callable[[Filters], Mask] = cached_masks(self._passing, len(ids))
+        # Not a method, since the cycle would keep a replaced catalogue in memory.
+        passing = partial(_passing, self._columns, len(ids))
+        self.passing: Callable[[Filters], Mask] = cached_masks(passing, len(ids))
 
     def outside(self, category_sets: Iterable[tuple[str, ...]]) -> Mask:
         return self._columns[Assortment.categories_of].other_than(category_sets)
 
-    def _passing(self, filters: Filters) -> Mask:
-        mask = np.ones(len(self.facts.ids), bool)
-        for rule, wanted in filters.conditions():
-            mask &= self._columns[rule.fact].passing(rule, wanted)
-        return mask
+
+def _passing(columns: Mapping[Any, _Column], products: int, filters: Filters) -> Mask:
+    mask = np.ones(products, bool)
+    for rule, wanted in filters.conditions():
+        mask &= columns[rule.fact].passing(rule, wanted)
+    return mask
 
 
 class Placing:

@@ -79,11 +79,13 @@ def check_key(redis: Redis, pseudonyms: Pseudonyms) -> bool:
     return bool(found)
 
 
-def user_key_problems(redis: Callable[[], Redis], pseudonyms: Pseudonyms) -> dict[str, str]:
+def user_key_problems(
+    redis: Callable[[], Redis], pseudonyms: Pseudonyms, *, may_set: bool = True
+) -> dict[str, str]:
     """For servers, which run on whether or not Redis answers or lets them write."""
     try:
         with suppress(*REDIS_ERRORS):
-            agree_on_key(redis(), pseudonyms)
+            (agree_on_key if may_set else check_key)(redis(), pseudonyms)
     except WrongUserKey as error:
         return {"user_key": str(error)}
     return {}

@@ -111,5 +111,9 @@ def remove(redis: Redis, matches: Matches) -> int:
     return sum(len(found.entry.events) for found in everything)
 
 
+def remove_events(redis: Redis, store: str, shoppers: Collection[int]) -> int:
+    return remove(redis, find(redis, store, shoppers))
+
+
 def time_order(found: Found) -> tuple[int, ...]:
     return tuple(map(int, found.entry_id.split(b"-")))

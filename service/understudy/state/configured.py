@@ -15,4 +15,4 @@ class ConfiguredRestrictions:
         )
 
 
-NO_CONFIGURED_FLOOR = ConfiguredRestrictions()
+NOTHING_CONFIGURED = ConfiguredRestrictions()

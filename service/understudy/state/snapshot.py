@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from understudy.core.filters import Rule
-from understudy.state.category_lists import with_categories
-from understudy.state.configured import NO_CONFIGURED_FLOOR, ConfiguredRestrictions
+from understudy.state.configured import NOTHING_CONFIGURED, ConfiguredRestrictions
 from understudy.state.lists import Lists
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.ledger import Ledger
@@ -31,6 +30,8 @@ class Shop:
     promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
     refresh_refused: bool = False
     job_runs: tuple[JobRun, ...] = ()  # The latest of each job.
+    # What readers work out from the lists and the catalogue. Kept here, it is freed with them.
+    cache: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
         """Under another key, nobody can be told apart from those who are forgotten."""
@@ -75,7 +76,7 @@ def build_shop(
     lists: Lists | None,
     assortment: Assortment | None,
     ledger: Ledger,
-    configured: ConfiguredRestrictions = NO_CONFIGURED_FLOOR,
+    configured: ConfiguredRestrictions = NOTHING_CONFIGURED,
 ) -> Shop:
     recorded = ledger.blocks(store)
     blocked = configured.blocked.union(recorded, recorded.values())
@@ -84,7 +85,7 @@ def build_shop(
     switch, refresh = ledger.latest(Switch, store), ledger.latest(Refresh, store)
     promotions = reversed(ledger.in_force(Promotion, store))
     return Shop(
-        with_categories(lists, assortment) if lists and assortment else lists,
+        lists,
         assortment,
         blocked,
         switched_off=configured.switched_off or bool(switch and switch.off),
@@ -108,10 +109,8 @@ class SnapshotBuilder:
 
     def __init__(self) -> None:
         self._snapshot = Snapshot(knows_restrictions=False)
-        self._decided: dict[
-            str, tuple[int, ConfiguredRestrictions]
-        ] = {}  # What each shop was built from.
-        self._lists: dict[str, Lists | None] = {}
+        # For each store, the revision of the ledger and the settings that its shop was built from.
+        self._decided: dict[str, tuple[int, ConfiguredRestrictions]] = {}
 
     def build(
         self,
@@ -125,12 +124,12 @@ class SnapshotBuilder:
         for store in {ALL_STORES, *contents, *ledger.stores()}:
             lists, assortment = contents.get(store, Content())
             old, decided = self._snapshot.shop(store), (ledger.revision(store), configured)
-            same_release = self._lists.get(store) is lists and _same_ids(old.assortment, assortment)
+            same_release = old.lists is lists and _same_ids(old.assortment, assortment)
             if self._decided.get(store) != decided or not same_release:
                 new = build_shop(store, lists, assortment, ledger, configured)
                 same_blocks = new.blocked == old.blocked
                 changed[store] = replace(new, blocked=old.blocked) if same_blocks else new
-                self._decided[store], self._lists[store] = decided, lists
+                self._decided[store] = decided
             elif old.assortment is not assortment:
                 changed[store] = replace(old, assortment=assortment)
         if changed or knows_restrictions != self._snapshot.knows_restrictions:

@@ -1,12 +1,13 @@
-"""The data team's commands, run while Redis lacks what a gateway holds."""
+"""The data team's commands, run after Redis has lost what a gateway holds."""
 
 from contextlib import contextmanager
 
 import pytest
 
-from tests.support.following import has_put_back, problems, shop
+from tests.support.following import has_put_back, problems, restorer, shop
 from tests.support.processes import eventually
 from understudy.commands.bestsellers.releases import served_by
+from understudy.state.redis.keys import StockKeys
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
@@ -32,7 +33,11 @@ def catalog(file):
 def start(redis, tmp_path):
     def start():
         folder = StateFolder(tmp_path / "state")
-        (follower := Follower(lambda: redis, folder, patience=30, mends_redis=True)).poll()
+        (
+            follower := Follower(
+                lambda: redis, folder, patience=30, restorer=restorer(lambda: redis)
+            )
+        ).poll()
         return follower
 
     return start
@@ -58,44 +63,41 @@ def served(follower, category=""):
     return "".join(served_by(shop(follower), category))
 
 
-@pytest.mark.parametrize("flags", [(), ("--approve",)])
-@pytest.mark.parametrize("restarts", [False, True])
-@pytest.mark.parametrize(
-    ("changes", "expected"), [({}, "CD"), ({"title": "new"}, "CD"), ({"D": 0}, "AC")]
-)
-def test_only_a_new_count_overrules_earlier_feeds(
-    follower, start, commands, catalog, file, redis, flags, restarts, changes, expected
+@pytest.mark.parametrize("changes", [{}, {"title": "new"}, {"D": 9}])
+def test_the_nightly_catalogue_undoes_no_feed_that_was_put_back(
+    follower, start, commands, catalog, file, redis, changes
 ):
     redis.flushall()
-    commands.update(catalog(**changes), "--full", *flags)
-    commands.update(file("sku,stock", "B,0"))
-    follower = start() if restarts else follower
-    assert served(follower) == expected
     has_put_back(follower)
-    assert "".join(commands.shown()) == served(start()) == expected
-
-
-def test_a_new_count_is_noticed_behind_a_later_update(follower, commands, catalog, file, redis):
-    redis.flushall()
-    commands.update(catalog(D=0), "--full")
-    commands.update(file("sku,published", "B,no"))
-    assert served(follower) == "AC"
+    commands.update(catalog(**changes), "--full")
+    commands.update(file("sku,stock", "B,0"))
+    assert "".join(commands.shown()) == served(follower) == served(start()) == "CD"
 
 
 def test_a_rollback_to_the_first_catalogue_overrules_no_feed(follower, commands, catalog, file):
     commands.update(catalog(B=0), "--full")
     commands.update(file("sku,stock", "C,0"))
-    assert served(follower) == "AD"
+    assert served(follower) == "D"
     commands.run("catalog", "rollback")
     assert (served(follower), follower.problems) == ("BD", {})
 
 
-def test_a_refresh_that_saw_no_catalogue_still_has_categories(follower, commands, orders, redis):
-    redis.flushall()
-    commands.refresh(orders({"D": 9, "C": 8, "B": 7, "A": 6}))
-    assert [served(follower, category) for category in ("", "x", "y")] == ["DCB", "C", "DB"]
+def test_a_feed_is_merged_with_what_an_old_dump_lacks(follower, commands, file, redis):
+    with lost_afterwards(redis):
+        commands.update(file("sku,stock", "B,0", "C,0"))
+        follower.poll()
+    commands.update(file("sku,stock", "C,5"))
+    assert served(follower) == "CD"
     has_put_back(follower)
-    assert commands.shown("--category", "y") == ["D", "B"]
+    assert commands.shown() == ["C", "D"]
+    assert commands.update(file("sku,stock", "C,5"))["on_sale"] == 2
+
+
+def test_a_damaged_bucket_of_stock_is_put_back(follower, commands, redis, start):
+    key = StockKeys("default").buckets
+    redis.hset(key, mapping=dict.fromkeys(redis.hkeys(key), b"damaged"))
+    has_put_back(start())
+    assert commands.shown() == list("BCD")
 
 
 def test_an_old_dump_does_not_make_rollback_take_back_an_older_feed(
@@ -110,22 +112,6 @@ def test_an_old_dump_does_not_make_rollback_take_back_an_older_feed(
     assert served(follower) == "CD"
 
 
-def test_an_update_to_an_old_dump_undoes_no_later_catalogue(
-    follower, commands, orders, file, redis
-):
-    with lost_afterwards(redis):
-        without_b = file("sku,category", "A,x", "C,x", "D,y")
-        commands.refresh(orders(SALES), "--catalog", without_b)
-        assert served(follower) == "CD"
-    update = file("sku,published", "C,no")
-    commands.update(update)
-    assert served(follower) == "CD"
-    assert "older catalogue" in follower.problems["release_refused"]
-    has_put_back(follower)
-    commands.update(update)
-    assert served(follower) == "D"
-
-
 @pytest.mark.parametrize(
     ("update", "expected"), [("sku,published C,no", "DB"), ("sku,category E,x", "DCBE")]
 )
@@ -135,9 +121,8 @@ def test_the_nightly_catalogue_undoes_no_update_and_raises_no_alarm(
     commands.update(file(*update.split()))
     follower.poll()
     redis.flushall()
-    commands.refresh(orders({"D": 9, "C": 8, "B": 7, "A": 6}), "--catalog", catalog())
-    assert "release_refused" not in problems(follower)
     has_put_back(follower)
+    commands.refresh(orders({"D": 9, "C": 8, "B": 7, "A": 6}), "--catalog", catalog())
     assert not shop(follower).refresh_refused
     assert served(follower) == expected.removesuffix("E")
     assert set(shop(follower).assortment.on_sale) == set(expected)

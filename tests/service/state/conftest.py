@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.core import Clock
+from tests.support.following import restorer
 from understudy.state.redis.connection import on_first_use
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
@@ -17,7 +18,9 @@ def start(redis_server, tmp_path):
 
     def start(now=None, folder="state", url=redis_server.url, patience=30, **options):
         saved_in = StateFolder(tmp_path / folder) if folder else None
-        client = on_first_use(url, 5)
+        client = options.pop("client", None) or on_first_use(url, 5)
+        if options.pop("puts_back", False):
+            options["restorer"] = restorer(client, options.pop("hours_later", 0))
         follower = Follower(client, saved_in, now=now or Clock(), patience=patience, **options)
         follower.poll()
         return follower

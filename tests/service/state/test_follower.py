@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.core import CATALOG, Clock
-from tests.support.following import block, ranking, shop
+from tests.support.following import block, has_put_back, ranking, shop
 from tests.support.gateway import publish
 from understudy.commands.controls import blocking, restore
 from understudy.state.redis import keys, records, versions
@@ -22,19 +22,14 @@ def test_stores_are_separate_whatever_their_names(redis, start):
     assert ranking(follower, "unknown") is None
 
 
-def test_an_emptied_redis_lifts_nothing_and_the_next_release_is_taken_up(redis, start):
+def test_an_emptied_redis_lifts_nothing(redis, start):
     publish(redis, ["A"])
     block(redis, "A")
     records.add(redis, Switch(store="default", off=True))
     follower = start()
     redis.flushall()
-    assert ranking(follower) == ["A"]
-    publish(redis, ["B", "A"])
-    block(redis, "B")
-    assert ranking(follower) == ["B", "A"]
-    assert (shop(follower).blocked, shop(follower).switched_off) == ({"A", "B"}, True)
-    block(redis, "A", lifted=True)
-    assert shop(follower).blocked == {"B"}
+    assert (ranking(follower), set(follower.problems)) == (["A"], {"redis_emptied"})
+    assert (shop(follower).blocked, shop(follower).switched_off) == ({"A"}, True)
 
 
 def test_it_starts_from_its_copy_while_redis_is_down(redis_server, redis, start):
@@ -87,23 +82,25 @@ def test_lists_are_not_served_without_their_catalogue(redis, start):
 
 
 @pytest.mark.parametrize(
-    "name", ["records.json.gz", "erasures.json.gz", "catalog.zip", "lists.zip"]
+    "name", ["index.json.gz", "records/*", "catalog/*.zip", "catalog/[0-9]*[0-9]", "lists/*.zip"]
 )
 def test_a_damaged_copy_is_not_served(redis_server, redis, start, tmp_path, name):
     publish(redis, ["A"])
     publish(redis, CATALOG)
+    block(redis, "B")
     start()
     redis_server.kill()
     next(tmp_path.rglob(name)).write_bytes(b"damaged")
     assert ranking(start()) is None
 
 
-def test_a_running_follower_mends_its_copy(redis_server, redis, start, tmp_path):
+def test_a_running_follower_rewrites_its_copy(redis_server, redis, start, tmp_path):
     publish(redis, ["A"])
     follower = start()
     redis_server.kill()
     shutil.rmtree(tmp_path / "state")
-    follower.poll()
+    for _ in range(4):
+        follower.poll()
     assert ranking(start()) == ["A"]
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
 
@@ -116,7 +113,7 @@ def test_restore_refills_a_wiped_redis_and_keeps_what_is_newer(redis, start, tmp
     redis.flushall()
     publish(redis, ["new", "old"], "eu")
     block(redis, "B", lifted=True)
-    restore.restore(redis, tmp_path / "state")
+    restore.restore(redis, tmp_path / "state", approve=True)
     shutil.rmtree(tmp_path / "state")
     fresh = start()
     assert (ranking(fresh), ranking(fresh, "eu")) == (["A"], ["new", "old"])
@@ -147,17 +144,15 @@ def test_a_recall_outlasts_a_catalogue_that_lacks_the_variant(redis, start, scop
     assert shop(follower).allows("shoe")
 
 
-def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start, tmp_path):
+def test_blocking_again_after_a_wipe_keeps_the_entry_blocked(redis, start):
     publish(redis, CATALOG)
     blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
     publish(redis, replace(CATALOG, served_as={}))
-    follower = start()
+    follower = start(puts_back=True)
     redis.flushall()
+    has_put_back(follower)
     blocking.set_blocked(redis, "default", ["shoe-41"], True, "")
-    assert not shop(follower).allows("shoe")
-    restore.restore(redis, tmp_path / "state")
-    shutil.rmtree(tmp_path / "state")
-    assert not shop(start()).allows("shoe")
+    assert not shop(follower).allows("shoe") and not shop(start(folder=None)).allows("shoe")
 
 
 def test_a_block_does_not_wait_for_a_catalogue_that_is_loading(redis, start, monkeypatch):

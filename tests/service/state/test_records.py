@@ -1,16 +1,15 @@
 import json
-import random
 
 import pytest
 
 from tests.support.following import block, shop
 from understudy.state.redis import keys, records
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_format import KINDS, decode, encode
+from understudy.state.redis.record_format import KINDS, decoded, entry_of
 from understudy.state.redis.record_kinds import (
     Block,
     Erasure,
     Holdout,
+    JobRun,
     Promotion,
     Refresh,
     RolloutClaim,
@@ -21,9 +20,10 @@ from understudy.state.redis.record_kinds import (
 
 EARLIER = (ShareChange(1.0, 0, "shadow"),)
 SAMPLES = [
-    Block(store="a:b", product_id="신발 41", served_as={"a:b": "신발"}, note="recall", follows=1),
+    Block(store="a:b", product_id="신발 41", served_as={"a:b": "신발"}, note="recall"),
     Switch(store="", off=True, by="sre@host", at=2.5),
     Refresh(store="s", refused=True, note="too few"),
+    JobRun(store="s", job="train", failed=True, note="no orders"),
     Erasure(store="s", pseudonym=2**64 - 1, key_fingerprint="k"),
     RolloutStage(store="s", stage="canary", percent=0.01, earlier=EARLIER),
     RolloutClaim(store="s", candidate="model two", stage_at=1_800_000_000.25),
@@ -32,10 +32,14 @@ SAMPLES = [
 ]
 
 
+def encode(record):
+    return entry_of(record).value
+
+
 def test_every_kind_is_read_as_it_was_written_and_has_the_first_releases_fields():
     assert set(map(type, SAMPLES)) == KINDS.keys()
     for record in SAMPLES:
-        assert decode(encode(record)) == record
+        assert list(decoded([entry_of(record)])) == [record]
         assert json.loads(encode(record)).keys() >= {
             "kind",
             "store",
@@ -60,17 +64,6 @@ def test_a_damaged_record_hides_no_other(redis, damage):
     assert [record.subject for record in records.read(redis)] == ["A"]
 
 
-def test_the_order_of_arrival_makes_no_difference():
-    rng = random.Random(0)
-    found = [
-        Block(store=rng.choice(["", "s"]), product_id=p, at=rng.randrange(4), lifted=lifted)
-        for p in "ABCDEF" * 3
-        for lifted in (False, True)
-    ]
-    expected = Ledger(found).blocks("s")
-    assert all(Ledger(rng.sample(found, len(found))).blocks("s") == expected for _ in range(20))
-
-
 def test_promoting_again_moves_a_promotion_and_withdrawing_ends_it(redis, start):
     follower = start()
     for product_id, position in [("A", 1), ("B", 2), ("A", 3)]:
@@ -84,6 +77,6 @@ def test_a_block_that_the_log_does_not_mention_is_seen(redis, start):
     """As the first release's command writes it."""
     follower = start()
     redis.hset(keys.RECORDS, "block:default:A", encode(Block(store="default", product_id="A")))
-    redis.hset(keys.HEADS, keys.RECORDS_HEAD, "another")
+    redis.hset(keys.HEADS, "records", "another")
     block(redis, "B")
     assert shop(follower).blocked == {"A", "B"}

@@ -1,18 +1,18 @@
 import os
-import tarfile
-from pathlib import Path
 from threading import Event
 
 import pytest
 
 from tests.support.core import Clock
+from tests.support.exports import write
 from tests.support.following import block, problems, ranking, shop
 from tests.support.gateway import publish
+from tests.support.jobs import Commands
 from tests.support.processes import eventually, free_port
 from understudy.state.configured import ConfiguredRestrictions
 from understudy.state.redis import records
 from understudy.state.redis.record_kinds import Erasure
-from understudy.state.replica import record_files
+from understudy.state.replica import state_folder
 
 NOWHERE = f"redis://127.0.0.1:{free_port()}"
 
@@ -21,6 +21,10 @@ def forget(redis, pseudonyms, store="default"):
     records.add(
         redis, *(Erasure(store=store, pseudonym=p, key_fingerprint="k") for p in pseudonyms)
     )
+
+
+def inodes(folder):
+    return {(path, path.stat().st_ino) for path in folder.rglob("*")}
 
 
 def problems_later(follower, now):
@@ -79,9 +83,12 @@ def test_restrictions_are_unknown_until_they_are_read_from_redis_or_a_copy(redis
     assert start().snapshot.knows_restrictions
 
 
-@pytest.mark.parametrize("name", ["records.json.gz", "erasures.json.gz"])
-def test_a_copy_that_lacks_a_file_does_not_know_the_floor(redis_server, start, tmp_path, name):
+@pytest.mark.parametrize("name", ["index.json.gz", "records/*"])
+def test_a_copy_that_lacks_a_file_does_not_know_the_restrictions(
+    redis_server, start, tmp_path, name
+):
     publish(redis_server.client, ["A"])
+    block(redis_server.client, "A")
     start()
     redis_server.kill()
     next(tmp_path.rglob(name)).unlink()
@@ -92,22 +99,21 @@ def test_a_change_costs_what_it_changes(redis, redis_server, start, tmp_path):
     forget(redis, range(3000), store="")
     publish(redis, ["A"], "eu")
     follower = start()
-    eu, erasures = shop(follower, "eu"), next(tmp_path.rglob("erasures.json.gz"))
-    written, sent = erasures.stat().st_ino, redis.info()["total_net_output_bytes"]
+    eu, written = shop(follower, "eu"), inodes(tmp_path)
+    sent = redis.info()["total_net_output_bytes"]
     block(redis, "A")
     forget(redis, [5000])
     held = shop(follower)
     assert held.blocked == {"A"} and 5000 in held.forgotten and 7 in held.forgotten
     assert shop(follower, "eu") is eu and 5000 not in eu.forgotten
-    assert erasures.stat().st_ino == written
+    assert len(inodes(tmp_path) - written) <= 3  # Two buckets, and perhaps the index.
     assert redis.info()["total_net_output_bytes"] - sent < 20_000
 
     redis_server.kill()
     assert set(shop(start()).forgotten) == {*range(3000), 5000}
 
 
-def test_erasures_survive_settling_by_several_workers(redis, redis_server, start, monkeypatch):
-    monkeypatch.setattr(record_files, "_MOST_UNSETTLED", 3)
+def test_workers_that_share_a_folder_lose_no_erasure(redis, start):
     workers = [start(), start(), start()]
     for pseudonym in range(20):
         forget(redis, [pseudonym])
@@ -120,18 +126,33 @@ def test_a_full_disk_does_not_make_a_restart_forget_a_block(redis, start, monkey
         raise OSError("No space left on device")
 
     follower = start()
-    monkeypatch.setattr(record_files, "write_whole", full)
+    monkeypatch.setattr(state_folder, "write_whole", full)
     block(redis, "A")
     assert problems(follower) == {"state_folder"}
     assert shop(start(url=NOWHERE)).blocked == {"A"}
 
 
-def test_a_folder_of_format_1_is_carried_over(start, tmp_path):
-    with tarfile.open(Path(__file__).parents[2] / "upgrade" / "format-1.tar.gz") as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(tmp_path)
-    old = start(url=NOWHERE)
-    assert [path.name for path in (tmp_path / "state").iterdir()] == ["copy-v2"]
-    new = start(url=NOWHERE)
-    assert shop(old).blocked and shop(old).forgotten and ranking(old)
-    assert (shop(new), new.snapshot.knows_restrictions) == (shop(old), True)
+@pytest.mark.parametrize("damaged", ["stock/*", "lists/*.zip"])
+def test_damage_to_one_store_affects_no_other(redis, redis_server, start, tmp_path, damaged):
+    """The folder's own path holds the other stores' names."""
+    products = write(tmp_path / "products.csv", [["sku", "category"], ["A", "x"], ["B", "x"]])
+    feed = write(tmp_path / "feed.csv", [["sku", "stock"], ["B", "0"]])
+    for store in (stores := ["eu", "state", "stores", "stock"]):
+        publish(redis, ["A"], store)
+        Commands(redis_server).update(products, "--full", "--store", store)
+        Commands(redis_server).update(feed, "--store", store)
+    start()
+    next(tmp_path.rglob(f"eu/{damaged}")).write_bytes(b"")
+    follower = start(url=NOWHERE)
+    assert [ranking(follower, store) for store in stores] == [None, ["A"], ["A"], ["A"]]
+    assert "'eu'" in follower.problems["state_folder"]
+    start()
+    assert not shop(restarted := start(url=NOWHERE), "eu").allows("B") and ranking(restarted, "eu")
+
+
+def test_only_the_live_versions_are_kept(redis, start, tmp_path):
+    follower = start()
+    for product in "ABC":
+        publish(redis, [product])
+        follower.poll()
+    assert len(list(tmp_path.rglob("*.zip"))) == 1

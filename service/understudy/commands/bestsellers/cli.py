@@ -137,7 +137,7 @@ def _outcome_in_words(outcome: "Outcome", *, dry_run: bool) -> Iterator[str]:
     elif outcome.version:
         yield from (f"Approved although {finding}" for finding in outcome.findings)
         if not outcome.compared:
-            yield "Nothing was live to compare with. A gateway that holds a copy checks against it."
+            yield "Nothing was live to compare with."
         yield f"Published version {outcome.version}"
 
 

@@ -6,8 +6,6 @@ from datetime import date, datetime, timedelta
 from statistics import median_low
 from typing import Any, Self
 
-from understudy.state.lists import Lists
-from understudy_models.catalog.assortment import EVERY_CATEGORY
 from understudy_models.tables.inputs import DAY
 
 COLLAPSE = 1 / 3
@@ -99,18 +97,6 @@ def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
     days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
     since = end.date() - timedelta(weeks=USUAL_WEEKS + 1)
     return {day: days[day] for day in sorted(days) if since <= day <= end.date()}
-
-
-def release_findings(
-    new_about: Mapping[str, Any], new: Lists, old_about: Mapping[str, Any], old: Lists
-) -> list[str]:
-    """What a refresh would have found, had Redis still held `old`, judged without its input."""
-    findings: list[str] = []
-    if week := Week.of_release(new_about):
-        week = Week(week.as_of, new_about.get("orders", week.orders), week.products)
-        findings += week_findings(week, Week.of_release(old_about), now=week.as_of)
-    known = set(new.bought_together).union(*new.bestsellers.values())
-    return findings + strangers(old.bestsellers.get(EVERY_CATEGORY, []), known, "the new lists")
 
 
 def strangers(

@@ -13,8 +13,9 @@ from redis import Redis
 from understudy.commands.bestsellers import guard, releases
 from understudy.commands.catalog import update as catalogs
 from understudy.state.lists import Lists
-from understudy.state.redis import records, versions
+from understudy.state.redis import deployment, records, requirements, versions
 from understudy.state.redis.connection import REDIS_ERRORS, connected
+from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.record_kinds import Refresh
 from understudy.state.redis.versions import LISTS, SERVED, Corrupt, Version
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
@@ -80,10 +81,11 @@ def refresh(
             with suppress(*REDIS_ERRORS):  # The outcome itself matters more than its record.
                 records.add(redis, Refresh(store=request.store, refused=refused, note=note[:500]))
 
+    requirements.check_for_job(redis)
     try:
         with fetched(request.inputs) as inputs:
             outcome = _run(redis, engine, replace(request, inputs=inputs), clock)
-    except versions.Superseded:
+    except (versions.Superseded, NewerFormat):
         raise  # The other run's record stands.
     except (UserError, *REDIS_ERRORS) as error:
         record(str(error).partition("\n")[0], refused=True)
@@ -96,6 +98,8 @@ def _run(
     redis: Redis, engine: Engine, request: RefreshRequest, clock: Callable[[], float]
 ) -> Outcome:
     store, inputs = request.store, request.inputs
+    if not request.dry_run:
+        deployment.wait_for_put_back(redis)
     change = catalogs.for_refresh(redis, store, inputs, dry_run=request.dry_run)
     was_offered, assortment = change.before, change.after
 
@@ -158,11 +162,9 @@ def _run(
         "products": week.products,
         "daily_orders": {day.isoformat(): count for day, count in days.items()},
         "approved": findings,
-        "forced": request.approve,  # A gateway then takes it in place of any copy that it holds.
-        "unchecked": live is None,
     }
     new = [Version.pack(LISTS, store, live_id, about, {SERVED: lists.encode()})]
-    versions.publish(redis, new + change.versions(approved=request.approve))
+    versions.publish(redis, new + change.versions())
     return replace(outcome, version=new[0].manifest.id)
 
 

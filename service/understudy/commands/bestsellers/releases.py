@@ -27,7 +27,7 @@ def live_assortment(redis: Redis, store: str) -> Assortment | None:
 
 
 def lists_of(version: versions.Version | None) -> Lists | None:
-    return Lists.decode(version.part(versions.SERVED)) if version else None
+    return version.decode(Lists.decode) if version else None
 
 
 def served(

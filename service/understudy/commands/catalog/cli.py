@@ -90,9 +90,9 @@ def rollback(version: str | None, stock: bool, redis_url: str, store: str, as_js
         raise click.UsageError("stock feeds have no VERSION: each --stock takes back one more")
     with connected(redis_url) as redis:
         if stock or (not version and job.only_feeds_to_undo(redis, store)):
-            fed = job.undo_feed(redis, store)
-            report = vars(fed)
-            words = [f"Took back the stock feed {fed.input}", *_moves(report)]
+            undone = job.undo_feed(redis, store)
+            report = vars(undone)
+            words = [f"Took back the stock feed {undone.input}", *_moves(report)]
         else:
             manifest = versions.roll_back(redis, versions.CATALOG, store, version).manifest
             report = {"version": manifest.id, **manifest.about}

@@ -4,7 +4,6 @@ import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, cast
 
 import msgspec
@@ -13,12 +12,15 @@ from redis import Redis
 from redis.client import Pipeline
 
 from understudy.commands.catalog import guard as catalog_guard
-from understudy.state.redis import stamps, stock
-from understudy.state.redis.versions import Manifest
+from understudy.state.redis import deployment, heads, keys, stock
+from understudy.state.redis.catalog_parts import LiveCatalog
+from understudy.state.redis.clock import redis_time
+from understudy.state.redis.heads import CATALOG, STOCK, Place
+from understudy.state.redis.keys import StockKeys
 from understudy_models.catalog import buckets
 from understudy_models.catalog.items import CatalogFile, Item
-from understudy_models.catalog.stock import Index, Level, Named, Variant, is_on_sale
-from understudy_models.errors import UserError
+from understudy_models.catalog.stock import Level, Named, Variant, is_on_sale
+from understudy_models.errors import TryAgain, UserError
 
 UNDOS_KEPT = 10
 # Up to this many rows are written even if Redis has them so. It may be an old dump, and a server
@@ -50,8 +52,8 @@ class FeedResult:
 
 def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
     """By Redis's clock, which all jobs share; a preview may have no right to ask it."""
-    now = time.time() if dry_run else stamps.redis_time(redis)
-    last = cast(bytes | None, redis.get(stock.Keys(store).stamp))
+    now = time.time() if dry_run else redis_time(redis)
+    last = cast(bytes | None, redis.get(StockKeys(store).stamp))
     return max(int(now * 1e6), int(last or 0) + 1)
 
 
@@ -62,14 +64,19 @@ def count_note(token: str, on_sale: int) -> str:
 @dataclass(frozen=True)
 class Feeder:
     redis: Redis
-    catalog: Manifest
-    index: Index
+    catalog: LiveCatalog
     dry_run: bool = False
     approve: bool = False
 
+    @property
+    def _store(self) -> str:
+        return self.catalog.manifest.store
+
     def feed(self, file: CatalogFile, *, absent_sold_out: bool = False) -> FeedResult:
         ids = [i for item in file.items.values() for i in _names(item)]
-        named, products = self.index.find(self.index.ids() if absent_sold_out else ids)
+        named, products = self.catalog.index.find(
+            self.catalog.index.ids() if absent_sold_out else ids
+        )
         rows: list[tuple[Named, Level | None]] = []
         unknown = []
         for item in file.items.values():
@@ -87,13 +94,13 @@ class Feeder:
             stated |= dict.fromkeys([target.variant] if target.variant else whole, level)
         places = dict.fromkeys((p for level in file.levels.values() for p in level.warehouses), 0.0)
 
-        def rule(variant: Variant, fed: Level | None) -> Level | None:
+        def rule(variant: Variant, known: Level | None) -> Level | None:
             level = stated.get(variant.id)
             if absent_sold_out and level and level.warehouses:
                 level = replace(level, warehouses=places | level.warehouses)
             elif absent_sold_out and variant.id not in stated:
                 level = Level(in_stock=False, warehouses=places)
-            return level and variant.fed(fed, level)
+            return level and variant.fed(known, level)
 
         findings = catalog_guard.none_known(len(file.items), bool(rows))
         done = self._change(file.source.files[0], products, rule, findings)
@@ -102,54 +109,52 @@ class Feeder:
 
     def undo(self) -> FeedResult:
         """As a feed of what was there before, since only a later stamp reaches every copy."""
-        stored = cast(bytes | None, self.redis.lindex(stock.Keys(self.catalog.store).undo, 0))
+        stored = cast(bytes | None, self.redis.lindex(StockKeys(self._store).undo, 0))
         if not stored:
-            raise UserError(f"store {self.catalog.store!r} has no stock feed to take back")
+            raise UserError(f"store {self._store!r} has no stock feed to take back")
         undo = msgspec.msgpack.decode(zlib.decompress(stored), type=FeedUndo)
 
         def rule(variant: Variant, _: Level | None) -> Level | None:
             counted_since = variant.listed.stamp >= undo.stamp
             return None if counted_since else undo.levels.get(variant.id)
 
-        return self._change(undo.input, self.index.find(undo.levels)[1], rule, [], stored)
+        return self._change(undo.input, self.catalog.index.find(undo.levels)[1], rule, [], stored)
 
     def _change(
         self, name: str, products: Products, rule: Rule, findings: list[str], undone: bytes = b""
     ) -> FeedResult:
-        store, place = self.catalog.store, stock.Keys(self.catalog.store)
+        store, place = self._store, StockKeys(self._store)
         variants = [variant for some in products.values() for variant in some]
+        variant_ids = [variant.id for variant in variants]
 
         def attempt(transaction: Pipeline | None) -> Any:
-            read = cache(lambda n: stock.merged(None, stock.read_bucket(self.redis, store, n)))
-            fed = dict(buckets.look_up(read, (variant.id for variant in variants), Level))
-            ruled = [(v, new) for v in variants if (new := rule(v, fed.get(v.id)))]
+            table = stock.read(self.redis, store, buckets.by_bucket(variant_ids))
+            known = table.get(variant_ids)
+            ruled = [(v, new) for v in variants if (new := rule(v, known.get(v.id)))]
             clock = next_stamp(self.redis, store, dry_run=self.dry_run)
             earlier = [
-                *(level.stamp for level in fed.values()),
+                *(level.stamp for level in known.values()),
                 *(v.listed.stamp for v in variants),
             ]
             stamp = max(clock, max(earlier, default=0) + 1)
             written, was = {}, {}
             for variant, new in ruled:
-                old, new = fed.get(variant.id), replace(new, stamp=stamp)
+                old, new = known.get(variant.id), replace(new, stamp=stamp)
                 in_force = old if old and old.stamp > variant.listed.stamp else None
                 if len(ruled) <= _ALWAYS_WRITTEN or not (in_force and in_force.says_the_same(new)):
                     written[variant.id] = new
                 if _differ(variant.level(old), variant.level(new)):
                     was[variant.id] = in_force or Level(warehouses=variant.level(old).warehouses)
-            done = self._outcome(name, products, fed, fed | written)
+            done = self._outcome(name, products, known, known | written)
             done.changed, done.findings = len(was), findings + done.findings
             if transaction is None or (done.findings and not (self.approve or undone)):
                 return done
-            changed = {
-                number: buckets.pack(buckets.unpack(read(number)) | {i: written[i] for i in ids})
-                for number, ids in buckets.by_bucket(written).items()
-            }
-            transaction.multi()
-            if changed:
-                note = count_note(stock.write(transaction, store, changed), done.on_sale)
+            updated = table.updated(written)
+            self._start_writing(transaction)
+            if written:
+                note = count_note(stock.write(transaction, store, updated, table), done.on_sale)
                 transaction.set(place.stamp, stamp)
-                transaction.set(place.count, f"{self.catalog.id} {note}")
+                transaction.set(place.count, f"{self.catalog.manifest.id} {note}")
             if undone:
                 transaction.lrem(place.undo, 1, undone)  # type: ignore[arg-type]
             elif was:
@@ -165,12 +170,20 @@ class Feeder:
             FeedResult, self.redis.transaction(attempt, place.checksums, value_from_callable=True)
         )
 
+    def _start_writing(self, transaction: Pipeline) -> None:
+        """HEADS is watched only from here, or a long feed would start again at every block."""
+        transaction.watch(keys.HEADS)  # type: ignore[no-untyped-call]
+        found = heads.read(transaction)
+        if Place(CATALOG, self._store) not in found.fields:
+            raise TryAgain(f"Redis lost the catalogue of store {self._store!r} meanwhile")
+        deployment.start_writing(transaction, found)
+
     def _outcome(
         self, name: str, products: Products, old: Mapping[str, Level], new: Mapping[str, Level]
     ) -> FeedResult:
         done, before = FeedResult(name), self._on_sale()
         for product_id in sorted(products):
-            was, now = (is_on_sale(products[product_id], fed) for fed in (old, new))
+            was, now = (is_on_sale(products[product_id], known) for known in (old, new))
             if was != now:
                 (done.put_on_sale if now else done.taken_off_sale).append(product_id)
         done.on_sale = before + len(done.put_on_sale) - len(done.taken_off_sale)
@@ -180,15 +193,15 @@ class Feeder:
 
     def _on_sale(self) -> int:
         """The last feed or the catalogue noted it, unless there has been a rollback or a repair."""
-        store, about = self.catalog.store, self.catalog.about
-        token = stock.token(self.redis, store)
-        noted = cast(bytes | None, self.redis.get(stock.Keys(store).count)) or b""
-        for note in (noted.decode(), f"{self.catalog.id} {about.get('on_sale_with_stock')}"):
-            if note.startswith(f"{self.catalog.id} {token} "):
+        store, summary = self._store, self.catalog.summary
+        token = heads.read(self.redis).token(Place(STOCK, store))
+        noted = cast(bytes | None, self.redis.get(StockKeys(store).count)) or b""
+        for note in (noted.decode(), f"{self.catalog.manifest.id} {summary.on_sale_with_stock}"):
+            if note.startswith(f"{self.catalog.manifest.id} {token} "):
                 return int(note.rpartition(" ")[2])
-        fed = dict(stock.read(self.redis, store).differences(stock.NO_STOCK))
-        products = self.index.find(fed)[1].values()
-        return int(about["on_sale"]) + sum(is_on_sale(p, fed) - is_on_sale(p) for p in products)
+        known = dict(stock.read(self.redis, store).changes_since(stock.NO_STOCK))
+        products = self.catalog.index.find(known)[1].values()
+        return summary.on_sale + sum(is_on_sale(p, known) - is_on_sale(p) for p in products)
 
 
 def _names(item: Item) -> Sequence[str]:

@@ -9,7 +9,9 @@ from understudy.commands.bestsellers.releases import lists_of
 from understudy.commands.catalog import guard as catalog_guard
 from understudy.commands.catalog.change import CatalogChange
 from understudy.commands.catalog.stock_feed import Feeder, FeedResult
-from understudy.state.redis import stock, stock_index, versions
+from understudy.older_formats import catalogs as older
+from understudy.state.redis import catalog_parts, deployment, requirements, versions
+from understudy.state.redis.keys import StockKeys
 from understudy.state.redis.versions import CATALOG, LISTS
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog.items import CatalogFile
@@ -20,6 +22,7 @@ from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.read_summary import FilesRead
 
 _FACTS = {"price", "sale_price", "brand", "added_at", "deleted", "withdrawn"}
+_EXPORT_SHARE = 0.9  # A file that describes this much of the catalogue is an export, not a change.
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Update:
 
 def live_catalog(redis: Redis, store: str) -> Catalog | None:
     version = versions.live(redis, CATALOG, store)
-    return stock_index.catalog_of(version) if version else None
+    return catalog_parts.catalog_of(version) if version else None
 
 
 def for_refresh(
@@ -50,7 +53,11 @@ def for_refresh(
 ) -> CatalogChange:
     change = CatalogChange(redis, store, inputs, replacing=bool(inputs.catalog))
     if file := catalog_file(inputs, change.live):
-        change.propose(Catalog.refreshed(file, change.live, change.stamp(dry_run=dry_run)), file)
+        if change.live and older.is_format_1(change.live):
+            change.propose(older.refreshed(file, change.live), file)
+        else:
+            stamp = change.stamp(is_export=True, dry_run=dry_run)
+            change.propose(Catalog.refreshed(file, change.live, stamp), file)
     return change
 
 
@@ -64,14 +71,18 @@ def update(
     approve: bool,
     absent_sold_out: bool = False,
 ) -> Update:
+    if not dry_run:
+        requirements.check_for_job(redis)
+        deployment.wait_for_put_back(redis)
     if full:
         change = CatalogChange(redis, store, inputs, replacing=True)
         file = read_catalog(inputs, change.live.serve_column if change.live else "")
-        change.propose(Catalog.of(file, change.live, change.stamp(dry_run=dry_run)), file)
+        stamp = change.stamp(is_export=True, dry_run=dry_run)
+        change.propose(Catalog.of(file, change.live, stamp), file)
         return _publish(redis, store, change, whole=True, dry_run=dry_run, approve=approve)
 
-    found = stock_index.live_index(redis, store)
-    serve_column = _serve_column(redis, store, found[0].about) if found else ""
+    found = catalog_parts.live(redis, store)
+    serve_column = found.summary.serve_column if found else ""
     file = read_catalog(inputs, serve_column, whole=False)
     if absent_sold_out and not file.items:
         raise UserError(f"{file.source.files[0]} holds no products")
@@ -81,9 +92,8 @@ def update(
         return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
     if file.serve_column != serve_column:
         raise UserError("changing --serve-column takes the whole catalogue: pass --full")
-    manifest, index = found
     says_more = file.describes_products or not _FACTS.isdisjoint(file.source.columns)
-    if file.may_be_a_feed and index.find(file.items)[0]:
+    if file.may_be_a_feed and found.index.find(file.items)[0]:
         says_more = False
     if file.items and not (file.levels or says_more):
         raise UserError(
@@ -91,14 +101,16 @@ def update(
             "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER, "
             "or a column for each warehouse, as in stock=Leeds+Bath."
         )
-    feeder = Feeder(redis, manifest, index, dry_run, approve)
+    feeder = Feeder(redis, found, dry_run, approve)
     if not file.changes_products:
         return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
 
     change = CatalogChange(redis, store, inputs, replacing=False)
     if not (live := change.live):
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
-    catalog = live.patched(file, change.stamp(dry_run=dry_run))
+    is_export = file.describes_products and len(file.items) >= _EXPORT_SHARE * len(live.items)
+    stamp = change.stamp(is_export=is_export, dry_run=dry_run)
+    catalog = older.with_updates_marked(live.patched(file, stamp, is_export=is_export), live)
     if catalog is live and file.levels and not live.repeats_count(file):
         return _of_feed(feeder, file, feeder.feed(file))
     change.propose(catalog, file)
@@ -106,21 +118,14 @@ def update(
 
 
 def only_feeds_to_undo(redis: Redis, store: str) -> bool:
-    found = stock_index.live_index(redis, store)
-    return bool(found and not found[0].previous and redis.exists(stock.Keys(store).undo))
+    found = catalog_parts.live(redis, store)
+    return bool(found and not found.manifest.previous and redis.exists(StockKeys(store).undo))
 
 
 def undo_feed(redis: Redis, store: str) -> FeedResult:
-    if not (found := stock_index.live_index(redis, store)):
+    if not (found := catalog_parts.live(redis, store)):
         raise UserError(f"store {store!r} has no catalogue")
-    return Feeder(redis, *found).undo()
-
-
-def _serve_column(redis: Redis, store: str, about: dict[str, object]) -> str:
-    if "serve_column" in about:
-        return str(about["serve_column"])
-    live = live_catalog(redis, store)  # Format 1 has it only there.
-    return live.serve_column if live else ""
+    return Feeder(redis, found).undo()
 
 
 def _first(redis: Redis, store: str, inputs: Inputs, file: CatalogFile, **flags: bool) -> Update:
@@ -151,7 +156,7 @@ def _publish(
         leaders = lists.bestsellers[EVERY_CATEGORY]
         found = found + guard.strangers(leaders, set(filter(after.knows, leaders)), "the file", 0.5)
     held_back = dry_run or (found and not approve)
-    new = [] if held_back else change.versions(approved=approve, partial=not whole)
+    new = [] if held_back else change.versions()
     if new:
         versions.publish(redis, new)
     left_out = after.unknown(file.items)
@@ -172,20 +177,20 @@ def _publish(
     )
 
 
-def _of_feed(feeder: Feeder, file: CatalogFile, fed: FeedResult) -> Update:
-    about = feeder.catalog.about
-    known = len(file.items) - len(fed.unknown)
+def _of_feed(feeder: Feeder, file: CatalogFile, result: FeedResult) -> Update:
+    summary = feeder.catalog.summary
+    known = len(file.items) - len(result.unknown)
     return Update(
         file.source,
-        about.get("served_ids", "the catalogue's ids"),
-        fed.version,
-        about["products"],
-        fed.on_sale,
-        fed.put_on_sale,
-        fed.taken_off_sale,
-        fed.findings,
+        summary.served_ids,
+        result.version,
+        summary.products,
+        result.on_sale,
+        result.put_on_sale,
+        result.taken_off_sale,
+        result.findings,
         file.notes,
         stock_only=True,
-        unknown=fed.unknown,
-        not_in_file=max(0, about.get("items", about["products"]) - known),
+        unknown=result.unknown,
+        not_in_file=max(0, summary.items - known),
     )

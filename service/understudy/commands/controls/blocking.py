@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from redis import Redis
 
-from understudy.state.redis import records
+from understudy.state.redis import deployment, records
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_kinds import Block
 from understudy.state.replica.follower import Follower
@@ -15,6 +15,7 @@ def set_blocked(
     redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
 ) -> list[str]:
     """Makes the change, then returns whatever the operator should know about it."""
+    deployment.wait_for_put_back(redis)
     follower = Follower(lambda: redis, None, for_command=True)
     follower.poll(store)  # Other stores matter only to the remarks, so the block does not wait.
     before = follower.snapshot

@@ -62,14 +62,17 @@ def switch(position: str, redis_url: str, store: str, all_stores: bool, reason: 
 
 @click.command("restore")
 @click.argument("state_dir", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--approve", is_flag=True, help="Merge the folder even if it is another deployment's."
+)
 @options.redis_url
-def restore_redis(state_dir: Path, redis_url: str) -> None:
+def restore_redis(state_dir: Path, approve: bool, redis_url: str) -> None:
     """Refill a wiped Redis, for every store, from a gateway's state folder."""
     from understudy.commands.controls import restore
     from understudy.state.redis.connection import connected
 
     with connected(redis_url) as redis:
-        done, problems = restore.restore(redis, state_dir)
+        done, problems = restore.restore(redis, state_dir, approve=approve)
     for line in done:
         click.echo(printable(line))
     if problems:

@@ -1,56 +1,75 @@
 """Putting back what Redis has lost, from a gateway's state folder."""
 
-import time
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from redis import Redis
 
-from understudy.state.redis import heads, versions
-from understudy.state.redis.versions import Corrupt, Release
-from understudy.state.replica.copy import Copy
+from understudy.shoppers.lookup import remove_events
+from understudy.state.redis import versions
+from understudy.state.redis.clock import stamp_after
+from understudy.state.redis.heads import STOCK, Head
+from understudy.state.redis.versions import Corrupt
+from understudy.state.replica.copy import Copy, table_of
+from understudy.state.replica.losses import Losses
+from understudy.state.replica.mirror import Mirror
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import TryAgain, UserError
-from understudy_models.table_lines import no_pause
 
-_ATTEMPTS = 20  # One does it, unless records are written within the same milliseconds.
+_ATTEMPTS = 20  # One is enough, unless somebody writes within the same milliseconds.
 
 
-def restore(redis: Redis, state_dir: Path) -> tuple[list[str], list[str]]:
-    """Keeps the later of each thing, as a gateway does. Returns what was done, and problems."""
-    saved = StateFolder(state_dir).load()
-    if not (saved.records or saved.releases):
-        raise UserError("; ".join(saved.problems) or f"{state_dir} holds no gateway's copy")
-    copy = Copy(time.monotonic, no_pause)
-    copy.learn(saved)
-    copy.poll(redis)
-    lost = copy.losses()
+def restore(redis: Redis, state_dir: Path, *, approve: bool = False) -> tuple[list[str], list[str]]:
+    """Keeps the later of each thing, however old the copy. Returns what was done, and problems.
+
+    With `approve`, a copy of another deployment is merged too, and the two become one.
+    """
+    saved, problems = StateFolder(state_dir).load()
+    if not (saved and (saved.deployment or saved.ahead_of(Copy()))):
+        raise UserError("; ".join(problems) or f"{state_dir} holds no gateway's copy")
+    mirror = Mirror()
     for _ in range(_ATTEMPTS):
-        if not (losses := copy.losses()):
-            break
-        losses.put_back(redis)
-        copy.poll(redis)
-    else:
-        raise TryAgain("Redis kept changing, so not everything was restored; run it again")
+        reading = mirror.read(redis)
+        copy = _in_place_of_damaged_versions(redis, saved, reading.copy)
+        losses = Losses(copy, reading, copy.ahead_of(reading.copy))
+        if not (approve or reading.is_empty or saved.belongs_to(reading.copy)):
+            raise UserError(_refusal(state_dir, losses))
+        if losses.put_back(redis, remove_events):
+            return list(_in_words(losses, "Restored", "Kept")), problems
+    raise TryAgain("Redis kept changing, so nothing was restored; run it again")
 
-    done = [f"Restored {len(lost.records):,} blocks, switches and other records that Redis lacked."]
-    done += [f"Restored the stock of store {store!r}." for store in sorted(lost.stock)]
-    done += [f"In Redis, {each.refusal}." for each in lost.releases if each.refusal]
-    restored = {each.release.version.place for each in lost.releases if not each.only_its_time}
-    for (kind, store), release in sorted(saved.releases.items()):
-        if (kind, store) in restored or _replace_if_damaged(redis, release):
-            done.append(f"Restored the {kind} of store {store!r}: {release.head.version}.")
+
+def _in_place_of_damaged_versions(redis: Redis, saved: Copy, found: Copy) -> Copy:
+    """Stamps a release anew where Redis's own is damaged, so that it wins even if it is older."""
+    tables = dict(saved.tables)
+    for place in saved.heads.keys() & found.heads.keys():
+        ours, theirs = saved.heads[place], found.heads[place]
+        try:
+            versions.fetch(redis, *place, theirs.version).verify()
+        except Corrupt:
+            tables[place] = table_of(Head(ours.version, stamp_after(theirs.at, ours.at)))
+    return replace(saved, tables=tables)
+
+
+def _refusal(state_dir: Path, losses: Losses) -> str:
+    return "\n".join(
+        [
+            f"{state_dir} belongs to another deployment than this Redis, so nothing was restored.",
+            *(f"  {line}" for line in _in_words(losses, "It would restore", "It would keep")),
+            "If both are the same shop, as when a job ran in an emptied Redis, pass --approve.",
+        ]
+    )
+
+
+def _in_words(losses: Losses, restored: str, kept: str) -> Iterator[str]:
+    count = len(losses.lost_records())
+    yield f"{restored} {count:,} blocks, switches and other records that Redis lacked."
+    for place in sorted(losses.tables):
+        if place.kind == STOCK:
+            yield f"{restored} the stock of store {place.store!r}."
+    for place, head in sorted(losses.copy.heads.items()):
+        if place in losses.tables:
+            yield f"{restored} the {place.kind} of store {place.store!r}: {head.version}."
         else:
-            done.append(f"Kept the {kind} that Redis has for store {store!r}.")
-    return done, saved.problems
-
-
-def _replace_if_damaged(redis: Redis, release: Release) -> bool:
-    place = release.version.place
-    if not (head := heads.read(redis, *place)):
-        return False
-    try:
-        versions.fetch(redis, *place, head.version).verify()
-    except Corrupt:
-        after = release.head.placed_after(head, replacing=head)
-        return versions.put_back(redis, Release(after, release.version), head)
-    return False
+            yield f"{kept} the {place.kind} that Redis has for store {place.store!r}."

@@ -11,6 +11,8 @@ LAST_GOOD = "the gateway's last good copy"
 AS_USUAL = "everything as usual"
 WITHOUT_NEW_EVENTS = "answers that ignore new events"
 BRING_REDIS_BACK = "bring Redis back; until then, set `blocked` and `switched_off` in --config"
+ENABLE_COMMANDS = "enable those commands, or use another Redis"
+UPGRADE = "upgrade every server and job, or go back as the newer release's changelog says"
 UPGRADE_REDIS = "upgrade Redis to 6.2 or later"
 
 

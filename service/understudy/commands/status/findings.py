@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from understudy.commands.status.advice import (
     AS_USUAL,
     BRING_REDIS_BACK,
+    ENABLE_COMMANDS,
     FALLBACK,
     LAST_GOOD,
     RESTORE,
+    UPGRADE,
     UPGRADE_REDIS,
     WITHOUT_NEW_EVENTS,
     Finding,
@@ -60,12 +62,17 @@ def _of_redis(redis: RedisView) -> Iterator[Finding]:
     if redis.too_old:
         problem = f"{this} is older than 6.2, so it cannot store shoppers' events."
         yield Finding("redis_too_old", problem, WITHOUT_NEW_EVENTS, UPGRADE_REDIS)
+    if redis.lacks_commands:
+        problem = f"{this} cannot be used fully: {redis.lacks_commands}."
+        yield Finding("redis_lacks_commands", problem, "what it holds now", ENABLE_COMMANDS)
+    if redis.newer_format:
+        yield Finding("newer_format", f"In {this}, {redis.newer_format}.", LAST_GOOD, UPGRADE)
     if redis.refuses_writes:
         yield Finding(
             "redis_refuses_writes",
             f"{this} refuses writes, so blocks, releases and events fail: {redis.refuses_writes}",
             "what it holds now",
-            "mend Redis; until then, set `blocked` and `switched_off` in the --config file",
+            "repair Redis; until then, set `blocked` and `switched_off` in the --config file",
         )
     elif redis.too_full_for_events:
         problem = f"{this} is nearly full. It refuses events, to keep room for blocks and releases."

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from understudy.commands.status.advice import (
     AS_USUAL,
     BRING_REDIS_BACK,
+    ENABLE_COMMANDS,
     FALLBACK,
     LAST_GOOD,
     RESTORE,
+    UPGRADE,
     UPGRADE_REDIS,
     WITHOUT_NEW_EVENTS,
     Finding,
@@ -44,10 +46,17 @@ _PROBLEMS = {
         "find out why Redis restarted or failed over, and check its persistence",
     ),
     "release": ("cannot read a version in Redis", LAST_GOOD, RESTORE),
-    "release_refused": (
-        "refuses a release that was made while Redis had lost the live one",
-        LAST_GOOD,
-        f"{RESTORE}  # or, if the release is right, run its job again with --approve",
+    "redis_lacks_commands": (
+        "uses a Redis that lacks commands, which its problem_started log line names",
+        "what Redis holds now",
+        ENABLE_COMMANDS,
+    ),
+    "newer_format": ("cannot read what a newer release has stored in Redis", LAST_GOOD, UPGRADE),
+    "other_deployment": (
+        "has a copy from another deployment than the one in Redis, and puts nothing back",
+        "what Redis holds, less what the gateway's own blocks and erasures forbid",
+        "check its --redis-url; if Redis is right, delete its state folder and restart it; if "
+        f"Redis lost this shop's data: {RESTORE} --approve",
     ),
     "state_folder": (
         "cannot use its state folder, so a restart could lose lists and blocks",
@@ -84,6 +93,8 @@ def of_gateway(gateway: GatewayView, redis: RedisView) -> Iterator[Finding]:
     told = {
         "redis": redis.error,
         "redis_too_old": redis.too_old,
+        "redis_lacks_commands": redis.lacks_commands,
+        "newer_format": redis.newer_format,
         "release": redis.damage,
         "redis_emptied": any(
             name in gateway.stores_with_list and not store.live[LISTS]

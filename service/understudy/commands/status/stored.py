@@ -11,12 +11,20 @@ from understudy.commands.bestsellers.releases import served_by
 from understudy.core.urls import without_secrets
 from understudy.shoppers import quota as shopper_room
 from understudy.state.redis import history, keys, rollouts, versions
+from understudy.state.redis.clock import redis_time
 from understudy.state.redis.connection import REDIS_ERRORS, connect
+from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_kinds import CANARY, Block, Record, Refresh, RolloutStage, Switch
-from understudy.state.redis.stamps import redis_time
 from understudy.state.redis.versions import CATALOG, LISTS
-from understudy.state.replica.follower import REDIS, REDIS_TOO_OLD, RELEASE, Follower
+from understudy.state.replica.follower import (
+    NEWER_FORMAT,
+    REDIS,
+    REDIS_LACKS_COMMANDS,
+    REDIS_TOO_OLD,
+    RELEASE,
+    Follower,
+)
 from understudy_models.catalog.assortment import EVERY_CATEGORY
 
 _TIMEOUT = 2
@@ -56,6 +64,8 @@ class RedisView:
     damage: str | None = None
     stores: dict[str, StoreView] = field(default_factory=dict)
     too_old: bool = False
+    lacks_commands: str | None = None
+    newer_format: str | None = None
     refuses_writes: str | None = None
     too_full_for_events: bool = False
     clock_ahead_seconds: int = 0
@@ -79,10 +89,14 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
                 damage=follower.problems.get(RELEASE),
                 stores=stores,
                 too_old=REDIS_TOO_OLD in follower.problems,
+                lacks_commands=follower.problems.get(REDIS_LACKS_COMMANDS),
+                newer_format=follower.problems.get(NEWER_FORMAT),
                 refuses_writes=_why_writes_fail(redis),
                 too_full_for_events=shopper_room.is_too_full(shopper_room.info(redis, "memory")),
                 clock_ahead_seconds=_clock_ahead(redis),
             )
+    except NewerFormat as error:
+        return RedisView(shown, newer_format=str(error))
     except (AuthenticationError, ResponseError):  # A server's own words can quote the password.
         return RedisView(shown, "it refuses this user, password or command")
     except REDIS_ERRORS as error:
@@ -154,7 +168,8 @@ def _previous(redis: Redis, kind: str, store: str) -> str | None:
     kept = versions.kept_ids(redis, kind, store)
     try:
         live = versions.live(redis, kind, store)
-    except versions.Corrupt:  # It cannot say what came before it, so offer the newest other one.
+    except (versions.Corrupt, NewerFormat):
+        # It cannot say what came before it, so offer the newest other one.
         return next(
             (other for other in kept if other != versions.live_id(redis, kind, store)), None
         )

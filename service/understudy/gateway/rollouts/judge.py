@@ -17,6 +17,7 @@ from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool
 from understudy.state.redis import records, rollouts
 from understudy.state.redis.connection import REDIS_ERRORS
+from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.record_kinds import OFF, SHADOW, RolloutClaim, RolloutStage
 from understudy.state.redis.rollouts import Rollout, Tally
 
@@ -65,7 +66,7 @@ class RolloutWatch:
             for store, shop in self._snapshot().shops.items():
                 if shop.rollout.applies_to(self._candidate):
                     self._judge(store, shop.rollout, unsent[store, shop.rollout.since])
-        except REDIS_ERRORS as error:
+        except (*REDIS_ERRORS, NewerFormat) as error:
             problems["rollout"] = f"the candidate is not being judged: {error}"
         self._log.track("rollout", problems)
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -28,8 +28,6 @@ class Ranking(Struct):
 
 
 class _Narrowed(Struct):
-    whole: Sequence[str]
-    facts: object  # The catalogue's, by which it is narrowed.
     uses: int = 0
     passing: Sequence[str] | None = None
 
@@ -43,7 +41,6 @@ class Sources:
     stale_after: float
     new_for: float
     now: Callable[[], float]
-    _narrowed: dict[object, _Narrowed] = field(default_factory=dict)  # by store, list and filters
 
     def is_stale(self, lists: Lists) -> bool:
         return self.now() - lists.as_of > self.stale_after
@@ -100,12 +97,12 @@ class Sources:
         """Spares review a walk down a long list for each request with the same narrow filter."""
         if not (filters.need_catalogue and (assortment := visit.shop.assortment) and ranked):
             return ranked
-        key = visit.page.store, name, filters
-        kept = self._narrowed.get(key)
-        if not (kept and kept.whole is ranked and kept.facts is assortment.facts):
-            if len(self._narrowed) >= _MOST_KEPT:
-                self._narrowed.clear()
-            kept = self._narrowed[key] = _Narrowed(ranked, assortment.facts)
+        cache, key = visit.shop.cache, (name, filters)
+        kept: _Narrowed | None = cache.get(key)
+        if kept is None:
+            if len(cache) >= _MOST_KEPT:
+                cache.clear()
+            kept = cache[key] = _Narrowed()
         kept.uses += 1
         if kept.passing is None and kept.uses >= _WORTH_NARROWING:
             passing = visit.shop.served_ids(ranked)

@@ -18,6 +18,7 @@ from understudy.shoppers.entries import CART_ADD, CART_REMOVE, CLICK, PURCHASE, 
 from understudy.shoppers.erasure import ShopperRecords
 from understudy.shoppers.identity import normalized
 from understudy.state.redis.connection import REDIS_ERRORS
+from understudy.state.redis.heads import NewerFormat
 from understudy.state.snapshot import Snapshot, is_real
 from understudy_models.pseudonyms import Pseudonyms
 
@@ -120,7 +121,7 @@ class ShopperRights:
         try:
             with waiting():
                 yield
-        except REDIS_ERRORS as error:
+        except (*REDIS_ERRORS, NewerFormat) as error:
             raise NotStored(f"Redis did not confirm ({type(error).__name__}); send again") from None
         finally:
             self._slots.release()

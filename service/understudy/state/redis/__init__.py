@@ -1,1 +1,4 @@
-"""What is stored in Redis, and how it is read and written. Start at keys.py."""
+"""How the shared state is laid out in Redis, and how jobs and commands change it.
+
+Read `keys.py` first, then `heads.py`.
+"""

@@ -17,12 +17,9 @@ from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from understudy.core.urls import without_secrets
-from understudy.state.redis import keys
 from understudy_models.errors import TryAgain, UserError
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
-
-TOO_OLD = "Redis is older than 6.2, so it cannot store shoppers' events"
 
 _REFUSALS = (exceptions.AuthenticationError, exceptions.AuthorizationError)
 _PASSING = (
@@ -60,19 +57,8 @@ def cause_of(error: Exception) -> str:
     return str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
 
 
-def is_too_old(redis: Redis) -> bool:
-    """Tries a command that came with 6.2, since a read-only user may not ask for the version."""
-    try:
-        redis.zmscore(keys.NOTHING, [""])
-    except _PASSING:
-        raise
-    except RedisError as error:  # A Cluster client checks the command itself, in other words.
-        return "unknown command" in str(error) or "doesn't exist" in str(error)
-    return False
-
-
 def may_pass(error: Exception) -> bool:
-    """Whether the same command may work later, with nobody mending anything."""
+    """Whether the same command may work later, with nobody repairing anything."""
     refused = isinstance(error, _REFUSALS) or isinstance(error.__cause__, _REFUSALS)
     return isinstance(error, _PASSING) and not refused
 

@@ -1,72 +1,105 @@
-"""Which version is live and since when, so that a rollback can be told from a loss of data."""
+"""The one small hash that servers poll. While it stays the same, nothing else has changed.
 
+It names the deployment, the stored format and each live version, and holds a token that changes
+with the records and another that changes with each store's stock.
+"""
+
+import secrets
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
-from typing import cast
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import msgspec
-from msgspec.structs import replace
 from redis import Redis
 
+from understudy.older_formats.heads import implied_time
 from understudy.state.redis import keys
-from understudy.state.redis.stamps import just_after
+from understudy_models.errors import UserError
 
-Place = tuple[str, str]  # A kind, and a store.
-Heads = dict[Place, str]  # The hash HEADS.
+FORMAT = 3
+KINDS = (RECORDS := "records", STOCK := "stock", CATALOG := "catalog", LISTS := "lists")
+_DEPLOYMENT, _FORMAT = "deployment", "format"
 
 
-class Head(msgspec.Struct, frozen=True, omit_defaults=True):
+class NewerFormat(UserError):
+    """Stored data that this release must neither read nor replace."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what} was written by a newer Understudy, and is left as it is: upgrade this "
+            "program, or go back as that release's changelog says"
+        )
+
+
+class Place(NamedTuple):
+    """The name of one table."""
+
+    kind: str
+    store: str = ""  # Empty for RECORDS, of which one table holds those of every store.
+
+
+class Head(msgspec.Struct, frozen=True):
+    """Which version is live, and since when. A rollback gives an old version a new time."""
+
     version: str
     at: float
-    follows: float = 0  # `at` of the head that it replaced.
-    # `at` of the release, made with nothing to compare with, from which this one descends.
-    founded: float = 0
-    forced: bool = False  # A person insisted on it, by a rollback or with --approve.
-    overrules: str = ""  # Why a gateway refused the release that it follows.
-    implied: bool = False  # Its writer kept no time, so `at` is when the version was made.
-
-    @classmethod
-    def implied_by(cls, version_id: str) -> "Head":
-        try:
-            made = datetime.strptime(version_id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
-        except ValueError:
-            return cls(version_id, 0, implied=True)
-        return cls(version_id, made.timestamp(), implied=True)
-
-    def is_after(self, other: "Head") -> bool:
-        return (self.at, self.version) > (other.at, other.version)
-
-    def placed_after(self, latest: "Head", replacing: "Head") -> "Head":
-        """Stamped anew, so that every copy takes it in place of both."""
-        return replace(self, at=just_after(latest.at), follows=replacing.at, implied=False)
 
 
-def read_all(redis: Redis) -> Heads:
+@dataclass(frozen=True)
+class Heads:
+    fields: Mapping[Place, str]
+
+    @property
+    def deployment(self) -> frozenset[str]:
+        """Its ids: one, unless a person has merged two deployments with `restore --approve`."""
+        return frozenset(self.fields.get(Place(_DEPLOYMENT), "").split())
+
+    @property
+    def places(self) -> list[Place]:
+        return [place for place in self.fields if place.kind in KINDS]
+
+    def token(self, place: Place) -> str:
+        """Changes whenever the table does."""
+        return self.fields.get(place, "") + self.fields.get(_since(place), "")
+
+    def live(self, place: Place) -> Head | None:
+        if not (version_id := self.fields.get(place)):
+            return None
+        with suppress(KeyError, ValueError):
+            head = msgspec.json.decode(self.fields[_since(place)], type=Head)
+            if head.version == version_id:
+                return head
+        return Head(version_id, implied_time(version_id))
+
+
+def read(redis: Redis) -> Heads:
+    """Raises NewerFormat."""
     stored = cast(dict[bytes, bytes], redis.hgetall(keys.HEADS))
-    return {
-        keys.parse_head(field.decode(errors="replace")): value.decode(errors="replace")
+    fields = {
+        Place(*keys.parse_head(field.decode(errors="replace"))): value.decode(errors="replace")
         for field, value in stored.items()
     }
+    stored_format = fields.get(Place(_FORMAT), "")
+    if stored_format.isdecimal() and int(stored_format) > FORMAT:
+        raise NewerFormat(f"the data in Redis (format {stored_format})")
+    return Heads(fields)
 
 
-def head_in(heads: Heads, kind: str, store: str) -> Head | None:
-    if not (version_id := heads.get((kind, store))):
-        return None
-    with suppress(KeyError, ValueError):
-        head = msgspec.json.decode(heads[_since(kind), store], type=Head)
-        if head.version == version_id:
-            return head
-    return Head.implied_by(version_id)
+def write_live(transaction: Redis, place: Place, head: Head) -> None:
+    transaction.hset(keys.HEADS, keys.head(*place), head.version)
+    transaction.hset(keys.HEADS, keys.head(*_since(place)), msgspec.json.encode(head))
 
 
-def read(redis: Redis, kind: str, store: str) -> Head | None:
-    return head_in(read_all(redis), kind, store)
+def write_token(transaction: Redis, place: Place) -> str:
+    token = secrets.token_hex(8)
+    transaction.hset(keys.HEADS, RECORDS if place.kind == RECORDS else keys.head(*place), token)
+    return token
 
 
-def write(transaction: Redis, kind: str, store: str, head: Head) -> None:
-    transaction.hset(keys.HEADS, keys.head(kind, store), head.version)
-    transaction.hset(keys.HEADS, keys.head(_since(kind), store), msgspec.json.encode(head))
+def write_deployment(transaction: Redis, ids: frozenset[str]) -> None:
+    transaction.hset(keys.HEADS, mapping={_DEPLOYMENT: " ".join(sorted(ids)), _FORMAT: FORMAT})
 
 
-def _since(kind: str) -> str:
-    return f"{kind}-since"
+def _since(place: Place) -> Place:
+    return Place(f"{place.kind}-since", place.store)

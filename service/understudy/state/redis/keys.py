@@ -1,21 +1,28 @@
-"""Every Redis key. The number in the prefix is the version of the stored format."""
+"""Every Redis key."""
 
 from urllib.parse import quote, unquote
 
 # One hash tag, so that whatever is written together lives in one Cluster slot.
 _PREFIX = "{understudy}:1"
 
-# A hash from `head(...)` to the live version's id and its time, and from RECORDS_HEAD to a token
-# that changes with every record. While it stays the same, a poll reads nothing else.
-HEADS = f"{_PREFIX}:heads"
-RECORDS_HEAD = "records"
+HEADS = f"{_PREFIX}:heads"  # See `heads.py`.
 RECORDS = f"{_PREFIX}:records"
-CHANGES = f"{_PREFIX}:records:changes"  # Which fields each change of that token wrote.
+CHANGES = f"{_PREFIX}:records:changes"  # Which fields of RECORDS the latest writes changed.
 NOTHING = f"{_PREFIX}:nothing"  # Never written.
 USER_KEY = f"{_PREFIX}:user-key"  # The fingerprint of the key behind the stored pseudonyms.
 PURCHASES = f"{_PREFIX}:events:purchases"
 VIEWS = f"{_PREFIX}:events:views"
 SEEN_EVENTS = f"{_PREFIX}:events:seen"
+
+
+class StockKeys:
+    def __init__(self, store: str) -> None:
+        start = f"{_PREFIX}:{head('stock', store)}"
+        self.buckets = f"{start}:buckets"
+        self.checksums = f"{start}:checksums"  # By bucket, so that a server knows which to fetch.
+        self.undo = f"{start}:undo"
+        self.stamp = f"{start}:stamp"  # The last feed's.
+        self.count = f"{start}:on-sale"
 
 
 def head(kind: str, store: str) -> str:

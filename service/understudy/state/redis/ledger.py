@@ -1,11 +1,10 @@
-"""The latest record on each matter. It only grows: a record that goes missing lifts nothing."""
+"""The records, indexed so as to tell which of them are in force in a store."""
 
 from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_format import encode
 from understudy.state.redis.record_kinds import Block, Erasure, Record
 
 R = TypeVar("R", bound=Record)
@@ -17,28 +16,23 @@ class Ledger:
         self._tables: dict[tuple[type[Record], str], dict[str | int, Any]] = {}
         self._latest_erasure: dict[str, Erasure] = {}
         self._revisions: Counter[str] = Counter()
-        self.merge(records)
+        self.add(records)
 
     def __iter__(self) -> Iterator[Record]:
         return (record for table in self._tables.values() for record in table.values())
 
-    def __len__(self) -> int:
-        return sum(map(len, self._tables.values()))
-
-    def merge(self, records: Iterable[Record]) -> list[Record]:
-        """Returns what changed. The order in which records arrive makes no difference."""
-        changed = []
+    def add(self, records: Iterable[Record]) -> None:
+        """Each takes the place of the record of its kind, store and subject."""
         for record in records:
-            if (held := self.namesake(record)) == record:
-                continue
-            latest = _later(held, record) if held else record
-            if latest != held:
-                self._keep(latest)
-                changed.append(latest)
-        return changed
+            self._tables.setdefault((type(record), record.store), {})[_key(record)] = record
+            self._revisions[record.store] += 1
+            if isinstance(record, Erasure):
+                latest = self._latest_erasure.get(record.store)
+                if latest is None or record.at >= latest.at:
+                    self._latest_erasure[record.store] = record
 
     def namesake(self, record: R, store: str | None = None) -> R | None:
-        """What is held on the same matter, or on the same subject in `store`."""
+        """The record of the same kind and subject, in the same store or in `store`."""
         table = self._tables.get((type(record), record.store if store is None else store))
         return table.get(_key(record)) if table else None
 
@@ -87,14 +81,6 @@ class Ledger:
         found = [e for s in (store, ALL_STORES) if (e := self._latest_erasure.get(s))]
         return max(found, key=_in_order).key_fingerprint if found else ""
 
-    def _keep(self, record: Record) -> None:
-        self._tables.setdefault((type(record), record.store), {})[_key(record)] = record
-        self._revisions[record.store] += 1
-        if isinstance(record, Erasure):
-            latest = self._latest_erasure.get(record.store)
-            if latest is None or record.at >= latest.at:
-                self._latest_erasure[record.store] = record
-
 
 def _key(record: Record) -> str | int:
     return record.pseudonym if isinstance(record, Erasure) else record.subject
@@ -102,9 +88,3 @@ def _key(record: Record) -> str | int:
 
 def _in_order(record: Record) -> tuple[float, str]:
     return record.at, record.subject
-
-
-def _later(one: R, other: R) -> R:
-    # A tie is settled by content, so that every process settles it alike.
-    older, newer = sorted((one, other), key=lambda record: (record.at, encode(record)))
-    return newer.succeeding(older)

@@ -1,6 +1,8 @@
 """Records as they are stored. Gateways of any release must obey a block, so this only grows."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -22,6 +24,7 @@ from understudy.state.redis.record_kinds import (
     ShareChange,
     Switch,
 )
+from understudy.state.tables import Entry
 
 KINDS: dict[type[Record], str] = {
     Block: "block",
@@ -45,31 +48,42 @@ class Row(Struct, omit_defaults=True, gc=False):
     at: float
     by: str
     note: str = ""
-    follows: float = 0
     entries: dict[str, str] = {}
     earlier: tuple[ShareChange, ...] = ()
     terms: dict[str, Any] = {}
 
 
+_ROW = msgspec.json.Decoder(Row)
+
+
 def field_of(record: Record, store: str | None = None) -> str:
-    """Its place in the hash of records, or that of its namesake in `store`."""
+    """Its field in the hash of records, or the field for the same subject in `store`."""
     head = keys.head(KINDS[type(record)], record.store if store is None else store)
     return f"{head}:{keys.escape(record.subject)}"
 
 
-def encode(record: Record) -> bytes:
-    return msgspec.json.encode(to_row(record))
+def entry_of(record: Record) -> Entry:
+    return Entry(record.at, msgspec.json.encode(to_row(record)))
 
 
-def decode(stored: bytes) -> Record:
-    """Raises ValueError if it is damaged, or of a kind that only a later release knows."""
-    return from_row(msgspec.json.decode(stored, type=Row))
+def stored_entry(stored: bytes) -> Entry | None:
+    """None if it is damaged."""
+    try:
+        return Entry(_ROW.decode(stored).at, stored)
+    except ValueError:
+        return None
+
+
+def decoded(entries: Iterable[Entry]) -> Iterator[Record]:
+    """One that is damaged, or of a kind that only a later release knows, hides no other."""
+    for entry in entries:
+        with suppress(ValueError):
+            yield from_row(_ROW.decode(entry.value))
 
 
 def to_row(record: Record) -> Row:
     kind = KINDS[type(record)]
     row = Row(kind, record.store, record.subject, "on", record.at, record.by, record.note)
-    row.follows = record.follows
     match record:
         case Block():
             row.value, row.entries = "off" if record.lifted else "on", record.served_as
@@ -94,7 +108,6 @@ def from_row(row: Row) -> Record:
     common: dict[str, Any] = {"store": row.store, "by": row.by, "at": row.at}
     if row.kind == "forget" and re.fullmatch("[0-9]{1,20}", row.subject):
         return Erasure(**common, pseudonym=int(row.subject), key_fingerprint=row.note)
-    common["follows"] = row.follows
     if row.kind == "rollout_claim" and re.fullmatch(_NUMBER, row.note):
         return RolloutClaim(**common, candidate=row.value, stage_at=float(row.note))
     common["note"] = row.note

@@ -15,7 +15,6 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
     # `records.add` fills in the rest.
     by: str = ""
     at: float = 0
-    follows: float = 0  # `at` of the latest record on this subject that Redis had by then.
 
     @property
     def subject(self) -> str:
@@ -36,11 +35,6 @@ class Block(Record, frozen=True, kw_only=True):
     @property
     def subject(self) -> str:
         return self.product_id
-
-    def succeeding(self, older: Self) -> Self:
-        if self.lifted or older.lifted or self.follows > older.at:
-            return self
-        return replace(self, served_as=older.served_as | self.served_as)
 
 
 class Switch(Record, frozen=True, kw_only=True):
@@ -93,8 +87,7 @@ class Share(Record, frozen=True, kw_only=True):
         return (*self.earlier, self._as_change())
 
     def succeeding(self, older: Self) -> Self:
-        earlier = sorted(c for c in {*older.changes, *self.earlier} if c.at < self.at)
-        return replace(self, earlier=tuple(earlier[-_CHANGES_KEPT:]))
+        return replace(self, earlier=older.changes[-_CHANGES_KEPT:])
 
     def _as_change(self) -> ShareChange:
         return ShareChange(self.at, self.percent)

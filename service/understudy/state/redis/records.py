@@ -1,10 +1,8 @@
-"""Records in Redis: one hash, and a short log by which followers learn what changed in it."""
+"""Records in Redis: one hash, and a short log by which servers learn what changed in it."""
 
 import math
-import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any, cast
 
@@ -13,37 +11,42 @@ from msgspec.structs import replace
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.state.redis import history, keys
+from understudy.state.redis import deployment, heads, history, keys
+from understudy.state.redis.clock import redis_time, stamp_after
+from understudy.state.redis.heads import RECORDS, Heads, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_format import KINDS, decode, encode, field_of
+from understudy.state.redis.record_format import KINDS, decoded, entry_of, field_of, stored_entry
 from understudy.state.redis.record_kinds import Block, Erasure, Record
-from understudy.state.redis.stamps import just_after, redis_time
+from understudy.state.tables import Entry
 
 _BATCH = 2000  # Fields in one command, so that Redis is never held up for long.
 _CHANGES_KEPT = 1000
 # Every field but an erasure's, which alone begin with this letter.
 _DECISIONS = f"[^{KINDS[Erasure][0]}]*"
 
+Entries = dict[str, Entry]  # By field.
+
 
 class _Change(msgspec.Struct):
-    before: str  # The token in HEADS.
+    before: str  # The records' token in HEADS.
     after: str
     fields: list[str]
 
 
-def read(redis: Redis) -> Ledger:
-    return Ledger(scan(redis))
+def read(redis: Redis, *, with_erasures: bool = True) -> Ledger:
+    heads.read(redis)  # In a newer format, the records might be somewhere else.
+    return Ledger(decoded(scan(redis, with_erasures=with_erasures).values()))
 
 
 def read_decisions(redis: Redis) -> Ledger:
     """Without the erasures, which can be very many."""
-    return Ledger(scan(redis, with_erasures=False))
+    return read(redis, with_erasures=False)
 
 
 def is_forgotten(redis: Redis, store: str, pseudonym: int) -> bool:
     erasure = Erasure(store=store, pseudonym=pseudonym, key_fingerprint="")
-    return any(fetch(redis, [field_of(erasure), field_of(erasure, ALL_STORES)]))
+    return bool(fetch(redis, [field_of(erasure), field_of(erasure, ALL_STORES)]))
 
 
 def add(
@@ -53,74 +56,48 @@ def add(
 
     Does nothing if a record on the same subject is later than `unless_after`.
     """
-    for record in new:
-        decode(encode(record))  # What no follower could read must not pass for written.
+    if not new:
+        return
+    if len(list(decoded(map(entry_of, new)))) < len(new):
+        raise ValueError("no server could read these records")
+    deployment.wait_for_put_back(redis)
     scopes = {ALL_STORES, *(record.store for record in new)}
     if any(record.store == ALL_STORES and not isinstance(record, Erasure) for record in new):
         scopes |= read_decisions(redis).stores()
     fields = [field_of(record, store) for record in new for store in scopes]
     by = history.operator()
 
-    def write(transaction: Pipeline) -> None:
-        existing = Ledger(fetch(transaction, fields))
-        follows = [max((rival.at for rival in existing.rivals(r)), default=0) for r in new]
-        if max(follows) > unless_after:
-            return
-        now, token = redis_time(redis), read_token(transaction)
-        stamped = (
-            replace(record, by=by, at=max(now, just_after(latest)), follows=latest)
-            for record, latest in zip(new, follows, strict=True)
-        )
-        transaction.multi()
-        _put(transaction, token, existing.merge(stamped))
+    def attempt(transaction: Pipeline) -> None:
+        found, now = heads.read(transaction), redis_time(redis)
+        existing, entries = Ledger(decoded(fetch(transaction, fields).values())), {}
+        for record in new:
+            replaced = max((rival.at for rival in existing.rivals(record)), default=0)
+            if replaced > unless_after:
+                return
+            stamped = replace(record, by=by, at=stamp_after(replaced, now))
+            older = existing.namesake(record)
+            entries[field_of(record)] = entry_of(stamped.succeeding(older) if older else stamped)
+        deployment.start_writing(transaction, found)
+        write(transaction, found, entries)
         if action:
             ids = [record.product_id for record in new if isinstance(record, Block)]
             history.note(transaction, new[0].store, action, ids=ids, note=new[0].note)
 
-    if new:
-        redis.transaction(write, keys.HEADS)
+    redis.transaction(attempt, keys.HEADS)
 
 
-def put_back(redis: Redis, lost: Sequence[Record], only_at: str | None = None) -> int:
-    """Returns how many Redis lacked. With `only_at`, nothing is written once that token changes."""
-
-    def merge(transaction: Pipeline, batch: Sequence[Record]) -> Any:
-        token = read_token(transaction)
-        if only_at not in (None, token):
-            return 0
-        changed = Ledger(fetch(transaction, map(field_of, batch))).merge(batch)
-        transaction.multi()
-        if changed:
-            _put(transaction, token, changed)
-        return len(changed)
-
-    written = 0
-    for batch in _batches(lost) if only_at is None else [lost]:
-        work = partial(merge, batch=batch)
-        written += cast(int, redis.transaction(work, keys.HEADS, value_from_callable=True))
-    return written
-
-
-def _put(transaction: Pipeline, token: str, records: Sequence[Record]) -> None:
-    """The transaction must have watched HEADS since it read `token`."""
-    stored = {field_of(record): encode(record) for record in records}
-    after = secrets.token_hex(8)
-    for batch in _batches(stored.items()):
-        transaction.hset(keys.RECORDS, mapping=dict(batch))
-    transaction.hset(keys.HEADS, keys.RECORDS_HEAD, after)
-    if len(stored) <= _BATCH:  # A gap in the log makes followers read everything.
-        transaction.lpush(keys.CHANGES, msgspec.json.encode(_Change(token, after, list(stored))))
+def write(transaction: Pipeline, found: Heads, entries: Mapping[str, Entry]) -> None:
+    """The transaction must have watched HEADS since it read `found`."""
+    for batch in _batches(entries.items()):
+        transaction.hset(keys.RECORDS, mapping={field: entry.value for field, entry in batch})
+    before, after = found.token(Place(RECORDS)), heads.write_token(transaction, Place(RECORDS))
+    if len(entries) <= _BATCH:  # Otherwise the gap in the log makes servers read every record.
+        transaction.lpush(keys.CHANGES, msgspec.json.encode(_Change(before, after, list(entries))))
         transaction.ltrim(keys.CHANGES, 0, _CHANGES_KEPT - 1)
 
 
-def read_token(redis: Redis) -> str:
-    """It changes with every record."""
-    token = cast(bytes | None, redis.hget(keys.HEADS, keys.RECORDS_HEAD))
-    return (token or b"").decode(errors="replace")
-
-
-def changed_between(redis: Redis, old_token: str, new_token: str) -> list[Record] | None:
-    """None if the log does not lead from one to the other, as after a loss of data."""
+def changed_between(redis: Redis, old_token: str, new_token: str) -> Entries | None:
+    """None if the log does not lead from one token to the other, as after a loss of data."""
     for depth in (8, _CHANGES_KEPT):
         token, fields = new_token, set[str]()
         for stored in cast(list[bytes], redis.lrange(keys.CHANGES, 0, depth - 1)):
@@ -129,26 +106,26 @@ def changed_between(redis: Redis, old_token: str, new_token: str) -> list[Record
                     token = change.before
                     fields.update(change.fields)
             if token == old_token:
-                return list(fetch(redis, fields))
+                return fetch(redis, fields)
     return None
 
 
-def scan(redis: Redis, *, with_erasures: bool = True) -> Iterator[Record]:
+def scan(redis: Redis, *, with_erasures: bool = True) -> Entries:
     found = redis.hscan_iter(keys.RECORDS, None if with_erasures else _DECISIONS, 5 * _BATCH)
-    return _decoded(stored for _, stored in found)
+    return _entries((field.decode(errors="replace"), stored) for field, stored in found)
 
 
-def fetch(redis: Redis, fields: Iterable[str]) -> Iterator[Record]:
+def fetch(redis: Redis, fields: Iterable[str]) -> Entries:
+    found: Entries = {}
     for batch in _batches(fields):
-        yield from _decoded(cast(list[bytes | None], redis.hmget(keys.RECORDS, batch)))
+        values = cast(list[bytes | None], redis.hmget(keys.RECORDS, batch))
+        found |= _entries(zip(batch, values, strict=True))
+    return found
 
 
-def _decoded(values: Iterable[bytes | None]) -> Iterator[Record]:
-    for stored in filter(None, values):
-        try:
-            yield decode(stored)
-        except ValueError:
-            continue  # One damaged record must not hide the others.
+def _entries(stored: Iterable[tuple[str, bytes | None]]) -> Entries:
+    """Without the damaged ones, which a gateway then takes for lost and puts back."""
+    return {field: entry for field, value in stored if value and (entry := stored_entry(value))}
 
 
 def _batches(items: Iterable[Any]) -> Iterator[list[Any]]:

@@ -4,25 +4,28 @@ import io
 import secrets
 import time
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.state.redis import heads, history, keys
-from understudy.state.redis.heads import Head, Place
-from understudy.state.redis.stamps import just_after, redis_time
+from understudy.state.redis import deployment, heads, history, keys
+from understudy.state.redis.clock import redis_time, stamp_after
+from understudy.state.redis.heads import Head, Heads, NewerFormat, Place
 from understudy_models.errors import TryAgain, UserError
+from understudy_models.table_lines import Pause, no_pause
 
-LISTS = "lists"
-CATALOG = "catalog"
+T = TypeVar("T")
+
+LISTS, CATALOG = heads.LISTS, heads.CATALOG  # The kinds of table that have versions.
 VERSIONS_KEPT = {LISTS: 10, CATALOG: 3}
+MANIFEST = "manifest.json"
 SERVED = "served.jsonl"  # The part that servers load. Jobs may add parts of their own.
-FORMAT = 1
+FORMAT = 1  # Of an archive. A release that changes a part beyond what this one reads raises it.
 _PIECE_BYTES = 2**20  # A client's timeout covers one whole piece, and so does a hold on the GIL.
 
 
@@ -34,13 +37,26 @@ class Superseded(TryAgain):
     """Another run published after this one had looked at what was live."""
 
 
+class _Format(msgspec.Struct):
+    format: int
+
+
 class Manifest(msgspec.Struct, frozen=True):
     format: int
     kind: str
     store: str
     id: str  # Unique rather than counted, because Redis can be wiped.
     previous: str | None  # What was live before it, and so where a rollback leads.
-    about: dict[str, Any]
+    about: dict[str, Any]  # The job's summary, for the history and the next job. Servers ignore it.
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        try:
+            if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
+                raise NewerFormat(f"a version (archive format {found})")
+            return msgspec.json.decode(content, type=cls)
+        except msgspec.DecodeError as error:
+            raise Corrupt(f"a stored version has a damaged manifest: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -63,27 +79,31 @@ class Version:
         manifest = Manifest(FORMAT, kind, store, version_id, previous, about)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            archive.writestr("manifest.json", msgspec.json.encode(manifest))
+            archive.writestr(MANIFEST, msgspec.json.encode(manifest))
             for name, content in parts.items():
                 # Other parts come compressed already, and deflating them again is slow.
                 archive.writestr(name, content, None if name == SERVED else zipfile.ZIP_STORED)
         return cls(manifest, buffer.getvalue())
 
     @classmethod
-    def unpack(cls, archive: bytes) -> Self:
-        try:
-            manifest = msgspec.json.decode(_read(archive, "manifest.json"), type=Manifest)
-        except msgspec.DecodeError as error:
-            raise Corrupt(f"a stored version has a damaged manifest: {error}") from None
-        if manifest.format != FORMAT or manifest.kind not in VERSIONS_KEPT:
-            raise Corrupt(f"version {manifest.id} was written by a newer Understudy")
-        return cls(manifest, archive)
+    def unpack(cls, archive: bytes, expected: tuple[Place, str] | None = None) -> Self:
+        """`expected` is its place and id, where those are known."""
+        version = cls(Manifest.decode(_read(archive, MANIFEST)), archive)
+        if expected and expected != (version.place, version.manifest.id):
+            raise Corrupt(f"version {expected[1]} holds the content of another")
+        return version
 
     def part(self, name: str) -> bytes:
         return _read(self.archive, name)
 
-    def served(self) -> Iterator[bytes]:
-        """Line by line, since unpacking it whole would hold up a server's other threads."""
+    def decode(self, decoder: Callable[[Iterable[bytes], Pause], T], pause: Pause = no_pause) -> T:
+        """The served part, line by line, since unpacking it whole would hold up other threads."""
+        try:
+            return decoder(self._served_lines(), pause)
+        except (ValueError, KeyError, TypeError) as error:
+            raise Corrupt(f"version {self.manifest.id} cannot be read: {error!r}") from None
+
+    def _served_lines(self) -> Iterator[bytes]:
         with _opened(self.archive) as opened, opened.open(SERVED) as part:
             yield from io.BufferedReader(part, 2**16)  # type: ignore[type-var]
 
@@ -94,20 +114,11 @@ class Version:
 
     @property
     def place(self) -> Place:
-        return self.manifest.kind, self.manifest.store
-
-
-@dataclass(frozen=True)
-class Release:
-    """A version, as it was made live."""
-
-    head: Head
-    version: Version
+        return Place(self.manifest.kind, self.manifest.store)
 
 
 def live_id(redis: Redis, kind: str, store: str) -> str | None:
-    found = cast(bytes | None, redis.hget(keys.HEADS, keys.head(kind, store)))
-    return found.decode(errors="replace") if found else None
+    return heads.read(redis).fields.get(Place(kind, store))
 
 
 def fetch(redis: Redis, kind: str, store: str, version_id: str) -> Version:
@@ -116,11 +127,7 @@ def fetch(redis: Redis, kind: str, store: str, version_id: str) -> Version:
     archive = b"".join(cast(bytes, redis.getrange(key, n, n + _PIECE_BYTES - 1)) for n in starts)
     if not archive:
         raise Corrupt(f"version {version_id} of the {kind} of store {store!r} is not in Redis")
-    version = Version.unpack(archive)
-    found = version.manifest
-    if (found.kind, found.store, found.id) != (kind, store, version_id):
-        raise Corrupt(f"version {version_id} in Redis holds the content of another")
-    return version
+    return Version.unpack(archive, (Place(kind, store), version_id))
 
 
 def live(redis: Redis, kind: str, store: str) -> Version | None:
@@ -138,20 +145,18 @@ def publish(redis: Redis, versions: Sequence[Version]) -> None:
     """Makes all of them live or none, provided that each one's `previous` is still live."""
 
     def switch(transaction: Pipeline) -> None:
-        for new in (version.manifest for version in versions):
-            if live_id(transaction, new.kind, new.store) not in (new.previous, None):
+        found, now = heads.read(transaction), redis_time(redis)
+        for version in versions:
+            if found.fields.get(version.place) != version.manifest.previous:
                 raise Superseded(
-                    f"another run published {new.kind} for store {new.store!r} meanwhile, so "
-                    "this one published nothing; run it again"
+                    f"another run published {version.manifest.kind} for store "
+                    f"{version.manifest.store!r} meanwhile, or Redis lost data, so this run "
+                    "published nothing; run it again"
                 )
-        kept = [kept_ids(transaction, v.manifest.kind, v.manifest.store) for v in versions]
-        current, now = heads.read_all(transaction), redis_time(redis)
-        transaction.multi()
+        kept = [kept_ids(transaction, *version.place) for version in versions]
+        deployment.start_writing(transaction, found)
         for version, older in zip(versions, kept, strict=True):
-            before, about = heads.head_in(current, *version.place), version.manifest.about
-            head = _next_head(version, before, now, forced=bool(about.get("forced")))
-            _store(transaction, version, older)
-            _switch_to(transaction, version.manifest, head, "publish")
+            write(transaction, version, _next_stamp(found, version.place, now), older, "publish")
 
     redis.transaction(switch, keys.HEADS)
 
@@ -171,41 +176,24 @@ def roll_back(redis: Redis, kind: str, store: str, to: str | None = None) -> Ver
             )
         target = fetch(transaction, kind, store, wanted)
         target.verify()  # A damaged version must not become live.
-        head = _next_head(target, heads.read(transaction, kind, store), redis_time(redis), True)
-        transaction.multi()
-        _switch_to(transaction, target.manifest, head, "rollback")
+        found, now = heads.read(transaction), redis_time(redis)
+        deployment.start_writing(transaction, found)
+        _make_live(transaction, target, _next_stamp(found, target.place, now), "rollback")
         return target
 
+    deployment.wait_for_put_back(redis)
     return cast(Version, redis.transaction(switch, keys.HEADS, value_from_callable=True))
 
 
-def put_back(redis: Redis, release: Release, expected: Head | None) -> bool:
-    """Makes a copy's release live, provided that Redis still has the head that it outranks."""
-    version = release.version
-
-    def switch(transaction: Pipeline) -> Any:
-        if heads.read(transaction, *version.place) != expected:
-            return False
-        older = kept_ids(transaction, *version.place)
-        transaction.multi()
-        _store(transaction, version, older)
-        if expected and expected.version == release.head.version:
-            heads.write(transaction, *version.place, release.head)
-        else:
-            _switch_to(transaction, version.manifest, release.head, "restore")
-        return True
-
-    return cast(bool, redis.transaction(switch, keys.HEADS, value_from_callable=True))
+def write(transaction: Pipeline, version: Version, at: float, kept: list[str], action: str) -> None:
+    """Stores the version and makes it live as of `at`. `kept` are the ids that Redis has now."""
+    _store(transaction, version, kept)
+    _make_live(transaction, version, at, action)
 
 
-def _next_head(version: Version, before: Head | None, now: float, forced: bool) -> Head:
-    follows = before.at if before else 0
-    at = max(now, just_after(follows))
-    if forced:
-        return Head(version.manifest.id, at, follows, forced=True)
-    # A job also has nothing to compare with when the live version is damaged, and says so.
-    compared = before and not version.manifest.about.get("unchecked")
-    return Head(version.manifest.id, at, follows, before.founded if before and compared else at)
+def _next_stamp(found: Heads, place: Place, now: float) -> float:
+    before = found.live(place)
+    return stamp_after(before.at if before else 0, now)
 
 
 def _store(transaction: Pipeline, version: Version, older: list[str]) -> None:
@@ -223,11 +211,10 @@ def _store(transaction: Pipeline, version: Version, older: list[str]) -> None:
     transaction.rpush(keys.kept_versions(new.kind, new.store), *ids[:limit])
 
 
-def _switch_to(transaction: Pipeline, target: Manifest, head: Head, action: str) -> None:
-    heads.write(transaction, target.kind, target.store, head)
-    history.note(
-        transaction, target.store, action, kind=target.kind, version=target.id, about=target.about
-    )
+def _make_live(transaction: Pipeline, version: Version, at: float, action: str) -> None:
+    new = version.manifest
+    heads.write_live(transaction, version.place, Head(new.id, at))
+    history.note(transaction, new.store, action, kind=new.kind, version=new.id, about=new.about)
 
 
 def _read(archive: bytes, name: str) -> bytes:

@@ -1,34 +1,35 @@
 """What a poll does besides reading Redis. Each has a thread, so that none can hold up a block."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 
 from redis import Redis
 
 from understudy.state.configured import ConfiguredRestrictions
+from understudy.state.redis import deployment
 from understudy.state.redis.connection import REDIS_ERRORS, cause_of
-from understudy.state.redis.versions import Corrupt
 from understudy.state.replica.background_task import BackgroundTask
-from understudy.state.replica.copy import Copy
-from understudy.state.replica.losses import Losses
-from understudy.state.replica.state_folder import Saved, StateFolder
+from understudy.state.replica.copy import Copy, Saved
+from understudy.state.replica.losses import Losses, RemoveEvents
+from understudy.state.replica.rules import Replica
+from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
 
 _HUNG_SECONDS = 4
+_POLLS_BETWEEN_FOLDER_CHECKS = 4  # While there is nothing new to save.
 _RETRY_PUT_BACK_SECONDS = 2
-_TELL_OF_PUT_BACK_SECONDS = 5
+_REPORT_PUT_BACK_SECONDS = 5
+_RECENT_SECONDS = 3600
 
 
 class ConfigReader:
     def __init__(
         self, read: Callable[[], ConfiguredRestrictions], now: Callable[[], float], patience: float
     ) -> None:
-        self._read, self._patience, self._task = (
-            read,
-            patience,
-            BackgroundTask[ConfiguredRestrictions](now),
-        )
+        self._read, self._patience = read, patience
+        self._task = BackgroundTask[ConfiguredRestrictions](now)
         self.restrictions = self._last_read = read()
         self.problem = ""
 
@@ -46,31 +47,37 @@ class ConfigReader:
 
 
 class FolderKeeper:
+    """Loads the state folder into the replica, and keeps it up to date."""
+
     def __init__(
-        self, folder: StateFolder, copy: Copy, now: Callable[[], float], patience: float
+        self, folder: StateFolder, replica: Replica, now: Callable[[], float], patience: float
     ) -> None:
-        self._folder, self._copy, self._patience = folder, copy, patience
+        self._folder, self._replica, self._patience = folder, replica, patience
         self._task = BackgroundTask[Saved](now)
-        self.problem = ""
-        copy.unsaved = []
+        self._sent: Copy | None = None
+        self._idle_polls = 0
+        self.problem, self.had_a_copy = "", False
         self._task.start(folder.load, max(patience, _HUNG_SECONDS))
         self._collect()
 
     def poll(self) -> None:
-        copy = self._copy
-        # A copy saved before the restrictions are known would seem to hold them all.
-        if self._task.idle and copy.knows_restrictions:
-            changes, copy.unsaved = copy.unsaved or [], []
-            exchange = partial(self._folder.exchange, changes, copy.stock.tables, copy.releases())
-            self._task.start(exchange, self._patience)
+        own = self._replica.own
+        self._idle_polls += 1
+        is_due = own is not self._sent or self._idle_polls >= _POLLS_BETWEEN_FOLDER_CHECKS
+        # Until its own deployment's Redis has answered, the copy may lack blocks or whole stores.
+        if is_due and self._task.idle and self._replica.losses is not None:
+            self._sent, self._idle_polls = own, 0
+            self._task.start(partial(self._folder.exchange, own), self._patience)
         self._collect()
 
     def _collect(self) -> None:
         try:
             if saved := self._task.collect():
                 self.problem = "; ".join(saved.problems)
-                self._copy.learn(saved)
-        except (Corrupt, OSError) as error:
+                if saved.copy and saved.copy is not self._sent:
+                    self._replica.learn(saved.copy)
+                    self.had_a_copy = True
+        except OSError as error:
             self.problem = str(error)
         if self._task.seconds_running > _HUNG_SECONDS:
             self.problem = "the disk of --state-dir does not answer, so changes are not saved"
@@ -79,22 +86,40 @@ class FolderKeeper:
 class Restorer:
     """Puts back what Redis has lost, so that new replicas and jobs see it too."""
 
-    def __init__(self, redis: Callable[[], Redis], now: Callable[[], float]) -> None:
-        self._redis, self._now, self._task = redis, now, BackgroundTask[bool](now)
+    def __init__(
+        self,
+        redis: Callable[[], Redis],
+        remove_events: RemoveEvents,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        self._redis, self._remove_events, self._now = redis, remove_events, now
+        self._task = BackgroundTask[bool](now)
         self._failed_at = self._wrote_at = -math.inf
-        self.failure = ""
+        self.obstacle = ""  # Why the losses are not being put back.
 
     @property
     def wrote_lately(self) -> bool:
-        return self._now() - self._wrote_at < _TELL_OF_PUT_BACK_SECONDS
+        return self._now() - self._wrote_at < _REPORT_PUT_BACK_SECONDS
 
-    def poll(self, losses: Losses) -> None:
+    def poll(self, losses: Losses | None) -> None:
         try:
             if self._task.collect():
                 self._wrote_at = self._now()
-        except REDIS_ERRORS as error:
-            self.failure, self._failed_at = cause_of(error), self._now()
-        if not losses:
-            self.failure = ""
-        elif self._task.idle and self._now() - self._failed_at >= _RETRY_PUT_BACK_SECONDS:
-            self._task.start(partial(losses.put_back, self._redis()), patience=0)
+        except (*REDIS_ERRORS, UserError) as error:
+            self.obstacle, self._failed_at = cause_of(error), self._now()
+        if losses is None or not losses.tables:
+            self.obstacle = ""
+            if losses and not (losses.reading.is_empty or losses.reading.heads.deployment):
+                self._start(self._give_redis_an_id)
+        elif abs(self._now() - losses.copy.current_at) > _RECENT_SECONDS:
+            self.obstacle = "its copy was last known to be current over an hour ago"
+        else:
+            self._start(partial(losses.put_back, self._redis(), self._remove_events))
+
+    def _start(self, work: Callable[[], bool]) -> None:
+        if self._task.idle and abs(self._now() - self._failed_at) >= _RETRY_PUT_BACK_SECONDS:
+            self._task.start(work, patience=0)
+
+    def _give_redis_an_id(self) -> bool:
+        deployment.begin(self._redis())
+        return False

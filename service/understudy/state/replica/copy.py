@@ -1,118 +1,78 @@
-"""All that a server holds of Redis, whether it came from there or from the state folder."""
+"""A copy of a deployment's shared state, wherever it is: in Redis, in memory or on disk."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from redis import Redis
+from understudy.state.redis.heads import CATALOG, LISTS, STOCK, Head, Place
+from understudy.state.redis.stock import NO_STOCK
+from understudy.state.redis.versions import Version
+from understudy.state.tables import Entry, Table
+from understudy_models.table_lines import Pause, no_pause
 
-from understudy.state.redis import heads, keys
-from understudy.state.redis.heads import Place
-from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Record
-from understudy.state.redis.stock import NO_STOCK, Stock, merged
-from understudy.state.redis.versions import CATALOG, LISTS, Corrupt, Release
-from understudy.state.replica.losses import Losses, LostRelease
-from understudy.state.replica.record_copy import RecordCopy
-from understudy.state.replica.recount import recounted
-from understudy.state.replica.state_folder import Saved
-from understudy.state.replica.stock_copy import StockCopy
-from understudy.state.replica.version_copy import LoadedRelease, VersionCopy
-from understudy.state.snapshot import Content
-from understudy_models.catalog.assortment import Assortment
-from understudy_models.table_lines import Pause
+Tables = Mapping[Place, Table[Any]]
+_LIVE = "live"  # The only key in a table of kind CATALOG or LISTS.
 
 
+def empty_table(place: Place) -> Table[Any]:
+    return NO_STOCK if place.kind == STOCK else Table(Entry)
+
+
+def table_of(head: Head) -> Table[Entry]:
+    return Table(Entry).updated({_LIVE: Entry(head.at, head.version.encode())})
+
+
+def head_in(table: Table[Entry]) -> Head:
+    entry = table.get([_LIVE])[_LIVE]
+    return Head(entry.value.decode(), entry.stamp)
+
+
+@dataclass(frozen=True)
 class Copy:
-    def __init__(
-        self, now: Callable[[], float], pause: Pause, *, with_erasures: bool = True
-    ) -> None:
-        self.records = RecordCopy(with_erasures=with_erasures)
-        self.versions = VersionCopy(now, pause)
-        self.stock, self._pause = StockCopy({}, pause), pause
-        self.knows_restrictions = False
-        self._catalogs: dict[str, Release] = {}  # By store, as the stock last took note of them.
-        self._stocked: dict[str, Assortment] = {}
-        self._unapplied_stock: dict[str, str] = {}  # By store: why.
-        self.unsaved: list[Record] | None = None  # Kept only once something saves them.
+    tables: Tables = field(default_factory=dict)
+    versions: Mapping[str, Version] = field(default_factory=dict)  # The live ones, by id.
+    deployment: frozenset[str] = frozenset()  # Its ids. Empty until it has joined one.
+    current_at: float = 0  # When Redis was last seen to hold all of it, in seconds since the epoch.
 
-    def learn(self, saved: Saved) -> None:
-        self.records.learn(saved.records)
-        self._add_stock(saved.stock)
-        self.versions.learn(saved.releases)
-        self._take_new_counts()
-        self.knows_restrictions |= saved.has_restrictions
+    def table(self, place: Place) -> Table[Any]:
+        return self.tables.get(place) or empty_table(place)
 
-    def poll(self, redis: Redis, only: str = ALL_STORES) -> None:
-        current = heads.read_all(redis)
-        self.poll_records(redis, current.get(keys.parse_head(keys.RECORDS_HEAD), ""))
-        if only != ALL_STORES:
-            current = {place: value for place, value in current.items() if place[1] == only}
-        self.stock.poll(redis, current)
-        self.versions.poll(redis, current)
-        if self._take_new_counts():
-            self.stock.poll(redis, current)
-        self.knows_restrictions = True
+    @cached_property
+    def heads(self) -> dict[Place, Head]:
+        return {p: head_in(table) for p, table in self.tables.items() if p.kind in (CATALOG, LISTS)}
 
-    def poll_records(self, redis: Redis, token: str) -> None:
-        changed = self.records.poll(redis, token)
-        if self.unsaved is not None:
-            self.unsaved += changed
-
-    def releases(self) -> dict[Place, Release]:
-        return {place: held.release for place, held in self.versions.held.items()}
-
-    def contents(self) -> dict[str, Content]:
-        found = {}
-        for store in {store for _, store in self.versions.held}:
-            lists, catalog = (self.versions.held.get((kind, store)) for kind in (LISTS, CATALOG))
-            stocked = self._with_stock(store, catalog) if catalog else None
-            found[store] = Content(lists.content if lists else None, stocked)
-        return found
-
-    @property
-    def damage(self) -> list[str]:
-        return [*self.versions.damage, *self._unapplied_stock.values()]
-
-    def losses(self) -> Losses:
-        """As of the last poll."""
-        held, behind = self.versions.held, self.versions.behind
-        return Losses(
-            self.records.token or "",
-            list(self.records.lost.values()),
-            {store: self.stock.tables[store] for store in self.stock.behind},
-            [LostRelease(held[place].release, theirs) for place, theirs in behind.items()],
+    def merged(self, other: "Copy", pause: Pause = no_pause) -> "Copy":
+        """The later of each entry. A release is taken only together with its version."""
+        tables, versions = dict(self.tables), {**self.versions, **other.versions}
+        for place, table in other.tables.items():
+            if place not in other.heads or other.heads[place].version in versions:
+                tables[place] = self.table(place).merged(table, pause)
+        live = (head.version for head in Copy(tables).heads.values())
+        return Copy(
+            tables,
+            {version_id: versions[version_id] for version_id in live},
+            self.deployment | other.deployment,
+            max(self.current_at, other.current_at),
         )
 
-    def _take_new_counts(self) -> bool:
-        """Returns whether the stock has changed."""
-        counts = {}
-        for (kind, store), new in self.releases().items():
-            if kind != CATALOG:
-                continue
-            old, self._catalogs[store] = self._catalogs.get(store), new
-            if old and old.version is not new.version and (table := self.stock.tables.get(store)):
-                with suppress(Corrupt, ValueError):  # `_with_stock` reports it.
-                    if (count := recounted(old, new, table, self._pause)).buckets:
-                        counts[store] = count
-        self._add_stock(counts)
-        return bool(counts)
+    def ahead_of(self, other: "Copy", pause: Pause = no_pause) -> Tables:
+        """The tables in which this copy has a later entry, merged with `other`'s."""
+        merged = {p: table.merged(other.table(p), pause) for p, table in self.tables.items()}
+        return {place: table for place, table in merged.items() if table != other.table(place)}
 
-    def _add_stock(self, more: Mapping[str, Stock]) -> None:
-        """For each item, the later level stays."""
-        if not more:
-            return
-        tables = dict(self.stock.tables)
-        for store, table in more.items():
-            known = tables.get(store, NO_STOCK).buckets
-            both = {n: merged(bucket, known.get(n, bucket)) for n, bucket in table.buckets.items()}
-            tables[store] = Stock({**known, **both})
-        self.stock = StockCopy(tables, self._pause)
+    def belongs_to(self, other: "Copy") -> bool:
+        """A copy that has no id yet joins a deployment only if it would add nothing to it."""
+        if self.deployment:
+            return not self.deployment.isdisjoint(other.deployment)
+        return not self.ahead_of(other)
 
-    def _with_stock(self, store: str, catalog: LoadedRelease) -> Assortment:
-        """What was last on sale stays so if the stock cannot be applied."""
-        try:
-            self._stocked[store] = self.stock.apply(store, catalog.release.version, catalog.content)
-            self._unapplied_stock.pop(store, None)
-        except (Corrupt, ValueError) as error:
-            self._unapplied_stock[store] = f"store {store!r}: its stock cannot be applied: {error}"
-        return self._stocked.setdefault(store, catalog.content)
+    def can_merge_with(self, other: "Copy") -> bool:
+        return self.belongs_to(other) or other.belongs_to(self)
+
+
+class Saved(NamedTuple):
+    """What a state folder holds, and what is wrong there."""
+
+    copy: Copy | None  # None unless all of its blocks and erasures could be read.
+    problems: list[str]

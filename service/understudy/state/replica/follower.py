@@ -4,18 +4,25 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from redis import Redis
 
-from understudy.state.configured import ConfiguredRestrictions
-from understudy.state.redis import records
-from understudy.state.redis.connection import REDIS_ERRORS, TOO_OLD, is_too_old
+from understudy.state.configured import NOTHING_CONFIGURED, ConfiguredRestrictions
+from understudy.state.redis import requirements
+from understudy.state.redis.connection import REDIS_ERRORS
+from understudy.state.redis.heads import RECORDS, NewerFormat, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.ledger import Ledger
+from understudy.state.redis.record_format import decoded
+from understudy.state.redis.versions import Corrupt
 from understudy.state.replica.chores import ConfigReader, FolderKeeper, Restorer
-from understudy.state.replica.copy import Copy
+from understudy.state.replica.contents import Contents
+from understudy.state.replica.mirror import Mirror
+from understudy.state.replica.rules import Replica
 from understudy.state.replica.state_folder import StateFolder
-from understudy.state.snapshot import Content, SnapshotBuilder
+from understudy.state.snapshot import SnapshotBuilder
+from understudy.state.tables import Entry, Table
 from understudy_models.pacing import GiveWay
 from understudy_models.table_lines import no_pause
 
@@ -24,19 +31,21 @@ POLL_SECONDS = 0.25
 PROBLEMS = (
     REDIS := "redis",
     REDIS_TOO_OLD := "redis_too_old",
+    REDIS_LACKS_COMMANDS := "redis_lacks_commands",
     REDIS_EMPTIED := "redis_emptied",
     REDIS_REFILLED := "redis_refilled",
+    OTHER_DEPLOYMENT := "other_deployment",
+    NEWER_FORMAT := "newer_format",
     RELEASE := "release",
-    RELEASE_REFUSED := "release_refused",
     STATE_FOLDER := "state_folder",
     CONFIG := "config",
-    NO_FLOOR := "no_floor",
+    NO_RESTRICTIONS := "no_floor",
 )
 
 
 class Follower:
-    """`patience` is how long a poll waits for a file before it goes on without. One that is
-    `for_command` reads no erasures, and has no requests to give way to."""
+    """`patience` is how long a poll waits for a file before it goes on without. A follower that
+    is `for_command` reads no erasures, and has no requests to give way to."""
 
     def __init__(
         self,
@@ -45,27 +54,27 @@ class Follower:
         configured: Callable[[], ConfiguredRestrictions] | None = None,
         now: Callable[[], float] = time.monotonic,
         *,
-        mends_redis: bool = False,
+        restorer: Restorer | None = None,
         for_command: bool = False,
         patience: float = 0.5,
     ) -> None:
-        self._redis, self._now = redis, now
-        self._give_way, self._restrictions_due = GiveWay(), math.inf
-        pause = no_pause if for_command else self._pause
-        self._copy = Copy(now, pause, with_erasures=not for_command)
+        self._redis, self._now, self._restorer = redis, now, restorer
+        self._give_way = no_pause if for_command else GiveWay()
+        self._mirror = Mirror(with_erasures=not for_command)
+        self._replica = Replica(self._give_way)
+        self._contents = Contents(now, no_pause if for_command else self._pause)
         self._config = ConfigReader(configured, now, patience) if configured else None
-        self._keeper = FolderKeeper(folder, self._copy, now, patience) if folder else None
-        self._restorer = Restorer(redis, now) if mends_redis else None
-        self._builder = SnapshotBuilder()
-        self._contents: dict[str, Content] = {}
-        # Asked anew after each failure, since another server may answer then.
-        self._too_old: bool | None = None
+        self._keeper = FolderKeeper(folder, self._replica, now, patience) if folder else None
+        self._has_read_redis, self._records_due = False, math.inf
+        # Checked anew after each failure, since another server may answer then.
+        self._shortfalls: dict[str, str] | None = None
+        self._start_afresh()
         self._finish({})
 
     @property
-    def ledger(self) -> Ledger:
-        """For the thread that polls. Others read `snapshot`."""
-        return self._copy.records.ledger
+    def is_in_own_deployment(self) -> bool:
+        """Whether this server's own background work may write to Redis."""
+        return self._has_read_redis and self._replica.foreign is None
 
     def poll_age(self) -> float:
         """Seconds since blocks were last looked for, whether or not Redis answered."""
@@ -73,13 +82,15 @@ class Follower:
 
     def poll(self, only: str = ALL_STORES) -> None:
         """A command's first poll may load the lists and catalogue of `only` one store."""
-        self._restrictions_due = self._now() + POLL_SECONDS
+        self._records_due = self._now() + POLL_SECONDS
         if self._config:
             self._config.poll()
         try:
             problems = self._follow(self._redis(), only)
         except REDIS_ERRORS as error:
-            problems, self._too_old = {REDIS: str(error)}, None
+            problems, self._shortfalls = {REDIS: str(error)}, None
+        except NewerFormat as error:
+            problems = {NEWER_FORMAT: str(error)}
         except Exception:
             self._build()  # Not even a bug may keep back the blocks that were read before it.
             raise
@@ -87,55 +98,79 @@ class Follower:
         if self._keeper:
             self._keeper.poll()
         self._finish(problems)
-        self._copy.versions.leftovers.sweep(self._pause)
+        self._contents.free_retired()
 
     def _follow(self, redis: Redis, only: str) -> dict[str, str]:
-        self._copy.poll(redis, only)
-        if self._too_old is None:
-            self._too_old = is_too_old(redis)
-        losses = self._copy.losses()
+        if self._shortfalls is None:
+            self._shortfalls = {
+                REDIS_TOO_OLD: requirements.TOO_OLD if requirements.is_too_old(redis) else "",
+                REDIS_LACKS_COMMANDS: requirements.shortfall(redis),
+            }
+        replica = self._replica
+        replica.follow(self._mirror.read(redis, only), time.time())
+        if versions := self._contents.fetch(redis, replica.missing_versions()):
+            reading = self._mirror.read(redis, only)  # Decoding them may have taken seconds.
+            reading = replace(reading, copy=replace(reading.copy, versions=versions))
+            replica.follow(reading, time.time())
+        self._has_read_redis = True
         if self._restorer:
-            self._restorer.poll(losses)
-        advice = "; `understudy restore` puts it back"
-        if self._restorer and self._restorer.failure:
-            advice += f". This server cannot: {self._restorer.failure}"
-        return {
-            REDIS_TOO_OLD: TOO_OLD if self._too_old else "",
-            REDIS_EMPTIED: f"Redis has lost data{advice}" if losses.matter else "",
-            RELEASE_REFUSED: "; ".join(filter(None, (lost.refusal for lost in losses.releases))),
-        }
+            self._restorer.poll(replica.losses)
+        problems = dict(self._shortfalls)
+        if replica.losses and replica.losses.tables:
+            problems[REDIS_EMPTIED] = "Redis has lost data; `understudy restore` puts it back"
+            if self._restorer and self._restorer.obstacle:
+                problems[REDIS_EMPTIED] += f". This server cannot: {self._restorer.obstacle}"
+        return problems
 
     def _pause(self) -> None:
         """A large catalogue or stock feed takes seconds to load, and blocks must not wait."""
         self._give_way()
-        if self._now() < self._restrictions_due or not self.snapshot.knows_restrictions:
+        if self._now() < self._records_due or not self.snapshot.knows_restrictions:
             return
         if self._config:
             self._config.poll()
-        with suppress(*REDIS_ERRORS):  # The poll itself reports those.
-            redis = self._redis()
-            self._copy.poll_records(redis, records.read_token(redis))
+        with suppress(*REDIS_ERRORS, NewerFormat):  # The poll itself reports those.
+            self._replica.follow(self._mirror.read(self._redis()), time.time())
         self._build()
         self._finished_at = self._now()
-        self._restrictions_due = self._finished_at + POLL_SECONDS
+        self._records_due = self._finished_at + POLL_SECONDS
+
+    def _start_afresh(self) -> None:
+        self.ledger = Ledger()  # For the thread that polls. Others read `snapshot`.
+        self._in_ledger: Table[Entry] = Table(Entry)
+        self._builder, self._switches = SnapshotBuilder(), self._replica.switches
 
     def _build(self) -> None:
+        if self._switches != self._replica.switches:
+            self._start_afresh()
+        records = self._replica.served.table(Place(RECORDS))
+        self.ledger.add(decoded(entry for _, entry in records.changes_since(self._in_ledger)))
+        self._in_ledger = records
         self.snapshot = self._builder.build(
-            self._contents,
+            self._contents.by_store,
             self.ledger,
-            self._config.restrictions if self._config else ConfiguredRestrictions(),
-            knows_restrictions=self._copy.knows_restrictions,
+            self._config.restrictions if self._config else NOTHING_CONFIGURED,
+            knows_restrictions=self._has_read_redis
+            or bool(self._keeper and self._keeper.had_a_copy),
         )
 
     def _finish(self, problems: dict[str, str]) -> None:
-        self._contents = self._copy.contents()
+        self._contents.update(self._replica.served, self._replica.switches)
         self._build()
-        problems[RELEASE] = "; ".join(self._copy.damage)
+        if problems.keys() & {REDIS, NEWER_FORMAT} and not self.snapshot.knows_restrictions:
+            problems[NO_RESTRICTIONS] = (
+                "blocks and erasures were never read, so no product is shown"
+            )
+        problems.setdefault(NEWER_FORMAT, "; ".join(self._contents.problems(NewerFormat)))
+        problems[RELEASE] = "; ".join(self._contents.problems(Corrupt))
         problems[CONFIG] = self._config.problem if self._config else ""
         problems[STATE_FOLDER] = self._keeper.problem if self._keeper else ""
         if self._restorer and self._restorer.wrote_lately:
             problems[REDIS_REFILLED] = "Redis had lost data, and this server has put its copy back"
-        if REDIS in problems and not self._copy.knows_restrictions:
-            problems[NO_FLOOR] = "blocks and erasures were never read, so no product is shown"
+        if self._replica.foreign:
+            problems[OTHER_DEPLOYMENT] = (
+                "Redis belongs to another deployment than this server's copy. The server follows "
+                "Redis, also applies its own blocks and erasures, and puts nothing back"
+            )
         self.problems = {what: detail for what, detail in problems.items() if detail}
         self._finished_at = self._now()

@@ -1,85 +1,88 @@
 """What a copy holds and Redis lacks, and putting it back."""
 
 from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from redis import Redis
+from redis.client import Pipeline
 
-from understudy.shoppers import lookup as shopper_lookup
-from understudy.state.redis import history, records, stock, versions
-from understudy.state.redis.heads import Head
+from understudy.state.redis import deployment, heads, history, keys, records, stock, versions
+from understudy.state.redis.heads import RECORDS, STOCK, Heads, Place
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Erasure, Record, Refresh
-from understudy.state.redis.stock import Stock
-from understudy.state.redis.versions import Release
-from understudy_models.pacing import GiveWay
+from understudy.state.redis.record_format import decoded
+from understudy.state.redis.record_kinds import Erasure
+from understudy.state.replica.copy import Copy, Tables
+from understudy.state.replica.mirror import Reading
+from understudy.state.tables import Entry
 
-
-@dataclass(frozen=True)
-class LostRelease:
-    release: Release
-    in_redis: Head | None
-
-    @property
-    def refusal(self) -> str:
-        """Why the release in Redis is not served, if it is the newer of the two."""
-        head = self.release.head
-        return head.overrules if self.in_redis and self.in_redis.at == head.follows else ""
-
-    @property
-    def only_its_time(self) -> bool:
-        return bool(self.in_redis and self.in_redis.version == self.release.head.version)
+# Deletes the events of these pseudonyms in this store.
+RemoveEvents = Callable[[Redis, str, Collection[int]], object]
 
 
 @dataclass(frozen=True)
 class Losses:
-    token: str  # That of the records which were compared.
-    records: list[Record]
-    stock: dict[str, Stock]  # By store.
-    releases: list[LostRelease]  # Catalogues before lists.
+    copy: Copy
+    reading: Reading  # What the copy was compared with.
+    tables: Tables  # As Redis should have them; only those that it has otherwise.
 
-    def __bool__(self) -> bool:
-        return bool(self.records or self.stock or self.releases)
+    def lost_records(self) -> dict[str, Entry]:
+        in_redis = self.reading.copy.table(Place(RECORDS))
+        return dict(self.tables.get(Place(RECORDS), in_redis).changes_since(in_redis))
 
-    @property
-    def matter(self) -> bool:
-        """Whether a new replica would serve something older than this copy."""
-        older = (not (lost.only_its_time or lost.refusal) for lost in self.releases)
-        return bool(self.records or self.stock) or any(older)
+    def put_back(self, redis: Redis, remove_events: RemoveEvents) -> bool:
+        """Returns False, having written nothing, if those tables have changed since the reading.
 
-    def put_back(self, redis: Redis) -> bool:
-        """Returns whether it wrote anything. Compare again afterwards, and repeat."""
-        erasures = [record for record in self.records if isinstance(record, Erasure)]
-        decisions = [record for record in self.records if not isinstance(record, Erasure)]
-        written = records.put_back(redis, decisions, only_at=self.token) if decisions else 0
-        if decisions and not written:
+        It is one transaction, so no job or new replica sees a list without its blocks.
+        """
+        lost_records = self.lost_records()
+
+        def attempt(transaction: Pipeline) -> Any:
+            if not self._still_applies_to(found := heads.read(transaction)):
+                return False
+            kept = {
+                p: versions.kept_ids(transaction, *p) for p in self.tables if p in self.copy.heads
+            }
+            deployment.start_writing(transaction, found, self.copy.deployment)
+            for place, table in self.tables.items():
+                if place.kind == RECORDS:
+                    records.write(transaction, found, lost_records)
+                    _note(transaction, ALL_STORES, f"lost records: {len(lost_records):,}")
+                elif place.kind == STOCK:
+                    stock.write(transaction, place.store, table, self.reading.copy.table(place))
+                    # Redis lacks the undo entries of the lost feeds, so the rest would mislead.
+                    transaction.delete(keys.StockKeys(place.store).undo)
+                    _note(transaction, place.store, "lost stock")
+                else:
+                    head = self.copy.heads[place]
+                    version = self.copy.versions[head.version]
+                    versions.write(transaction, version, head.at, kept[place], "restore")
+            return True
+
+        if not redis.transaction(attempt, keys.HEADS, value_from_callable=True):
             return False
-        # Records go first: a replica that starts meanwhile is ready as soon as it has a list.
-        if written := written + records.put_back(redis, erasures):
-            history.note(redis, ALL_STORES, "restore", ids=[], note=f"lost records: {written:,}")
-        wrote_stores = self._put_back_stores(redis)
-        _remove_events(redis, erasures)
-        return bool(written or wrote_stores)
+        # A dump from before an erasure also holds the events that were deleted with it.
+        for store, pseudonyms in _forgotten(lost_records.values()).items():
+            remove_events(redis, store, pseudonyms)
+        return True
 
-    def _put_back_stores(self, redis: Redis) -> bool:
-        written = 0
-        for store, table in self.stock.items():
-            if stock.put_back(redis, store, table, GiveWay()):
-                written += 1
-                history.note(redis, store, "restore", ids=[], note="lost stock")
-        for lost in self.releases:
-            if versions.put_back(redis, lost.release, lost.in_redis):
-                written += not lost.only_its_time
-                if lost.refusal:  # Its job has reported success, so this is how anyone learns.
-                    store = lost.release.version.manifest.store
-                    records.add(redis, Refresh(store=store, refused=True, note=lost.refusal))
-        return bool(written)
+    def _still_applies_to(self, found: Heads) -> bool:
+        before = self.reading.heads
+        return (
+            found.deployment == before.deployment
+            and bool(found.fields) == bool(before.fields)
+            and all(found.token(place) == before.token(place) for place in self.tables)
+        )
 
 
-def _remove_events(redis: Redis, erasures: list[Erasure]) -> None:
-    """A dump from before an erasure also holds the events that were deleted with it."""
+def _note(transaction: Pipeline, store: str, what: str) -> None:
+    history.note(transaction, store, "restore", ids=[], note=what)
+
+
+def _forgotten(entries: Iterable[Entry]) -> dict[str, set[int]]:
     by_store = defaultdict(set)
-    for erasure in erasures:
-        by_store[erasure.store].add(erasure.pseudonym)
-    for store, forgotten in by_store.items():
-        shopper_lookup.remove(redis, shopper_lookup.find(redis, store, forgotten))
+    for record in decoded(entries):
+        if isinstance(record, Erasure):
+            by_store[record.store].add(record.pseudonym)
+    return by_store

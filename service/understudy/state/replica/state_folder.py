@@ -1,142 +1,204 @@
-"""A server's last good copy on disk, so that it can start while Redis is down."""
+"""A gateway's copy on disk, so that it can start while Redis is down.
 
+index.json.gz                 the deployment, and which buckets each table has
+records/NUMBER                one bucket
+records.spare                 room for records that a full disk would refuse
+stores/STORE/KIND/NUMBER      one bucket
+stores/STORE/KIND/ID.zip      the live version
+"""
+
+import fcntl
+import gzip
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+import time
+import zlib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
-from understudy.state.redis.heads import Head, Place
-from understudy.state.redis.record_kinds import Record
-from understudy.state.redis.stock import Stock
-from understudy.state.redis.versions import Corrupt, Release, Version
-from understudy.state.replica.record_files import RecordFiles
-from understudy.state.replica.stock_copy import StockFolder
-from understudy_models.files import file_name, signature, write_whole
+from understudy.older_formats import state_folder as older
+from understudy.state.redis.heads import FORMAT, RECORDS, NewerFormat, Place
+from understudy.state.redis.versions import Corrupt, Version
+from understudy.state.replica.copy import Copy, Saved, empty_table
+from understudy.state.tables import Entry, Table
+from understudy_models.catalog import buckets
+from understudy_models.files import file_name, private_folder, signature, write_whole
 from understudy_models.pacing import GiveWay
 
+_INDEX, _SPARE = "index.json.gz", "records.spare"
+_SPARE_ZEROS = bytes(2**18)  # Room for about 5,000 records.
+_DAMAGE = (OSError, EOFError, ValueError, KeyError, zlib.error, Corrupt, NewerFormat)
 
-class Saved(NamedTuple):
-    """What was read from the folder, and what went wrong there."""
 
-    records: list[Record]
-    releases: dict[Place, Release]
-    stock: dict[str, Stock]
-    problems: list[str]
-    has_restrictions: bool = False  # Whether these are all the blocks and erasures once known.
+class _Index(msgspec.Struct):
+    deployment: list[str]
+    current_at: float
+    tables: list[tuple[Place, list[int]]]
+
+
+class _File(NamedTuple):
+    signature: object
+    content: bytes
 
 
 class StateFolder:
-    """Several processes may share one: each write is atomic, and the later content stays."""
+    """A gateway's workers share one. They take turns, and each merges its copy into it."""
 
     def __init__(self, root: Path) -> None:
-        self._folder = root / "copy-v2"  # The number is the version of the format.
-        self._format_1 = root / "copy-v1"
-        self._records = RecordFiles(self._folder)
-        self._stock = StockFolder(self._folder)
-        self._on_disk: dict[Path, tuple[object, Head]] = {}  # Each file's signature and head.
-        self._has_migrated = False
+        self._root, self._folder = root, root / f"copy-v{FORMAT}"
+        self._files: dict[str, _File] = {}  # As last read or written, by name.
+        self._saved_records: Table[Entry] = Table(Entry)  # Without those in the spare file.
+        self._unchanged: Saved | None = None  # The last result, if all of it was written.
 
     def load(self) -> Saved:
-        """Lists never come without the restrictions that filter them."""
-        saved = _load(self._folder, self._records, with_settled=True)
-        if not self._format_1.is_dir():
-            return saved
-        # That format saved an empty copy even if it had never reached Redis.
-        old = _load(self._format_1, RecordFiles(self._format_1), with_settled=False)
-        self._records.add(old.records)
-        self._has_migrated = True
-        return Saved(
-            saved.records + old.records,
-            old.releases | saved.releases,
-            saved.stock,
-            saved.problems + old.problems,
-            saved.has_restrictions or (old.has_restrictions and bool(old.records or old.releases)),
-        )
+        """A store with a damaged file is left out whole, so no list comes without its stock."""
+        return self._load({})
 
-    def exchange(
-        self,
-        changes: Iterable[Record],
-        stock: Mapping[str, Stock],
-        releases: Mapping[Place, Release],
-    ) -> Saved:
-        """Saves what is given, and returns whatever later things other processes have saved.
+    def exchange(self, ours: Copy) -> Saved:
+        """Saves `ours`, and returns it with whatever later things other workers have saved.
 
-        Cheap when nothing changed. Mends what was damaged, or could not be written before.
+        Also rewrites what is damaged or missing. Another deployment's copy is returned unmerged.
         """
-        self._records.add(changes)
-        news = Saved(self._records.news(), {}, {}, [])
-        try:
-            self._records.save()
-            self._stock.save(stock, GiveWay())
-            for place, release in sorted(releases.items()):  # Catalogues before lists.
-                if later := self._exchange_release(place, release):
-                    news.releases[place] = later
-            if self._has_migrated:
-                shutil.rmtree(self._format_1, ignore_errors=True)
-                self._has_migrated = False
-        except OSError as error:
-            news.problems.append(str(error))
-        return news
+        last = self._unchanged
+        if last and last.copy is ours and not self._has_changed():
+            return last._replace(problems=self._newer_copies())
+        self._unchanged = None
+        with open(private_folder(self._folder) / "lock", "a", opener=_private) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            saved = self._load(ours.versions).copy or Copy()
+            if not saved.can_merge_with(ours):
+                return Saved(saved, [])
+            merged = saved.merged(ours, GiveWay())
+            try:
+                self._save(merged)
+            except OSError as error:
+                self._save_to_spare(merged)
+                return Saved(merged, [str(error)])
+        older.remove(self._root)
+        self._unchanged = Saved(ours if merged == ours else merged, self._newer_copies())
+        return self._unchanged
 
     def drop_versions(self) -> None:
-        for folder in (self._folder, self._format_1):
-            for store in [path for path in folder.glob("*") if path.is_dir()]:
-                shutil.rmtree(store)
+        """Leaves only the records. No gateway may be using the folder."""
+        if copy := self.load().copy:
+            records = {Place(RECORDS): copy.table(Place(RECORDS))}
+            self._save(replace(copy, tables=records, versions={}))
+            shutil.rmtree(self._folder / "stores", ignore_errors=True)
+            older.remove(self._root)
 
-    def _exchange_release(self, place: Place, release: Release) -> Release | None:
-        kind, store = place
-        path = self._folder / file_name(store) / f"{kind}.zip"
-        current = signature(path)
-        if self._on_disk.get(path) == (current, release.head):
-            return None
-        with suppress(Corrupt, OSError):
-            found = _read_release(path)
-            if found.head.is_after(release.head):
-                found.version.verify()
-                return found
-            if found == release:
-                self._on_disk[path] = current, release.head
-                return None
-        # Zip tools skip a line in front of an archive.
-        write_whole(path, b"\n".join([msgspec.json.encode(release.head), release.version.archive]))
-        return None
-
-
-def _load(folder: Path, record_files: RecordFiles, *, with_settled: bool) -> Saved:
-    stores = sorted({path.parent for path in folder.glob("*/*.zip")})
-    if not (stores or record_files.exist):
-        return Saved([], {}, {}, [])
-    try:
-        records = record_files.load(with_settled=with_settled)
-    except Corrupt as error:
-        return Saved(record_files.recent, {}, {}, [str(error)])
-    stock, damaged_stock = StockFolder(folder).load()
-    saved = Saved(records, {}, stock, list(damaged_stock), has_restrictions=True)
-    for store in stores:
-        if any(f"/{store.name}/" in problem for problem in damaged_stock):
-            continue
+    def _load(self, known: Mapping[str, Version]) -> Saved:
+        problems = self._newer_copies()
+        if not (self._folder / _INDEX).exists():
+            copy, damage = older.load(self._root)
+            return Saved(copy, problems + damage)
         try:
-            found = [_read_release(path) for path in store.glob("*.zip")]
-            for release in found:
-                release.version.verify()
-            saved.releases.update({release.version.place: release for release in found})
-        except (Corrupt, OSError) as error:
-            saved.problems.append(f"{store}: {error}")
-    return saved
+            index = msgspec.json.decode(gzip.decompress(self._read(_INDEX)), type=_Index)
+            numbers = dict(index.tables)
+            self._saved_records = self._table(Place(RECORDS), numbers.pop(Place(RECORDS), []))
+        except _DAMAGE as error:
+            return Saved(None, [*problems, f"{self._folder} is damaged: {error}"])
+        tables: dict[Place, Table[Any]] = {Place(RECORDS): self._with_spare(self._saved_records)}
+        versions = {}
+        for store in {place.store for place in numbers}:
+            try:
+                its = {p: self._table(p, some) for p, some in numbers.items() if p.store == store}
+                for place, head in Copy(its).heads.items():
+                    version = known.get(head.version) or self._version(place, head.version)
+                    versions[head.version] = version
+                tables |= its
+            except _DAMAGE as error:
+                problems.append(f"the copy of store {store!r} is damaged: {error}")
+        current_at = index.current_at if index.current_at <= time.time() else 0
+        return Saved(Copy(tables, versions, frozenset(index.deployment), current_at), problems)
+
+    def _table(self, place: Place, numbers: list[int]) -> Table[Any]:
+        found = {n: self._read(f"{_folder_of(place)}/{n}", _check_bucket) for n in numbers}
+        return replace(empty_table(place), buckets=found)
+
+    def _version(self, place: Place, version_id: str) -> Version:
+        version = Version.unpack(self._read(_archive_of(place, version_id)), (place, version_id))
+        version.verify()
+        return version
+
+    def _with_spare(self, records: Table[Entry]) -> Table[Entry]:
+        with suppress(*_DAMAGE):  # It holds only zeros until it is needed.
+            spare = zlib.decompress(self._read(_SPARE))
+            entries = msgspec.msgpack.decode(spare, type=dict[str, Entry])
+            return Table(Entry).updated(entries).merged(records)
+        return records
+
+    def _save(self, copy: Copy) -> None:
+        """In an order that leaves a whole copy wherever it stops: a file precedes its mention."""
+        files = {}
+        for place in sorted(copy.tables, key=lambda p: (p.store, p in copy.heads, p.kind)):
+            if head := copy.heads.get(place):
+                files[_archive_of(place, head.version)] = copy.versions[head.version].archive
+            for number, bucket in copy.tables[place].buckets.items():
+                files[f"{_folder_of(place)}/{number}"] = bucket
+        tables = sorted((place, sorted(table.buckets)) for place, table in copy.tables.items())
+        index = msgspec.json.encode(_Index(sorted(copy.deployment), copy.current_at, tables))
+        files |= {_INDEX: gzip.compress(index, mtime=0), _SPARE: _SPARE_ZEROS}
+        for name, content in files.items():
+            self._write(name, content)
+        self._files = {name: self._files[name] for name in files}
+        for archive in self._folder.glob("stores/*/*/*.zip"):
+            if str(archive.relative_to(self._folder)) not in files:
+                archive.unlink()
+
+    def _save_to_spare(self, copy: Copy) -> None:
+        """Overwrites the file in place, which takes no new space."""
+        unsaved = dict(copy.table(Place(RECORDS)).changes_since(self._saved_records))
+        padded = buckets.pack(unsaved).ljust(len(_SPARE_ZEROS), b"\0")
+        with suppress(OSError), (self._folder / _SPARE).open("r+b") as spare:
+            if spare.read() != padded:
+                os.pwrite(spare.fileno(), padded, 0)
+                os.fsync(spare)
+
+    def _read(self, name: str, check: Callable[[bytes], object] = len) -> bytes:
+        """Free while the file stays the same."""
+        current, cached = signature(f"{self._folder}/{name}"), self._files.get(name)
+        if cached is None or cached.signature != current:
+            check(content := (self._folder / name).read_bytes())
+            cached = self._files[name] = _File(current, content)
+        return cached.content
+
+    def _write(self, name: str, content: bytes) -> None:
+        with suppress(OSError):
+            if self._read(name) == content:
+                # Keeps the caller's bytes rather than a second copy of them.
+                self._files[name] = self._files[name]._replace(content=content)
+                return
+        self._files.pop(name, None)
+        write_whole(self._folder / name, content)
+        self._files[name] = _File(signature(self._folder / name), content)
+
+    def _has_changed(self) -> bool:
+        files = self._files.items()
+        return any(signature(f"{self._folder}/{name}") != file.signature for name, file in files)
+
+    def _newer_copies(self) -> list[str]:
+        formats = {path: path.name.removeprefix("copy-v") for path in self._root.glob("copy-v*")}
+        newer = (path for path, n in formats.items() if n.isdecimal() and int(n) > FORMAT)
+        return [str(NewerFormat(str(path))) for path in newer]
 
 
-def _read_release(path: Path) -> Release:
-    with path.open("rb") as file:
-        first_line = file.readline() if file.peek(1).startswith(b"{") else b""
-        # Given its size, it is not copied once more, which would hold the GIL.
-        version = Version.unpack(file.read(os.fstat(file.fileno()).st_size - len(first_line)))
-    if not first_line:  # Format 1 kept the archive alone.
-        return Release(Head.implied_by(version.manifest.id), version)
-    with suppress(ValueError):
-        if (head := msgspec.json.decode(first_line, type=Head)).version == version.manifest.id:
-            return Release(head, version)
-    raise Corrupt(f"{path} is damaged")
+def _folder_of(place: Place) -> str:
+    return RECORDS if place.kind == RECORDS else f"stores/{file_name(place.store)}/{place.kind}"
+
+
+def _archive_of(place: Place, version_id: str) -> str:
+    return f"{_folder_of(place)}/{file_name(version_id)}.zip"
+
+
+def _check_bucket(content: bytes) -> None:
+    if not buckets.unpack(content):
+        raise ValueError("a file is empty")
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

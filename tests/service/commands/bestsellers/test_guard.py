@@ -3,8 +3,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from tests.support.exports import HEADER, bought
-from understudy.commands.bestsellers import guard, releases
-from understudy.state.redis import versions
+from understudy.commands.bestsellers import guard
 from understudy_models.errors import UserError
 
 MONDAY = date(2026, 3, 16)
@@ -60,26 +59,3 @@ def test_a_weeks_export_is_judged_by_the_days_that_earlier_ones_showed(commands,
     commands.refresh(export(file, -6, 0), as_of=MONDAY + timedelta(days=1))
     with pytest.raises(UserError, match="last days are missing"):
         commands.refresh(export(file, -5, 0), as_of=MONDAY + timedelta(days=2))
-
-
-@pytest.mark.parametrize(
-    ("buyers", "when", "seen"),
-    [
-        ({"A": 28, "C": 20, "D": 9}, "2026-03-13", None),
-        ({"X": 30, "Y": 20, "Z": 9}, "2026-03-13", "wrong file"),
-        ({"A": 2, "B": 1}, "2026-03-13", "3 orders, against about 60"),
-        ({"A": 30, "B": 20}, "2026-02-13", "before the live one"),
-    ],
-)
-def test_a_release_made_after_a_wipe_can_be_judged_against_a_copy(
-    commands, redis_server, orders, buyers, when, seen
-):
-    def published(path):
-        assert not commands.refresh(path, as_of="latest")["compared"]
-        version = versions.live(redis_server.client, versions.LISTS, "default")
-        redis_server.client.flushall()
-        return version.manifest.about, releases.lists_of(version)
-
-    copy = published(orders({"A": 30, "B": 20, "C": 10}, "2026-03-13"))
-    findings = guard.release_findings(*published(orders(buyers, when)), *copy)
-    assert seen in findings[0] if seen else not findings

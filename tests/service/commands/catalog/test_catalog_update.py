@@ -1,9 +1,12 @@
+import time
+
 import pytest
 
 from tests.support.exports import AS_OF
 from tests.support.gateway import Gateway, ids
 from tests.support.processes import free_port
 from understudy.commands.bestsellers.releases import live_assortment
+from understudy.commands.catalog import stock_feed
 from understudy_models.errors import UserError
 
 SALES = {"A1": 6, "B": 5, "C": 4, "D": 3, "E": 2, "POST": 9}
@@ -64,13 +67,46 @@ def test_stock_outlives_refreshes_with_the_same_catalogue_and_rollbacks(
     assert shop.shown() == list("ADE")
 
 
-def test_a_new_count_overrules_feeds_until_it_is_rolled_back(shop, file, orders):
-    shop.update(file(STOCK, "C,0"))
-    nightly = file("sku,category,stock", *(f"{name},x,3" for name in ("A1", *"BCDE")))
-    assert shop.refresh(orders(SALES), "--catalog", nightly)["product_ids"] == ["A1", *"BCDE"]
-    shop.update(file(STOCK, "E,0"))
+@pytest.fixture(params=["refresh", "--full", "update"])
+def load_export(request, shop, file, orders):
+    def load(**stock):
+        rows = ["A1,x,3,A", "A2,x,3,A", *(f"{name},x,{stock.get(name, 3)}," for name in "BCDE")]
+        export = file("sku,category,stock,parent_id", *rows)
+        if request.param == "refresh":
+            return shop.refresh(orders(SALES), "--catalog", export)["account"]["catalog_note"]
+        return "".join(shop.update(export, *["--full"] * (request.param == "--full"))["notes"])
+
+    return load
+
+
+@pytest.fixture
+def hours_pass(monkeypatch):
+    def hours_pass(hours):
+        monkeypatch.setattr(stock_feed, "redis_time", lambda _: time.time() + hours * 3600)
+
+    return hours_pass
+
+
+@pytest.mark.parametrize("sold_out", ["sku,stock C,0", "sku,price,stock C,9.50,0"])
+def test_an_export_overrules_only_what_was_said_over_a_day_ago(
+    shop, file, load_export, hours_pass, sold_out
+):
+    load_export()
+    shop.update(file(*sold_out.split()))
+    hours_pass(23)
+    load_export(D=0)
+    assert shop.shown() == list("ABE")
+    hours_pass(25)
+    load_export(E=0)
+    assert shop.shown() == list("ABCD")
     shop.run("catalog", "rollback")
-    assert shop.shown() == list("AD")
+    assert shop.shown() == list("ABE")
+
+
+def test_an_export_undoes_no_restocking_either_and_says_so(shop, file, load_export):
+    shop.update(file(STOCK, "B,1"))
+    assert "1 products keep the stock that a feed has stated" in load_export(B=0, C=0)
+    assert shop.shown() == list("ABDE")
 
 
 def test_updates_outlive_the_same_catalogue_but_not_a_new_one(shop, file, orders, catalog):

@@ -5,9 +5,8 @@ import pytest
 from tests.support.gateway import Gateway, ids
 from tests.support.processes import eventually, free_port
 from understudy.commands.bestsellers.releases import live_assortment
-from understudy.state.redis import history, keys, stock, versions
-from understudy.state.replica.stock_copy import StockCopy, StockFolder
-from understudy_models.catalog.assortment import Assortment
+from understudy.state.redis import history, versions
+from understudy.state.replica.follower import Follower
 from understudy_models.errors import UserError
 
 CATALOG = [
@@ -40,17 +39,12 @@ def on_sale(redis):
 class Server:
     """Follows stock as a gateway's worker does."""
 
-    def __init__(self, redis, saved=None):
-        self.redis, self.copy = redis, StockCopy(saved or {})
-        self.version = versions.live(redis, versions.CATALOG, "default")
-        self.listed = Assortment.decode(self.version.part(versions.SERVED))
+    def __init__(self, redis):
+        self.follower = Follower(lambda: redis, None)
 
     def poll(self):
-        heads = self.redis.hgetall(keys.HEADS)
-        self.copy.poll(
-            self.redis, {keys.parse_head(k.decode()): v.decode() for k, v in heads.items()}
-        )
-        return self.copy.apply("default", self.version, self.listed)
+        self.follower.poll()
+        return self.follower.snapshot.shop("default").assortment
 
 
 @pytest.mark.parametrize(
@@ -184,49 +178,6 @@ def test_a_server_keeps_its_assortment_unless_a_product_moves(feed, redis):
     assert server.poll() is first
     feed("sku,stock HAT,0")
     assert server.poll().facts is first.facts
-
-
-def test_a_server_keeps_what_an_old_dump_lacks_and_puts_it_back(feed, redis):
-    server = Server(redis)
-    feed("sku,stock MUG,1")
-    dump = {key: redis.dump(key) for key in redis.scan_iter()}
-    feed("sku,stock HAT,0 PEN,0")
-    server.poll()
-    redis.flushall()
-    for key, value in dump.items():
-        redis.restore(key, 0, value)
-    feed("sku,stock PEN,5")
-    expected = ON_SALE ^ {"MUG", "HAT"}
-    assert (set(server.poll().on_sale), server.copy.behind) == (expected, {"default"})
-    assert stock.put_back(redis, "default", server.copy.tables["default"])
-    server.poll()
-    assert (on_sale(redis), server.copy.behind) == (expected, set())
-    assert feed("sku,stock PEN,5")["on_sale"] == len(expected)
-
-
-def test_after_a_wipe_the_old_catalogue_brings_no_stock_back(shop, feed, file, redis, tmp_path):
-    server = Server(redis)
-    feed("sku,stock HAT,0")
-    server.poll()
-    StockFolder(tmp_path).save(server.copy.tables)
-    redis.flushall()
-    shop.update(file(*CATALOG), "--full")
-    restarted = Server(redis, StockFolder(tmp_path).load()[0])
-    assert set(restarted.poll().on_sale) == ON_SALE - {"HAT"}
-
-
-def test_a_slow_worker_does_not_take_the_folder_back_and_damage_is_mended(feed, redis, tmp_path):
-    slow, quick = Server(redis), Server(redis)
-    for server, rows in ((slow, "sku,stock HAT,1"), (quick, "sku,stock HAT,0")):
-        feed(rows)
-        server.poll()
-    for server in (quick, slow):
-        StockFolder(tmp_path).save(server.copy.tables)
-    assert StockFolder(tmp_path).load() == (quick.copy.tables, [])
-    next(tmp_path.glob("stock-v1/*/*")).write_bytes(b"damaged")
-    assert "is damaged" in StockFolder(tmp_path).load()[1][0]
-    StockFolder(tmp_path).save(quick.copy.tables)
-    assert StockFolder(tmp_path).load() == (quick.copy.tables, [])
 
 
 def test_a_server_that_follows_agrees_with_one_that_starts(shop, feed, redis):

@@ -199,21 +199,21 @@ def test_a_loss_is_pointed_out_until_it_is_restored(run, status, redis_server, m
         assert status(gateway, "--redis-url", reader)["ok"]
         redis.flushall()
         assert codes(status(gateway)) == ["redis_emptied"]
-        publish(redis, ["another shop's"])
-        eventually(lambda: "gateway_release_refused" in codes(status(gateway)))
-        publish(redis, LIST)  # A refresh does not bring the block back.
-        eventually(lambda: codes(status(gateway)) == ["gateway_redis_emptied"])
-        run("block", "B0", "--store", "without a list")
-        assert codes(status(gateway)) == ["gateway_redis_emptied", "no_list"]
-        run("unblock", "B0", "--store", "without a list")
         assert status(gateway)["findings"][0]["next"] == "understudy restore STATE_DIR"
-        run("restore", str(gateway.state_dir))
+        publish(redis, LIST)  # A refresh does not bring the block back.
+        eventually(lambda: codes(status(gateway)) == ["gateway_other_deployment"])
+        assert gateway.metric("understudy_problem", what="other_deployment") == 1
+        run("block", "B0", "--store", "without a list")
+        assert codes(status(gateway)) == ["gateway_other_deployment", "no_list"]
+        run("unblock", "B0", "--store", "without a list")
+        assert "restore STATE_DIR --approve" in status(gateway)["findings"][0]["next"]
+        run("restore", str(gateway.state_dir), "--approve")
         eventually(lambda: status(gateway)["ok"])
 
 
 def test_a_hung_disk_is_found_and_holds_up_no_block(run, status, gateway, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")  # Opening it waits for a writer, and none comes.
-    pipe.replace(eventually(lambda: next(gateway.state_dir.rglob("records.json.gz"), None)))
+    pipe.replace(eventually(lambda: next(gateway.state_dir.rglob("index.json.gz"), None)))
     eventually(lambda: codes(status(gateway)) == ["gateway_state_folder"])
     run("block", "B0")
     (tmp_path / "understudy.toml").write_text('blocked = ["B1"]')

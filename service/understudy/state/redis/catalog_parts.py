@@ -1,18 +1,21 @@
-"""The index by which stock feeds find products, and the items from which it is made."""
+"""The parts of a catalogue's version: what servers load, its items, and an index for feeds."""
 
 import io
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 from redis import Redis
 
+from understudy.older_formats import catalogs as older
 from understudy.state.redis import keys, versions
-from understudy.state.redis.versions import CATALOG, Corrupt, Manifest, Version
-from understudy_models.catalog.families import Families
+from understudy.state.redis.heads import CATALOG, NewerFormat
+from understudy.state.redis.versions import MANIFEST, Corrupt, Manifest, Version
+from understudy_models.catalog.assortment import Assortment, NewerAssortment
 from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
 from understudy_models.table_lines import Pause, no_pause
@@ -25,44 +28,72 @@ _INDEX = "index/"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError)
 
 
+class CatalogSummary(msgspec.Struct, frozen=True):
+    """A catalogue's `Manifest.about`: what a feed must know without loading the catalogue."""
+
+    input: str
+    products: int
+    on_sale: int  # By the catalogue alone.
+    items: int
+    served_ids: str  # Where they come from, in words.
+    serve_column: str
+    on_sale_with_stock: str = ""  # The stock's token when it was published, and the count then.
+
+
+@dataclass(frozen=True)
+class LiveCatalog:
+    manifest: Manifest
+    summary: CatalogSummary
+    index: Index
+
+
 def pack(catalog: Catalog, index: Mapping[int, bytes]) -> dict[str, bytes]:
     return {ITEMS: catalog.encode(), **{f"{_INDEX}{n}": bucket for n, bucket in index.items()}}
 
 
+def assortment_of(version: Version, pause: Pause = no_pause) -> Assortment:
+    try:
+        return version.decode(
+            lambda lines, p: Assortment.decode(older.current_lines(lines), p), pause
+        )
+    except NewerAssortment:
+        raise NewerFormat(f"catalogue {version.manifest.id}") from None
+
+
 def catalog_of(version: Version) -> Catalog:
-    return Catalog.decode(version.part(ITEMS))
+    return older.decode(version.part(ITEMS))
 
 
 def index_of(version: Version, pause: Pause = no_pause) -> Index:
     return _index(cache(lambda: _opened(io.BytesIO(version.archive))), pause)
 
 
-def live_index(redis: Redis, store: str) -> tuple[Manifest, Index] | None:
+def live(redis: Redis, store: str) -> LiveCatalog | None:
     """Fetches only the bytes that are asked for, however large the catalogue is."""
     if not (version_id := versions.live_id(redis, CATALOG, store)):
         return None
     stored = _RedisString(redis, keys.version(CATALOG, store, version_id))
     archive = _opened(io.BufferedReader(stored))
-    try:
-        manifest = msgspec.json.decode(_part(archive, "manifest.json"), type=Manifest)
-    except msgspec.DecodeError as error:
-        raise Corrupt(f"a stored version has a damaged manifest: {error}") from None
-    return manifest, _index(lambda: archive, no_pause)
+    manifest = Manifest.decode(_part(archive, MANIFEST))
+    about = manifest.about
+    if older.lacks_summary(about):
+        about = older.summary_of(older.decode(_part(archive, ITEMS)), about)
+    summary = msgspec.convert(about, CatalogSummary)
+    return LiveCatalog(manifest, summary, _index(lambda: archive, no_pause))
 
 
 def _index(archive: Callable[[], zipfile.ZipFile], pause: Pause) -> Index:
     @cache
-    def rebuilt() -> dict[int, bytes] | None:
-        """Format 1 had no index."""
-        if any(name.startswith(_INDEX) for name in archive().namelist()):
-            return None
-        return Index.pack(Families(Catalog.decode(_part(archive(), ITEMS)).items).index())
+    def names() -> set[str]:
+        return {name for name in archive().namelist() if name.startswith(_INDEX)}
+
+    rebuilt = cache(lambda: older.index_of(older.decode(_part(archive(), ITEMS))))
 
     def read(number: int) -> bytes | None:
-        if (index := rebuilt()) is not None:
-            return index.get(number)
+        if not names():
+            return rebuilt().get(number)
         name = f"{_INDEX}{number}"
-        return _part(archive(), name) if name in archive().NameToInfo else None
+        return _part(archive(), name) if name in names() else None
 
     return Index(read, pause)
 

@@ -5,18 +5,21 @@ import time
 
 import pytest
 
-from tests.support.following import block, has_put_back, problems, ranking, shop
+from tests.support.following import block, dump, has_put_back, problems, ranking, shop
 from tests.support.gateway import publish
 from tests.support.processes import eventually
 from tests.support.shoppers import Desk, purchase, view
 from understudy.commands.controls.restore import restore
 from understudy.core.session import Session
 from understudy.gateway.shopper_calls.rights import ShopperData
-from understudy.state.lists import Lists
+from understudy.shoppers.lookup import remove_events
 from understudy.state.redis import history, keys, records, versions
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_kinds import Erasure, Holdout, Switch
-from understudy.state.redis.versions import CATALOG, LISTS, SERVED, Version
+from understudy.state.redis.versions import LISTS
+from understudy.state.replica.losses import Losses
+from understudy.state.replica.mirror import Mirror
+from understudy.state.replica.state_folder import StateFolder
 from understudy_models.catalog.assortment import Assortment, Product
 
 DAY = 86400
@@ -24,13 +27,6 @@ DAY = 86400
 
 def catalog(*ids):
     return Assortment.of([Product(i) for i in ids])
-
-
-def release(redis, content, **about):
-    kind = LISTS if isinstance(content, Lists) else CATALOG
-    previous = versions.live_id(redis, kind, "default")
-    new = Version.pack(kind, "default", previous, about, {SERVED: content.encode()})
-    versions.publish(redis, [new])
 
 
 @pytest.fixture
@@ -80,7 +76,7 @@ def test_an_old_dump_is_reported_and_not_served(changed_since_dump, start, resta
 
 @pytest.mark.parametrize("wiped", [False, True])
 def test_a_gateway_puts_back_what_is_lost(changed_since_dump, redis, start, restart, wiped):
-    follower = start(mends_redis=True)
+    follower = start(puts_back=True)
     redis.flushall() if wiped else restart()
     has_put_back(follower)
     assert is_up_to_date(start(folder=None))
@@ -97,7 +93,7 @@ def test_an_old_dump_brings_back_no_forgotten_shopper_s_events(
     desk.record(view("C"), user="other")
     redis.save()
     desk.forget()
-    follower = start(mends_redis=True)
+    follower = start(puts_back=True)
     restart()
     restore(redis, tmp_path / "state") if by_hand else has_put_back(follower)
     eventually(
@@ -106,20 +102,38 @@ def test_an_old_dump_brings_back_no_forgotten_shopper_s_events(
     assert desk.rights.get("a", "other").events.viewed == ["C"]
 
 
-def test_no_list_is_put_back_before_the_blocks_and_erasures(redis, start, monkeypatch):
-    def then_start_a_replica(*arguments):
-        written = put_back(*arguments)
-        replicas.append(shop(start(folder=None)))
-        return written
-
+def test_no_list_is_put_back_before_the_blocks_and_erasures(redis, start):
     publish(redis, ["A"])
     block(redis, "A")
     records.add(redis, Erasure(store="default", pseudonym=7, key_fingerprint="k"))
-    follower, replicas, put_back = start(mends_redis=True), [], versions.put_back
-    monkeypatch.setattr(versions, "put_back", then_start_a_replica)
+    follower = start(puts_back=True)
     redis.flushall()
-    eventually(lambda: problems(follower) and replicas)
-    assert (replicas[0].blocked, 7 in replicas[0].forgotten) == ({"A"}, True)
+    follower.poll()
+    while not versions.live_id(redis, LISTS, "default"):
+        pass
+    replica = shop(start(folder=None))
+    assert (replica.lists.bestsellers[""], replica.blocked) == (["A"], {"A"})
+    assert 7 in replica.forgotten
+
+
+def test_a_put_back_overwrites_no_change_that_it_has_not_seen(
+    changed_since_dump, redis, start, restart, tmp_path
+):
+    start()
+    restart()
+    copy, reading = StateFolder(tmp_path / "state").load().copy, Mirror().read(redis)
+    losses = Losses(copy, reading, copy.ahead_of(reading.copy))
+    block(redis, "C", lifted=True)
+    before = dump(redis)
+    assert not losses.put_back(redis, remove_events) and dump(redis) == before
+
+
+def test_restore_replaces_a_damaged_version(redis, start, tmp_path):
+    publish(redis, ["A"])
+    start()
+    redis.set(keys.version(LISTS, "default", publish(redis, ["B"])), b"damaged")
+    restore(redis, tmp_path / "state")
+    assert (ranking(replica := start(folder=None)), replica.problems) == (["A"], {})
 
 
 def test_restore_keeps_the_later(changed_since_dump, redis, start, restart, tmp_path):
@@ -137,7 +151,7 @@ def test_a_stale_copy_changes_nothing(redis, start, tmp_path):
         publish(redis, ["B"])
     block(redis, "A", lifted=True)
     restore(redis, tmp_path / "state")
-    stale = start(mends_redis=True)
+    stale = start(puts_back=True)
     assert (ranking(stale), shop(stale).blocked, stale.problems) == (["B"], set(), {})
 
 
@@ -145,7 +159,7 @@ def test_a_rollback_goes_back_and_outlasts_an_old_dump(redis, start, restart):
     publish(redis, ["A"])
     publish(redis, ["B"])
     redis.save()
-    follower = start(mends_redis=True)
+    follower = start(puts_back=True)
     versions.roll_back(redis, LISTS, "default")
     assert (ranking(follower), follower.problems) == (["A"], {})
     restart()
@@ -153,19 +167,11 @@ def test_a_rollback_goes_back_and_outlasts_an_old_dump(redis, start, restart):
     assert ranking(follower) == ranking(start(folder=None)) == ["A"]
 
 
-def test_a_rollback_by_the_first_releases_command_is_followed(redis, start):
-    first = publish(redis, ["A"])
-    publish(redis, ["B"])
-    follower = start()
-    redis.hset(keys.HEADS, keys.head(LISTS, "default"), first)
-    assert (ranking(follower), follower.problems) == (["A"], {})
-
-
 def test_a_gateway_that_may_not_write_says_so(redis, redis_server, start):
     rights = ["on", ">pw", "~{understudy}:*", "+@read", "+@connection"]
     redis.execute_command("ACL", "SETUSER", "reader", *rights)
     block(redis, "A")
-    follower = start(url=redis_server.url.replace("//", "//reader:pw@"), mends_redis=True)
+    follower = start(url=redis_server.url.replace("//", "//reader:pw@"), puts_back=True)
     redis.flushall()
     eventually(lambda: problems(follower) and "cannot" in follower.problems["redis_emptied"])
     assert shop(follower).blocked == {"A"}
@@ -183,46 +189,6 @@ def test_workers_that_share_a_folder_agree_on_the_later(redis, start, restart):
     assert (ranking(slow), shop(slow).blocked, ranking(start())) == (["B"], {"X"}, ["B"])
 
 
-class TestAReleaseWithNothingToCompareWith:
-    GOOD = tuple("ABCDEF")
-
-    @pytest.fixture
-    def follower(self, redis, start):
-        publish(redis, catalog(*self.GOOD))
-        publish(redis, list(self.GOOD))
-        follower = start()
-        redis.flushall()
-        return follower
-
-    def test_is_taken_up_if_it_is_ordinary(self, redis, follower):
-        publish(redis, catalog(*self.GOOD, "G"))
-        publish(redis, list("GFEDC"))
-        assert (ranking(follower), follower.problems) == (list("GFEDC"), {})
-        assert shop(follower).allows("G")
-
-    @pytest.mark.parametrize("times", [1, 3])
-    def test_is_refused_if_it_is_wrong(self, redis, start, follower, times):
-        for _ in range(times):
-            publish(redis, catalog("X"))
-            publish(redis, ["X"])
-        for each in (follower, start()):
-            assert (tuple(ranking(each)), shop(each).allows("A")) == (self.GOOD, True)
-            assert "wrong file" in each.problems["release_refused"]
-
-    def test_is_replaced_also_on_a_replica_that_took_it(self, redis, start, follower):
-        publish(redis, ["X"])
-        newcomer = start(folder="other", mends_redis=True)
-        assert ranking(newcomer) == ["X"]
-        has_put_back(start(mends_redis=True))
-        assert (tuple(ranking(newcomer)), newcomer.problems) == (self.GOOD, {})
-        assert shop(newcomer).refresh_refused
-
-    def test_is_taken_up_if_a_person_approves_it(self, redis, follower):
-        release(redis, Lists(time.time(), {"": ["X"]}), forced=True)
-        publish(redis, ["X", "Y"])
-        assert ranking(follower) == ["X", "Y"]
-
-
 @pytest.mark.parametrize("ahead", [30, 3 * DAY, 1e18])
 @pytest.mark.parametrize("scopes", [("default",) * 2, (ALL_STORES, "default"), ("default", "")])
 @pytest.mark.parametrize("wiped", [False, True])
@@ -230,10 +196,11 @@ def test_a_stamp_in_the_future_mutes_no_block(redis, start, redis_clock, ahead, 
     redis_clock(ahead)
     block(redis, "A", store=scopes[0])
     block(redis, "A", store=scopes[0], lifted=True)
-    follower = start()
+    follower = start(puts_back=True)
     redis_clock(0)
     if wiped:
         redis.flushall()
+        has_put_back(follower)
     for lifted in (False, True, False):
         block(redis, "A", store=scopes[1], lifted=lifted)
         assert shop(follower).allows("A") == shop(start()).allows("A") == lifted
@@ -245,11 +212,12 @@ def test_a_stamp_in_the_future_mutes_no_release_and_spreads_to_no_other_matter(
     redis_clock(3 * DAY)
     publish(redis, ["A", "B"])
     block(redis, "A")
-    follower = start()
+    follower = start(puts_back=True)
     redis_clock(0)
     records.add(redis, Switch(store="default", off=True))
     assert records.read(redis).latest(Switch, "default").at < time.time() + DAY
     redis.flushall()
+    has_put_back(follower)
     publish(redis, ["B", "A"])
     assert ranking(follower) == ["B", "A"]
 
@@ -267,19 +235,19 @@ def test_a_stamp_in_the_future_still_beats_what_it_replaced(redis, start, restar
 def test_a_holdout_remembers_its_changes_through_a_wipe(redis, start):
     for percent in (5, 10):
         records.add(redis, Holdout(store="default", percent=percent))
-    follower = start(mends_redis=True)
+    follower = start(puts_back=True)
     redis.flushall()
-    records.add(redis, Holdout(store="default", percent=0))
     has_put_back(follower)
+    records.add(redis, Holdout(store="default", percent=0))
     changes = records.read(redis).latest(Holdout, "default").changes
     assert [change.percent for change in changes] == [5, 10, 0]
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_whatever_redis_loses_followers_serve_the_last_decision(redis, start, redis_clock, seed):
-    rng, blocked, listed, dump = random.Random(seed), set(), list("ABCD"), {}
+def test_whatever_redis_loses_followers_serve_the_last_decision(redis, start, seed):
+    rng, blocked, listed = random.Random(seed), set(), list("ABCD")
     publish(redis, listed)
-    followers = [start(), start(), start(folder="other")]
+    followers, saved = [start(), start(), start(folder="other")], dump(redis)
     for _ in range(60):
         step, product = rng.choice(["block", "publish", "save", "lose"]), rng.choice("ABCD")
         if step == "block":
@@ -288,10 +256,10 @@ def test_whatever_redis_loses_followers_serve_the_last_decision(redis, start, re
         elif step == "publish":
             publish(redis, listed := rng.sample(listed, 4))
         elif step == "save":
-            dump = {key: redis.dump(key) for key in redis.scan_iter()}
+            saved = dump(redis)
         else:
             redis.flushall()
-            for key, value in dump.items() if rng.random() < 0.7 else ():
+            for key, value in saved.items():
                 redis.restore(key, 0, value)
         for follower in followers:
             assert (ranking(follower), shop(follower).blocked) == (listed, blocked)

@@ -1,0 +1,95 @@
+"""Catalogues of format 1, which had no product facts, no index and no digests of their files."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from understudy_models.catalog.families import Families
+from understudy_models.catalog.items import CatalogFile, Item
+from understudy_models.catalog.product_facts import Rows
+from understudy_models.catalog.stock import Index
+from understudy_models.catalog.table import Catalog
+from understudy_models.table_lines import Line, decode_lines, encode_lines
+
+
+def current_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """An encoded assortment of any format, as `Assortment.decode` takes it."""
+    rest = iter(lines)
+    first = next(rest, b"")
+    if first.startswith(b'["format"'):
+        return chain([first], rest)
+    return (encode_lines([line]) for line in _converted(decode_lines(chain([first], rest))))
+
+
+def _converted(lines: Iterable[Line]) -> Iterator[Line]:
+    """Format 1 marked a product as off sale by serving it as itself."""
+    yield "format", {"version": 2}
+    yield "category_sets", {"": []}
+    for name, part in lines:
+        if name == "on_sale":
+            yield _products(part, on_sale=True)
+        elif name == "served_as":
+            yield _products({i: "" for i, served in part.items() if i == served}, on_sale=False)
+            yield name, {i: served for i, served in part.items() if i != served}
+        else:
+            yield name, part
+
+
+def _products(category_keys: dict[str, str], *, on_sale: bool) -> Line:
+    blank, unknown = [""] * len(category_keys), [0.0] * len(category_keys)
+    rows = Rows(list(category_keys), list(category_keys.values()), blank, blank, unknown, unknown)
+    return "products", {"rows": rows, "on_sale": [int(on_sale)] * len(category_keys)}
+
+
+def index_of(catalog: Catalog) -> dict[int, bytes]:
+    return Index.pack(Families(catalog.items).index())
+
+
+def lacks_summary(about: dict[str, Any]) -> bool:
+    return "serve_column" not in about
+
+
+def summary_of(catalog: Catalog, about: dict[str, Any]) -> dict[str, Any]:
+    added = {"serve_column": catalog.serve_column, "served_ids": catalog.served_ids}
+    return about | added | {"items": len(catalog.items)}
+
+
+def is_format_1(catalog: Catalog) -> bool:
+    """It stays so until a whole file replaces it."""
+    return not catalog.last_full
+
+
+def decode(content: bytes) -> Catalog:
+    """Format 1 did not say whether it came from a file of ids and stock, so it may have."""
+    catalog = Catalog.decode(content)
+    return replace(catalog, stock_only=True) if is_format_1(catalog) else catalog
+
+
+def refreshed(file: CatalogFile, live: Catalog) -> Catalog:
+    """The file may be the one that `live` was made from, so this once every update stays."""
+    new = replace(Catalog.of(file, live), last_refreshed=file.digest)
+    for old in filter(lambda item: item.stated_at, live.items.values()):
+        if old.id in new.items:
+            said = {k: getattr(old, k) for k in old.stated_at.keys() - {"served"}}
+            new.items[old.id] = replace(new.items[old.id], **said)
+        elif "id" in old.stated_at:
+            new.items[old.id] = old
+    return new
+
+
+def with_updates_marked(new: Catalog, live: Catalog) -> Catalog:
+    """Notes the fields that an update has changed, which `refreshed` will keep."""
+    if new is live or not is_format_1(live):
+        return new
+    return replace(
+        new, items={i: _marked(item, live.items.get(i)) for i, item in new.items.items()}
+    )
+
+
+def _marked(item: Item, old: Item | None) -> Item:
+    if item is old:
+        return item
+    changed = [k for k, v in asdict(item).items() if v != getattr(old or Item(""), k)]
+    return replace(item, stated_at=item.stated_at | dict.fromkeys(changed, 0))

@@ -1,0 +1,150 @@
+"""Turns a copy's versions and stock into the lists and assortments that requests read."""
+
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from redis import Redis
+
+from understudy.state.lists import Lists
+from understudy.state.redis import catalog_parts, stock, versions
+from understudy.state.redis.heads import CATALOG, LISTS, STOCK, NewerFormat, Place
+from understudy.state.redis.versions import Corrupt, Version
+from understudy.state.replica.copy import Copy
+from understudy.state.snapshot import Content
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.catalog.stock import Index
+from understudy_models.errors import UserError
+from understudy_models.table_lines import Pause
+
+_RETRY_SECONDS = 5
+_FREED_AT_ONCE = 32  # Entries, of which each may be a long list.
+
+
+@dataclass
+class _Stocked:
+    listed: Assortment  # As the catalogue has it.
+    index: Index
+    applied: stock.Stock
+    result: Assortment
+
+
+@dataclass(frozen=True)
+class _Failure:
+    version_id: str
+    at: float
+    error: UserError
+
+
+class Contents:
+    """The work is slow for a large shop, so all of it calls `pause` between short steps."""
+
+    def __init__(self, now: Callable[[], float], pause: Pause) -> None:
+        self.by_store: dict[str, Content] = {}
+        self._now, self._pause = now, pause
+        self._decoded: dict[str, Any] = {}  # Lists or an Assortment, by version id.
+        self._stocked: dict[str, _Stocked] = {}
+        self._source: tuple[Copy, int] = Copy(), 0
+        self._unfetched: dict[Place, _Failure] = {}
+        self._unusable: dict[str, UserError] = {}  # By store.
+        self._retired: deque[dict[str, Any]] = deque()
+
+    def problems(self, kind: type[UserError]) -> list[str]:
+        errors = [(place.store, failure.error) for place, failure in self._unfetched.items()]
+        errors += self._unusable.items()
+        return [f"store {store!r}: {error}" for store, error in errors if isinstance(error, kind)]
+
+    def fetch(self, redis: Redis, wanted: Mapping[Place, str]) -> dict[str, Version]:
+        """Those of the wanted versions that prove usable, so that no other replaces a good one."""
+        self._unfetched = {
+            place: failure
+            for place, failure in self._unfetched.items()
+            if wanted.get(place) == failure.version_id and self._now() - failure.at < _RETRY_SECONDS
+        }
+        fetched = {}
+        for place, version_id in sorted(wanted.items()):  # CATALOG sorts before LISTS.
+            if place in self._unfetched or self._waits_for_its_catalog(place):
+                continue
+            try:
+                version = versions.fetch(redis, *place, version_id)
+                version.verify()  # Stock needs its other parts later, and so does a put-back.
+                self._content_of(version)
+                fetched[version_id] = version
+            except (Corrupt, NewerFormat) as error:
+                self._unfetched[place] = _Failure(
+                    version_id, self._now(), error.with_traceback(None)
+                )
+        return fetched
+
+    def update(self, served: Copy, switches: int) -> None:
+        """Stock is applied as a difference, unless `switches` says that the copy is another."""
+        if served is self._source[0]:
+            return
+        if switches != self._source[1]:
+            self._stocked = {}
+        by_store, self._unusable = {}, {}
+        for store in {place.store for place in served.heads}:
+            try:
+                by_store[store] = self._of_store(served, store)
+            except (Corrupt, NewerFormat) as error:
+                self._unusable[store] = error.with_traceback(None)
+                by_store[store] = self.by_store.get(store, Content())
+        self.by_store, self._source = by_store, (served, switches)
+        self._decoded = {i: content for i, content in self._decoded.items() if i in served.versions}
+
+    def free_retired(self) -> None:
+        """Freeing a large release at once would hold up every request."""
+        while self._retired:
+            table = self._retired.pop()
+            while table:
+                for _ in range(min(_FREED_AT_ONCE, len(table))):
+                    table.popitem()
+                self._pause()
+
+    def _waits_for_its_catalog(self, place: Place) -> bool:
+        """Lists include what is sold out, so they are not served without a catalogue to say so."""
+        has_one = self.by_store.get(place.store, Content()).assortment is not None
+        return Place(CATALOG, place.store) in self._unfetched and not has_one
+
+    def _of_store(self, served: Copy, store: str) -> Content:
+        def live(kind: str) -> Version | None:
+            head = served.heads.get(Place(kind, store))
+            return served.versions[head.version] if head else None
+
+        lists, catalog = live(LISTS), live(CATALOG)
+        return Content(
+            self._content_of(lists) if lists else None,
+            self._with_stock(catalog, served.table(Place(STOCK, store))) if catalog else None,
+        )
+
+    def _with_stock(self, catalog: Version, levels: stock.Stock) -> Assortment:
+        """The same object for as long as what is on sale stays the same."""
+        store, listed = catalog.manifest.store, self._content_of(catalog)
+        last = self._stocked.get(store)
+        if last is None or last.listed is not listed:
+            index = catalog_parts.index_of(catalog, self._pause)
+            last = self._stocked[store] = _Stocked(listed, index, stock.NO_STOCK, listed)
+        try:
+            last.result = stock.restocked(
+                last.result, last.index, levels, last.applied, self._pause
+            )
+        except ValueError as error:
+            raise Corrupt(f"its stock cannot be applied: {error}") from None
+        last.applied = levels
+        return last.result
+
+    def _content_of(self, version: Version) -> Any:
+        if version.manifest.id not in self._decoded:
+            content: Lists | Assortment
+            owner: object
+            if version.manifest.kind == LISTS:
+                owner = content = version.decode(Lists.decode, self._pause)
+            else:
+                content = catalog_parts.assortment_of(version, self._pause)
+                owner = content.facts  # Shared by the assortments that differ only in stock.
+            # When the last reader lets go of the owner, its tables pass to `free_retired`.
+            weakref.finalize(owner, self._retired.extend, content.large_tables())
+            self._decoded[version.manifest.id] = content
+        return self._decoded[version.manifest.id]

@@ -1,0 +1,74 @@
+"""Reads what Redis holds now, fetching only what has changed since the last reading."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from redis import Redis
+
+from understudy.state.redis import heads, keys, records, stock
+from understudy.state.redis.heads import RECORDS, STOCK, Heads, Place
+from understudy.state.redis.history import ALL_STORES
+from understudy.state.replica.copy import Copy, table_of
+from understudy.state.tables import Entry, Table
+
+
+@dataclass(frozen=True)
+class Reading:
+    heads: Heads
+    copy: Copy  # Without the versions, which are large and are fetched only when needed.
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.heads.fields
+
+
+class Mirror:
+    def __init__(self, *, with_erasures: bool = True) -> None:
+        self._with_erasures = with_erasures
+        self._last = Reading(Heads({}), Copy())
+        self._record_count = 0
+        self._checksums: dict[str, dict[int, bytes]] = {}  # Of each store's stock.
+        self._only = ALL_STORES
+
+    def read(self, redis: Redis, only: str = ALL_STORES) -> Reading:
+        """The same object while Redis is unchanged. With `only`, other stores are left out."""
+        found, count = heads.read(redis), redis.hlen(keys.RECORDS)
+        if (found, count, only) == (self._last.heads, self._record_count, self._only):
+            return self._last
+        tables: dict[Place, Table[Any]] = {Place(RECORDS): self._records(redis, found, count)}
+        checksums = {}
+        for place in found.places:
+            if place.kind == RECORDS or only not in (ALL_STORES, place.store):
+                continue
+            if place.kind == STOCK:
+                tables[place], checksums[place.store] = self._stock(redis, found, place)
+            elif head := found.live(place):
+                tables[place] = table_of(head)
+        if heads.read(redis).deployment != found.deployment:
+            return self.read(redis, only)  # Another Redis has answered part of this reading.
+        self._last = Reading(found, Copy(tables, deployment=found.deployment))
+        self._record_count, self._checksums, self._only = count, checksums, only
+        return self._last
+
+    def _records(self, redis: Redis, found: Heads, count: int) -> Table[Entry]:
+        """Only the first reading, and one after a loss of data, fetch every record."""
+        place = Place(RECORDS)
+        before, now = self._last.heads.token(place), found.token(place)
+        if before and before == now and count == self._record_count:
+            return self._last.copy.table(place)
+        if before and before != now and count >= self._record_count:
+            changed = records.changed_between(redis, before, now)
+            if changed is not None:
+                return self._last.copy.table(place).updated(changed)
+        return Table(Entry).updated(records.scan(redis, with_erasures=self._with_erasures))
+
+    def _stock(
+        self, redis: Redis, found: Heads, place: Place
+    ) -> tuple[stock.Stock, dict[int, bytes]]:
+        known, before = self._last.copy.table(place), self._checksums.get(place.store, {})
+        if before and found.token(place) == self._last.heads.token(place):
+            return known, before
+        now = stock.checksums(redis, place.store)
+        same = {n: bucket for n, bucket in known.buckets.items() if now.get(n) == before[n]}
+        changed = stock.read(redis, place.store, now.keys() - same.keys())
+        return Table(known.entry_type, {**same, **changed.buckets}), now

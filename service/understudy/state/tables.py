@@ -1,0 +1,88 @@
+"""The one way in which copies of the shared state are merged: for each key, the later entry wins.
+
+Records, stock and the live releases are all tables. A table's entries lie in compressed buckets,
+so that a change costs one bucket in memory and on disk, however large the table is.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+import msgspec
+
+from understudy_models.catalog import buckets
+from understudy_models.table_lines import Pause, no_pause
+
+
+class Stamped(Protocol):
+    @property
+    def stamp(self) -> float:
+        """When the change was made, by Redis's clock."""
+
+
+class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A record as Redis has it, or the id of a live version."""
+
+    stamp: float
+    value: bytes
+
+
+E = TypeVar("E", bound=Stamped)
+
+
+@dataclass(frozen=True)
+class Table(Generic[E]):
+    """Immutable. A changed table shares its unchanged buckets with the table that it came from."""
+
+    entry_type: type[E]
+    buckets: Mapping[int, bytes] = field(default_factory=dict)
+
+    def get(self, keys: Iterable[str], pause: Pause = no_pause) -> dict[str, E]:
+        """The entries of those keys that are in the table."""
+        return dict(buckets.look_up(self.buckets.get, keys, self.entry_type, pause))
+
+    def updated(self, entries: Mapping[str, E]) -> "Table[E]":
+        """With these entries in place of the present ones, whatever their stamps."""
+        changed = {
+            number: _packed(self.buckets.get(number), {key: entries[key] for key in keys})
+            for number, keys in buckets.by_bucket(entries).items()
+        }
+        return Table(self.entry_type, {**self.buckets, **changed})
+
+    def merged(self, other: "Table[E]", pause: Pause = no_pause) -> "Table[E]":
+        """For each key, the later entry. `other` wins a tie, so the result equals `other` unless
+        this table has something later."""
+        merged = dict(other.buckets)
+        for number, ours in self.buckets.items():
+            if ours != (theirs := merged.get(number)):
+                merged[number] = self._merged_bucket(ours, theirs, pause) if theirs else ours
+        return other if merged == other.buckets else Table(self.entry_type, merged)
+
+    def changes_since(self, older: "Table[E]", pause: Pause = no_pause) -> Iterator[tuple[str, E]]:
+        """The entries that `older` lacks or has otherwise."""
+        decode = msgspec.msgpack.Decoder(self.entry_type).decode
+        for number, bucket in self.buckets_changed_since(older).items():
+            before = buckets.unpack(older.buckets.get(number))
+            for key, entry in buckets.unpack(bucket).items():
+                if entry != before.get(key):
+                    yield key, decode(entry)
+                pause()
+
+    def buckets_changed_since(self, older: "Table[E]") -> dict[int, bytes]:
+        return {n: bucket for n, bucket in self.buckets.items() if bucket != older.buckets.get(n)}
+
+    def _merged_bucket(self, ours: bytes, theirs: bytes, pause: Pause) -> bytes:
+        decode = msgspec.msgpack.Decoder(self.entry_type).decode
+        rivals, later = buckets.unpack(theirs), {}
+        for key, entry in buckets.unpack(ours).items():
+            rival = rivals.get(key)
+            if rival is None or (entry != rival and decode(entry).stamp > decode(rival).stamp):
+                later[key] = entry
+            pause()
+        return _packed(theirs, later) if later else theirs
+
+
+def _packed(bucket: bytes | None, entries: Mapping[str, Any]) -> bytes:
+    """Sorted, so that processes with the same entries get the same bytes."""
+    every = {**buckets.unpack(bucket), **entries}
+    return buckets.pack({key: every[key] for key in sorted(every)})
