@@ -8,26 +8,35 @@ from pathlib import Path
 import pytest
 
 from tests.support.jobs import Commands
-from understudy_models.errors import UserError
+from understudy.commands.common.failures import ending_of
 
 FOLDER = Path(__file__).with_name("cases")
 CASES = tomllib.loads((FOLDER / "cases.toml").read_text(encoding="utf-8"))
+
+
+def run(commands, words):
+    """The exit status, and all that was printed."""
+    if words[0] == "touch":
+        Path(words[1]).touch()
+        return 0, ""
+    printed = []
+
+    def command():
+        result = commands.run(*words)
+        printed.append(result.output)
+        return result.exit_code
+
+    ending = ending_of(command)
+    return ending.status, "".join(printed) + ending.error
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, redis_server, tmp_path, monkeypatch):
     case, commands = CASES[name], Commands(redis_server)
     monkeypatch.chdir(shutil.copytree(FOLDER / name, tmp_path / name))
-    said = ""
-    for step in map(shlex.split, case["steps"]):
-        if step[0] == "touch":
-            Path(step[1]).touch()
-            continue
-        try:
-            said += commands.run(*step).output
-        except UserError as refusal:
-            said += str(refusal)
-            if "or_refused_naming" in case:
-                assert case["or_refused_naming"] in str(refusal)
-                return
-    assert commands.shown() == case["listed"], said
+    for step in case["steps"]:
+        status, said = run(commands, shlex.split(step["run"]))
+        assert status == step["exit"], said
+        assert step.get("naming", "") in said
+    if "listed" in case:
+        assert commands.shown() == case["listed"], said

@@ -1,18 +1,19 @@
 """The map from the customer ids of an export to those that the storefront sends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from understudy_models.errors import UserError
-from understudy_models.tables.engine import Engine
+from understudy_models.orders.files import Export
+from understudy_models.tables.engine import Relation
 from understudy_models.tables.file_tables import Table, open_tables
-from understudy_models.tables.formats import WORDS, Format, Schema
-from understudy_models.tables.ids import clean_id, customer_id, without_zero_decimals
+from understudy_models.tables.formats import WORDS, Format, Schema, header_key
+from understudy_models.tables.ids import clean_id, customer_id, is_binary, without_zero_decimals
 from understudy_models.tables.inputs import Inputs
 
-JOIN = "LEFT JOIN customer_map ON customer = export_id"
-# An id that the map lacks must not pass for the storefront's id of somebody else.
-MAPPED = "coalesce(user_id, 'unmapped:' || customer)"
-
+# An id that no map has must not pass for the storefront's id of somebody else.
+_UNMAPPED = "'unmapped:' || customer"
 _ADDRESS = "customer LIKE '%@%'"
 _NOBODY = {*WORDS["missing"], *WORDS["guests"]}
 _OWN_IDS = ["user_id", "storefront_id"]
@@ -34,30 +35,52 @@ _SCHEMA = Schema(
 )
 
 
-def load_map(engine: Engine, inputs: Inputs, net: str) -> float:
-    """Returns the share of customers' lines in `net` that the map covers."""
-    assert inputs.customer_map
-    user_ids: dict[str, str] = {}
-    [(known, addresses)] = engine.rows(
+@dataclass(frozen=True)
+class CustomerIds:
+    served: str = "customer"  # SQL for the id that the storefront sends, given the `join`.
+    join: str = ""
+    share: float | None = None  # Of customers' lines, those that a map gives a user_id.
+    notes: Sequence[str] = ()
+
+
+def customer_ids(net: Relation, export: Export, inputs: Inputs) -> CustomerIds:
+    if path := inputs.customer_map or export.customer_table:
+        return _mapped(net, path, inputs)
+    for table in (file.table for file in export.files):
+        name = table.layout.names.get("customer_id", "")
+        if (lookup := table.layout.format.customer_table) and header_key(name) == "customerid":
+            note = f"{name!r} is no user_id, so no shopper is recognized: pass {lookup} too"
+            return CustomerIds(_UNMAPPED, notes=[note])
+        if any(map(is_binary, table.sample("customer_id"))):
+            note = f"{name!r} holds bytes, so no shopper is recognized: convert them in --query"
+            return CustomerIds(notes=[note])
+    return CustomerIds()
+
+
+def _mapped(net: Relation, path: Path, inputs: Inputs) -> CustomerIds:
+    user_ids: dict[str, str] = {}  # Empty for a customer who has no account.
+    [(known, addresses)] = net.engine.rows(
         f"SELECT count(customer), count(CASE WHEN {_ADDRESS} THEN 1 END) FROM {net}"
     )
     by_email = addresses > 0.9 * known
-    for table in open_tables([inputs.customer_map], _SCHEMA, inputs.encoding):
+    for table in open_tables([path], _SCHEMA, inputs.encoding):
         for line, export_id, user_id in _pairs(table, by_email=by_email):
-            if user_ids.setdefault(export_id, user_id) != user_id:
+            user_ids[export_id] = user_ids.get(export_id) or user_id
+            if user_id not in ("", user_ids[export_id]):
                 raise UserError(f"{table.name} line {line} gives a customer a second user_id")
-    engine.load("customer_map", ("export_id", "user_id"), user_ids.items())
-    [(total, mapped)] = engine.rows(
-        f"""SELECT count(customer), count(user_id) FROM {net} {JOIN}
+    loaded = Relation.loaded(net.engine, ("export_id", "user_id"), user_ids.items())
+    join = f"LEFT JOIN {loaded} ON customer = export_id"
+    [(total, listed, mapped)] = net.engine.rows(
+        f"""SELECT count(customer), count(export_id), count(user_id) FROM {net} {join}
         WHERE {by_email} OR user_id IS NOT NULL OR NOT {_ADDRESS}"""  # The others are guests.
     )
-    if 100 * mapped < inputs.min_match * total:
+    if 100 * listed < inputs.min_match * total:
         raise UserError(
-            f"{inputs.customer_map} knows the customer of only {mapped:,} of {total:,} order "
+            f"{path} knows the customer of only {listed:,} of {total:,} order "
             f"lines, which is less than --min-match ({inputs.min_match:g}%). Its customer_id or "
             "email column must hold the ids that the orders have (see --column customer_id=HEADER)."
         )
-    return float(mapped / total) if total else 0.0
+    return CustomerIds(f"coalesce(user_id, {_UNMAPPED})", join, mapped / total if total else 0.0)
 
 
 def _pairs(table: Table, *, by_email: bool) -> Iterator[tuple[int, str, str]]:
@@ -69,5 +92,5 @@ def _pairs(table: Table, *, by_email: bool) -> Iterator[tuple[int, str, str]]:
             raise UserError(f"{table.name} line {line}: its cells do not line up with the header")
         export_id, user_id = (cells[positions[role]] for role in (key, "user_id"))
         export_id, user_id = customer_id(export_id), without_zero_decimals(clean_id(user_id))
-        if _NOBODY.isdisjoint((export_id.lower(), user_id.lower())):
-            yield line, export_id, user_id
+        if export_id.lower() not in _NOBODY:
+            yield line, export_id, "" if user_id.lower() in _NOBODY else user_id

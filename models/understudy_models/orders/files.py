@@ -1,33 +1,29 @@
 """Sorts the files and sheets of an export into order lines, orders and returns."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
 from understudy_models.errors import UserError
-from understudy_models.orders.formats import ORDER_STATE, OrderFormat, order_schema
-from understudy_models.orders.suspects import Suspect, looks_undoing, suspects_in, words_in
+from understudy_models.orders.formats import (
+    DECLARED,
+    ORDER_STATUSES,
+    STATUS_ROLES,
+    OrderFormat,
+    order_schema,
+)
 from understudy_models.tables.file_tables import Table, likely_tables, why_not
-from understudy_models.tables.formats import Schema, header_key
-from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.formats import Schema, header_key, named_columns, role_of, words_in
+from understudy_models.tables.inputs import TABLE_KINDS, Inputs
+from understudy_models.tables.questions import IRRELEVANT, Answer, Question
 
-_CANCELLED = "cancell?ations|cancell?ed|취소"
-_RETURNED = f"returns?|returned|refunds?|refunded|credit notes|retouren|반품|환불|{_CANCELLED}"
-_RETURNS = re.compile(
-    f"((order|sales|customer) )?({_RETURNED})( ?(orders|items|lines|내역|목록))?[ 0-9]*"
-)
-_SALES = re.compile("order|sale|item|line|transaction|with|incl|excl|주문")
-_TWINS = {
-    "email": "customer_id",
-    "visitor_id": "customer_id",
-    "other_id": "product_id",
-    "payment_status": "status",
-}
-_OTHER_LISTS = re.compile(
-    "(products|catalog(ue)?|inventory|stock|customers|users)( export)?[ 0-9]*"
-)
+OrderTable = Table[OrderFormat]
+_NAMES = {kind: set(words) for kind, words in DECLARED["table_names"].items()}
+_UUID = re.compile("(?<![a-z0-9])[0-9a-f]{4,}(?![a-z0-9])")
+# One column does not play both roles of a pair, and `--column ROLE=` empties both.
+_TWINS = {"email": "customer_id", "visitor_id": "customer_id", "other_id": "product_id"}
 
 
 class Holds(Enum):
@@ -44,17 +40,21 @@ class Holds(Enum):
 
 @dataclass(frozen=True)
 class OrderFile:
-    table: Table[OrderFormat]
+    table: OrderTable
     holds: Holds
-    suspects: dict[str, Suspect]
+    missing: Sequence[str] = ()  # Roles without which it cannot be read.
 
     @property
     def roles(self) -> dict[str, int]:
         return self.table.layout.positions
 
-    @property
-    def columns(self) -> dict[str, int]:
-        return self.roles | {name: suspect.position for name, suspect in self.suspects.items()}
+
+@dataclass(frozen=True)
+class Export:
+    files: Sequence[OrderFile]
+    unused: Sequence[str]  # The names of its other files and sheets.
+    questions: Sequence[Question]  # About those whose purpose is unclear.
+    customer_table: Path | None  # See `OrderFormat.customer_table`.
 
 
 def numbers_of(files: Sequence[OrderFile], *holds: Holds) -> str:
@@ -62,138 +62,210 @@ def numbers_of(files: Sequence[OrderFile], *holds: Holds) -> str:
     return ", ".join(str(number) for number, file in enumerate(files) if file.holds in holds)
 
 
-def open_order_files(inputs: Inputs) -> tuple[list[OrderFile], list[str]]:
-    """Also returns the names of the files and sheets that are of no use."""
-    schema, ignored = order_schema(inputs.columns), set(map(header_key, inputs.ignore))
+def open_export(inputs: Inputs) -> Export:
+    schema = order_schema(inputs)
     schema.check_roles("--column")
     by_path = likely_tables(inputs.orders, schema, inputs.encoding, inputs.shown)
     found = [_tidied(table, inputs) for tables in by_path.values() for table in tables]
-    tables = [t for t in found if not found[1:] or header_key(_label(t)) not in ignored]
-    labels = _undoing_labels(tables)
-    others = [t for t in tables if t.name not in labels and not _is_other_list(t)]
-    if not any("product_id" in table.layout.positions for table in others):
-        labels, others = {}, tables
-    returns = [t for t in tables if t.name in labels]
-
-    lines = _fullest([t for t in others if "product_id" in t.layout.positions], schema)
-    heads = [h for t in others if lines and (h := _as_orders(t, lines[0]))]
-    lent = {role for table in heads for role in table.layout.positions}
-    needed = {*schema.essential, *(role for role, name in inputs.columns.items() if name)} - lent
-    kinds = [(t, Holds.LINES) for t in lines if needed <= t.layout.positions.keys()]
-    if kinds:
-        kinds += [(t, Holds.ORDERS) for t in heads]
-        kinds += [(t, _as_returns(t, labels[t.name])) for t in returns if t.first_rows]
-    used = {table.name for table, _ in kinds} | labels.keys()
-    unknown = {table.name for table in others} - used
-    for path, sheets in by_path.items():
-        if all(table.name in unknown for table in sheets):
-            raise UserError(why_not(inputs.shown(path), sheets, schema))
-    for table in others:
-        if table.name not in used and looks_undoing(table.sheet.name) and table.first_rows:
-            raise _not_understood(table)
-
-    roles = {role for table, _ in kinds for role in table.layout.positions}
-    if not kinds:
-        raise UserError(f"{inputs.name} has no order lines but in what --ignore leaves unread")
-    files = [
-        OrderFile(table.checked(schema), holds, suspects_in(table.layout, ignored, roles))
-        for table, holds in kinds
-    ]
-    for file in files:
-        if file.roles.get("product_id", -1) == file.roles.get("customer_id"):
-            raise UserError("one column cannot be both product_id and customer_id")
-    return files, [table.name for table in found if table.name not in used]
-
-
-def _label(table: Table[OrderFormat]) -> str:
-    return words_in(table.sheet.name or Path(table.name).name.partition(".")[0])
-
-
-def _is_other_list(table: Table[OrderFormat]) -> bool:
-    return bool(_OTHER_LISTS.fullmatch(_label(table))) and table.layout.positions.keys().isdisjoint(
-        ("order_id", "event_type")
-    )
-
-
-def _undoing_labels(tables: list[Table[OrderFormat]]) -> dict[str, str]:
-    """By table: the name of its sheet, file or folder, where that says that it undoes sales."""
-    paths = [Path(table.shown or table.sheet.path).parts for table in tables]
-    shared = set.intersection(*map(set, paths)) if paths else set()
-    labels = {}
-    for table, path in zip(tables, paths, strict=True):
-        parts = (part for part in path if part not in shared and "=" not in part)
-        own = [words_in(part.partition(".")[0]) for part in parts]
-        for label in (*own, _label(table)):
-            loosely = label in (_label(table), words_in(Path(path[-1]).stem)) and not _SALES.search(
-                label
-            )
-            if _RETURNS.fullmatch(label) or (loosely and looks_undoing(label)):
-                labels[table.name] = label
-    return labels
-
-
-def _tidied(table: Table[OrderFormat], inputs: Inputs) -> Table[OrderFormat]:
-    """Without the ignored columns, and with no column in two roles that mean the same."""
-    header, roles = table.layout.header, table.layout.positions
     ignored = set(map(header_key, inputs.ignore))
-    spare = {role for role, at in roles.items() if header_key(header[at]) in ignored}
+    tables = [t for t in found if not found[1:] or header_key(_label(t)) not in ignored]
+    lookups = {header_key(table.layout.format.customer_table) for table in tables} - {""}
+    lookup = next((t for t in tables if header_key(_label(t)).endswith(tuple(lookups))), None)
+    tables = [t for t in tables if t is not lookup and not _is_other_list(t)] or tables
+    if not tables:
+        raise UserError(f"{inputs.name} has no order lines but in what --ignore leaves unread")
+
+    own_words = _own_words(tables)
+    declared = {header_key(name): kind for name, kind in inputs.tables.items()}
+    kinds = {t.name: declared.get(header_key(_label(t))) for t in tables}
+    for name, words in own_words.items():
+        if not kinds[name] and words and words <= _NAMES["returns"] | _NAMES["cancellations"]:
+            kinds[name] = "returns" if words <= _NAMES["returns"] else "cancellations"
+    sales = [table for table in tables if kinds[table.name] in (None, "sales")]
+    files = _lines_and_orders(sales, schema)
+    odd = [f for f in files if not kinds[f.table.name] and _stands_out(f, files, own_words)]
+    # Until the user says what they hold, those that are not plainly lines are left out if possible.
+    doubtful = {file.table.name for file in odd if file.missing or file.holds is Holds.ORDERS}
+    rest = _lines_and_orders([table for table in sales if table.name not in doubtful], schema)
+    if rest and not any(file.missing for file in rest):
+        files = rest
+    questions = [_table_question(file.table, counted=file in files) for file in odd]
+    for table in tables:
+        if kinds[table.name] in ("returns", "cancellations") and table.first_rows:
+            if holds := _as_returns(table, cancelled=kinds[table.name] == "cancellations"):
+                files.append(OrderFile(table.checked(schema), holds))
+            else:
+                text = (
+                    "it undoes sales, but not of which orders and products. Apply it with --query."
+                )
+                answers = [Answer(IRRELEVANT, "ignore", _label(table))]
+                questions.append(Question(table.name, "", text, {}, answers, [], IRRELEVANT))
+    _check_settings(files, schema, inputs)
+    used = {file.table.name for file in files}
+    unused = [table.name for table in found if table.name not in used and table is not lookup]
+    return Export(files, unused, questions, lookup.sheet.path if lookup else None)
+
+
+def _tidied(table: OrderTable, inputs: Inputs) -> OrderTable:
+    """With the status columns that `HEADER=VALUE` names, and none in two roles of one kind."""
+    header, roles = table.layout.header, dict(table.layout.positions)
+    chosen = {at for role, at in roles.items() if role_of(role) in inputs.columns}
     for role, twin in _TWINS.items():
         if roles.get(role) == roles.get(twin) or inputs.columns.get(twin) == "":
-            spare.add(role)
-    chosen = {roles[role] for role in inputs.columns if role in roles}
-    spare |= {role for role in ("event_type", "line_type") if roles.get(role) in chosen}
-    return table.with_roles(
-        {r: at for r, at in roles.items() if r not in spare or r in inputs.columns}
+            roles = {r: at for r, at in roles.items() if r != role or r in inputs.columns}
+    statuses: set[int] = set()
+    for role in table.layout.columns_of(*STATUS_ROLES):
+        if roles[role] in (statuses if role_of(role) in inputs.columns else statuses | chosen):
+            del roles[role]
+        else:
+            statuses.add(roles[role])
+    named = named_columns(inputs.status_words)
+    for at, name in enumerate(header):
+        if header_key(name) in named and at not in (*statuses, *table.layout.ignored):
+            roles[f"status_{len(header) + at}" if "status" in roles else "status"] = at
+    return table.with_roles(roles)
+
+
+def _label(table: OrderTable) -> str:
+    """What the settings call a sheet or a file."""
+    return table.sheet.name or Path(table.name).name.partition(".")[0]
+
+
+def _is_other_list(table: OrderTable) -> bool:
+    """Such as `products.csv` in a dump of the whole shop."""
+    words = set(words_in(_label(table))) - {"export"}
+    is_orders = table.layout.positions.keys() & {"order_id", "event_type"}
+    return bool(words) and words <= _NAMES["other_lists"] and not is_orders
+
+
+def _own_words(tables: Sequence[OrderTable]) -> dict[str, set[str]]:
+    """For each table, the words of its folders, file and sheet that set it apart from the rest."""
+    parts = {}
+    for table in tables:
+        *folders, file = Path(table.shown or table.sheet.path).parts
+        parts[table.name] = {*folders, file.partition(".")[0], table.sheet.name}
+    shared_parts, found = set.intersection(*parts.values()), {}
+    for name, own in parts.items():
+        text = _UUID.sub("", " ".join(part for part in own - shared_parts if "=" not in part))
+        found[name] = {word for word in words_in(text) if not word.isascii() or len(word) > 2}
+    shared = set.intersection(*found.values()) | _NAMES["sales"]
+    return {t.name: found[t.name] - shared - set(words_in(t.layout.format.name)) for t in tables}
+
+
+def _stands_out(file: OrderFile, files: Sequence[OrderFile], words: dict[str, set[str]]) -> bool:
+    """`chargebacks.csv` beside `orders.csv` does, and so does a summary beside a fuller sheet."""
+    own, others = words[file.table.name], [other for other in files if other is not file]
+    is_lesser_sheet = any(
+        (other.table.sheet.path, other.holds) == (file.table.sheet.path, file.holds)
+        and len(other.roles) > len(file.roles)
+        for other in others
     )
+    mentions_returns = bool(own & (_NAMES["returns"] | _NAMES["cancellations"]))
+    is_needed = file.holds is Holds.LINES and not numbers_of(others, Holds.LINES)
+    beside_plain_name = not is_needed and any(not words[other.table.name] for other in others)
+    return is_lesser_sheet or mentions_returns or (bool(own) and beside_plain_name)
 
 
-def _fullest(
-    tables: list[Table[OrderFormat]], schema: Schema[OrderFormat]
-) -> list[Table[OrderFormat]]:
-    """A workbook may continue on further sheets, or hold a summary beside the data."""
-
-    def roles(table: Table[OrderFormat]) -> set[str]:
-        return table.layout.positions.keys() - schema.incidental
-
-    best = {t.sheet.path: roles(t) for t in sorted(tables, key=lambda t: t.fit)}
-    return [table for table in tables if roles(table) == best[table.sheet.path]]
+def _table_question(table: OrderTable, *, counted: bool) -> Question:
+    kinds = TABLE_KINDS if _as_returns(table, cancelled=False) else ("sales",)
+    answers = [Answer(f"it holds {kind}", "table", f"{_label(table)}={kind}") for kind in kinds]
+    answers.append(Answer(IRRELEVANT, "ignore", _label(table)))
+    text = "its name or its columns set it apart from the others. What does it hold?"
+    assumed = answers[0 if counted else -1].meaning
+    return Question(table.name, "", text, answers=answers, assumed=assumed)
 
 
-def _as_orders(table: Table[OrderFormat], lines: Table[OrderFormat]) -> Table[OrderFormat] | None:
-    """The table, if it has one row for each order and says something that its lines do not."""
-    roles, theirs = table.layout.positions, lines.layout.positions
-    if "product_id" in roles or "order_id" not in theirs:
-        return None
-    keys = list(map(header_key, table.layout.header))
-    joins = [header_key(lines.layout.names["order_id"])]
-    # A list of customers or products also has an `id` and a `created_at`.
-    named = "order" in _label(table) or table.sheet.path.parent.name == "orders"
+def _lines_and_orders(tables: Sequence[OrderTable], schema: Schema[OrderFormat]) -> list[OrderFile]:
+    def has(table: OrderTable, role: str) -> bool:
+        return role in table.layout.positions
+
+    # Of a workbook's sheets, cover pages and pivot tables are left aside.
+    best = {t.sheet.path: t for t in sorted(tables, key=lambda t: t.fit)}
+    tables = [
+        t.checked(schema)
+        for t in tables
+        if t is best[t.sheet.path]
+        or not t.layout.lacking
+        or (t.first_rows and (has(t, "order_id") or "orders" in words_in(_label(t))))
+    ]
+    first = next((table for table in tables if has(table, "product_id")), None)
+    lines, orders = [], []
+    for table in tables:
+        # A table with quantities may hold lines whose product column was not recognized.
+        may_be_lines = not first or (has(table, "quantity") and has(first, "ordered_at"))
+        if has(table, "product_id") or may_be_lines:
+            lines.append(table)
+        elif first:
+            orders.append(_keyed(table, first))
+    dated = any(has(table, "ordered_at") for table in orders)
+    needed = ["product_id", *(["order_id"] if orders else []), *([] if dated else ["ordered_at"])]
+    files = []
+    for table in lines:
+        if dated and _is_dated_by_its_order(table, schema):
+            table = table.with_roles(
+                {role: at for role, at in table.layout.positions.items() if role != "ordered_at"}
+            )
+        files.append(OrderFile(table, Holds.LINES, [r for r in needed if not has(table, r)]))
+    return files + [
+        OrderFile(table, Holds.ORDERS, [] if has(table, "order_id") else ["order_id"])
+        for table in orders
+    ]
+
+
+def _keyed(table: OrderTable, lines: OrderTable) -> OrderTable:
+    """A table of orders, with the column on which its lines join it as `order_id`."""
+    roles, keys = table.layout.positions, list(map(header_key, table.layout.header))
+    joins = [header_key(lines.layout.names.get("order_id", "order_id"))]
+    # A list of customers or products also has an `id`.
+    named = "order" in _label(table).lower() or table.sheet.path.parent.name == "orders"
     if joins == ["orderid"] and ("order_id" in roles or named):
         joins += ["entityid", "id"]
     at = next((keys.index(key) for key in joins if key in keys), roles.get("order_id"))
-    news = ORDER_STATE | {"ordered_at", "customer_id", "email"}
-    if "quantity" in roles:  # It may hold lines, whose product column was not recognized.
-        news = set() if "ordered_at" in theirs else news
-    elif table.sheet.name:  # A sheet that only repeats these is a summary.
-        news = ORDER_STATE | (news - theirs.keys())
-    if at is None or news.isdisjoint(roles):
-        return None
+    if at is None:
+        return table
     return table.with_roles({r: n for r, n in roles.items() if n != at} | {"order_id": at})
 
 
-def _as_returns(table: Table[OrderFormat], label: str) -> Holds:
-    roles, named = table.layout.positions, re.search(_RETURNED, label)
-    if named and {"product_id", "ordered_at"} <= roles.keys():
-        return Holds.CANCELLED if re.search(_CANCELLED, label) else Holds.CREDITS
+def _is_dated_by_its_order(lines: OrderTable, schema: Schema[OrderFormat]) -> bool:
+    """A line's own `created_at` may be when it was put into the cart, or when it was loaded."""
+    layout = lines.layout
+    is_vague = header_key(layout.names.get("ordered_at", "")) in map(
+        header_key, schema.vague["ordered_at"]
+    )
+    return (
+        is_vague and layout.format is schema.formats[-1] and not layout.columns_of(*ORDER_STATUSES)
+    )
+
+
+def _as_returns(table: OrderTable, *, cancelled: bool) -> Holds | None:
+    roles = table.layout.positions
+    if {"product_id", "ordered_at"} <= roles.keys():
+        return Holds.CANCELLED if cancelled else Holds.CREDITS
     # An amount alone may be any part of the order.
     partial = "product_id" not in roles and "amount" in words_in(" ".join(table.layout.header))
-    if not named or "order_id" not in roles or partial:
-        raise _not_understood(table)
-    return Holds.REFUNDS
+    return Holds.REFUNDS if "order_id" in roles and not partial else None
 
 
-def _not_understood(table: Table[OrderFormat]) -> UserError:
-    return UserError(
-        f"{table.name} looks as if it undoes sales, but not of which orders and products. "
-        f"Apply it as a file with --query or, if it undoes none, pass --ignore {_label(table)!r}."
-    )
+def _check_settings(
+    files: Sequence[OrderFile], schema: Schema[OrderFormat], inputs: Inputs
+) -> None:
+    """A column that the settings name must be there, so that its vanishing stops the run."""
+    if not numbers_of(files, Holds.LINES):
+        raise UserError(f"{inputs.name} holds returns, and no order lines")
+    lent = {role for file in files if file.holds is Holds.ORDERS for role in file.roles}
+    for file in files:
+        absent = {role for role, name in schema.chosen.items() if name} - lent - file.roles.keys()
+        if file.holds is Holds.LINES and absent:
+            raise UserError(why_not(file.table.name, [file.table], schema))
+        if file.roles.get("product_id", -1) == file.roles.get("customer_id"):
+            raise UserError("one column cannot be both product_id and customer_id")
+    headers = {header_key(name) for file in files for name in file.table.layout.header}
+    for name in _status_and_flag_columns(schema, inputs):
+        if header_key(name) not in headers:
+            raise UserError(f"{inputs.name} has no column named {name!r}, which the settings name")
+
+
+def _status_and_flag_columns(schema: Schema[OrderFormat], inputs: Inputs) -> Iterator[str]:
+    yield from (word.partition("=")[0] for word in inputs.status_words if "=" in word)
+    for role in schema.several:
+        yield from filter(None, schema.chosen.get(role, "").split("+"))

@@ -10,11 +10,11 @@ from understudy_models.catalog.assortment import Assortment
 from understudy_models.catalog.reading.reader import current_catalog, note_catalog
 from understudy_models.catalog.table import Catalog
 from understudy_models.errors import UserError
-from understudy_models.orders.reader import Orders
+from understudy_models.orders.reader import Orders, OrdersRead
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import GUEST, Purchases
 from understudy_models.sources.fetch import fetched
-from understudy_models.tables.engine import DuckEngine, duck_engine
+from understudy_models.tables.engine import DuckEngine, Relation, duck_engine
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.read_summary import ReadSummary
 
@@ -37,19 +37,17 @@ class OrderHistory:
     assortment: Assortment | None
     summary: ReadSummary
     _engine: DuckEngine
-    _orders: Orders
+    _read: OrdersRead
     _end: float
     _pseudonyms: Pseudonyms
 
     def purchases(self, cut: float | None = None) -> Purchases:
         """What was bought before a `cut` is netted only by the returns that were known by then."""
-        sales = "SELECT * FROM sales"
+        bought: Relation = self._read.sales
         if cut is not None:
-            self._orders.leave("earlier", 0, cut)
-            self._orders.leave("later", cut, self._end)
-            sales = "SELECT * FROM earlier UNION ALL SELECT * FROM later"
-        self._engine.view("bought", sales)
-        return _arrays(self._engine, self._pseudonyms)
+            earlier, later = self._read.between(0, cut), self._read.between(cut, self._end)
+            bought = Relation.of(self._engine, f"FROM {earlier} UNION ALL FROM {later}")
+        return _arrays(self._engine, bought, self._pseudonyms)
 
 
 @contextmanager
@@ -62,7 +60,8 @@ def open_history(
         assortment = catalog.assortment() if catalog else None
         orders = Orders(engine, inputs, titles=True)
         end = until or orders.latest() or 0
-        summary = orders.read(0, end, assortment)
+        read = orders.read_sales(0, end, assortment)
+        summary = read.summary
         if not summary.counted:
             when = f" before {inputs.iso(until)}" if until else ""
             raise NoPurchases(
@@ -70,7 +69,7 @@ def open_history(
                 + summary.why_none_counted()
             )
         note_catalog(summary, inputs, catalog, live)
-        yield OrderHistory(assortment, summary, engine, orders, end, pseudonyms)
+        yield OrderHistory(assortment, summary, engine, read, end, pseudonyms)
 
 
 def read_purchases(
@@ -80,24 +79,26 @@ def read_purchases(
         return Reading(history.purchases(), history.assortment, history.summary)
 
 
-def _arrays(engine: DuckEngine, pseudonyms: Pseudonyms) -> Purchases:
-    for name in ("customer", "product"):
-        engine.keep(
-            f"{name}s",
+def _arrays(engine: DuckEngine, bought: Relation, pseudonyms: Pseudonyms) -> Purchases:
+    customers, products = (
+        Relation.kept(
+            engine,
             f"""SELECT {name}, (row_number() OVER (ORDER BY {name}) - 1)::INTEGER AS {name}_number
-            FROM (SELECT DISTINCT {name} FROM bought WHERE {name} IS NOT NULL)""",
+            FROM (SELECT DISTINCT {name} FROM {bought} WHERE {name} IS NOT NULL)""",
         )
+        for name in ("customer", "product")
+    )
     # Without order ids, a customer's day is one order, and so is each line of a guest.
     columns = engine.connection.sql(
         f"""SELECT coalesce(customer_number, {GUEST}) AS customer, product_number, moment,
             CASE WHEN order_id IS NOT NULL THEN hash(order_id, customer)
                 WHEN customer IS NOT NULL THEN hash(customer, moment // {DAY})
                 ELSE hash(product, moment) END AS basket
-        FROM bought JOIN products USING (product) LEFT JOIN customers USING (customer)"""
+        FROM {bought} JOIN {products} USING (product) LEFT JOIN {customers} USING (customer)"""
     ).fetchnumpy()
     customer, product, moment, basket = (np.asarray(column) for column in columns.values())
 
-    names = engine.rows("SELECT customer FROM customers ORDER BY customer_number")
+    names = engine.rows(f"SELECT customer FROM {customers} ORDER BY customer_number")
     hashed = np.fromiter((pseudonyms(name) for (name,) in names), np.uint64, len(names))
     known, shopper_of = np.unique(hashed, return_inverse=True)
 
@@ -108,11 +109,11 @@ def _arrays(engine: DuckEngine, pseudonyms: Pseudonyms) -> Purchases:
     order = np.argsort(by_time)[basket]
     _, rows = np.unique(order << 32 | product, return_index=True)
     facts = engine.rows(
-        """SELECT product, coalesce(title, ''), price
-        FROM (SELECT product, median(price) AS price FROM bought GROUP BY product)
+        f"""SELECT product, coalesce(title, ''), price
+        FROM (SELECT product, median(price) AS price FROM {bought} GROUP BY product)
         LEFT JOIN (
             SELECT product, arg_min(title, (-lines, title)) AS title FROM (
-                SELECT product, title, count(*) AS lines FROM bought
+                SELECT product, title, count(*) AS lines FROM {bought}
                 WHERE title IS NOT NULL GROUP BY product, title) GROUP BY product) USING (product)
         ORDER BY product"""
     )

@@ -1,29 +1,36 @@
-"""The one order reader. It leaves a window's net sales in the engine and accounts for each line.
+"""The one order reader. It gives a window's net sales, and accounts for each line.
 
-Files (order_files) are looked over (survey) and read as typed rows (typed_rows). These get a state
-and a verdict (lines), lose their older versions (versions) and their returns (netting), and take
-the storefront's ids (products, customers). `tally` counts what became of them.
+The files (files.py) are looked over (survey), and the rows near the window are read (typed_rows).
+These get a state and a verdict (lines), lose their older versions (versions) and their returns
+(netting), and take the storefront's ids (products.py, customers.py). `tally` counts what became of
+them. Whatever is not understood on the way is asked (undeclared.py), all in one message.
 """
 
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import islice
+from typing import Any
 
 from understudy_models.catalog.assortment import Assortment
-from understudy_models.orders import customers
-from understudy_models.orders.files import Holds, numbers_of, open_order_files
-from understudy_models.orders.products import Products, product_reader
+from understudy_models.orders import undeclared
+from understudy_models.orders.customers import customer_ids
+from understudy_models.orders.files import open_export
+from understudy_models.orders.products import ProductIds, product_reader
 from understudy_models.orders.stages import netting, tally, versions
-from understudy_models.orders.stages.latest import last_trading_day
-from understudy_models.orders.stages.lines import Lines
-from understudy_models.orders.stages.survey import QUARTER_HOUR, Survey
-from understudy_models.orders.stages.typed_rows import TypedRows
-from understudy_models.orders.statuses import State
+from understudy_models.orders.stages.lines import LineReader, Lines
+from understudy_models.orders.stages.lookups import StatusesFound
+from understudy_models.orders.stages.survey import QUARTER_HOUR, Survey, last_trading_day
+from understudy_models.orders.stages.typed_rows import OrderCells
+from understudy_models.orders.statuses import Seen, State
 from understudy_models.tables import dates
-from understudy_models.tables.engine import Engine
+from understudy_models.tables.engine import Engine, Relation
+from understudy_models.tables.formats import header_key, status_key
 from understudy_models.tables.ids import clean_id, safe_to_show
 from understudy_models.tables.inputs import DAY, Inputs
+from understudy_models.tables.questions import OpenQuestions, Question, settle
 from understudy_models.tables.read_summary import ReadSummary
 
 HISTORY_LINES = 500_000
@@ -33,19 +40,33 @@ _ORDERS = """count(DISTINCT CASE WHEN order_id IS NOT NULL THEN xxhash64(order_i
     + count(*) - count(order_id)"""
 
 
+class Sales(Relation):
+    """Net sales: moment, order_id, customer, product (as served), title, units and price."""
+
+
+@dataclass(frozen=True)
+class OrdersRead:
+    summary: ReadSummary
+    sales: Sales  # Of the window.
+    history: Sales  # Of all the time that was read.
+    between: Callable[
+        [float, float], Sales
+    ]  # Of a part of it, net of the returns within that part.
+    lines: Lines  # Before netting.
+    statuses: Seen
+
+
 class Orders:
     def __init__(self, engine: Engine, inputs: Inputs, *, titles: bool = False) -> None:
-        self._engine, self._inputs = engine, inputs
-        self._files, unused = open_order_files(inputs)
-        self._notes = [f"not used: {name}" for name in unused]
-        self._line_files = [n for n, file in enumerate(self._files) if file.holds.is_lines]
+        self._engine, self._inputs, self.export = engine, inputs, open_export(inputs)
+        self._notes = [f"not used: {name}" for name in self.export.unused]
         spelling = dates.Spelling(inputs.zone.key, inputs.date_order)
-        self._rows = TypedRows(engine, self._files, spelling, titles)
+        self._cells = OrderCells(engine, self.export.files, spelling, titles)
         self._survey: Survey | None = None
 
     def latest(self) -> float | None:
         """The midnight after the last order, strays aside."""
-        orders = self._surveyed(None).by_day("orders")
+        orders = self._surveyed(fine=True).by_day("orders")
         if not (last := last_trading_day(orders, self._day(time.time()))):
             return None
         if strays := sorted(str(day) for day in orders if day > last):
@@ -62,13 +83,21 @@ class Orders:
         """The orders placed on each of the shop's days that were read, whatever came of them."""
         orders: Counter[date] = Counter()
         for quarter, count in self._engine.rows(
-            f"""SELECT moment - moment % {QUARTER_HOUR}, {_ORDERS} FROM current_lines
+            f"""SELECT moment - moment % {QUARTER_HOUR}, {_ORDERS} FROM {self._read.lines}
             WHERE verdict = 'read' AND quantity >= 0 AND state <> {State.NOT_A_SALE} GROUP BY 1"""
         ):
             orders[self._day(quarter)] += count
         return orders
 
-    def read(
+    def read(self, *window: Any, **options: Any) -> ReadSummary:
+        """`read_sales`, for callers that still query its results by name."""
+        self._read = read = self.read_sales(*window, **options)
+        named = {"sales": read.sales, "history": read.history, "current_lines": read.lines}
+        for name, relation in named.items():
+            self._engine.view(name, f"SELECT * FROM {relation}")
+        return read.summary
+
+    def read_sales(
         self,
         start: float,
         end: float,
@@ -76,79 +105,114 @@ class Orders:
         history_from: float | None = None,
         *,
         strict: bool = True,
-    ) -> ReadSummary:
-        """Leaves `sales`: moment, order_id, customer, product (as served), title, units and price.
+    ) -> OrdersRead:
+        """The history starts later than `history_from` where it would exceed HISTORY_LINES.
 
-        With `history_from` it also leaves `history`, the same for a longer time, which starts later
-        where it would exceed HISTORY_LINES. The summary and the refusals concern `sales` alone.
+        The summary and the refusals concern the window alone.
         """
-        engine, inputs, files = self._engine, self._inputs, self._files
-        survey = self._surveyed((start, end))
+        engine, inputs, files = self._engine, self._inputs, self.export.files
+        survey = self._surveyed(fine=False)
         since = start if history_from is None else self._capped(survey, history_from, end)
         if since > start - 7 * DAY:  # A few days more are not worth reading and netting again.
             since = start
-        formats = [file.table.layout.format for file in files]
-        self._products = Products(engine, assortment, formats, self._product_cells)
-        lines = Lines(survey, since, end, self._products, inputs)
-        engine.view("current_lines", versions.current(engine, files))
+        rows = survey.cells.read(survey.conditions(since, end))
+        found = StatusesFound(rows, start, end)
+        statuses = found.seen()
+        unknown = undeclared.status_questions(statuses, inputs) if found.any_unknown(inputs) else []
+        products = ProductIds(rows, assortment, self._product_cells)
+        reader = LineReader(survey, rows, found, products, _assuming(inputs, unknown), (since, end))
+        lines = versions.current(reader.lines, files)
 
         within = f"(coalesce(moment >= {int(start)}, true) OR verdict = 'ragged')"
-        window = f"SELECT * FROM current_lines WHERE {within}"
-        summary = tally.tally(engine, window, files, sum(survey.lines[n] for n in self._line_files))
-        summary.notes = list(dict.fromkeys(self._notes + lines.notes))
+        window = Lines.of(engine, f"SELECT * FROM {lines} WHERE {within}")
+        total = sum(survey.lines[n] for n, file in enumerate(files) if file.holds.is_lines)
+        summary = tally.tally(window, files, total)
+        summary.questions = self._questions(statuses, unknown, window, summary)
+        settle(summary.questions, assume=inputs.assume)
         if strict and summary.unreadable:
-            summary.unreadable_lines = list(islice(lines.unreadable(within, _EXAMPLES), _EXAMPLES))
+            summary.unreadable_lines = list(islice(reader.unreadable(within, _EXAMPLES), _EXAMPLES))
             tally.check_unreadable(summary, inputs, len(files))
-        if strict:
-            tally.check_sales(engine, window, summary)
+        rows.drop()
 
-        self._net("sales", start, end)
-        if unknown := self._products.unknown("sales_net"):
-            summary.not_products = unknown.total()
-            summary.not_product_examples = list(map(safe_to_show, tally.commonest(unknown, 5)))
+        net = netting.net_sales(lines, reader.refunds, start, end)
+        if not_products := products.unknown(net):
+            summary.not_products = not_products.total()
+            examples = list(map(safe_to_show, tally.commonest(not_products, 5)))
+            summary.not_product_examples = examples
             column = files[0].table.layout.names["product_id"]
-            least = inputs.min_match if strict else 0
-            self._products.check_match("sales_net", least, column, summary.not_product_examples)
-        if inputs.customer_map:
-            summary.customers_mapped = customers.load_map(engine, inputs, "sales_net")
-        self._serve("sales")
-        if since < start:
-            self.leave("history", since, end)
-        else:
-            engine.view("history", "SELECT * FROM sales")
-        [(summary.counted, summary.orders)] = engine.rows(f"SELECT count(*), {_ORDERS} FROM sales")
-        summary.cancelled -= summary.counted + summary.not_products
-        return summary
+            products.check_match(net, inputs.min_match if strict else 0, column, examples)
+        customers = customer_ids(net, self.export, inputs)
+        summary.customers_mapped = customers.share
+        notes = [*self._notes, *reader.notes, *customers.notes, *self._absent(statuses)]
+        summary.notes = list(dict.fromkeys(notes))
 
-    def leave(self, name: str, start: float, end: float) -> None:
-        """Like `sales`, for a part of what was read, net of the returns within that part."""
-        self._net(name, start, end)
-        self._serve(name)
+        def served(net: Relation) -> Sales:
+            return Sales.of(
+                engine,
+                f"""SELECT moment, order_id, {customers.served} AS customer, product, title, units,
+                    price FROM ({products.served(net)}) AS net {customers.join}""",
+            )
 
-    def _net(self, name: str, start: float, end: float) -> None:
-        lines = f"""SELECT * FROM current_lines
-            WHERE verdict = 'read' AND moment >= {int(start)} AND moment < {int(end)}"""
-        refunds = f"SELECT * FROM refunds WHERE coalesce(moment < {int(end)}, true)"
-        listed = refunds if numbers_of(self._files, Holds.REFUNDS) else None
-        self._engine.view(f"{name}_net", netting.net_sales(self._engine, name, lines, listed))
+        def between(first: float, last: float) -> Sales:
+            return served(netting.net_sales(lines, reader.refunds, first, last))
 
-    def _serve(self, name: str) -> None:
-        customer, (product, join) = "customer", self._products.served()
-        if self._inputs.customer_map:
-            customer, join = customers.MAPPED, f"{customers.JOIN} {join}"
-        self._engine.view(
-            name,
-            f"""SELECT moment, order_id, {customer} AS customer, {product} AS product, title, units,
-                price FROM {name}_net {join}""",
+        sales = served(net)
+        [(summary.counted, summary.orders)] = engine.rows(
+            f"SELECT count(*), {_ORDERS} FROM {sales}"
         )
+        summary.cancelled -= summary.counted + summary.not_products
+        history = between(since, end) if since < start else sales
+        return OrdersRead(summary, sales, history, between, lines, statuses)
+
+    def _questions(
+        self, statuses: Seen, unknown: list[Question], window: Lines, summary: ReadSummary
+    ) -> list[Question]:
+        paid, unpaid = tally.buyers_paid_and_unpaid(window, summary)
+        left_out = State.UNPAID
+        if unpaid > paid:
+            unknown += undeclared.unpaid_questions(statuses, unpaid, paid + unpaid, self._inputs)
+            left_out = State.NOT_A_SALE
+        return [*self.export.questions, *self._judge().questions(statuses, left_out), *unknown]
+
+    def _judge(self) -> undeclared.ColumnJudge:
+        cells = self._survey.cells if self._survey else self._cells
+        return undeclared.ColumnJudge(self._engine, cells.files, cells.spelling, self._inputs)
+
+    def _surveyed(self, *, fine: bool) -> Survey:
+        """If the rows cannot be read as orders yet, this asks all that can be asked without."""
+        blocking: list[Question] = []
+        try:
+            if not self._survey or (fine and not self._survey.fine):
+                self._survey = Survey(self._cells, fine=fine)
+        except OpenQuestions as undated:
+            blocking = undated.questions
+        if self._survey and not any(file.missing for file in self.export.files):
+            return self._survey
+        statuses = self._judge().statuses()
+        raise OpenQuestions(
+            [
+                *self.export.questions,
+                *self._judge().questions(statuses, State.NOT_A_SALE),
+                *undeclared.status_questions(statuses, self._inputs),
+                *blocking,
+            ]
+        )
+
+    def _absent(self, statuses: Seen) -> Iterator[str]:
+        """Notes on what the settings name, and the input no longer has."""
+        tables = [file.table for file in self.export.files]
+        names = [*(name for table in tables for name in table.layout.header), *self.export.unused]
+        present = " ".join(map(header_key, names))
+        if gone := [name for name in self._inputs.ignore if header_key(name) not in present]:
+            yield f"ignored, but no longer in the input: {', '.join(gone)}"
+        met = {status_key(value) for values in statuses.values() for value in values}
+        if gone := [
+            w for w in self._inputs.status_words if status_key(w.split("=")[-1]) not in met
+        ]:
+            yield f"declared, but on none of the lines that were read: {', '.join(gone)}"
 
     def _day(self, moment: float) -> date:
         return datetime.fromtimestamp(moment, self._inputs.zone).date()
-
-    def _surveyed(self, window: tuple[float, float] | None) -> Survey:
-        if not self._survey or not (window or self._survey.fine):
-            self._survey = Survey(self._rows, window)
-        return self._survey
 
     def _capped(self, survey: Survey, history_from: float, end: float) -> float:
         lines = 0
@@ -159,6 +223,18 @@ class Orders:
         return history_from
 
     def _product_cells(self) -> set[str]:
-        rows = self._rows.of(dict.fromkeys(self._line_files, "true"))
+        numbers = (n for n, file in enumerate(self.export.files) if file.holds.is_lines)
+        rows = self._cells.query(dict.fromkeys(numbers, "true"))
         found = self._engine.rows(f"SELECT DISTINCT product FROM ({rows})")
         return {clean_id(product) for (product,) in found if product}
+
+
+def _assuming(inputs: Inputs, questions: list[Question]) -> Inputs:
+    """Where no status of a column is known to be a sale, leaving all out would show nothing."""
+    words = [
+        f"{question.column}={value}"
+        for question in questions
+        if question.assumed == undeclared.ASSUMED_SALES
+        for value in question.undefined
+    ]
+    return replace(inputs, sale_status=(*inputs.sale_status, *words))

@@ -1,5 +1,6 @@
 """What each customer spent between two times, net of cancellations and returns."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from understudy_models.errors import UserError
@@ -20,8 +21,9 @@ def read_spending(
 ) -> tuple[dict[str, Spending], ReadSummary]:
     """By the storefront's id where there is a customer map. Guests are left out."""
     with fetched(inputs) as inputs, duck_engine() as engine:
-        summary = Orders(engine, inputs).read(start, end, None)
-        [(priced,)] = engine.rows("SELECT count(price) FROM sales")
+        read = Orders(engine, replace(inputs, assume=True)).read_sales(start, end, None)
+        summary = read.summary
+        [(priced,)] = engine.rows(f"SELECT count(price) FROM {read.sales}")
         if summary.counted and not priced:
             raise UserError(
                 f"{inputs.name} has no prices: name them with --column price=HEADER (of one unit) "
@@ -35,6 +37,6 @@ def read_spending(
         found = engine.rows(
             f"""SELECT customer, count(DISTINCT coalesce(order_id, (moment // {DAY})::VARCHAR)),
                 coalesce(sum((units * price)::DECIMAL(38, 4)), 0)::DOUBLE
-            FROM sales WHERE customer IS NOT NULL GROUP BY customer"""
+            FROM {read.sales} WHERE customer IS NOT NULL GROUP BY customer"""
         )
     return {customer: Spending(orders, revenue) for customer, orders, revenue in found}, summary

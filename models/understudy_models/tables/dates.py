@@ -12,7 +12,8 @@ from zoneinfo import ZoneInfo
 from understudy_models.errors import UserError
 from understudy_models.tables import duck
 from understudy_models.tables.duck import text
-from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.inputs import DATE_ORDERS, Inputs
+from understudy_models.tables.questions import Answer, OpenQuestions, Question
 
 # A date whose order has to be worked out, such as 03/04/2026 or 26.3.4.
 NUMERIC_DATE = "^ *([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{1,2})"
@@ -187,10 +188,10 @@ def shared_order(
     if order := date_order(row for cells in files.values() for row in cells):
         return order
     cells = [row for rows in files.values() for row in rows]
+    numeric = sum(n for cell, n in cells if re.match(NUMERIC_DATE, cell))
     # A few such dates among others are left unreadable.
-    if usual or 50 * sum(n for cell, n in cells if cell) < sum(n for _, n in cells):
+    if usual or 50 * numeric <= sum(n for _, n in cells):
         return usual
-    raise UserError(
-        f"{next(iter(files))}: day and month cannot be told apart in its dates; "
-        "pass --date-order dmy, mdy or ymd"
-    )
+    answers = [Answer(f"it is {name}", "date_order", o) for o, name in DATE_ORDERS.items()]
+    text = "day and month cannot be told apart in its dates. Which date is 03/04/26?"
+    raise OpenQuestions([Question(next(iter(files)), "", text, answers=answers)])

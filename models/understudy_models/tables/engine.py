@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import duckdb
 
@@ -14,12 +16,11 @@ from understudy_models.tables.formats import Format, Schema
 from understudy_models.tables.inputs import Inputs
 
 _SPARE_COLUMNS = 8
+_NAMES = map("relation_{}".format, count())
 _NO_ROLES = Schema([Format("plain")], (), "")
 _SPARKS_WORDS = """
 CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
 CREATE MACRO xxhash64(one, other) AS hash(one, other);
-CREATE MACRO sequence(low, high) AS generate_series(low, high);
-CREATE MACRO explode(list) AS unnest(list);
 """
 _OUR_MISTAKES = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
@@ -54,6 +55,39 @@ class Engine(Protocol):
 
     def numbered(self, query: str) -> str:
         """The query with each row's place in its file, from 1, as `place`."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows in an engine, handed from one step to the next. In a query it stands for its name."""
+
+    engine: Engine
+    name: str
+
+    @classmethod
+    def of(cls, engine: Engine, query: str) -> Self:
+        engine.view(name := next(_NAMES), query)
+        return cls(engine, name)
+
+    @classmethod
+    def kept(cls, engine: Engine, query: str) -> Self:
+        """Computed once, rather than for each query that uses it."""
+        engine.keep(name := next(_NAMES), query)
+        return cls(engine, name)
+
+    @classmethod
+    def loaded(cls, engine: Engine, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Self:
+        engine.load(name := next(_NAMES), columns, rows)
+        return cls(engine, name)
+
+    def is_empty(self) -> bool:
+        return not self.engine.rows(f"SELECT 1 FROM {self} LIMIT 1")
+
+    def drop(self) -> None:
+        self.engine.rows(f"DROP TABLE {self}")
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class DuckEngine:

@@ -11,7 +11,8 @@ from understudy_models.errors import UserError
 from understudy_models.sources.address import name_of
 
 DAY = 86_400
-DATE_ORDERS = ("dmy", "mdy", "ymd")
+# What each makes of 03/04/26.
+DATE_ORDERS = {"dmy": "3 April 2026", "mdy": "4 March 2026", "ymd": "26 April 2003"}
 TABLE_KINDS = ("sales", "returns", "cancellations")
 
 
@@ -55,6 +56,10 @@ class Inputs:
             raise UserError(
                 f"--timezone {self.timezone!r} is not a zone's name, such as Europe/London"
             ) from None
+
+    @property
+    def status_words(self) -> tuple[str, ...]:
+        return (*self.sale_status, *self.no_sale_status, *self.cancelled_status)
 
     @property
     def name(self) -> str:

@@ -7,6 +7,8 @@ import msgspec
 
 from understudy_models.errors import UserError
 
+IRRELEVANT = "it does not matter"
+
 
 class Answer(msgspec.Struct, frozen=True):
     meaning: str  # Completes "if …", as in "it is the quantity".

@@ -107,7 +107,7 @@ def test_a_column_may_be_named_in_either_of_two_files(tmp_path):
 def test_a_list_of_customers_is_not_taken_for_orders(tmp_path):
     write(tmp_path / "orders.csv", [HEADER, *bought({"A": 1})])
     write(tmp_path / "members.csv", [["id", "email", "created_at"], [1, "a@x.io", IN_WEEK]])
-    with pytest.raises(UserError, match=r"members.csv has no column"):
+    with pytest.raises(UserError, match=r"members.csv: .*What does it hold"):
         week(tmp_path)
 
 
@@ -144,7 +144,7 @@ def test_a_sheet_of_returns(tmp_path, returns):
 @pytest.mark.parametrize("name", ["Refunds", "Refund log"])
 def test_a_sheet_that_may_undo_sales_and_is_not_understood(tmp_path, name):
     path = workbook(tmp_path / "o.xlsx", Orders=SOLD, **{name: [["Order ID", "Amount"], [1, 2]]})
-    with pytest.raises(UserError, match=rf"\[{name}\] looks as if it undoes"):
+    with pytest.raises(UserError, match=rf"(?s)\[{name}\]: .*--ignore"):
         week(path)
     assert week(path, ignore=(name,))[0] == ["A", "B"]
 

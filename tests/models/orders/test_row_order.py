@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.exports import HEADER, IN_WEEK, bought, week, write
-from understudy_models.errors import UserError
+from understudy_models.tables.questions import OpenQuestions
 
 TIMES = [IN_WEEK, "14/03/2026 09:00", "2026-03-15T23:30:00-05:00", "1773394200", "2026-01-01"]
 COLUMNS = [*HEADER, "status", "updated_at", "price"]
@@ -27,8 +27,8 @@ LINES = st.lists(
 def result(folder):
     try:
         ranking, summary = week(folder)
-    except UserError as mostly_unpaid:
-        return str(mostly_unpaid)
+    except OpenQuestions as mostly_unpaid:
+        return [(question.text, question.seen) for question in mostly_unpaid.questions]
     summary.sources = []
     return ranking, summary
 
@@ -56,7 +56,7 @@ def test_nothing_is_decided_by_the_first_thousand_rows(tmp_path):
         assert ranking == ["101.0", "USB-3.0", "HEAD", "UNDATED"]
 
 
-def test_a_file_that_begins_long_ago_reads_the_same_in_one_pass(tmp_path):
+def test_old_rows_may_come_first_or_last(tmp_path):
     old = [[*row, "paid"] for row in bought({"OLD": 150}, "2025-06-01 12:00:00")]
     new = [[*row, "paid"] for row in bought({"A": 3, "B": 3}) * 2 + bought({"B": 1}) * 2]
     new += [[7, "c", "C", 1, IN_WEEK, "refunded"], [8, "c", "D", 1, "soon", "paid"]]

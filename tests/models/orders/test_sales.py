@@ -24,9 +24,13 @@ def having(buyers, *cells):
     return [[*row, *cells] for row in bought(buyers)]
 
 
-def test_a_few_unknown_statuses_are_left_out_and_listed(orders):
-    path = orders("status", *having({"A": 60}, "Paid"), *having({"B": 2}, "limbo"))
-    ranking, summary = week(path)
+def test_an_unknown_status_is_asked_only_if_it_is_in_the_window(orders):
+    sold = having({"A": 60}, "Paid")
+    assert week(orders("status", *sold, [1, "c", "B", 1, "2026-01-01", "limbo"]))[0] == ["A"]
+    path = orders("status", *sold, *having({"B": 2}, "limbo"))
+    with pytest.raises(UserError, match=r"limbo \(2\)"):
+        week(path)
+    ranking, summary = week(path, assume=True)
     assert (ranking, summary.statuses_unknown) == (["A"], {"limbo": 2})
     assert summary.not_sales == {"of unknown status": 2}
 
@@ -34,16 +38,16 @@ def test_a_few_unknown_statuses_are_left_out_and_listed(orders):
 @pytest.mark.parametrize("status", ["limbo", "pending"])
 def test_a_week_of_unknown_or_unpaid_orders_is_refused_until_they_are_named(orders, status):
     path = orders("status", *having({"A": 4}, "paid"), *having({"B": 5}, status))
-    with pytest.raises(UserError, match=rf"{status} \(5\).*--sale-status"):
+    with pytest.raises(UserError, match=rf"(?s){status} \(5\).*--sale-status"):
         week(path)
     assert week(path, sale_status=(status.upper(),))[0] == ["B", "A"]
     assert week(path, cancelled_status=(status,))[0] == ["A"]
+    assert week(path, no_sale_status=(f"status={status}",))[0] == ["A"]
 
 
 @pytest.mark.parametrize(
     ("columns", "cells", "counts"),
     [
-        ("status payment_status", ["open", "paid"], True),
         ("status payment_status", ["pending", "paid"], True),
         ("status payment_status", ["shipped", "unpaid"], False),
         ("status payment_status", ["Cancelled by buyer", "paid"], False),
@@ -51,10 +55,9 @@ def test_a_week_of_unknown_or_unpaid_orders_is_refused_until_they_are_named(orde
         ("status fulfillment_status", ["paid", "canceled"], False),
         ("status item_status", ["paid", "pending"], True),
         ("status", ["partially_refunded"], True),
-        ("type", ["mug"], True),
-        ("type", ["shipping"], True),
+        ("type", ["product"], True),
+        ("type", ["shipping"], False),
         ("type", ["refund"], False),
-        ("event", ["Jazz night"], True),
         ("event", ["view"], False),
         ("test", ["t"], False),
         ("test", ["f"], True),
@@ -95,7 +98,7 @@ def test_a_column_that_may_undo_sales_refuses_the_run_only_if_it_matters(orders)
     _, summary = week(orders("status refund_amount note", *harmless))
     assert summary.sources[0].unused == ["refund_amount", "note"]
     path = orders("status refund_amount", *harmless, *having({"C": 1}, "paid", "9.50"))
-    with pytest.raises(UserError, match=r"'refund_amount' looks as if it undoes.*--ignore"):
+    with pytest.raises(UserError, match=r"(?s)'refund_amount' could change.*--ignore"):
         week(path)
     assert week(path, ignore=("refund amount",))[0] == ["A", "C"]
     assert week(path, columns={"refunded_at": "refund_amount"})[0] == ["A"]

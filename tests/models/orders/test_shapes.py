@@ -16,7 +16,7 @@ READ = {
 20260313,1773400001000000,purchase,,1.1,T1,KEPT,1
 20260313,1773400002000000,purchase,,2.2,T2,CAP,1
 20260314,1773490000000000,refund,,2.2,T2,(not set),""",
-    "events under `type`": "user_id,item_id,timestamp,type\na,KEPT,@,purchase\na,HAT,@,view\nb,HAT,@,quick_look",
+    "events under `type`": "user_id,item_id,timestamp,type\na,KEPT,@,purchase\na,HAT,@,view",
     "events under `interaction`": "user_id,item_id,timestamp,interaction\na,KEPT,@,purchase\na,HAT,@,view",
     "a refund event with no order": "user_id,item_id,timestamp,event\na,KEPT,@,purchase\na,HAT,@,purchase\na,HAT,@@,refund",
     "a till's returns": f"{LINES},transaction_type\n1,a,KEPT,1,@,Sale\n2,b,HAT,1,@,Sale\n3,b,HAT,1,@,Return",
@@ -57,6 +57,20 @@ READ = {
 3,2,HAT,0,5,@,1,9
 4,3,CAP,0,4,@@,-1,-9""",
     },
+    "Odoo, where `sent` is a quotation": """order_id,order_partner_id,product_id,product_uom_qty,date_order,state
+1,a,KEPT,1,@,sale
+2,b,HAT,1,@,sent
+3,c,CAP,1,@,cancel""",
+    "items with the time at which they were loaded": {
+        "orders.csv": "order_id,customer_id,created_at\n1,a,@\n2,b,2025-11-01",
+        "order_items.csv": "order_id,sku,created_at\n1,KEPT,@@\n2,HAT,@@",
+    },
+    "whole francs": "order_id;sku;price;ordered_at\n1;KEPT;12,-;@\n2;GIFT;0,-;@",
+    "a point between thousands": 'order_id,sku,quantity,price,ordered_at\n1,KEPT,5.000,"0,05",@\n1,KEPT,-5,"0,05",@@',
+    "parts with no suffix": {
+        "unload/0000_part_00": f"{LINES}\n1,a,KEPT,1,@",
+        "unload/manifest": "{}",
+    },
     "a folder of returns": {
         "orders/2026-03-13.csv": SOLD,
         "returns/2026-03-14.csv": f"{LINES}\n2,b,HAT,1,@@",
@@ -64,10 +78,6 @@ READ = {
     "a shop's name on its returns": {
         "shop_orders.csv": SOLD,
         "shop_returns_march.csv": f"{LINES}\n2,b,HAT,1,@@",
-    },
-    "orders that mention returns": {
-        "orders.csv": f"{LINES}\n3,c,OLD,1,2026-01-01",
-        "orders_with_returns.csv": f"{LINES}\n1,a,KEPT,1,@",
     },
     "a dump with its products": {
         "orders.csv": f"{LINES}\n1,a,KEPT,1,@",
@@ -96,14 +106,16 @@ REFUSED = {
     "returnflag": f"{LINES},returnflag\n1,a,KEPT,1,@,N\n2,b,HAT,1,@,R",
     "Retoure": f"{LINES},Retoure\n1,a,KEPT,1,@,nein\n2,b,HAT,1,@,ja",
     "reversed_on": f"{LINES},reversed_on\n1,a,KEPT,1,@,\n2,b,HAT,1,@,@@",
-    "--sale-status": f"{LINES},paid\n1,a,KEPT,1,@,no\n2,b,HAT,1,@,no\n3,c,CAP,1,@,yes",
+    "paid": f"{LINES},paid\n1,a,KEPT,1,@,no\n2,b,HAT,1,@,no\n3,c,CAP,1,@,yes",
+    "orders_with_returns": {"orders.csv": SOLD, "orders_with_returns.csv": f"{LINES}\n3,a,A,1,@"},
+    "quick_look": "user_id,item_id,timestamp,type\na,KEPT,@,purchase\nb,HAT,@,quick_look",
     "chargebacks.csv": {"orders.csv": SOLD, "chargebacks.csv": f"{LINES}\n2,b,HAT,1,@@"},
 }
 
 
 def saved(folder, files):
     for name, text in ({"orders.csv": files} if isinstance(files, str) else files).items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text.replace("@@", "2026-03-14 12:00:00").replace("@", IN_WEEK))
     return folder
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.exports import HEADER, bought, week, write
 from understudy_models.errors import UserError
-from understudy_models.orders.stages.latest import last_trading_day
+from understudy_models.orders.stages.survey import last_trading_day
 from understudy_models.tables import dates
 from understudy_models.tables.engine import duck_engine
 

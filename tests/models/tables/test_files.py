@@ -208,7 +208,7 @@ def test_online_retail_fees_are_not_products(tmp_path):
 
 def test_any_other_format_is_mapped_by_column(tmp_path):
     path = write(tmp_path / "o.csv", [["a", "b", "c", "d", "e"], *plain_rows()[1:]])
-    with pytest.raises(UserError, match=r"No row looks like a header.*--column product_id="):
+    with pytest.raises(UserError, match=r"(?s)--column product_id=c.*--column ordered_at=e"):
         week(path)
     assert week(path, columns=dict(zip(HEADER, "ABCDE", strict=True)))[0] == EXPECTED
     with pytest.raises(UserError, match="no column named 'nope'"):

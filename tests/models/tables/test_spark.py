@@ -15,6 +15,7 @@ from tests.support.jobs import Commands
 from understudy_models.errors import UserError
 from understudy_models.orders.formats import order_schema
 from understudy_models.tables.file_tables import open_tables
+from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.scratch import scratch_folder
 from understudy_models.tables.spark import SparkEngine, spark_engine
 
@@ -106,7 +107,7 @@ def test_a_cluster_reads_s3_itself_and_refuses_any_other_copy():
     session = SimpleNamespace(conf=Mock(get=lambda *_: "spark://cluster"))
     with scratch_folder() as folder:
         copy = Path(shutil.copy(PLAIN, folder))
-        [table] = open_tables([copy], order_schema({}), None)
+        [table] = open_tables([copy], order_schema(Inputs()), None)
     address = SparkEngine(session, "UTC")._address
     assert address(replace(table, shown="s3://shop/o.csv")) == "s3a://shop/o.csv"
     with pytest.raises(UserError, match="every executor"):

@@ -1,14 +1,15 @@
-"""From typed rows to `lines`: each with all that its order says of it, a state and a verdict."""
+"""From typed rows to lines: each with all that its order says of it, a state and a verdict."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 
 from understudy_models.orders.files import Holds, numbers_of
-from understudy_models.orders.formats import LINE_STATUSES, ORDER_STATUSES
-from understudy_models.orders.products import Products
+from understudy_models.orders.products import ProductIds
+from understudy_models.orders.stages.lookups import StatusesFound, numbers_in
 from understudy_models.orders.stages.survey import Survey
-from understudy_models.orders.statuses import State, StatusTables, progress
-from understudy_models.tables.cell_sql import NO_TEXT, among
+from understudy_models.orders.stages.typed_rows import TypedRows, keep_varying
+from understudy_models.orders.statuses import State, progress
+from understudy_models.tables.cell_sql import among
+from understudy_models.tables.engine import Relation
 from understudy_models.tables.formats import WORDS
 from understudy_models.tables.ids import ROUNDED
 from understudy_models.tables.inputs import Inputs
@@ -24,70 +25,65 @@ UNREADABLE = {
     "rounded": "a spreadsheet has rounded an id, as in 8.8E+12",
 }
 _ADDRESS = "[^ @]@[^ @]+[.][A-Za-z]{2}"
-_COLUMNS = (
-    *("file", "place", "moment", "time_cell", "updated", "order_id", "line_id", "customer"),
-    *("product", "title", "quantity", "price", "order_status", "order_state", "line_status"),
-    *("line_state", "mark", "suspect", "ragged", "is_part", "orphan", "dotted", "pointed"),
-    "other_id",
+_KEPT = (
+    *("file", "place", "moment", "updated", "order_id", "line_id", "customer", "product", "title"),
+    *("quantity", "price", "order_status", "order_state", "line_status", "mark"),
 )
-# A column's value where no file has any of these roles.
-_OPTIONAL = {
-    "place": ("0",),
-    "title": (NO_TEXT, "title"),
-    "line_id": (NO_TEXT, "line_id"),
-    "other_id": (NO_TEXT, "other_id"),
-    "updated": ("CAST(NULL AS BIGINT)", "updated_at"),
-    "price": ("CAST(NULL AS DOUBLE)", "price", "line_total"),
-    "order_status": ("''", *ORDER_STATUSES),
-    "line_status": ("''", *LINE_STATUSES),
-}
+_COLUMNS = (*_KEPT, "time_cell", "parent_order_id", "line_state", "ragged", "is_part", "orphan")
 
 
-class Lines:
-    """Leaves `lines` for a window, and `refunds` if a file lists any."""
+class Lines(Relation):
+    """file, moment, order_id, line_id, customer, product, title, order_status and line_status, and:
+
+    quantity    net of what the row itself cancels and refunds; negative for a return
+    price       of one unit; the line is `free` if that is zero
+    state       a `State`
+    verdict     'read', 'outside', 'blank', 'part', 'repeated' or a key of UNREADABLE
+    """
+
+
+class LineReader:
+    """Gives the `lines` between two times, and `refunds` if a file lists any."""
 
     def __init__(
-        self, survey: Survey, start: float, end: float, products: Products, inputs: Inputs
+        self,
+        survey: Survey,
+        rows: TypedRows,
+        statuses: StatusesFound,
+        products: ProductIds,
+        inputs: Inputs,
+        window: tuple[float, float],
     ) -> None:
-        self._survey, self._start, self._end = survey, int(start), int(end)
-        self._rows, self._files = survey.rows_for(start, end), survey.rows.files
-        self._engine = engine = survey.rows.engine
-        self._statuses = StatusTables(engine, self._files, survey.statuses, inputs)
-        self._conditions = survey.conditions(start, end)
-        self.notes: list[str] = []
-        self._keep_orders_and_refunds()
-        self._keep(self._read(self._conditions))
-
-        [(dotted, pointed, lowest_price, highest_price)] = engine.rows(
-            "SELECT bool_or(dotted), bool_or(pointed), min(price), max(price) FROM lines"
+        self._survey, self._files, self._engine = survey, rows.files, rows.engine
+        self._start, self._end = map(int, window)
+        self._lookups = statuses.lookup(inputs), numbers_in(rows), products.respelling()
+        self.notes = [note for lookup in self._lookups for note in lookup.notes]
+        order_states = statuses.order_states(inputs)
+        # A column that only ever says "returned" speaks of single lines.
+        self._speaks_for_orders = min(order_states, default=State.UNDONE) < State.UNDONE or any(
+            file.table.layout.format.order_on_first_row for file in self._files
         )
-        if dotted and not pointed:
-            self.notes.append("numbers such as 5.000 were read as thousands")
-            self._rows = replace(self._rows, dots_group=True)
-            self._keep(self._read(self._conditions))
-        # Only the lines themselves can show what is missing from them, and how ids are spelled.
-        self._has_gaps = self._keep_first_rows()
-        rows = found = "SELECT * FROM lines"
-        if self._has_gaps:
-            rows = self._with_first_rows(rows)
-        if lowest_price == highest_price == 0:  # The column holds a placeholder.
-            rows = _changed(rows, price="CAST(NULL AS DOUBLE)")
-        lists_refunds = bool(numbers_of(self._files, Holds.REFUNDS))
-        if products.respell(["lines", "refunds"] if lists_refunds else ["lines"]):
-            rows = _respelled(rows)
-            if lists_refunds:
-                engine.keep("refunds", _respelled("SELECT * FROM refunds"))
-        if rows != found:
-            self._keep(rows)
+        stated = self._stated(str(rows))
+        self._orders, self.refunds = self._orders_in(stated), self._refunds_in(stated)
+        lines = self._with_orders(stated)
+        self._first_rows = self._first_rows_in(lines, with_state=bool(order_states))
+        constants = dict(rows.constants)
+        if not self._engine.rows(f"SELECT 1 FROM ({lines}) WHERE price <> 0 LIMIT 1"):
+            constants["price"] = "CAST(NULL AS DOUBLE)"  # Zeros throughout are a placeholder.
+            lines = _changed(lines, price=constants["price"])
+        columns = (*_KEPT, "state", "free", "verdict")
+        view, _ = keep_varying(self._engine, self._judged(lines), columns, constants)
+        self.lines = Lines(self._engine, view.name)
 
     def unreadable(self, window: str, limit: int) -> Iterator[Unreadable]:
         """A further pass, since numbering lines would keep the others from running in parallel."""
         unreadable = f"verdict IN {tuple(UNREADABLE)} AND {window}"
+        conditions = self._survey.conditions(self._start, self._end)
         for (number,) in self._engine.rows(
-            f"SELECT DISTINCT file FROM lines WHERE {unreadable} ORDER BY file"
+            f"SELECT DISTINCT file FROM {self.lines} WHERE {unreadable} ORDER BY file"
         ):
-            rows = self._read({number: self._conditions[number]}, numbered=True)
-            judged = self._judged(self._with_first_rows(rows) if self._has_gaps else rows)
+            rows = self._survey.cells.query({number: conditions[number]}, numbered=True)
+            judged = self._judged(self._with_orders(self._stated(f"({rows})")))
             found = self._engine.rows(
                 f"SELECT place, verdict FROM ({judged}) WHERE {unreadable} ORDER BY 1 LIMIT {limit}"
             )
@@ -96,122 +92,107 @@ class Lines:
             for line, (_, verdict) in zip(numbers, found, strict=True):
                 yield Unreadable(table.name, line, UNREADABLE[verdict])
 
-    def _keep(self, rows: str) -> None:
-        """What no file has is not stored: an empty column takes as much room as a full one."""
-        roles = {name for file in self._files for name in file.columns}
-        roles -= set() if self._rows.titles else {"title"}
-        empty = {name: value for name, (value, *of) in _OPTIONAL.items() if roles.isdisjoint(of)}
-        if not any(file.suspects for file in self._files):
-            empty["suspect"] = NO_TEXT
-        stored = [name for name in (*_COLUMNS, "state", "free", "verdict") if name not in empty]
-        self._engine.keep("stored", f"SELECT {', '.join(stored)} FROM ({self._judged(rows)})")
-        constants = ", ".join(f"{value} AS {name}" for name, value in empty.items())
-        self._engine.view("lines", f"SELECT *, {constants} FROM stored")
+    def _among(self, *holds: Holds) -> str:
+        return f"file IN ({numbers_of(self._files, *holds) or -1})"
 
-    def _judged(self, rows: str) -> str:
-        """Each line's `verdict` is 'read', 'outside', 'blank', 'part' or a key of UNREADABLE."""
-        engine, labels = self._engine, ("time_cell", "order_id", "customer", "product")
-        headers = {file.table.layout.names.get("ordered_at", "") for file in self._files}
-        totals = " OR ".join(among(engine, f"lower({cell})", WORDS["totals"]) for cell in labels)
-        rounded = " OR ".join(
-            f"CASE WHEN {cell} LIKE '%+%' THEN regexp_like({cell}, '{ROUNDED}') END"
-            for cell in labels[1:]
+    def _stated(self, rows: str) -> str:
+        """Typed rows with their states, their net quantity and their price."""
+        columns = ", ".join(column for lookup in self._lookups for column in lookup.columns)
+        joins = " ".join(join for lookup in self._lookups for join in lookup.joins)
+        counted = [str(n) for n, file in enumerate(self._files) if "quantity" in file.roles]
+        ordered = f"CASE WHEN file IN ({', '.join(counted) or -1}) THEN quantity_number ELSE 1 END"
+        per_unit = f"line_total_number / nullif({ordered}, 0)"
+        # What is returned is refunded, so those two are not added up.
+        undone = """coalesce(abs(cancelled_quantity_number), 0)
+            + coalesce(greatest(abs(refunded_quantity_number), abs(returned_quantity_number)), 0)"""
+        return _changed(
+            f"SELECT typed.*, {columns} FROM {rows} AS typed {joins}",
+            product="clean_product",
+            orphan="false",
+            quantity=f"""try_cast(CASE
+                WHEN {self._among(Holds.CREDITS)}
+                    THEN -coalesce(nullif({undone}, 0), abs({ordered}))
+                WHEN {self._among(Holds.REFUNDS)}
+                    THEN coalesce(nullif({undone}, 0), abs(quantity_number))
+                WHEN {self._among(Holds.LINES)} AND is_return AND product IS NOT NULL
+                    THEN -abs({ordered})
+                ELSE {ordered} - least({undone}, greatest({ordered}, 0)) END AS DECIMAL(15, 3))""",
+            price=f"CAST(coalesce(price_number, {per_unit}) AS DOUBLE)",
         )
-        said = f"greatest(order_state, line_state, mark, {State.SALE})"
-        return f"""SELECT {", ".join(_COLUMNS)},
-            CASE WHEN quantity = 0 THEN greatest({said}, {State.UNDONE}) ELSE {said} END AS state,
-            coalesce(price <= 0 AND quantity > 0, false) AS free,
-            CASE WHEN ragged THEN 'ragged'
-                WHEN moment < {self._start} OR moment >= {self._end} THEN 'outside'
-                WHEN moment IS NULL THEN CASE
-                    WHEN {among(engine, "time_cell", headers)} OR {totals}
-                        OR coalesce({", ".join(labels)}) IS NULL THEN 'blank'
-                    WHEN orphan THEN 'no order' ELSE 'no time' END
-                WHEN orphan THEN 'no order'
-                WHEN is_part THEN 'part'
-                WHEN product IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no product'
-                WHEN quantity IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no quantity'
-                WHEN product LIKE '%@%' AND regexp_like(product, '{_ADDRESS}') THEN 'address'
-                WHEN {rounded} THEN 'rounded'
-                ELSE 'read' END AS verdict
-            FROM ({rows})"""
 
-    def _stated(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
-        rows = self._statuses.joined(self._rows.of(conditions, numbered=numbered))
-        return f"SELECT *, false AS orphan FROM ({rows})"
-
-    def _read(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
-        """With what a file of orders says. A line with no status cannot do without its order."""
-        rows = self._stated(conditions, numbered=numbered)
+    def _orders_in(self, stated: str) -> Relation | None:
+        """The latest version of each order in the files of orders."""
         if not numbers_of(self._files, Holds.ORDERS):
-            return rows
+            return None
+        furthest = progress("greatest(order_state, mark, 0)")
+        return Relation.kept(
+            self._engine,
+            f"""SELECT * FROM (
+                SELECT *, row_number() OVER (PARTITION BY order_id ORDER BY updated DESC NULLS LAST,
+                    {furthest} DESC, moment, customer, order_status) AS nth
+                FROM ({stated}) WHERE {self._among(Holds.ORDERS)}) WHERE nth = 1""",
+        )
+
+    def _refunds_in(self, stated: str) -> Relation | None:
+        if not numbers_of(self._files, Holds.REFUNDS):
+            return None
+        return Relation.kept(
+            self._engine,
+            f"""SELECT * FROM ({stated}) WHERE {self._among(Holds.REFUNDS)}
+            AND greatest(order_state, mark, 0) NOT IN ({State.NOT_A_SALE}, {State.DROPPED})""",
+        )
+
+    def _with_orders(self, stated: str) -> str:
+        """The lines, with what a file of orders says. One with no status needs its order."""
+        lines = f"SELECT * FROM ({stated}) WHERE NOT {self._among(Holds.ORDERS, Holds.REFUNDS)}"
+        if not self._orders:
+            return lines
         # The order knows best whether it was paid.
         own = f"""head.order_state IS NULL
             OR (line.order_state >= head.order_state AND line.order_state <> {State.UNPAID})"""
         return _changed(
-            rows,
-            "LEFT JOIN orders AS head ON line.order_id = head.order_id",
+            lines,
+            f"LEFT JOIN {self._orders} AS head ON line.order_id = head.order_id",
             orphan=f"""head.order_id IS NULL AND line.order_state IS NULL
-                AND line.file IN ({numbers_of(self._files, Holds.LINES)})""",
+                AND line.{self._among(Holds.LINES)}""",
             moment="coalesce(line.moment, head.moment)",
             customer="coalesce(head.customer, line.customer)",
+            parent_order_id="coalesce(line.parent_order_id, head.parent_order_id)",
             order_status=f"CASE WHEN {own} THEN line.order_status ELSE head.order_status END",
             order_state=f"CASE WHEN {own} THEN line.order_state ELSE head.order_state END",
             mark="greatest(line.mark, head.mark)",
-            suspect="coalesce(line.suspect, head.suspect)",
         )
 
-    def _keep_orders_and_refunds(self) -> None:
-        orders, refunds = (
-            {number: "true" for number, file in enumerate(self._files) if file.holds is holds}
-            for holds in (Holds.ORDERS, Holds.REFUNDS)
-        )
-        state = "greatest(order_state, mark, 0)"
-        if orders:
-            self._engine.keep(
-                "orders",
-                f"""SELECT * FROM (
-                    SELECT *, row_number() OVER (PARTITION BY order_id ORDER BY updated DESC
-                        NULLS LAST, {progress(state)} DESC, moment, customer, order_status) AS nth
-                    FROM ({self._stated(orders)})) WHERE nth = 1""",
-            )
-        if refunds:
-            self._engine.keep(
-                "refunds",
-                f"""SELECT * FROM ({self._stated(refunds)})
-                WHERE {state} NOT IN ({State.NOT_A_SALE}, {State.DROPPED})""",
-            )
-
-    def _keep_first_rows(self) -> bool:
-        """What an order says on one of its rows and leaves blank on others. Are there any?"""
-        shared = ["moment", *(["order_state"] if self._statuses.any_order_state else [])]
-        inside = "verdict <> 'outside'"
+    def _first_rows_in(self, lines: str, *, with_state: bool) -> Relation | None:
+        """What an order says on one of its rows and leaves blank on others, if any order does."""
+        shared = ["moment", *(["order_state"] if with_state else [])]
+        inside = f"coalesce(moment >= {self._start} AND moment < {self._end}, true)"
         first = " AND ".join([inside, *(f"{name} IS NOT NULL" for name in shared)])
         rank = f"CASE WHEN {first} THEN {progress('order_state')} - 10 * moment END"
         shared.append("customer")
-        self._engine.keep(
-            "first_rows",
+        found = Relation.kept(
+            self._engine,
             f"""SELECT file, order_id, min(moment) AS moment,
                 max(CASE WHEN {inside} THEN customer END) AS customer,
                 max(CASE WHEN {first} THEN updated END) AS updated,
                 max(CASE WHEN {first} THEN mark END) AS mark,
                 max_by(order_status, {rank}) AS order_status,
                 max_by(order_state, {rank}) AS order_state
-            FROM lines WHERE order_id IN (
-                SELECT order_id FROM lines WHERE {" OR ".join(f"{c} IS NULL" for c in shared)})
+            FROM ({lines}) WHERE order_id IN (
+                SELECT order_id FROM ({lines}) WHERE {" OR ".join(f"{c} IS NULL" for c in shared)})
             GROUP BY file, order_id
             HAVING {" OR ".join(f"count({c}) BETWEEN 1 AND count(*) - 1" for c in shared)}""",
         )
-        return bool(self._engine.rows("SELECT 1 FROM first_rows LIMIT 1"))
+        return None if found.is_empty() else found
 
-    def _with_first_rows(self, rows: str) -> str:
+    def _with_first_rows(self, lines: str) -> str:
         undated = "line.moment IS NULL AND time_cell IS NULL"
         follows = f"""line.order_state IS NULL AND ({undated}
             OR (line.customer IS NULL AND head.customer IS NOT NULL)
-            OR ({self._statuses.speak_for_orders} AND head.order_state IS NOT NULL))"""
+            OR ({self._speaks_for_orders} AND head.order_state IS NOT NULL))"""
         return _changed(
-            rows,
-            """LEFT JOIN first_rows AS head
+            lines,
+            f"""LEFT JOIN {self._first_rows} AS head
             ON line.file = head.file AND line.order_id = head.order_id""",
             moment=f"CASE WHEN {undated} THEN head.moment ELSE line.moment END",
             customer="coalesce(line.customer, head.customer)",
@@ -222,14 +203,43 @@ class Lines:
             },
         )
 
+    def _judged(self, lines: str) -> str:
+        engine, labels = self._engine, ("time_cell", "order_id", "customer", "product")
+        lines = _changed(
+            self._with_first_rows(lines) if self._first_rows else lines,
+            # A refund that is an order of its own belongs to the order that it names.
+            order_id="""CASE WHEN quantity < 0 AND parent_order_id <> '0' THEN parent_order_id
+                ELSE order_id END""",
+        )
+        headers = {file.table.layout.names.get("ordered_at", "") for file in self._files}
+        totals = " OR ".join(among(engine, f"lower({cell})", WORDS["totals"]) for cell in labels)
+        rounded = " OR ".join(
+            f"CASE WHEN {cell} LIKE '%+%' THEN regexp_like({cell}, '{ROUNDED}') END"
+            for cell in labels[1:]
+        )
+        said = f"greatest(order_state, line_state, mark, {State.SALE})"
+        return f"""SELECT {", ".join(_KEPT)},
+            CASE WHEN quantity = 0 THEN greatest({said}, {State.UNDONE}) ELSE {said} END AS state,
+            coalesce(price <= 0 AND quantity > 0, false) AS free,
+            CASE WHEN ragged THEN 'ragged'
+                WHEN moment < {self._start} OR moment >= {self._end} THEN 'outside'
+                WHEN moment IS NULL THEN CASE
+                    WHEN {among(engine, "time_cell", headers)} OR {totals}
+                        OR coalesce({", ".join(labels)}) IS NULL THEN 'blank'
+                    WHEN orphan THEN 'no order'
+                    WHEN {said} = {State.NOT_A_SALE}  -- A cart may have no time yet.
+                        OR (time_cell IS NULL AND {said} >= {State.UNPAID}) THEN 'outside'
+                    ELSE 'no time' END
+                WHEN orphan THEN 'no order'
+                WHEN is_part THEN 'part'
+                WHEN product IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no product'
+                WHEN quantity IS NULL AND {said} < {State.NOT_A_SALE} THEN 'no quantity'
+                WHEN product LIKE '%@%' AND regexp_like(product, '{_ADDRESS}') THEN 'address'
+                WHEN {rounded} THEN 'rounded'
+                ELSE 'read' END AS verdict
+            FROM ({lines})"""
+
 
 def _changed(rows: str, join: str = "", **changes: str) -> str:
     columns = (f"{changes.get(name, f'line.{name}')} AS {name}" for name in _COLUMNS)
     return f"SELECT {', '.join(columns)} FROM ({rows}) AS line {join}"
-
-
-def _respelled(rows: str) -> str:
-    """A return must meet its sale, even if one of them has a space or quotes around its id."""
-    return _changed(
-        rows, "LEFT JOIN respelled ON product = cell", product="coalesce(clean, product)"
-    )

@@ -1,18 +1,16 @@
-"""Counts what became of the lines of a window, and refuses one that is too doubtful to rank."""
+"""Counts what became of the lines of a window, and refuses one with too many unreadable."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from understudy_models.errors import UserError
 from understudy_models.orders.files import Holds, OrderFile
-from understudy_models.orders.stages.lines import UNREADABLE
+from understudy_models.orders.stages.lines import UNREADABLE, Lines
 from understudy_models.orders.statuses import State, words_of
-from understudy_models.tables.engine import Engine
 from understudy_models.tables.ids import safe_to_show
 from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.read_summary import FilesRead, ReadSummary
 
-MOST_UNKNOWN = 5  # percent of lines
 _NO_SALE = {
     State.UNKNOWN: "of unknown status",
     State.UNPAID: "unpaid",
@@ -21,14 +19,14 @@ _NO_SALE = {
 }
 
 
-def tally(engine: Engine, lines: str, files: Sequence[OrderFile], total: int) -> ReadSummary:
+def tally(lines: Lines, files: Sequence[OrderFile], total: int) -> ReadSummary:
     """All that may be sales are under `cancelled`, until netting has shown which were kept."""
     verdicts: Counter[str] = Counter()
     not_sales: Counter[str] = Counter()
     statuses: dict[State, Counter[str]] = defaultdict(Counter)
-    for verdict, state, free, is_return, order_status, line_status, count in engine.rows(
+    for verdict, state, free, is_return, order_status, line_status, count in lines.engine.rows(
         f"""SELECT verdict, state, free, quantity < 0, order_status, line_status, count(*)
-        FROM ({lines}) GROUP BY 1, 2, 3, 4, 5, 6"""
+        FROM {lines} GROUP BY 1, 2, 3, 4, 5, 6"""
     ):
         verdicts[verdict] += count
         if verdict == "part":
@@ -41,7 +39,7 @@ def tally(engine: Engine, lines: str, files: Sequence[OrderFile], total: int) ->
             if state in _NO_SALE or (free and state == State.SALE):
                 not_sales[_NO_SALE.get(state, "at price 0")] += count
     return ReadSummary(
-        sources=_files_read(files),
+        sources=files_read(files),
         lines=total,
         cancelled=verdicts["read"] + verdicts["part"] - not_sales.total(),
         not_sales=commonest(not_sales, 20),
@@ -68,54 +66,26 @@ def check_unreadable(summary: ReadSummary, inputs: Inputs, files: int) -> None:
         )
 
 
-def check_sales(engine: Engine, lines: str, summary: ReadSummary) -> None:
-    advice = (
-        "Name each status that is a sale with --sale-status, and others with --cancelled-status."
+def buyers_paid_and_unpaid(lines: Lines, summary: ReadSummary) -> tuple[int, int]:
+    """By buyers, so that one visitor cannot stop the refresh with orders that they never pay."""
+    if _NO_SALE[State.UNPAID] not in summary.not_sales:
+        return 0, 0
+    buyers = dict(
+        lines.engine.rows(
+            f"""SELECT state, count(DISTINCT coalesce(customer, order_id)) + count(*)
+                - count(coalesce(customer, order_id))
+            FROM {lines} WHERE verdict = 'read' AND quantity > 0 AND NOT free
+            AND state IN ({State.SALE}, {State.UNPAID}) GROUP BY state"""
+        )
     )
-    unknown = summary.not_sales.get(_NO_SALE[State.UNKNOWN], 0)
-    total = unknown + summary.cancelled + summary.not_sales.get(_NO_SALE[State.UNPAID], 0)
-    if unknown > max(total * MOST_UNKNOWN / 100, min(3, total / 10)):
-        raise UserError(
-            f"{unknown:,} of {total:,} lines have a status that is not known to mean a sale: "
-            f"{in_words(summary.statuses_unknown)}. {advice}"
-        )
-    read = f"FROM ({lines}) WHERE verdict = 'read' AND quantity > 0 AND NOT free"
-    if _NO_SALE[State.UNPAID] in summary.not_sales:
-        # By buyers, so that one visitor cannot stop the refresh with orders that they never pay.
-        buyers = dict(
-            engine.rows(
-                f"""SELECT state, count(DISTINCT coalesce(customer, order_id)) + count(*)
-                    - count(coalesce(customer, order_id))
-                {read} AND state IN ({State.SALE}, {State.UNPAID}) GROUP BY state"""
-            )
-        )
-        if (unpaid := buyers.get(State.UNPAID, 0)) > buyers.get(State.SALE, 0):
-            raise UserError(
-                f"{unpaid:,} of {sum(buyers.values()):,} buyers have orders that are unpaid: "
-                f"{in_words(summary.statuses_unpaid) or 'see the column `paid`, or --ignore it'}. "
-                f"Do they pay on delivery? {advice}"
-            )
-    for header, count in engine.rows(
-        f"""SELECT suspect, count(*) {read} AND suspect IS NOT NULL AND state = {State.SALE}
-        AND lower(order_status) NOT LIKE '%partial%' GROUP BY suspect ORDER BY suspect"""
-    ):
-        raise UserError(
-            f"the column {header!r} looks as if it undoes sales, says so on {count:,} lines that "
-            "would count, and is not understood. Give it a role with --column ROLE=HEADER (status, "
-            "event_type, refunded_quantity, or cancelled_at for a yes or a date), or pass "
-            f"--ignore {header!r}."
-        )
+    return buyers.get(State.SALE, 0), buyers.get(State.UNPAID, 0)
 
 
 def commonest(counts: Counter[str], limit: int) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:limit])
 
 
-def in_words(counts: dict[str, int]) -> str:
-    return ", ".join(f"{word} ({count:,})" for word, count in counts.items())
-
-
-def _files_read(files: Sequence[OrderFile]) -> list[FilesRead]:
+def files_read(files: Sequence[OrderFile]) -> list[FilesRead]:
     found: dict[str, FilesRead] = {}
     for file in files:
         alike = file.table.source([])

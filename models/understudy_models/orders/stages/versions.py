@@ -5,42 +5,45 @@ from collections.abc import Sequence
 from understudy_models.errors import UserError
 from understudy_models.orders.files import OrderFile
 from understudy_models.orders.formats import ORDER_STATE
+from understudy_models.orders.stages.lines import Lines
 from understudy_models.orders.statuses import progress
-from understudy_models.tables.engine import Engine
+from understudy_models.tables.engine import Relation
 
 _COLUMNS = """file, moment, order_id, line_id, customer, product, title, quantity, price,
-    order_status, line_status, suspect, free, state"""
+    order_status, line_status, free, state"""
 _ORDER_STATE = "greatest(order_state, mark, 0)"
 _ORDER = "coalesce(order_id, customer)"
 
 
-def current(engine: Engine, files: Sequence[OrderFile]) -> str:
+def current(lines: Lines, files: Sequence[OrderFile]) -> Lines:
     """The lines, with the verdict 'repeated' on those of an order's other versions.
 
-    The latest `updated` wins for the whole order. Where lines have ids it may be each line's own,
-    unless a line comes again unchanged: then the whole order has. After that, each product's
-    furthest state wins. Identical rows of one file are all real.
+    The latest `updated` wins for the whole order, or for each line where lines have ids. But when
+    a sync sends an order again with some lines unchanged, we take it for the complete order, and
+    drop earlier lines that it omits. After that, each product's furthest state wins. Identical
+    rows of one file are all real.
     """
-    unchanged = f"SELECT {_COLUMNS}, verdict FROM lines"
+    engine = lines.engine
     if sum(file.holds.is_lines for file in files) > 1:
-        _refuse_unmatched_overlap(engine, files)
+        _refuse_unmatched_overlap(lines, files)
     elif not any(file.roles.keys() & {"updated_at", *ORDER_STATE} for file in files):
-        return unchanged
-    engine.keep(
-        "contested",
-        f"""SELECT {_ORDER} AS contested_id FROM lines WHERE verdict = 'read' GROUP BY 1
+        return lines
+    contested = Relation.kept(
+        engine,
+        f"""SELECT {_ORDER} AS contested_id FROM {lines}
+        WHERE verdict = 'read' AND {_ORDER} IS NOT NULL GROUP BY 1
         HAVING min(file) < max(file) OR min({_ORDER_STATE}) < max({_ORDER_STATE})
             OR min(coalesce(updated, 0)) < max(coalesce(updated, 0))
             OR min(hash(order_status)) < max(hash(order_status))""",
     )
-    if not engine.rows("SELECT 1 FROM contested WHERE contested_id IS NOT NULL LIMIT 1"):
-        return unchanged
+    if contested.is_empty():
+        return lines
     is_contested = f"CASE WHEN verdict = 'read' THEN {_ORDER} END = contested_id"
     same_order = f"{_ORDER}, moment, coalesce(quantity < 0, false)"
     same_line = "line_id, CASE WHEN line_id IS NOT NULL OR order_id IS NULL THEN product END"
     version = f"concat_ws(' ', file, {_ORDER_STATE}, trim(order_status))"
-    engine.keep(
-        "resolved",
+    resolved = Relation.kept(
+        engine,
         f"""SELECT {_COLUMNS}, CASE WHEN NOT outdated AND version = first_value(version) OVER (
                 PARTITION BY {same_order}, product
                 ORDER BY outdated, {progress(_ORDER_STATE)} DESC,
@@ -56,31 +59,34 @@ def current(engine: Engine, files: Sequence[OrderFile]) -> str:
                     THEN changed ELSE 0 END AS restated
                 FROM (
                     SELECT *, {version} AS version, coalesce(updated, 0) AS changed
-                    FROM lines SEMI JOIN contested ON {is_contested}))) AS versions""",
+                    FROM {lines} SEMI JOIN {contested} ON {is_contested}))) AS versions""",
     )
-    return f"""SELECT {_COLUMNS}, verdict FROM lines ANTI JOIN contested ON {is_contested}
-        UNION ALL SELECT * FROM resolved"""
+    return Lines.of(
+        engine,
+        f"""SELECT {_COLUMNS}, verdict FROM {lines} ANTI JOIN {contested} ON {is_contested}
+        UNION ALL SELECT * FROM {resolved}""",
+    )
 
 
-def _refuse_unmatched_overlap(engine: Engine, files: Sequence[OrderFile]) -> None:
+def _refuse_unmatched_overlap(lines: Lines, files: Sequence[OrderFile]) -> None:
     """Files without the same ids overlap if, over the time that both cover, they say the same."""
     ids = [next((r for r in ("order_id", "customer_id") if r in f.roles), None) for f in files]
     kinds = {kind for kind, file in zip(ids, files, strict=True) if file.holds.is_lines}
     if None not in kinds and len(kinds) == 1:
         return
-    engine.keep(
-        "sightings",
-        """SELECT file, moment, product, count(*) AS times FROM lines
+    sightings = Relation.kept(
+        lines.engine,
+        f"""SELECT file, moment, product, count(*) AS times FROM {lines}
         WHERE verdict = 'read' AND quantity > 0 GROUP BY file, moment, product""",
     )
-    for one, other, shared, since, until in engine.rows(
-        """SELECT a.file, b.file, count(*), min(moment), max(moment)
-        FROM sightings AS a JOIN sightings AS b USING (moment, product, times)
+    for one, other, shared, since, until in lines.engine.rows(
+        f"""SELECT a.file, b.file, count(*), min(moment), max(moment)
+        FROM {sightings} AS a JOIN {sightings} AS b USING (moment, product, times)
         WHERE a.file < b.file GROUP BY 1, 2 HAVING count(*) > 1 ORDER BY 1, 2"""
     ):
         if ids[one] is None or ids[one] != ids[other]:
-            [(both,)] = engine.rows(
-                f"""SELECT count(*) FROM sightings
+            [(both,)] = lines.engine.rows(
+                f"""SELECT count(*) FROM {sightings}
                 WHERE file IN ({one}, {other}) AND moment BETWEEN {since} AND {until}"""
             )
             if 2 * shared >= 0.75 * both:

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from understudy.commands.common.options import group_of, setting, take
-from understudy_models.tables.inputs import DATE_ORDERS, Inputs, by_role
+from understudy_models.tables.inputs import DATE_ORDERS, TABLE_KINDS, Inputs, by_role
 
 PATH = click.Path(path_type=Path, readable=False)
 _PERCENT = click.FloatRange(0, 100)
@@ -63,6 +63,18 @@ def _columns(flag: str, name: str, description: str) -> Callable[[Any], Any]:
     )
 
 
+def _statuses(flag: str, meaning: str) -> Callable[[Any], Any]:
+    description = f"A status that {meaning}; with HEADER=, in that column only."
+    return setting(flag, type=_Phrase(), metavar="[HEADER=]VALUE", multiple=True, help=description)
+
+
+def _table_kinds(_context: click.Context, _option: click.Parameter, given: Any) -> dict[str, str]:
+    kinds = {name: kind for name, _, kind in (phrase.rpartition("=") for phrase in given)}
+    if "" in kinds or not set(kinds.values()) <= set(TABLE_KINDS):
+        raise click.BadParameter(f"write NAME=KIND, where KIND is one of {', '.join(TABLE_KINDS)}")
+    return kinds
+
+
 @contextmanager
 def _unwinding_on_sigterm() -> Iterator[None]:
     """Dying on the spot would leave a temporary folder of order lines behind."""
@@ -102,7 +114,7 @@ catalog_inputs = group_of(
     setting("--catalog-query", help="SQL whose result is the catalogue; see docs/sources.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
     setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
-    setting("--date-order", type=click.Choice(DATE_ORDERS), help="How to read 03/04/26."),
+    setting("--date-order", type=click.Choice(list(DATE_ORDERS)), help="How to read 03/04/26."),
     setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
     _as_inputs,
 )
@@ -112,14 +124,17 @@ order_options = group_of(
         "columns",
         "Which column is product_id, ordered_at, order_id, customer_id, quantity, status or price.",
     ),
+    _statuses("--sale-status", "is a sale"),
+    _statuses("--cancelled-status", "undoes a sale"),
+    _statuses("--no-sale-status", "is neither, such as an unpaid order, a cart or a view"),
     setting(
-        "--cancelled-status",
+        "--table",
+        "tables",
         type=_Phrase(),
+        metavar="NAME=KIND",
         multiple=True,
-        help="A further status that undoes a sale.",
-    ),
-    setting(
-        "--sale-status", type=_Phrase(), multiple=True, help="A further status that is a sale."
+        callback=_table_kinds,
+        help=f"What a sheet or file holds: {', '.join(TABLE_KINDS)}.",
     ),
     setting(
         "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."

@@ -1,0 +1,82 @@
+"""What is understood of the orders and what is not, without stopping at any question."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from understudy_models.orders.files import Holds, OrderFile
+from understudy_models.orders.reader import Orders
+from understudy_models.orders.stages.tally import files_read
+from understudy_models.orders.statuses import Seen, State
+from understudy_models.tables import dates
+from understudy_models.tables.engine import duck_engine
+from understudy_models.tables.formats import role_of
+from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.questions import OpenQuestions, Question
+from understudy_models.tables.read_summary import FilesRead
+
+
+@dataclass(frozen=True)
+class OrderMapping:
+    sources: list[FilesRead]
+    settings: dict[str, list[str]]  # These repeat what is understood, so that a change is noticed.
+    questions: list[Question]
+
+
+def order_mapping(inputs: Inputs) -> OrderMapping:
+    """Of all the orders in `inputs`, which have been fetched."""
+    with duck_engine() as engine:
+        orders = Orders(engine, replace(inputs, assume=True, customer_map=None))
+        try:
+            read = orders.read_sales(0, dates.LATEST, None, strict=False)
+            questions, seen = read.summary.questions, read.statuses
+        except OpenQuestions as stopped:
+            questions, seen = stopped.questions, {}
+    files, asked = orders.export.files, {question.column for question in questions}
+    unused = (name for file in files for name in file.table.layout.unused if name not in asked)
+    settings = {
+        "column": list(_columns(files, inputs)),
+        "ignore": list(dict.fromkeys([*inputs.ignore, *unused])),
+        "sale_status": _words(seen, State.SALE, inputs.sale_status, inputs),
+        "cancelled_status": _words(seen, State.UNDONE, inputs.cancelled_status, inputs),
+        "no_sale_status": _words(seen, State.NOT_A_SALE, inputs.no_sale_status, inputs),
+        "table": [f"{name}={kind}" for name, kind in inputs.tables.items()],
+    }
+    return OrderMapping(files_read(files), settings, questions)
+
+
+@contextmanager
+def asking_together(inputs: Inputs) -> Iterator[None]:
+    """If the catalogue or the events raise questions, the orders' join them in one message."""
+    try:
+        yield
+    except OpenQuestions as stopped:
+        if not inputs.orders:
+            raise
+        more = [q for q in order_mapping(inputs).questions if q not in stopped.questions]
+        raise OpenQuestions([*stopped.questions, *more]) from None
+
+
+def _columns(files: Sequence[OrderFile], inputs: Inputs) -> Iterator[str]:
+    """A role that only some files of lines have is left out, since the others would then fail."""
+    headers: dict[str, dict[str, None]] = defaultdict(dict)
+    for file in files:
+        for key, header in file.table.layout.names.items():
+            if file.holds in (Holds.LINES, Holds.ORDERS) or role_of(key) in headers:
+                headers[role_of(key)][header] = None
+    lent = {role for file in files if file.holds is Holds.ORDERS for role in file.roles}
+    for role, names in headers.items():
+        if role in lent or all(role in f.roles for f in files if f.holds is Holds.LINES):
+            yield f"{role}={'+'.join(names)}"
+    yield from (f"{role}=" for role, header in inputs.columns.items() if not header)
+
+
+def _words(seen: Seen, state: State, declared: Sequence[str], inputs: Inputs) -> list[str]:
+    found = (
+        f"{column.header}={value}"
+        for column, values in seen.items()
+        for value in sorted(values)
+        if column.state(value, inputs) is state
+    )
+    return list(dict.fromkeys([*declared, *found]))

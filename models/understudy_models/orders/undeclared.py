@@ -1,0 +1,272 @@
+"""The questions about columns and statuses that neither the settings nor a format explain.
+
+A column's name is never suspect. It is asked about when its values are of a kind that could change
+the result: they set some rows apart, as a status does, or they fit a role that is still open.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from understudy_models.errors import UserError
+from understudy_models.orders.files import Holds, OrderFile
+from understudy_models.orders.formats import STATUS_ROLES, order_schema
+from understudy_models.orders.stages.typed_rows import seconds_in
+from understudy_models.orders.statuses import Seen, State, StatusColumn
+from understudy_models.tables import cell_sql, dates
+from understudy_models.tables.columns import MOST_CODES, Column, Kind, profile
+from understudy_models.tables.engine import Engine
+from understudy_models.tables.file_tables import why_not
+from understudy_models.tables.ids import is_binary, safe_to_show
+from understudy_models.tables.inputs import DAY, Inputs
+from understudy_models.tables.questions import IRRELEVANT, Answer, OpenQuestions, Question
+
+ASSUMED_SALES = "they are sales"
+_ROLES = {
+    "product_id": "the product",
+    "ordered_at": "the time of the order",
+    "order_id": "the order's id",
+    "customer_id": "the customer",
+    "quantity": "the quantity",
+    "price": "the price of one unit",
+}
+_STATES: dict[State | None, str] = {
+    State.SALE: "a sale",
+    State.UNPAID: "unpaid",
+    State.NOT_A_SALE: "no sale",
+    State.UNDONE: "undone",
+}
+_FLAGS = {
+    "cancelled_at": "a yes, a date or an amount in it undoes the sale",
+    "completed_at": "it is the time of the order, and blank if that was never completed",
+    "refunded_quantity": "it counts units that were sent back",
+}
+
+
+def status_questions(seen: Seen, inputs: Inputs) -> list[Question]:
+    questions = []
+    for column, values in seen.items():
+        states = {value: column.state(value, inputs) for value in values}
+        if unknown := [value for value, state in states.items() if state is State.UNKNOWN]:
+            text = f"what do these statuses in {column.header!r} mean?{_understood(states)}"
+            assumed = "they are no sales" if State.SALE in states.values() else ASSUMED_SALES
+            questions.append(_about_values(column, values, unknown, text, assumed, inputs))
+    return questions
+
+
+def unpaid_questions(seen: Seen, unpaid: int, buyers: int, inputs: Inputs) -> list[Question]:
+    text = f"{unpaid:,} of {buyers:,} buyers have not paid. Do they pay on delivery?"
+    questions = [
+        _about_values(column, values, words, text, "they are no sales", inputs)
+        for column, values in seen.items()
+        if (words := [value for value in values if column.state(value, inputs) is State.UNPAID])
+    ]
+    answer = Answer("they do", "column", "paid=")
+    return questions or [Question(inputs.name, "paid", text, {}, [answer], [], "they do not")]
+
+
+def _about_values(
+    column: StatusColumn,
+    values: Counter[str],
+    undefined: Sequence[str],
+    text: str,
+    assumed: str,
+    inputs: Inputs,
+) -> Question:
+    undefined = sorted(undefined, key=lambda value: (-values[value], value))
+    seen = {safe_to_show(value): values[value] for value in undefined[:MOST_CODES]}
+    answers = [
+        *_meanings(column.header),
+        Answer("the column does not matter", "ignore", column.header),
+    ]
+    if inputs.columns.get(column.role):  # Naming it in --column outweighs --ignore.
+        answers.pop()
+    return Question(inputs.name, column.header, text, seen, answers, list(undefined), assumed)
+
+
+def _understood(states: Mapping[str, State | None]) -> str:
+    """Answering puts the known words to work too, so the user should see them."""
+    known = [
+        f"{value!r} as {_STATES[state]}" for value, state in states.items() if state in _STATES
+    ]
+    return f" Understood are {', '.join(known)}." if known else ""
+
+
+def _meanings(header: str) -> list[Answer]:
+    return [
+        Answer("it is a sale", "sale_status", f"{header}=", per_value=True),
+        Answer("it undoes a sale", "cancelled_status", f"{header}=", per_value=True),
+        Answer("it is unpaid, a cart or the like", "no_sale_status", f"{header}=", per_value=True),
+    ]
+
+
+@dataclass(frozen=True)
+class ColumnJudge:
+    engine: Engine
+    files: Sequence[OrderFile]
+    spelling: dates.Spelling
+    inputs: Inputs
+
+    def statuses(self) -> Seen:
+        """Of the whole input, for when its rows cannot be read as orders yet."""
+        seen: dict[StatusColumn, Counter[str]] = defaultdict(Counter)
+        for alike in self._by_header():
+            columns = StatusColumn.all_in(alike[0], STATUS_ROLES)
+            found = profile(self.engine, [file.table for file in alike], list(columns.values()))
+            for column, at in columns.items():
+                seen[column] += found[at].values
+        return seen
+
+    def questions(self, seen: Seen, left_out: State) -> list[Question]:
+        """Rows with a status from `left_out` on never count, so their cells are not looked at."""
+        questions: list[Question] = []
+        for alike in self._by_header():
+            file, tables = alike[0], [file.table for file in alike]
+            layout = file.table.layout
+            source = tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else "")
+            wanted = range(len(layout.header)) if file.missing else layout.undeclared
+            where = " AND ".join(["true", *self._may_count(file, seen, left_out)])
+            columns = profile(self.engine, tables, wanted, where)
+            questions += self._about_missing(source, file, columns)
+            for at in layout.undeclared:
+                questions += self._about_column(source, alike, at, columns[at])
+            if any(map(is_binary, file.table.sample("product_id"))):
+                name = layout.names["product_id"]
+                text = (
+                    f"{name!r} holds bytes. How does the storefront spell these ids? Convert "
+                    "them in --query, for example with BIN_TO_UUID() or lower(hex())."
+                )
+                questions.append(Question(source, name, text))
+        return questions
+
+    def _by_header(self) -> Iterable[list[OrderFile]]:
+        groups = defaultdict(list)
+        for file in self.files:
+            groups[file.holds, *file.table.layout.header].append(file)
+        return groups.values()
+
+    def _may_count(self, file: OrderFile, seen: Seen, left_out: State) -> Iterator[str]:
+        if "payment_status" in file.roles:  # An unpaid order may be paid after all.
+            left_out = State.NOT_A_SALE
+        for column, at in StatusColumn.all_in(file, STATUS_ROLES).items():
+            words = [
+                w for w in seen.get(column, ()) if (column.state(w, self.inputs) or 0) >= left_out
+            ]
+            if words:
+                yield "NOT " + cell_sql.says(self.engine, f"CAST(c{at} AS STRING)", words)
+        for role in file.table.layout.columns_of("cancelled_at", "test", "deleted"):
+            yield "NOT " + cell_sql.marked(self.engine, f"CAST(c{file.roles[role]} AS STRING)")
+
+    def _about_missing(
+        self, source: str, file: OrderFile, columns: dict[int, Column]
+    ) -> Iterator[Question]:
+        layout = file.table.layout
+        # Without a header the first row is somebody's order, which must not be printed.
+        is_header = not any(Column("", {name: 1}).kind is Kind.TIMES for name in layout.header)
+        has_times = any(column.kind is Kind.TIMES for column in columns.values())
+        if file.missing and (
+            layout.format.advice
+            or not is_header
+            or not (has_times or layout.positions.keys() - {"customer_id"})
+        ):
+            raise UserError(why_not(source, [file.table], order_schema(self.inputs)))
+        for role in file.missing:
+            free = [
+                column
+                for at, column in columns.items()
+                if column.name and at not in {p for r, p in file.roles.items() if r != "line_id"}
+            ]
+            fitting = [c for c in free if (c.kind is Kind.TIMES) == (role == "ordered_at")] or free
+            answers = [Answer(f"it is {c.name!r}", "column", f"{role}={c.name}") for c in fitting]
+            text = f"has no column for {role}. Which is {_ROLES[role]}?"
+            if role == "order_id":
+                text = f"orders and their items cannot be joined, because it {text}"
+            yield Question(source, "", text, answers=answers)
+            if role == "ordered_at" and not self.inputs.date_order:
+                cells = [value for column in fitting for value in column.values.items()]
+                try:
+                    dates.shared_order({source: cells})
+                except OpenQuestions as ambiguous:
+                    yield from ambiguous.questions
+
+    def _about_column(
+        self, source: str, alike: Sequence[OrderFile], at: int, column: Column
+    ) -> Iterator[Question]:
+        file, name = alike[0], column.name
+        rival_of = [role for role, rivals in file.table.layout.rivals.items() if at in rivals]
+        roles = [r for r in _ROLES if self._could_be(r, file, column, is_rival=r in rival_of)]
+        roles = [r for r in roles if r not in file.roles or self._differs(alike, r, at)]
+        sets_rows_apart = (column.kind is Kind.CODES and not rival_of) or (
+            column.has_gaps and column.kind not in (Kind.CONSTANT, Kind.TEXT)
+        )
+        if not (set(roles) - set(file.missing) or sets_rows_apart):
+            return
+        answers = [Answer(f"it is {_ROLES[role]}", "column", f"{role}={name}") for role in roles]
+        as_status = StatusColumn(file.table.layout.format.name, "status", name)
+        codes = sorted(column.values) if column.kind is Kind.CODES else []
+        states = {code: as_status.state(code, self.inputs) for code in codes}
+        undefined = [code for code, state in states.items() if state is State.UNKNOWN]
+        if codes:
+            answers += _meanings(name) if undefined else [self._add(file, "status", name)]
+        if column.has_gaps:
+            answers.append(self._add(file, "cancelled_at", name))
+            if column.kind is Kind.TIMES:
+                answers.append(Answer(_FLAGS["completed_at"], "column", f"completed_at={name}"))
+            elif column.is_numeric and file.holds is Holds.LINES:
+                role = "refunded_quantity"
+                answers.append(Answer(_FLAGS[role], "column", f"{role}={name}"))
+        answers.append(Answer(IRRELEVANT, "ignore", name))
+        text = f"the column {name!r} could change the result. What is it?{_understood(states)}"
+        if taken := [role for role in roles if role in file.roles]:
+            first = file.table.layout.names[taken[0]]
+            text = f"{name!r} and {first!r} differ, and either could be {_ROLES[taken[0]]}."
+        yield Question(source, name, text, column.shown(), answers, undefined, IRRELEVANT)
+
+    def _add(self, file: OrderFile, role: str, name: str) -> Answer:
+        """Naming a column displaces those that the role has by default, so they are named too."""
+        layout = file.table.layout
+        others = [] if self.inputs.columns.get(role) else layout.columns_of(role)
+        value = "+".join([*(layout.names[key] for key in others), name])
+        return Answer(_FLAGS.get(role, "it is a status"), "column", f"{role}={value}")
+
+    def _could_be(self, role: str, file: OrderFile, column: Column, *, is_rival: bool) -> bool:
+        """Whether the role is still open, and the column's values are of its kind."""
+        layouts = [
+            other.table.layout
+            for other in self.files
+            if other is file or {file.holds, other.holds} == {Holds.LINES, Holds.ORDERS}
+        ]
+        if role == "ordered_at":
+            is_open = not any(role in x.settled and role in x.positions for x in layouts)
+            return column.kind is Kind.TIMES and is_open
+        if role in file.roles and is_rival and role in ("quantity", "price", "customer_id"):
+            return any(column.values)
+        is_absent = role not in self.inputs.columns and not any(
+            role in x.positions for x in layouts
+        )
+        if role == "quantity":
+            is_number = column.is_numeric and column.kind not in (Kind.CONSTANT, Kind.TIMES)
+            return is_absent and is_number and file.holds is not Holds.ORDERS
+        is_id = column.kind in (Kind.CODES, Kind.IDS) or (
+            column.kind is Kind.NUMBERS and column.is_mostly("[0-9]+([.]0)?")
+        )
+        if role == "customer_id":
+            return is_absent and (is_id or column.is_mostly(".+@.+"))
+        return is_absent and is_id and role != "price"
+
+    def _differs(self, alike: Sequence[OrderFile], role: str, at: int) -> bool:
+        """Whether any row has another value there than in the role's column. A day is no matter."""
+        other = cell_sql.stated(self.engine, "trim(CAST(raw_other AS STRING))")
+        for file in alike:
+            table = file.table.with_roles({role: file.roles[role], "other": at})
+            same = f"trim(CAST(raw_{role} AS STRING)) = {other}"
+            if role == "ordered_at":
+                times = [seconds_in(self.engine, table, r, self.spelling) for r in (role, "other")]
+                same = f"abs({times[0]} - {times[1]}) <= {DAY}"
+            if self.engine.rows(
+                f"""SELECT 1 FROM (SELECT c{file.roles[role]} AS raw_{role}, c{at} AS raw_other
+                    FROM {self.engine.source(table)} WHERE NOT ragged)
+                WHERE {other} IS NOT NULL AND NOT coalesce({same}, false) LIMIT 1"""
+            ):
+                return True
+        return False
