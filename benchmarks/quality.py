@@ -138,7 +138,9 @@ def measure(name, orders, dates, *, titles, baselines, every_task):
         orders.to_csv(inputs.orders[0], index=False)
         purchases = read_purchases(inputs, pseudonyms).purchases
         customers = {pseudonyms(str(c)): str(c) for c in orders.customer_id.unique()}
-        cuts = [int(inputs.moment(d)) for d in dates] or evaluation.latest_cuts(purchases, 1)[0]
+        cuts = [int(inputs.moment(d)) for d in dates] or evaluation.latest_cuts(purchases.time, 1)[
+            0
+        ]
         served = partial(through_gateway, inputs.orders[0], customers)
         others = [evaluation.simple_methods, with_als] if baselines else []
         contenders = served, *others, evaluation.alternatives

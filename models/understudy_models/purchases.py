@@ -24,3 +24,7 @@ class Purchases:
     # For each of `product_ids`: its commonest name or "", and its median price or NaN.
     titles: list[str] = field(default_factory=list)
     prices: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+
+
+_NONE = np.zeros(0, np.int32)
+NO_PURCHASES = Purchases(_NONE, _NONE, _NONE, np.zeros(0, np.int64), np.zeros(0, np.uint64), [])

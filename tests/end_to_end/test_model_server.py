@@ -1,5 +1,6 @@
 """The real model behind the real gateway: versions, filters, events and forgetting."""
 
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
@@ -9,6 +10,8 @@ import pytest
 from tests.support.gateway import PATIENT, Gateway, ModelServer, assortment, ids, publish, reason
 from tests.support.processes import eventually, understudy
 from tests.support.shop import SHOPPER, train, trained
+from understudy.shoppers.stored_events import stored_events
+from understudy.state.redis import keys
 from understudy.v1 import recommendation_pb2 as pb
 
 
@@ -107,3 +110,36 @@ def test_the_wrong_user_key_stops_start_up(tmp_path_factory):
     models = trained(tmp_path_factory)
     done = understudy("model", "serve", models, "--port", 0, "--user-key", "other", check=False)
     assert done.returncode == 1 and "--user-key" in done.stderr
+
+
+def test_recorded_views_alone_make_shelves_that_outlast_redis(tmp_path, redis_server):
+    models, url = tmp_path / "models", ("--redis-url", redis_server.url)
+    publish(redis_server.client, ["lamp"])
+    with (
+        ModelServer(tmp_path, models, *url) as model,  # The folder does not exist yet.
+        Gateway(tmp_path, redis_server.url, model.url, *PATIENT) as gateway,
+    ):
+
+        def view(visitor_id, *product_ids):
+            events = [{"type": "EVENT_TYPE_VIEW", "product_id": i} for i in product_ids]
+            request = pb.RecordEventsRequest(visitor_id=visitor_id, events=events)
+            gateway.stub.RecordEvents(request, wait_for_ready=True)
+
+        def train_and_count_sessions():
+            done = understudy("model", "train", "--out", models, *url, "--json")
+            return json.loads(done.stdout)["sessions"]
+
+        for number in range(5):
+            view(f"visitor-{number}", "tent", "stove", "mat", "torch")
+        view("newcomer", "tent")
+        eventually(lambda: len(list(stored_events(redis_server.client, "default", ()))) == 21)
+        assert train_and_count_sessions() == train_and_count_sessions() == 6
+        personal = gateway.until(lambda answer: not reason(answer), visitor_id="newcomer")
+        assert set(ids(personal)) == {"stove", "mat", "torch"}
+
+        redis_server.client.delete(*redis_server.client.keys(f"{keys.VIEWS}*"))
+        assert train_and_count_sessions() == 6
+        asked = {"placement": "also_viewed", "product_ids": ["tent"]}
+        answer = gateway.until(lambda answer: answer.source == "reco_model_v3", **asked)
+        assert (answer.title, set(ids(answer))) == ("Customers also viewed", set(ids(personal)))
+    assert not any(b"visitor-" in file.read_bytes() for file in models.rglob("*.*"))

@@ -184,12 +184,8 @@ class Assortment:
                 facts.extend(msgspec.convert(part["rows"], Rows))
                 flags.extend(part["on_sale"])
                 continue
-            if "format" not in tables:
-                _take_format_1(name, part, facts, flags)
             tables.setdefault(name, {}).update(shared(part))
         sets = tables["category_sets"]
-        if "format" not in tables:
-            sets[""] = ()
         if len(flags) != len(facts.row_of) or set(facts.category_keys.distinct) - sets.keys():
             raise ValueError("the catalogue's tables do not agree")
         for key, categories in sets.items():
@@ -216,18 +212,3 @@ class _OnSale(Collection[str]):
 def leaves(categories: tuple[str, ...]) -> tuple[str, ...]:
     parents = {category.rpartition(" > ")[0] for category in categories}
     return tuple(category for category in categories if category not in parents)
-
-
-def _take_format_1(name: str, part: dict[str, Any], facts: Facts, flags: bytearray) -> None:
-    """Moves products out of `part`. Format 1 marked one as off sale by serving it as itself."""
-    if name == "on_sale":
-        keys = dict(part)
-    elif name == "served_as":
-        keys = {i: "" for i, served in part.items() if i == served}
-    else:
-        return
-    for product_id in keys:
-        del part[product_id]
-    blank, unknown = [""] * len(keys), [0.0] * len(keys)
-    facts.extend(Rows(list(keys), list(keys.values()), blank, blank, unknown, unknown))
-    flags.extend([name == "on_sale"] * len(keys))

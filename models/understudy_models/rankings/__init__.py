@@ -1,1 +1,1 @@
-"""Lists that are counted rather than trained. Start at bestsellers.py."""
+"""Rankings that need no training: `bestsellers.py`, `bought_together.py` and `similar.py`."""

@@ -1,6 +1,10 @@
-"""What several buyers ordered with each product, counted in bounded time and memory."""
+"""What several buyers ordered with each product, more often than by chance.
+
+It is counted in bounded time and memory.
+"""
 
 from understudy_models.orders.statuses import State
+from understudy_models.rankings.chance import ORDERS_OF_ONE_BUYER, beats_chance_sql
 from understudy_models.tables.engine import Engine
 from understudy_models.tables.inputs import DAY
 
@@ -110,20 +114,39 @@ def _in_most_orders(engine: Engine, weeks: int) -> list[int]:
 def _count_pairs(engine: Engine) -> None:
     """Leaves `pairs`. A buyer adds at most 1 to a pair's weight, and less by a large order."""
     engine.keep(
-        "pair_lines",
-        f"""SELECT basket, buyer, item, CAST(floor({_ONE} / times / sqrt(size)) AS INTEGER) AS vote
-        FROM contents JOIN telling USING (item) JOIN habits USING (buyer, item) JOIN (
-            SELECT basket, size, sum(size * (size - 1)) OVER (
+        "counted_baskets",
+        f"""SELECT basket, size, CAST(floor({_ONE} * least(1,
+            {ORDERS_OF_ONE_BUYER} / count(*) OVER (PARTITION BY buyer))) AS INTEGER) AS share
+        FROM (
+            SELECT basket, buyer, size, sum(size * (size - 1)) OVER (
                 ORDER BY age, basket ROWS UNBOUNDED PRECEDING) / 2 AS pairs_so_far
             FROM (
-                SELECT basket, count(*) AS size, max(age) AS age
-                FROM contents JOIN telling USING (item) GROUP BY basket) AS sized
-            WHERE size BETWEEN 2 AND {LARGEST_ORDER}) AS counted USING (basket)
+                SELECT basket, buyer, count(appeal) AS size, max(age) AS age
+                FROM contents LEFT JOIN telling USING (item) GROUP BY basket, buyer) AS sized
+            WHERE size <= {LARGEST_ORDER}) AS latest_first
         WHERE pairs_so_far <= {MOST_PAIRS}""",
     )
     engine.keep(
+        "pair_lines",
+        f"""SELECT basket, buyer, item, share,
+            CAST(floor({_ONE} / times / sqrt(size)) AS INTEGER) AS vote
+        FROM contents JOIN telling USING (item) JOIN habits USING (buyer, item)
+            JOIN counted_baskets USING (basket)
+        WHERE size > 1""",
+    )
+    [(orders,)] = engine.rows(f"SELECT coalesce(sum(share), 0) / {_ONE} FROM counted_baskets")
+    engine.keep(
+        "item_orders",
+        f"""SELECT item, sum(share) / {_ONE} AS orders
+        FROM contents JOIN counted_baskets USING (basket) GROUP BY item""",
+    )
+    engine.keep(
         "pairs",
-        """SELECT a.item AS a, b.item AS b, CAST(sum(greatest(a.vote, b.vote)) AS DOUBLE) AS weight
-        FROM pair_lines AS a JOIN pair_lines AS b ON a.basket = b.basket AND a.item < b.item
-        GROUP BY a.item, b.item HAVING min(a.buyer) < max(a.buyer)""",
+        f"""SELECT a, b, weight FROM (
+            SELECT a.item AS a, b.item AS b, sum(a.share) / {_ONE} AS shared,
+                CAST(sum(greatest(a.vote, b.vote)) AS DOUBLE) AS weight
+            FROM pair_lines AS a JOIN pair_lines AS b ON a.basket = b.basket AND a.item < b.item
+            GROUP BY a.item, b.item HAVING min(a.buyer) < max(a.buyer)) AS of_several_buyers
+        JOIN item_orders AS of_a ON of_a.item = a JOIN item_orders AS of_b ON of_b.item = b
+        WHERE {beats_chance_sql("shared", "of_a.orders", "of_b.orders", orders)}""",
     )

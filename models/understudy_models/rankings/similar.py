@@ -1,9 +1,13 @@
-"""Alternatives to a product, by its title, categories, brand and price. No sale is needed."""
+"""Alternatives to a product, by its title, categories, brand and price.
+
+No sale is needed. Where demand and co-views are known, they order the products that are alike.
+"""
 
 import hashlib
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import copy
 from itertools import count as numbers
 from typing import NamedTuple
 
@@ -16,10 +20,13 @@ from understudy_models.rankings.title_words import words as words
 from understudy_models.table_lines import Pause, no_pause
 
 Mask = NDArray[np.bool_]
+Scores = NDArray[np.float32]
 
 TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at most 1.
 PRICE = 0.4  # The share of a score that is lost at a very different price.
 REPEAT = 0.5  # The share that is lost by a title that is already on the shelf.
+DEMAND = 0.2  # A score grows with demand to this power.
+NOT_CO_VIEWED = 0.25  # The share that is lost by a product that is not viewed with the given one.
 LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
 
 _MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20
@@ -31,7 +38,16 @@ _KEPT = 2_000_000  # Places in those lists, of 8 bytes each.
 
 class Alike(NamedTuple):
     rows: Rows  # Best first.
-    scores: NDArray[np.float32]
+    scores: Scores
+
+
+class Likeness(NamedTuple):
+    """Of one product to each of several others, from 0 to 1."""
+
+    title: Scores
+    category: Scores
+    brand: Scores
+    price: Scores
 
 
 class Similar:
@@ -74,9 +90,40 @@ class Similar:
             if price > 0 and (row := facts.row_of.get(product_id)) is not None:
                 self._prices[row] = self._prices[row] or price
             pause()
+        self._appeal: Scores = np.ones(len(facts.ids), np.float32)
+        self._co_viewed: Callable[[int], Rows] = lambda _: np.zeros(0, np.int32)
         self._kept: dict[tuple[int, int, int], Alike] = {}
         self._places_kept = 0
         self._shelves = numbers(1)
+
+    def with_demand(
+        self, demand: Scores, co_viewed: Callable[[int], Rows] | None = None
+    ) -> "Similar":
+        """`demand` is each row's recent viewers and buyers."""
+        index, appeal = copy(self), (demand + np.float32(0.3)) ** DEMAND
+        index._appeal = appeal / appeal.max(initial=0.1)
+        index._co_viewed = co_viewed or self._co_viewed
+        index._kept, index._places_kept = {}, 0
+        return index
+
+    def likeness(self, row: int, others: Rows) -> Likeness:
+        brand, price = self._brands[row], self._prices[row]
+        same_brand = (self._brands.take(others) == brand) & (brand != 0)
+        near = np.ones(len(others), np.float32)
+        if price:
+            theirs = self._prices.take(others)
+            near = np.where(theirs > 0, np.minimum(theirs, price) / np.maximum(theirs, price), 0.5)
+        title, category = self._titles.likeness(row, others), self._categories.likeness(row, others)
+        return Likeness(title, category, same_brand.astype(np.float32), near)
+
+    def best(self, row: int, length: int) -> Rows:
+        """The best alternatives, in no order. Unlike `alike`, it keeps nothing in memory."""
+        if not self.knows(self.product_ids[row]):
+            return np.zeros(0, np.int32)
+        others, scores = self._scored(row, self._candidates(row, None))
+        return (
+            others.take(scores.argpartition(-length)[-length:]) if length < len(others) else others
+        )
 
     def knows(self, product_id: str) -> bool:
         """Whether it has a title or a category to go by."""
@@ -99,7 +146,7 @@ class Similar:
 
     def alike(self, row: int, length: int, allowed: Mask | None = None, key: int = 0) -> Alike:
         if (found := self._kept.get((row, length, key))) is None:
-            found = self._best(row, self._candidates(row, allowed), length)
+            found = self._ranked(row, self._candidates(row, allowed), length)
             if self._places_kept > _KEPT:
                 self._kept, self._places_kept = {}, 0
             self._kept[row, length, key] = found
@@ -107,7 +154,8 @@ class Similar:
         return found
 
     def _candidates(self, row: int, allowed: Mask | None) -> Rows:
-        found, room = [np.array([row], np.int32)], _COMPARED
+        found: list[Rows] = [np.array([row], np.int32)]
+        room = _COMPARED
         for rows in sorted(self._titles.sharing(row) + self._categories.sharing(row), key=len):
             rows = rows if allowed is None else rows[allowed.take(rows)]
             # Half the room is enough, if the next term is far more common.
@@ -119,23 +167,31 @@ class Similar:
         rows = np.sort(np.concatenate(found))
         return rows.compress(np.append(True, rows[1:] != rows[:-1]) & (rows != row))
 
-    def _best(self, row: int, others: Rows, length: int) -> Alike:
-        scores = TITLE * self._titles.likeness(row, others)
-        scores += CATEGORY * self._categories.likeness(row, others)
+    def _scored(self, row: int, others: Rows) -> Alike:
+        """Those that are alike at all, in their given order."""
+        title, category, brand, price = self.likeness(row, others)
+        scores = TITLE * title + CATEGORY * category
         alike = scores >= LEAST_ALIKE
-        others, scores = others[alike], scores[alike]
-        if brand := self._brands[row]:
-            scores += np.float32(BRAND) * (self._brands.take(others) == brand)
-        if price := self._prices[row]:
-            theirs = self._prices.take(others)
-            near = np.where(theirs > 0, np.minimum(theirs, price) / np.maximum(theirs, price), 0.5)
-            scores *= 1 - PRICE * (1 - near)
+        scores = (scores + BRAND * brand) * (1 - PRICE * (1 - price)) * self._appeal.take(others)
+        return Alike(others.compress(alike), scores.compress(alike))
+
+    def _ranked(self, row: int, others: Rows, length: int) -> Alike:
+        others, scores = self._scored(row, others)
+        if len(co_viewed := self._co_viewed(row)):
+            scores[~np.isin(others, co_viewed)] *= 1 - NOT_CO_VIEWED
         others, scores = _first(others[::-1], scores[::-1], 4 * length)  # The newest of equals.
-        scores[self._titles.repeats(others)] *= 1 - REPEAT
-        return _first(others, scores, length)
+        # A product that has the given one's title and sells less is probably an older listing.
+        twins = np.flatnonzero(self._titles.same(row, others))
+        repeats = self._titles.repeats(others)
+        repeats[twins] |= self._appeal[others[twins]] < self._appeal[row]
+        scores[repeats] *= 1 - REPEAT
+        # With an id that differs only in case as well, it is the given product itself.
+        given = self.product_ids[row].casefold()
+        itself = [i for i in twins.tolist() if self.product_ids[others[i]].casefold() == given]
+        return _first(np.delete(others, itself), np.delete(scores, itself), length)
 
 
-def _first(rows: Rows, scores: NDArray[np.float32], length: int) -> Alike:
+def _first(rows: Rows, scores: Scores, length: int) -> Alike:
     if len(scores) > length:
         best = scores >= np.partition(scores, -length)[-length]
         rows, scores = rows[best], scores[best]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from understudy_models.table_lines import Pause
 
 Hashes = NDArray[np.uint32]  # A row of hashed terms for each product, padded with zeros.
-Rows = NDArray[np.int32]
+Rows = NDArray[np.integer]
 _UNIQUE = 0.25  # A term that matches nothing, such as a part number, should not drown the rest.
 
 
@@ -66,6 +66,11 @@ class TermIndex:
         repeats[np.unique(fingerprints, return_index=True)[1]] = False
         return repeats
 
+    def same(self, row: int, others: Rows) -> NDArray[np.bool_]:
+        """Whether the row has terms, and each of the others has the very same."""
+        fingerprint = self._fingerprints[row]
+        return np.asarray((self._fingerprints.take(others) == fingerprint) & (fingerprint != 0))
+
     def sharing(self, row: int) -> list[Rows]:
         """For each of the row's terms, the rows that have it."""
         starts = self._starts
@@ -74,6 +79,8 @@ class TermIndex:
     def likeness(self, row: int, others: Rows) -> NDArray[np.float32]:
         """The cosine, with rare terms weighing most."""
         terms = self._terms[row]
+        if not len(terms):
+            return np.zeros(len(others), np.float32)
         weights = np.zeros(len(self._weights), np.float32)
         weights[terms] = self._weights[terms] / self._lengths[row]
         shared = weights.take(self._terms.take(others, axis=0))

@@ -3,6 +3,7 @@
 ROOT/STORE/reco_model_v3/   one version, as `model_files` writes it
 ROOT/STORE/live             what has been live, a version a line; the last one still is
 ROOT/STORE/history.jsonl    who did what
+ROOT/STORE/sessions.npz     the browsing that earlier runs found in Redis, as `archive` writes it
 ROOT/STORE/.stages/         what a training run that has not finished has done so far
 """
 
@@ -26,13 +27,16 @@ import numpy as np
 from understudy_models.errors import UserError
 from understudy_models.files import file_name, private_folder, write_whole
 from understudy_models.recommender import model_files
+from understudy_models.recommender.browsing import archive
+from understudy_models.recommender.browsing.sessions import NO_SESSIONS, Sessions
 from understudy_models.recommender.forgetting import without_shoppers
-from understudy_models.recommender.model_files import ModelManifest, read_manifest
+from understudy_models.recommender.model_files import ModelManifest, Upgrade, read_manifest
 from understudy_models.recommender.serve.scoring import TrainedModel
 
 VERSIONS_KEPT = 5
 _PREFIX = "reco_model_v"
 _NAME = re.compile(_PREFIX + r"\d+")
+_SESSIONS = "sessions.npz"
 _DRAFT = ".draft"
 _REWRITTEN = ".rewritten-"  # Before the name of the version that it is about to replace.
 
@@ -65,6 +69,15 @@ def stages_folder(root: Path, store: str) -> Path:
     return root / file_name(store) / ".stages"
 
 
+def kept_sessions(root: Path, store: str, new: Sessions = NO_SESSIONS) -> Sessions:
+    """Adds `new` to the sessions that earlier runs kept, and returns them all."""
+    home = root / file_name(store)
+    if new:
+        with _locked(private_folder(home)):
+            archive.add(home / _SESSIONS, new)
+    return archive.read(home / _SESSIONS)
+
+
 def last_written(root: Path, store: str, token: str) -> int:
     """Changes whenever a file of that version does."""
     with suppress(OSError):
@@ -73,13 +86,13 @@ def last_written(root: Path, store: str, token: str) -> int:
     return 0
 
 
-def load(root: Path, store: str, token: str) -> TrainedModel:
+def load(root: Path, store: str, token: str, upgrade: Upgrade | None = None) -> TrainedModel:
     try:
         version = root / file_name(store) / _name(token)
         manifest = read_manifest(version)
         if manifest.token != token:
             raise ValueError("its manifest is that of another version")
-        return model_files.read(version, manifest)
+        return model_files.read(version, manifest, upgrade)
     except (OSError, ValueError) as error:
         raise UserError(
             f"model {_name(token)} of store {store!r} cannot be loaded: {error}; train again, or "
@@ -87,12 +100,12 @@ def load(root: Path, store: str, token: str) -> TrainedModel:
         ) from None
 
 
-def load_last_good(root: Path, store: str) -> TrainedModel:
+def load_last_good(root: Path, store: str, upgrade: Upgrade | None = None) -> TrainedModel:
     """The live model or, if that is damaged, the latest sound one that was live before it."""
     errors = []
     for token in reversed(_lineage(root / file_name(store))):
         try:
-            return load(root, store, token)
+            return load(root, store, token, upgrade)
         except UserError as error:
             errors.append(error)
     raise errors[0] if errors else UserError(f"store {store!r} has no live model in {root}")
@@ -117,7 +130,9 @@ def save(
         return manifest
 
 
-def erase(root: Path, store: str, pseudonyms: Collection[int]) -> list[str]:
+def erase(
+    root: Path, store: str, pseudonyms: Collection[int], upgrade: Upgrade | None = None
+) -> list[str]:
     """Rewrites each version that holds any of these shoppers, and returns their names.
 
     One that is too damaged to rewrite, and so could never be served, is removed.
@@ -137,7 +152,7 @@ def erase(root: Path, store: str, pseudonyms: Collection[int]) -> list[str]:
             changed.append(version.name)
             try:
                 manifest = read_manifest(version)
-                model = model_files.read(version, manifest)
+                model = model_files.read(version, manifest, upgrade)
             except (FileNotFoundError, ValueError):
                 shutil.rmtree(version)
                 continue
@@ -150,7 +165,9 @@ def erase(root: Path, store: str, pseudonyms: Collection[int]) -> list[str]:
     return changed
 
 
-def roll_back(root: Path, store: str, by: str, to: str | None = None) -> ModelManifest:
+def roll_back(
+    root: Path, store: str, by: str, to: str | None = None, upgrade: Upgrade | None = None
+) -> ModelManifest:
     """Makes `to` live, or else the version that was live before the live one."""
     home = root / file_name(store)
     if not home.is_dir():
@@ -163,7 +180,7 @@ def roll_back(root: Path, store: str, by: str, to: str | None = None) -> ModelMa
                 f"store {store!r} has no {to or 'earlier model'} to go back to; "
                 f"kept: {', '.join(known) or 'none'}"
             )
-        load(root, store, target.token)  # A damaged version must not become live.
+        load(root, store, target.token, upgrade)  # A damaged version must not become live.
         earlier = tokens[: tokens.index(target.token)] if target.token in tokens else tokens
         _switch(home, [*earlier, target.token])
         _note(home, by, "rollback", target.name)

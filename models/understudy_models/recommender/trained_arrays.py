@@ -56,6 +56,21 @@ def starts_of(lengths: Sequence[int] | Indices) -> Indices:
     return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
 
 
+class BrowsingTables(NamedTuple):
+    """Products are numbered by `product_ids`: the whole catalogue, sold or not."""
+
+    product_ids: NDArray[np.uint8]  # A list in JSON.
+    demand: Floats  # Recent viewers and buyers. Only products that have some have rows below.
+    traits: Floats  # Products by `signals.demand_traits`.
+    after: SparseRows  # What is wanted after each product, with its probability to `power`.
+    also_viewed: SparseRows  # The same, of the products that several visitors viewed with it.
+    weights: Floats  # One for each of `browsing.signals.SIGNALS`.
+    decay: NDArray[np.float64]  # One number: the weight of a view, as a share of the next one's.
+    # One number, to which probabilities are raised before a session's are added up. Above 1, a
+    # close match to one view beats a loose match to several.
+    power: NDArray[np.float64]
+
+
 class Tables(NamedTuple):
     """Products are numbered from the most in demand; shoppers, in the order of `pseudonyms`."""
 
@@ -86,6 +101,14 @@ class Tables(NamedTuple):
     # The top of the commonest answers, ranked in training. Scoring works out any that is empty.
     ranked_for_shopper: SparseRows
     ranked_for_product: SparseRows
+
+    @classmethod
+    def empty(cls) -> "Tables":
+        """For a shop that has sold nothing yet."""
+        rows = SparseRows.empty(0)
+        fields: dict[str, Any] = dict.fromkeys(cls._fields, np.zeros(0, np.int32))
+        fields |= dict.fromkeys(("partners", "ranked_for_shopper", "ranked_for_product"), rows)
+        return cls(**fields)._replace(pseudonyms=np.zeros(0, np.uint64), starts=rows.starts)
 
     def history(self, shopper: int | None) -> slice:
         if shopper is None:

@@ -44,14 +44,12 @@ def serve(context: click.Context, /, **given: Any) -> None:
 
 
 @click.command("serve")
-@click.argument(
-    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+@click.argument("folder", metavar="DIR", type=options.LocalFolder())
 @listener_options(port=50052, metrics_port=None)
 @setting("--redis-url", show_default=False, help="Follow the catalogue, blocks and events here.")
 @options.user_key
 def serve_model(**given: Any) -> None:
-    """Serve the live models in DIR, taking up new versions as they appear."""
+    """Serve the live models in DIR, taking up new versions, and DIR itself, as they appear."""
     # One thread per worker: scoring is too small for BLAS to gain by more.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     run_server("understudy.model_server.worker:running", given, _model_settings)

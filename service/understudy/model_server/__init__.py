@@ -1,1 +1,1 @@
-"""The built-in model in its own process, behind ModelService. Start at scorer.py."""
+"""The built-in model in its own process, behind ModelService. Read `scorer.py` first."""

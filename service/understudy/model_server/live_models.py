@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from understudy.model_server.stocked_model import StockedModel, stocked
+from understudy.older_formats.model_folder import upgraded
 from understudy.state.snapshot import Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
@@ -39,13 +40,14 @@ class LiveModels:
             files = folder.last_written(self._root, store, token)
             self._attempts[store] = _Attempt(token, files, time.monotonic())
             try:
-                models[store] = self._checked(folder.load(self._root, store, token))
+                models[store] = self._checked(folder.load(self._root, store, token, upgraded))
                 self.problems.pop(store, None)
             except (UserError, OSError) as error:
                 self.problems[store] = str(error)
                 if store not in models:
                     with suppress(UserError, OSError):
-                        models[store] = self._checked(folder.load_last_good(self._root, store))
+                        last_good = folder.load_last_good(self._root, store, upgraded)
+                        models[store] = self._checked(last_good)
         snapshot = self._snapshot()
         self.by_store = {
             store: stocked(model, snapshot.shop(store), self.by_store.get(store))

@@ -10,11 +10,9 @@ from understudy.model_server.live_models import LiveModels
 from understudy.model_server.masks import Selection
 from understudy.model_server.stocked_model import StockedModel
 from understudy.v1 import model_pb2 as pb
-from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, RELATED, SIMILAR
+from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, FOR_YOU, RELATED, SIMILAR
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender.serve.scoring import Result, ScoringQuery
-
-_STEERING_FROM_CART = 6  # The latest cart adds. They count before views, and leave room for them.
 
 
 @dataclass(frozen=True)
@@ -52,21 +50,20 @@ class Scorer:
 
     def _answer(self, live: StockedModel, query: pb.Query) -> Result:
         placement, filters, user_id = query.placement, Filters.of(query), query.user_id
-        if placement == ALSO_VIEWED or (not live.has_catalog and filters != NO_FILTERS):
+        if not live.has_catalog and filters != NO_FILTERS:
             return Result(placement, [], [], True)
         shopper = None
         if user_id and not live.shop.must_forget(user_id, self.pseudonyms):
             shopper = self.pseudonyms(user_id)
         product_ids, exclude = query.product_ids[:], query.exclude_product_ids[:]
         viewed, bought = query.viewed_product_ids[:], query.purchased_product_ids[:]
-        if cart := query.cart_product_ids[:]:
-            viewed = cart[:_STEERING_FROM_CART] + viewed
-            exclude += cart
+        cart = query.cart_product_ids[:]
+        exclude += cart
         if live.shop.assortment is None and live.assortment.served_as:
             # Nobody else has the catalogue that says which product each variant is.
-            product_ids, exclude, viewed, bought = (
+            product_ids, exclude, viewed, bought, cart = (
                 list(map(live.assortment.served_id, ids))
-                for ids in (product_ids, exclude, viewed, bought)
+                for ids in (product_ids, exclude, viewed, bought, cart)
             )
         if query.exclude_purchased:
             exclude += (*live.model.purchases_of(shopper), *bought)
@@ -76,12 +73,15 @@ class Scorer:
             if placement == SIMILAR:
                 alike, scores = selection.for_similar.rank(product_ids, count, unwanted)
                 return Result(SIMILAR, alike, scores, cold_start=not alike)
+            if placement == ALSO_VIEWED:
+                return live.sessions.also_viewed(product_ids, count, unwanted, selection.rows)
             allowed = selection.for_model
-            return live.model.answer(
-                ScoringQuery(
-                    shopper, placement, product_ids, count, unwanted, allowed, viewed, bought
-                )
+            asked = ScoringQuery(
+                shopper, placement, product_ids, count, unwanted, allowed, viewed, bought, cart
             )
+            if placement == FOR_YOU and (viewed or cart):
+                return live.sessions.for_you(asked, selection.rows)
+            return live.model.answer(asked)
 
         selection = live.masks.passing(filters)
         if query.max_per_category > 0 and live.has_catalog:

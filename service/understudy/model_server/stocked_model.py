@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from understudy.model_server.masks import Columns, Masks, Placing
 from understudy.state.snapshot import Shop
-from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.catalog.assortment import Assortment
 from understudy_models.pacing import GiveWay
-from understudy_models.rankings.similar import Similar
+from understudy_models.recommender.browsing.scoring import SessionScorer, known_products
 from understudy_models.recommender.serve.scoring import TrainedModel
 from understudy_models.recommender.serve.variants import as_served
 
@@ -16,10 +16,11 @@ class StockedModel:
     trained: TrainedModel  # As it is in the folder.
     model: TrainedModel  # Under the catalogue's ids.
     shop: Shop
-    # The published catalogue, or else the one that training had, or else what the orders said.
+    # The published catalogue, or else the one that training had, or else what was sold or viewed.
     assortment: Assortment
     has_catalog: bool
     masks: Masks
+    sessions: SessionScorer
 
 
 def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> StockedModel:
@@ -31,7 +32,7 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
     elif same_model and not same_model.has_catalog:
         assortment = same_model.assortment
     else:
-        assortment = _from_orders(trained, pause)
+        assortment = known_products(trained, pause)
 
     if before and before.assortment.facts is assortment.facts:
         columns = before.masks.columns
@@ -43,7 +44,7 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
         and columns is same_model.masks.columns
         and assortment.served_as is same_model.assortment.served_as
     ):
-        model, masks = same_model.model, same_model.masks
+        model, masks, sessions = same_model.model, same_model.masks, same_model.sessions
         if masks.sale_flags is not assortment.sale_flags or masks.blocked is not shop.blocked:
             lasting = columns, masks.placing, masks.similar
             masks = Masks(*lasting, assortment.sale_flags, shop.blocked, masks)
@@ -52,15 +53,6 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
         model = as_served(trained, list(map(assortment.served_as.get, ids, ids)), pause)
         placing = Placing(model.product_ids, assortment.facts.row_of, pause)
         previous = before.masks.similar if before else None
-        similar = Similar(assortment, model.titles, model.prices, previous, pause)
-        masks = Masks(columns, placing, similar, assortment.sale_flags, shop.blocked)
-    return StockedModel(trained, model, shop, assortment, bool(catalog), masks)
-
-
-def _from_orders(model: TrainedModel, pause: GiveWay) -> Assortment:
-    def product(product_id: str) -> Product:
-        pause()
-        title, price = model.titles.get(product_id, ""), model.prices.get(product_id, 0.0)
-        return Product(product_id, title=title, price=price)
-
-    return Assortment.of(map(product, model.product_ids))
+        sessions = SessionScorer(model, assortment, previous, pause)
+        masks = Masks(columns, placing, sessions.similar, assortment.sale_flags, shop.blocked)
+    return StockedModel(trained, model, shop, assortment, bool(catalog), masks, sessions)

@@ -55,6 +55,8 @@ def running(
 
     def refresh() -> None:
         models.poll()
+        missing = {} if root.is_dir() else {"model folder": f"waiting for {root} to be created"}
+        log.track("folder", missing)
         log.track("models", {f"model of {store}": why for store, why in models.problems.items()})
         _load_failures.set(len(models.problems))
         for store, live in models.by_store.items():

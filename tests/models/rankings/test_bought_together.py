@@ -5,6 +5,7 @@ from itertools import count, permutations
 import pytest
 
 from tests.support.exports import AS_OF, HEADER, write
+from tests.support.purchases import above_chance
 from understudy_models.orders.reader import Orders
 from understudy_models.rankings import bought_together as module
 from understudy_models.tables.engine import duck_engine
@@ -86,6 +87,12 @@ def test_a_gift_says_nothing(lists, before_the_gift):
     assert found["L1"] == ["R1"] and found["new"] == ["L0"]
 
 
+def test_a_bestseller_that_only_chance_puts_in_a_products_orders_is_left_out(lists):
+    lines = orders(20, "AB") + orders(46, "A") + orders(2, "AZ") + orders(11, "CZ")
+    lines += orders(39, "C") + orders(200, "Z") + orders(350, "X") + orders(350, "Y")
+    assert lists(lines) == {"A": ["B"], "B": ["A"]}
+
+
 def test_what_sells_now_comes_before_what_used_to(lists):
     assert lists(orders(5, "AB", days_ago=80) + orders(5, "AC"))["A"] == ["C", "B"]
 
@@ -125,7 +132,8 @@ def test_the_lists_hold_just_the_pairs_of_several_buyers_in_any_order_of_lines(l
     lines = [line for basket in baskets for line in basket]
     found = lists(lines)
     pairs = {(product, other) for product, others in found.items() for other in others}
-    assert pairs == {pair for pair, who in buyers.items() if len(who) > 1}
+    expected = above_chance([line[2] for line in basket] for basket in baskets)
+    assert pairs == expected & {pair for pair, who in buyers.items() if len(who) > 1} != set()
     random.Random(2).shuffle(lines)
     assert lists(lines) == found
 

@@ -88,3 +88,12 @@ def test_a_new_product_has_a_shelf_and_is_on_others(products):
     launched = [*products, Product("new", MUGS, title=products[7].title, price=products[7].price)]
     assert shelf(launched, "P7", previous=before)[0] == "new"
     assert shelf(launched, "new", previous=before) == shelf(launched, "new") != []
+
+
+def test_demand_orders_what_is_alike_and_a_second_listing_does_not_lead():
+    titles = {"85123A": "White heart holder", "85123a": "WHITE HEART HOLDER", "hose": "Hose"}
+    titles |= {"old": "White heart holder", "red": "Red heart holder", "pink": "Pink heart holder"}
+    index = Similar(Assortment.of(Product(i, title=title) for i, title in titles.items()))
+    shelves = index.with_demand(np.array([300, 20, 900, 3, 80, 1], np.float32)).among(None)
+    found = shelves.rank(["85123A"], 9)[0]
+    assert found[0] == "red" and set(found) == {"red", "pink", "old"}

@@ -5,7 +5,6 @@ import pytest
 from sklearn.metrics import ndcg_score
 
 from tests.support.purchases import START, purchases_of
-from understudy_models.errors import UserError
 from understudy_models.recommender.evaluate import baselines, evaluation, holdout
 from understudy_models.recommender.train.history import DAY, History, between
 
@@ -56,7 +55,7 @@ def test_first_time_buyers_and_small_baskets_are_told_apart():
 
 def test_every_task_has_the_model_ahead_of_the_bestsellers(orders):
     purchases = purchases_of(orders)
-    scores = evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases, 2))
+    scores = evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases.time, 2))
     popular = [score for score in scores if score.method == baselines.BESTSELLERS]
     assert "related_to_one, small baskets" in {score.task for score in popular}
     popular = [score for score in popular if "," not in score.task]
@@ -85,7 +84,6 @@ def test_nothing_after_the_cut_reaches_a_contender(orders):
     assert cut - DAY < seen[0] < cut
 
 
-def test_too_little_to_evaluate_is_a_message():
+def test_too_little_to_evaluate_gives_no_scores():
     purchases = purchases_of([(0, 1, "ab"), (0, 2, "ab")])
-    with pytest.raises(UserError, match="too little"):
-        evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases, 3))
+    assert not evaluation.evaluate(lambda _: purchases, *evaluation.latest_cuts(purchases.time, 3))

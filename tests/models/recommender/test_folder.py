@@ -85,7 +85,7 @@ def test_a_damaged_version_is_refused_and_the_last_good_one_found(root, save, na
 def test_another_format_is_named(root, save, monkeypatch):
     save()
     monkeypatch.setattr(model_files, "FORMAT", 1)
-    with pytest.raises(UserError, match="has format 2"):
+    with pytest.raises(UserError, match="has format 3"):
         live(root)
 
 

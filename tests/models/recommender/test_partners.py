@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from tests.support.purchases import aisles, planted_orders, purchases_of
+from tests.support.purchases import above_chance, aisles, planted_orders, purchases_of
 from understudy_models.recommender.serve.scoring import ScoringQuery
 from understudy_models.recommender.serve.shortlists import Allowed
 from understudy_models.recommender.train import partners
@@ -26,13 +26,24 @@ def pairs_of(orders):
 
 
 @pytest.mark.parametrize("at_once", [50, 4_000_000])
-def test_partners_are_exactly_the_pairs_that_several_buyers_ordered(orders, monkeypatch, at_once):
+def test_partners_are_exactly_the_pairs_that_several_buyers_ordered_more_than_by_chance(
+    orders, monkeypatch, at_once
+):
     monkeypatch.setattr(partners, "_PAIRS_AT_ONCE", at_once)
     buyers = defaultdict(set)
     for number, (_, shopper, products) in enumerate(orders):
         for pair in permutations(set(products), 2):
             buyers[pair].add(("guest", number) if shopper is None else shopper)
-    assert pairs_of(orders) == {pair for pair, who in buyers.items() if len(who) > 1}
+    expected = {pair for pair, who in buyers.items() if len(who) > 1}
+    assert pairs_of(orders) == expected & above_chance([products for *_, products in orders])
+
+
+def test_a_bestseller_that_only_chance_puts_in_a_products_orders_is_no_partner():
+    orders = [["kettle", "descaler"]] * 20 + [["kettle"]] * 46 + [["kettle", "bestseller"]] * 2
+    orders += [["mug", "bestseller"]] * 11 + [["mug"]] * 39  # As often as in all orders.
+    orders += [["bestseller"]] * 200 + [[f"p{n % 50}"] for n in range(700)]
+    found = pairs_of([(n % 50, None, products) for n, products in enumerate(orders)])
+    assert found == {("kettle", "descaler"), ("descaler", "kettle")}
 
 
 def test_a_list_holds_all_partners_and_is_never_padded(orders, model):

@@ -94,7 +94,11 @@ def test_a_killed_run_resumes_from_private_stages_to_the_same_arrays(orders, mod
     damaged.write_bytes(damaged.read_bytes()[:-100])
     assert same_arrays(train(purchases_of(orders), steps.append, stages_folder=stages).model, model)
     redone = [step for step in steps if "earlier run" not in step]
-    assert redone == ["Rehearsing on held-out weeks, 3 of 4", "Ranking"]
+    assert redone == [
+        "Rehearsing on held-out weeks, 3 of 4",
+        "Ranking",
+        "Learning what is wanted after each product",
+    ]
 
 
 def test_stages_of_other_orders_are_neither_used_nor_kept(tmp_path):

@@ -1,1 +1,1 @@
-"""Compares the model with simple baselines. Start at evaluation.py."""
+"""Compares the model with simple methods on later weeks. Read `evaluation.py` first."""

@@ -2,25 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from understudy_models.catalog.assortment import Assortment, Product
-from understudy_models.errors import UserError
 from understudy_models.purchases import Purchases
-from understudy_models.rankings.similar import Similar
-from understudy_models.recommender.evaluate import baselines, holdout
+from understudy_models.recommender.browsing.scoring import SessionScorer, known_products
+from understudy_models.recommender.browsing.sessions import NO_SESSIONS, Sessions
+from understudy_models.recommender.evaluate import baselines, guests, holdout
 from understudy_models.recommender.evaluate.baselines import Rankings
 from understudy_models.recommender.evaluate.holdout import UNSOLD, Case, Estimate, Values
+from understudy_models.recommender.serve.scoring import TrainedModel
 from understudy_models.recommender.train.history import DAY, History, between
-from understudy_models.recommender.train.training import train
-from understudy_models.recommender.trained_arrays import Mask
+from understudy_models.recommender.train.training import train_on_orders, with_browsing
+from understudy_models.recommender.trained_arrays import Indices, Mask, Tables
 
 MODEL = "model"
 HORIZON_DAYS = 14
-_FEWEST_CASES = 20  # For each cut. With fewer, an interval would claim too much.
+FEWEST_CASES = 20  # For each cut. With fewer, an interval would claim too much.
 # Given the past and each task's cases: for each task, the rankings of each method.
 Contender = Callable[[Purchases, dict[str, list[Case]]], dict[str, dict[str, Rankings]]]
 
@@ -30,15 +33,16 @@ class Score(NamedTuple):
     method: str
     cases: int
     ndcg: Estimate
+    hit_rate: float  # The share of cases with a right answer in the top 10.
     behind_model: Estimate  # Case by case, and so much tighter than the two intervals suggest.
-    coverage: float  # The share of the products sold so far that were in anyone's top 10.
+    coverage: float  # The share of the products known so far that were in anyone's top 10.
 
 
 def trained_model(
     past: Purchases, tasks: dict[str, list[Case]], assortment: Assortment | None = None
 ) -> dict[str, dict[str, Rankings]]:
     """A cold start counts as an empty list."""
-    model = train(past, assortment=assortment).model
+    model = train_on_orders(past, assortment).model
     number = {name: i for i, name in enumerate(past.product_ids)}
 
     def rankings(cases: list[Case]) -> Rankings:
@@ -63,9 +67,9 @@ def alternatives(
     """`similar` beside the bestsellers, if titles or categories are known. Any product that sold
     at any time may be shown."""
     ids, cases = past.product_ids, tasks.get(UNSOLD, [])
-    titles = dict(zip(ids, past.titles, strict=False))
-    prices = dict(zip(ids, past.prices.tolist(), strict=False))
-    index = Similar(assortment or Assortment.of(map(Product, ids)), titles, prices)
+    if not cases:
+        return {}
+    index = _sessions(past, NO_SESSIONS, assortment or Assortment.of(map(Product, ids))).similar
     if not any(index.knows(ids[case.given[0]]) for case in cases):
         return {}
     number = {name: i for i, name in enumerate(ids)}
@@ -88,58 +92,107 @@ def evaluate(
 
     `known_at(cut)` gives all purchases, with no return after the cut taken off one before it.
     """
-    marks: dict[str, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
-    coverage: dict[tuple[str, str], list[float]] = defaultdict(list)
+    marks = _Marks()
     for cut in cuts:
         purchases = known_at(cut)
         past, future = between(purchases, end=cut), between(purchases, cut, cut + days * DAY)
-        tasks = {
-            k: v
-            for k, v in holdout.tasks(past, future, most_cases).items()
-            if len(v) >= _FEWEST_CASES
-        }
-        if not tasks or not len(past.time):
+        if not (len(past.time) and (tasks := _enough(holdout.tasks(past, future, most_cases)))):
             continue
         progress(cut)
-        sold = len(set(past.product.tolist()))
+        sold = len(np.unique(past.product))
         reported = {task: _reported(task, cases, past) for task, cases in tasks.items()}
         for contender in contenders:
             for task, methods in contender(past, tasks).items():
                 for method, rankings in methods.items():
-                    values = holdout.ndcg(tasks[task], rankings)
                     for name, chosen in reported[task].items():
-                        marks[name][method].append(values[chosen])
-                        shown = set().union(*compress(rankings, chosen))
-                        coverage[name, method].append(len(shown) / sold)
-    scores = []
-    for task, by_method in marks.items():
-        for method, by_cut in by_method.items():
-            gaps = [ours - theirs for ours, theirs in zip(by_method[MODEL], by_cut, strict=True)]
-            ndcg, behind = holdout.estimate(by_cut), holdout.estimate(gaps)
-            assert ndcg and behind
-            covered = sum(coverage[task, method]) / len(by_cut)
-            scores.append(Score(task, method, sum(map(len, by_cut)), ndcg, behind, covered))
-    if not scores:
-        raise UserError(
-            "there is too little to evaluate on: it takes orders before a cut and, after it, "
-            f"{_FEWEST_CASES} returning shoppers or {_FEWEST_CASES} orders of several products"
-        )
-    return scores
+                        cases = list(compress(tasks[task], chosen))
+                        marks.add(name, method, cases, list(compress(rankings, chosen)), sold)
+    return marks.scores()
+
+
+def evaluate_guests(
+    known_at: Callable[[int], Purchases],
+    views: Sessions,
+    assortment: Assortment | None,
+    cuts: Sequence[int],
+    days: float = HORIZON_DAYS,
+    most_cases: int = 5000,
+    progress: Callable[[int], None] = lambda _: None,
+) -> list[Score]:
+    """Like `evaluate`, for what guests viewed and put in their carts."""
+    marks = _Marks()
+    for cut in cuts if views else ():
+        purchases = between(known_at(cut), end=cut)
+        listed = assortment.facts.ids if assortment else ()
+        ids = list(dict.fromkeys([*views.product_ids, *purchases.product_ids, *listed]))
+        past = replace(views.select(views.time < cut), product_ids=ids)
+        future = views.select((views.time >= cut) & (views.time < cut + days * DAY))
+        if not (past and (tasks := _enough(guests.tasks(future, most_cases)))):
+            continue
+        progress(cut)
+        scorer = _sessions(purchases, past, assortment)
+        known, simple = len(scorer.similar.product_ids), guests.simple_methods(past, purchases)
+        for task, cases in tasks.items():
+            marks.add(task, MODEL, cases, guests.model_rankings(scorer, ids, cases), known)
+            for method, rank in simple.items():
+                marks.add(task, method, cases, list(map(rank, cases)), known)
+    return marks.scores()
+
+
+class _Marks:
+    """For each task and method: the NDCG of each case, and the coverage, at each cut."""
+
+    def __init__(self) -> None:
+        self._ndcg: dict[str, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
+        self._gaps: dict[tuple[str, str], list[Values]] = defaultdict(list)
+        self._coverage: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def add(
+        self, task: str, method: str, cases: list[Case], rankings: Rankings, products: int
+    ) -> None:
+        """At each cut, the model comes first."""
+        self._ndcg[task][method].append(values := holdout.ndcg(cases, rankings))
+        self._gaps[task, method].append(self._ndcg[task][MODEL][-1] - values)
+        self._coverage[task, method].append(len(set().union(*rankings)) / max(products, 1))
+
+    def scores(self) -> list[Score]:
+        scores = []
+        for task, by_method in self._ndcg.items():
+            for method, by_cut in by_method.items():
+                ndcg, behind = holdout.estimate(by_cut), holdout.estimate(self._gaps[task, method])
+                assert ndcg and behind
+                hits = fmean(float((values > 0).mean()) for values in by_cut)
+                cases, covered = sum(map(len, by_cut)), fmean(self._coverage[task, method])
+                scores.append(Score(task, method, cases, ndcg, hits, behind, covered))
+        return scores
+
+
+def _sessions(
+    purchases: Purchases, views: Sessions, assortment: Assortment | None
+) -> SessionScorer:
+    model = with_browsing(TrainedModel(Tables.empty(), []), purchases, views, assortment)
+    return SessionScorer(model, assortment or known_products(model))
+
+
+def _enough(tasks: dict[str, list[Case]]) -> dict[str, list[Case]]:
+    return {task: cases for task, cases in tasks.items() if len(cases) >= FEWEST_CASES}
 
 
 def _reported(task: str, cases: list[Case], past: Purchases) -> dict[str, Mask]:
     """All of a task's cases, and each group of them that is large enough."""
     groups = holdout.groups(cases, past).items()
-    apart = {f"{task}, {name}": chosen for name, chosen in groups if chosen.sum() >= _FEWEST_CASES}
+    apart = {f"{task}, {name}": chosen for name, chosen in groups if chosen.sum() >= FEWEST_CASES}
     return {task: np.ones(len(cases), bool), **apart}
 
 
-def latest_cuts(purchases: Purchases, count: int) -> tuple[list[int], int]:
+def latest_cuts(time: Indices, count: int) -> tuple[list[int], int]:
     """Cuts that divide the latest weeks into windows, and the days in each.
 
     Windows are shorter where they would take up more than half of the history.
     """
-    days_of_sale = sorted(set((purchases.time // DAY).tolist()))
-    days = max(1, min(HORIZON_DAYS, len(days_of_sale) // (2 * count)))
-    end = days_of_sale[-1] + 1
+    active_days = np.unique(time // DAY).tolist()
+    if not active_days:
+        return [], HORIZON_DAYS
+    days = max(1, min(HORIZON_DAYS, len(active_days) // (2 * count)))
+    end = active_days[-1] + 1
     return [(end - days * i) * DAY for i in range(count, 0, -1)], days

@@ -1,1 +1,1 @@
-"""Answers queries from a trained model. Start at scoring.py."""
+"""Ranks by what shoppers bought, with NumPy alone. Read `scoring.py` first."""

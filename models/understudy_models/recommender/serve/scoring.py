@@ -11,6 +11,7 @@ import numpy as np
 
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.placements import BUY_AGAIN, FOR_YOU, RELATED
+from understudy_models.recommender.browsing.signals import NO_BROWSING
 from understudy_models.recommender.serve.shortlists import (
     IN_TRAINING,
     NO_PRODUCTS,
@@ -26,10 +27,11 @@ from understudy_models.recommender.serve.shortlists import (
 )
 from understudy_models.recommender.serve.signals import signals
 from understudy_models.recommender.serve.variety import varied
-from understudy_models.recommender.trained_arrays import Floats, Indices, Tables
+from understudy_models.recommender.trained_arrays import BrowsingTables, Floats, Indices, Tables
 
 # What a look-alike above it takes from a product's score, which is the logarithm of its odds.
 LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
+_FROM_CART = 6  # The latest cart adds. They count before views, and leave room for them.
 _FEW = 200  # More exclusions are quicker to apply as a mask, unless that would be long.
 
 
@@ -40,8 +42,9 @@ class ScoringQuery(NamedTuple):
     count: int  # type: ignore[assignment]
     exclude: Sequence[str] = ()
     allowed: Allowed | None = None  # Over `TrainedModel.product_ids`.
-    viewed: Sequence[str] = ()  # Recent views and cart adds, latest first.
+    viewed: Sequence[str] = ()  # Recent views, latest first.
     bought: Sequence[str] = ()  # Purchases since training, latest first.
+    cart: Sequence[str] = ()  # Latest first.
 
 
 class Result(NamedTuple):
@@ -71,6 +74,7 @@ class TrainedModel:
     # What the orders say of products, for shops whose catalogue does not.
     titles: Mapping[str, str] = field(default_factory=dict)
     prices: Mapping[str, float] = field(default_factory=dict)
+    browsing: BrowsingTables = NO_BROWSING  # `SessionScorer` answers from these.
 
     def __post_init__(self) -> None:
         self.numbers = dict(zip(self.product_ids, range(len(self.product_ids)), strict=True))
@@ -95,8 +99,8 @@ class TrainedModel:
         return found or Result(query.placement, [], [], True)
 
     def purchases_of(self, pseudonym: int | None) -> list[str]:
-        bought = self.tables.bought[self.tables.history(self._row_of(pseudonym))]
-        return [self.product_ids[product] for product in bought.tolist()]
+        row = self._row_of(pseudonym)
+        return [] if row is None else self._ids(self.tables.bought[self.tables.history(row)])
 
     def shortlist_for(self, query: ScoringQuery) -> Shortlist | None:
         """For a query with no filters or events. Training fits the blends on these."""
@@ -120,7 +124,8 @@ class TrainedModel:
 
     def _for_you(self, query: ScoringQuery) -> Result | None:
         tables, shopper = self.tables, self._row_of(query.shopper)
-        bought, viewed = self._known(query.bought), self._known(query.viewed)
+        bought = self._known(query.bought)
+        viewed = self._known([*query.cart[:_FROM_CART], *query.viewed])
         result = Result(FOR_YOU, [], [], False)
         if not (bought or viewed):
             if shopper is None:

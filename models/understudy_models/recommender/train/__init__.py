@@ -1,1 +1,1 @@
-"""Trains the built-in model. Start at training.py."""
+"""Learns from orders. `training.py` runs the steps that the other modules hold."""

@@ -36,9 +36,12 @@ def trading_age(time: NDArray[np.int64]) -> Floats:
     A day with few sales counts for less and one with none for nothing, so that a holiday, a gap in
     the export or one mistyped date does not make everything before it look old.
     """
-    _, sales = np.unique((time[-1] - time) // DAY, return_counts=True)
+    if not len(time):
+        return np.zeros(0, np.float32)
+    days_ago = (time.max() - time) // DAY
+    days, sales = np.unique(days_ago, return_counts=True)
     worth = np.minimum(1, 2 * sales / np.median(sales))
-    return np.repeat(worth.cumsum() - worth, sales)[::-1].astype(np.float32)
+    return np.asarray((worth.cumsum() - worth)[days.searchsorted(days_ago)], np.float32)
 
 
 def fading(age: Floats, half_life: float) -> Floats:

@@ -1,8 +1,8 @@
 """What is ordered with each product, counted from the orders themselves.
 
-Two products are partners if more than one buyer has had them in one order. A partner is stronger
-the more of the product's orders hold it and the closer their titles are, and weaker the better it
-sells anyway.
+Two products are partners if more than one buyer has had them in one order, and they share more
+orders than chance would give. A partner is stronger the more of the product's orders hold it and
+the closer their titles are, and weaker the better it sells anyway.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from understudy_models.rankings.chance import ORDERS_OF_ONE_BUYER, beats_chance
 from understudy_models.recommender.serve.variety import TITLE_LENGTH
 from understudy_models.recommender.train.history import History, Matrix, fading
 from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, SparseRows
@@ -53,12 +54,16 @@ def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
 def _shared(
     history: History, baskets: Matrix, weights: Floats, counted: Mask
 ) -> Iterator[tuple[Indices, Floats]]:
-    """For each product: those that several buyers ordered with it, and those orders' weight."""
+    """For each product: its partners, and the weight of the orders that it shares with each."""
     by_product = np.argsort(history.pair_product, kind="stable")
     first_pair = np.searchsorted(history.pair_product[by_product], np.arange(history.products + 1))
     order = history.purchases.order[counted]
     content = weights[counted].astype(np.float32), (history.pair_of_row[counted], order)
     orders_of_pair = sparse.csr_array(content, (len(by_product), baskets.shape[0]))[by_product]
+    votes = _order_weights(history, baskets.shape[0])
+    content = votes[order], (history.product[counted], order)
+    orders_of_product = sparse.csr_array(content, (history.products, baskets.shape[0]))
+    sales, orders = orders_of_product.sum(1), float(votes[np.unique(order)].sum())
     work = np.bincount(history.product[counted], np.diff(baskets.indptr)[order], history.products)
     chunk = (work.cumsum() - work) // _PAIRS_AT_ONCE
     for start, end in pairwise([*np.flatnonzero(np.diff(chunk, prepend=-1)), history.products]):
@@ -71,9 +76,18 @@ def _shared(
         per_buyer.data[:] = 1
         buyers = add_up @ per_buyer
         buyers.data = 1 - 1 / buyers.data  # One buyer's share is taken off: a lone one's is all.
-        shared = shared * buyers
+        together = orders_of_product[start:end] @ baskets
+        own_sales = sales[start:end].repeat(np.diff(together.indptr))
+        together.data[:] = beats_chance(together.data, own_sales, sales[together.indices], orders)
+        shared = shared * buyers * together
         for first, last in pairwise(shared.indptr.tolist()):
             yield shared.indices[first:last], shared.data[first:last]
+
+
+def _order_weights(history: History, orders: int) -> Floats:
+    buyer = np.zeros(orders, np.int64)
+    buyer[history.purchases.order] = history.buyer + 1  # 0 takes the numbers that no order has.
+    return np.minimum(1, ORDERS_OF_ONE_BUYER / np.bincount(buyer)[buyer]).astype(np.float32)
 
 
 def _affordable(history: History, sizes: Indices) -> Mask:
@@ -84,7 +98,7 @@ def _affordable(history: History, sizes: Indices) -> Mask:
     best_first = np.argsort(sizes / fading(ages, _HALF_LIFE), kind="stable")
     kept = np.zeros(len(sizes), bool)
     kept[best_first] = (sizes[best_first].astype(np.int64) ** 2).cumsum() <= _MOST_PAIRS
-    return np.asarray(kept[order] & (sizes[order] > 1))
+    return np.asarray(kept[order])
 
 
 class _Gifts:

@@ -2,18 +2,16 @@
 
 import hashlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 from zipfile import BadZipFile
 
-import msgspec
 import numpy as np
 
 from understudy_models.files import write_whole
-from understudy_models.purchases import Purchases
 from understudy_models.recommender.trained_arrays import assembled, flattened
 
 Record = TypeVar("Record", bound=tuple[object, ...])
@@ -23,10 +21,14 @@ class Stages:
     """With no folder, nothing is saved. What other input or code left there is removed."""
 
     def __init__(
-        self, folder: Path | None, purchases: Purchases, progress: Callable[[str], None]
+        self,
+        folder: Path | None,
+        inputs: Callable[[], Iterable[Any]],
+        progress: Callable[[str], None],
     ) -> None:
-        self._folder, self._progress = folder, progress
-        self._digest = _digest(purchases) if folder else ""
+        """`inputs` gives all that the results depend on, as bytes or arrays."""
+        self._folder, self.progress = folder, progress
+        self._digest = _digest(inputs()) if folder else ""
         for file in folder.glob("*") if folder else ():
             if not file.name.startswith(self._digest):
                 file.unlink(missing_ok=True)
@@ -38,9 +40,9 @@ class Stages:
             with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):
                 with file.open("rb") as content, np.load(content) as saved:
                     result = cast(Record, assembled(kind, saved))
-                self._progress(f"{title}: done by an earlier run")
+                self.progress(f"{title}: done by an earlier run")
                 return result
-        self._progress(title)
+        self.progress(title)
         result = work()
         if file:
             archive = io.BytesIO()
@@ -50,12 +52,14 @@ class Stages:
         return result
 
 
-def _digest(purchases: Purchases) -> str:
-    digest = hashlib.sha256(msgspec.json.encode([purchases.product_ids, purchases.titles]))
-    columns = purchases.shopper, purchases.order, purchases.product, purchases.time
-    for column in (*columns, purchases.pseudonyms, purchases.prices):
-        digest.update(np.ascontiguousarray(column).data)
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+NOT_SAVED = Stages(None, tuple, lambda _: None)
+
+
+def _digest(inputs: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in inputs:
+        digest.update(part if isinstance(part, bytes) else np.ascontiguousarray(part).data)
+    for source in sorted(Path(__file__).parents[2].rglob("*.py")):
         digest.update(source.read_bytes())
     for library in ("numpy", "scipy", "scikit-learn"):
         digest.update(version(library).encode())

@@ -1,4 +1,4 @@
-"""Purchases in, a model out.
+"""Purchases and sessions in, a model out.
 
 The ridge, the blends and the comparison with the bestsellers all come from rehearsals on the last
 few fortnights. The final tables are counted from all orders.
@@ -13,19 +13,28 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.placements import FOR_YOU, RELATED
 from understudy_models.purchases import Purchases
+from understudy_models.recommender.browsing.sessions import COLUMNS, NO_SESSIONS, Sessions
+from understudy_models.recommender.browsing.training import train_browsing
 from understudy_models.recommender.serve.scoring import ScoringQuery, TrainedModel
 from understudy_models.recommender.train import blend, rehearsals, repeats, tuning
 from understudy_models.recommender.train.counting import counted_tables
 from understudy_models.recommender.train.history import History
 from understudy_models.recommender.train.rehearsals import Check, Lessons, Settings
-from understudy_models.recommender.train.stages import Stages
-from understudy_models.recommender.trained_arrays import Floats, Indices, SparseRows, Tables
+from understudy_models.recommender.train.stages import NOT_SAVED, Stages
+from understudy_models.recommender.trained_arrays import (
+    BrowsingTables,
+    Floats,
+    Indices,
+    SparseRows,
+    Tables,
+)
 
 _CART_REHEARSALS = 2  # Carts are plentiful.
 _RANKED_SHOPPERS = 50_000  # Those who ordered last get their answers ranked in training,
@@ -44,14 +53,49 @@ def train(
     progress: Callable[[str], None] = lambda _: None,
     assortment: Assortment | None = None,
     stages_folder: Path | None = None,
+    views: Sessions = NO_SESSIONS,
 ) -> Trained:
-    """The same purchases give the same model, whether or not it resumes from `stages_folder`."""
+    """The same input gives the same model, whether or not it resumes from `stages_folder`."""
+    stages = Stages(stages_folder, partial(_contents, purchases, views, assortment), progress)
+    trained = train_on_orders(purchases, assortment, stages)
+    return trained._replace(
+        model=with_browsing(trained.model, purchases, views, assortment, stages)
+    )
+
+
+def with_browsing(
+    model: TrainedModel,
+    purchases: Purchases,
+    views: Sessions,
+    assortment: Assortment | None,
+    stages: Stages = NOT_SAVED,
+) -> TrainedModel:
     titles, prices = _described(purchases)
+    learn = partial(train_browsing, views, purchases, assortment, titles, prices)
+    with threadpool_limits(1):
+        browsing = stages.run("Learning what is wanted after each product", BrowsingTables, learn)
+    return replace(model, assortment=assortment, titles=titles, prices=prices, browsing=browsing)
+
+
+def _contents(purchases: Purchases, views: Sessions, assortment: Assortment | None) -> list[object]:
+    names = msgspec.json.encode([purchases.product_ids, purchases.titles, views.product_ids])
+    bought = purchases.shopper, purchases.order, purchases.product, purchases.time
+    viewed = (getattr(views, name) for name in COLUMNS)
+    catalog = assortment.encode() if assortment else b""
+    return [names, *bought, purchases.pseudonyms, purchases.prices, *viewed, catalog]
+
+
+def train_on_orders(
+    purchases: Purchases, assortment: Assortment | None, stages: Stages = NOT_SAVED
+) -> Trained:
+    if not len(purchases.time):
+        return Trained(TrainedModel(Tables.empty(), []), Settings(tuning.DEFAULT_RIDGE), None)
     if assortment:
+        titles, _ = _described(purchases)
         named = [assortment.title_of(i) or titles.get(i, "") for i in purchases.product_ids]
         purchases = replace(purchases, titles=named)
-    stages, windows = Stages(stages_folder, purchases, progress), rehearsals.windows(purchases)
-    with _two_threads() as pool:
+    windows = rehearsals.windows(purchases)
+    with threadpool_limits(1), _two_threads() as pool:
         whole_history = pool.submit(History, purchases)
         settings = Settings(tuning.DEFAULT_RIDGE)
         if windows:
@@ -69,7 +113,7 @@ def train(
             return stages.run(title, Lessons, partial(rehearsals.rehearse, *given))
 
         lessons = list(pool.map(rehearse, range(len(windows))))
-        progress("Ranking")
+        stages.progress("Ranking")
         with_repeats = pool.submit(_with_repeats, history, counted.result(), lessons)
         check = pool.submit(rehearsals.check, lessons)
         tables = _with_answers(history, shoppers, _with_blends(counted.result(), lessons))
@@ -77,10 +121,7 @@ def train(
         tables = tables._replace(
             bought=learned.bought, bought_weights=learned.bought_weights, again=learned.again
         )
-    model = TrainedModel(
-        tables, history.product_ids, assortment=assortment, titles=titles, prices=prices
-    )
-    return Trained(model, settings, checked)
+    return Trained(TrainedModel(tables, history.product_ids), settings, checked)
 
 
 def _described(purchases: Purchases) -> tuple[dict[str, str], dict[str, float]]:
@@ -94,12 +135,11 @@ def _described(purchases: Purchases) -> tuple[dict[str, str], dict[str, float]]:
 def _two_threads() -> Iterator[Executor]:
     """Each does its own sums: one that is split between threads differs from machine to machine."""
     threads = min(2, os.cpu_count() or 1)
-    with threadpool_limits(1):
-        pool = ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp"))
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp"))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) -> Tables:

@@ -1,4 +1,4 @@
-"""What keeps a bad input from replacing good lists or models. Plain values, no I/O."""
+"""What keeps a bad input from replacing good lists. Plain values, no I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,13 +33,6 @@ class Week:
         if not {"sales_until", "usual_orders", "products"} <= about.keys():
             return None
         return cls(int(about["sales_until"]), about["usual_orders"], about["products"])
-
-
-@dataclass(frozen=True)
-class Learned:
-    shoppers: int
-    products: set[str]
-    last_order: datetime
 
 
 def usual_orders(new: Week, live: Week | None) -> float:
@@ -110,21 +103,6 @@ def strangers(
         f"only {found} of the live list's first {asked} products (such as "
         f"{', '.join(leaders[:3])}) appear in {where}, which suggests the wrong file or store"
     ]
-
-
-def model_findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterator[str]:
-    if live.shoppers and not new.shoppers:
-        yield "knows no shoppers: the orders seem to lack their customer column"
-    elif _collapsed(new.shoppers, live.shoppers):
-        yield f"knows {new.shoppers:,} shoppers, against the live model's {live.shoppers:,}"
-    had, shared = len(live.products), len(new.products & live.products)
-    if _collapsed(len(new.products), had):
-        yield f"knows {len(new.products):,} products, against the live model's {had:,}"
-    elif shared < LEADERS_EXPECTED * had:
-        yield f"knows only {shared:,} of the live model's {had:,} products"
-    # A day's grace, since the very last orders may have been cancelled meanwhile.
-    if not may_be_older and (live.last_order - new.last_order).days > 0:
-        yield f"has orders to {new.last_order:%F}, and the live model to {live.last_order:%F}"
 
 
 def _expected_orders(new: Week, live: Week) -> float:

@@ -1,9 +1,11 @@
 """Settings: each is a flag, else an `UNDERSTUDY_*` variable, else a line of the TOML file."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from copy import copy
 from inspect import signature
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -30,6 +32,18 @@ class Json(click.ParamType[Any]):
             return msgspec.convert(parsed, self._shape)
         except msgspec.DecodeError as error:
             self.fail(str(error), param, ctx)
+
+
+class LocalFolder(click.Path):
+    """Refuses an address: as a path, `s3://bucket` would be a local folder named `s3:`."""
+
+    def __init__(self, *, exists: bool = False, writable: bool = False) -> None:
+        super().__init__(exists, file_okay=False, writable=writable, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if address := re.match(r"([A-Za-z][\w+.-]+):/", str(value)):
+            self.fail(f"takes a local folder, and not an address of {address[1]}", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:

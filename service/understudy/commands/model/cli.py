@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import order_inputs
+from understudy.commands.common.inputs import SOURCE, _columns, _Phrase, order_options
 from understudy.commands.common.options import print_json, setting
 from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
@@ -22,13 +22,25 @@ from understudy_models.tables.inputs import Inputs
 if TYPE_CHECKING:
     from understudy_models.recommender.evaluate.evaluation import Score
 
-_models = click.argument(
-    "models", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+_models = click.argument("models", metavar="DIR", type=options.LocalFolder(exists=True))
+_event_options = options.group_of(
+    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
+    setting("--events-query", help="SQL whose result is the log of browsing."),
+    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
+    setting(
+        "--event-type",
+        type=_Phrase(),
+        multiple=True,
+        help="What a further event type means: view=WORD, cart_add=WORD or other=WORD.",
+    ),
 )
-_until = click.option("--until", metavar="DATE", help="Use only the orders before this.")
+_learning_inputs = options.group_of(
+    click.argument("orders", nargs=-1, envvar="UNDERSTUDY_ORDERS"), _event_options, order_options
+)
+_until = click.option("--until", metavar="DATE", help="Use only orders and events before this.")
 _forgetting = options.group_of(
     setting(
-        "--redis-url", help="Use this Redis's catalogue, and leave out its forgotten shoppers."
+        "--redis-url", help="Use this Redis's catalogue and events, without forgotten shoppers."
     ),
     options.store,
     options.user_key,
@@ -41,11 +53,11 @@ def model() -> None:
 
 
 @model.command()
-@order_inputs
+@_learning_inputs
 @setting(
     "--out",
     required=True,
-    type=click.Path(file_okay=False, writable=True, path_type=Path),
+    type=options.LocalFolder(writable=True),
     help="The model folder, which `model serve` follows.",
 )
 @_until
@@ -62,7 +74,7 @@ def train(
     user_key: str,
     as_json: bool,
 ) -> None:
-    """Train the store's next model on ORDERS, and make it live."""
+    """Train the store's next model on ORDERS and on browsing, and make it live."""
     from understudy.commands.model import training
 
     started = time.monotonic()
@@ -85,7 +97,7 @@ def train(
 
 
 @model.command()
-@order_inputs
+@_learning_inputs
 @_until
 @click.option(
     "--cut",
@@ -93,6 +105,11 @@ def train(
     multiple=True,
     metavar="DATE",
     help="Train before it and test on the 14 days after.  [default: the last three fortnights]",
+)
+@setting(
+    "--models",
+    type=options.LocalFolder(exists=True),
+    help="Also use the sessions that training has kept in this model folder.",
 )
 @click.option(
     "--chart",
@@ -105,23 +122,23 @@ def evaluate(
     inputs: Inputs,
     until: str | None,
     cuts: tuple[str, ...],
+    models: Path | None,
     chart: Path | None,
     redis_url: str | None,
     store: str,
     user_key: str,
     as_json: bool,
 ) -> None:
-    """Compare the model with the bestsellers and simple methods, on held-out weeks of ORDERS."""
+    """Compare the model with the bestsellers and simple methods, on held-out weeks."""
     from understudy.commands.model import evaluation, training
 
     if chart:
         _check_chart(chart)
     request = training.TrainingRequest(inputs, until, store, Pseudonyms(user_key), redis_url)
-    used, days, scores = evaluation.run(
-        request, cuts, lambda step: say([step], err=True), print_summary
-    )
+    found = evaluation.run(request, cuts, models, lambda step: say([step], err=True), print_summary)
+    scores = found.scores
     if as_json:
-        print_json({"cuts": used, "days": days, "scores": [_plain(score) for score in scores]})
+        print_json(found._asdict() | {"scores": list(map(_plain, scores))})
     else:
         say(score_table(scores))
     if chart:
@@ -162,10 +179,11 @@ def history(models: Path, store: str, as_json: bool) -> None:
 @options.as_json
 def rollback(models: Path, version: str | None, store: str, as_json: bool) -> None:
     """Make VERSION live, or else the model that was live before this one."""
+    from understudy.older_formats.model_folder import upgraded
     from understudy.state.redis.history import operator
     from understudy_models.recommender import folder
 
-    target = folder.roll_back(models, store, operator(), version)
+    target = folder.roll_back(models, store, operator(), version, upgraded)
     if as_json:
         print_json({"store": store, "version": target.name, "live": True, **target.about})
     else:
@@ -180,6 +198,9 @@ def _check_chart(chart: Path) -> None:
 
 
 def _in_words(about: dict[str, Any]) -> str:
+    browsing = f"{about['sessions']:,} sessions, " if about.get("sessions") else ""
+    if not about["last_order"]:
+        return f"{browsing}{about['viewed_products']:,} products, no orders"
     check = about["held_out"]
     quality = (
         f"NDCG@10 on held-out weeks {check['model']:.3f}, bestsellers {check['bestsellers']:.3f}"
@@ -187,7 +208,7 @@ def _in_words(about: dict[str, Any]) -> str:
         else "too few shoppers came back to compare it with the bestsellers"
     )
     size = f"{about['shoppers']:,} shoppers, {about['products']:,} products"
-    return f"{size}, orders to {about['last_order'][:10]}; {quality}"
+    return f"{browsing}{size}, orders to {about['last_order'][:10]}; {quality}"
 
 
 def _plain(score: "Score") -> dict[str, Any]:
@@ -203,9 +224,10 @@ def score_table(scores: Sequence["Score"]) -> Iterator[str]:
         if score.task != task:
             task, lead = score.task, ""  # The first row is the model's own.
             yield from ("", f"{task}, {score.cases:,} cases")
-            yield f"{'':<31}{'NDCG@10 (95%)':<24}Coverage  The model's lead (95%)"
+            yield f"{'':<31}{'NDCG@10 (95%)':<24}Hit rate  Coverage  The model's lead (95%)"
         value = f"{ndcg.mean:.3f} ({max(ndcg.low, 0):.3f} to {min(ndcg.high, 1):.3f})"
-        yield f"  {score.method:<29}{value:<24}{score.coverage:>8.1%}  {lead}".rstrip()
+        shares = f"{score.hit_rate:>8.3f}{score.coverage:>10.1%}"
+        yield f"  {score.method:<29}{value:<24}{shares}  {lead}".rstrip()
 
 
 COMMANDS: list[click.Command] = [model]

@@ -1,49 +1,77 @@
-"""`model evaluate`: read the orders once, and compare the methods on the weeks after each cut."""
+"""`model evaluate`: read the input once, and compare the methods on the weeks after each cut."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from understudy.commands.model.training import TrainingRequest
-from understudy_models.orders.purchases import open_history
-from understudy_models.purchases import Purchases
+from understudy.commands.model.training_data import TrainingRequest, opened, read_redis
+from understudy_models.errors import UserError
+from understudy_models.recommender import folder
+from understudy_models.recommender.browsing.sessions import joined
 from understudy_models.recommender.evaluate import evaluation
-from understudy_models.recommender.evaluate.evaluation import Score
+from understudy_models.recommender.evaluate.evaluation import FEWEST_CASES, Score
 from understudy_models.tables.read_summary import ReadSummary
 
 
-class MethodComparison(NamedTuple):
+class Comparison(NamedTuple):
     cuts: list[str]  # Those that had enough on both sides.
     days: int
+    guest_cuts: list[str]  # The same for the guests' tasks, since browsing may span other days.
+    guest_days: int
     scores: list[Score]
 
 
 def run(
     request: TrainingRequest,
     dates: Sequence[str],
+    models: Path | None,
     progress: Callable[[str], None],
     on_read: Callable[[ReadSummary], None],
-) -> MethodComparison:
-    """With no dates, it cuts before each of the last three fortnights."""
-    inputs, used = request.inputs, []
-    cuts, days = [int(inputs.moment(date)) for date in dates], evaluation.HORIZON_DAYS
-    ledger, catalog = request.published()
+) -> Comparison:
+    """With no dates, it cuts before each of the last three fortnights.
 
-    def announce(cut: int) -> None:
+    The sessions that training has kept in `models` are used too.
+    """
+    request = replace(request, inputs=replace(request.inputs, assume=True))
+    inputs, stored = request.inputs, read_redis(request)
+    named = [int(inputs.moment(date)) for date in dates], evaluation.HORIZON_DAYS
+    if models:
+        kept = folder.kept_sessions(models, request.store)
+        stored = replace(stored, views=joined(kept, stored.views))
+
+    def announce(used: list[str], days: int, cut: int) -> None:
         used.append(inputs.iso(cut))
         progress(f"Training before {used[-1]}, and testing on a {days}-day window")
 
-    with open_history(inputs, request.pseudonyms, request.end, catalog) as history:
-
-        def known_at(cut: int | None) -> Purchases:
-            return request.without_forgotten(history.purchases(cut), ledger)
-
-        purchases = known_at(None)
-        on_read(history.summary)
-        if not cuts:
-            cuts, days = evaluation.latest_cuts(purchases, 3)
-        model = partial(evaluation.trained_model, assortment=history.assortment)
-        similar = partial(evaluation.alternatives, assortment=history.assortment)
-        contenders = model, evaluation.simple_methods, similar
-        scores = evaluation.evaluate(known_at, cuts, days, contenders=contenders, progress=announce)
-    return MethodComparison(used, days, scores)
+    with opened(request, stored, progress, on_read) as data:
+        model = partial(evaluation.trained_model, assortment=data.assortment)
+        similar = partial(evaluation.alternatives, assortment=data.assortment)
+        cuts, days = named if dates else evaluation.latest_cuts(data.known_at(None).time, 3)
+        guest_cuts, guest_days = named if dates else evaluation.latest_cuts(data.views.time, 3)
+        found = Comparison([], days, [], guest_days, [])
+        found.scores.extend(
+            evaluation.evaluate(
+                data.known_at,
+                cuts,
+                days,
+                contenders=(model, evaluation.simple_methods, similar),
+                progress=partial(announce, found.cuts, days),
+            )
+            + evaluation.evaluate_guests(
+                data.known_at,
+                data.views,
+                data.assortment,
+                guest_cuts,
+                guest_days,
+                progress=partial(announce, found.guest_cuts, guest_days),
+            )
+        )
+    if not found.scores:
+        raise UserError(
+            "there is too little to evaluate on: it takes orders or views before a cut and, after "
+            f"it, {FEWEST_CASES} returning shoppers, or {FEWEST_CASES} orders or sessions of "
+            "several products"
+        )
+    return found

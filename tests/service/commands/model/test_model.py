@@ -1,15 +1,18 @@
 import json
 from datetime import UTC, datetime
 
+import click
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from tests.support.processes import free_port
-from tests.support.purchases import START, planted_orders
+from tests.support.purchases import START, planted_orders, planted_visits
 from understudy.cli import understudy
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
+from understudy_models.recommender.browsing.scoring import SessionScorer, known_products
 from understudy_models.recommender.evaluate import baselines
 from understudy_models.recommender.serve.scoring import ScoringQuery
 from understudy_models.recommender.train.history import DAY
@@ -132,3 +135,82 @@ def test_evaluate_takes_cuts_and_prints_json(orders):
 def test_a_chart_that_cannot_be_saved_is_refused_before_the_work(orders, tmp_path):
     with pytest.raises(UserError, match="--chart must be"):
         run("model", "evaluate", orders, "--chart", tmp_path / "chart.docx")
+
+
+def test_too_little_to_evaluate_is_a_message(tmp_path):
+    with pytest.raises(UserError, match="too little"):
+        run("model", "evaluate", write(tmp_path / "few.csv", [(0, 1, "ab"), (0, 2, "ab")]))
+
+
+def test_an_address_is_no_model_folder(orders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(click.BadParameter, match="takes a local folder"):
+        understudy.main(["model", "train", str(orders), "--out", "s3://b/m"], standalone_mode=False)
+    assert list(tmp_path.iterdir()) == [orders]
+
+
+def write_events(path, visits, user=lambda visitor: ""):
+    lines = [
+        f"v{visitor},{user(visitor)},{product},view,{START + int(day * DAY) + step}"
+        for day, visitor, products in visits
+        for step, product in enumerate(products)
+    ]
+    path.write_text("\n".join(["visitor_id,user_id,product_id,event_type,timestamp", *lines]))
+    return path
+
+
+@pytest.fixture
+def events(tmp_path):
+    return write_events(tmp_path / "events.csv", planted_visits(600))
+
+
+def also_viewed(models, product):
+    model = folder.load_last_good(models, "default")
+    catalog = known_products(model)
+    everything = np.ones(catalog.products, bool)
+    return SessionScorer(model, catalog).also_viewed([product], 10, (), everything).product_ids
+
+
+@pytest.mark.parametrize("with_an_export", [False, True])
+def test_a_shop_with_views_and_no_orders_gets_a_model(events, models, tmp_path, with_an_export):
+    export = [write(tmp_path / "none.csv", [])] * with_an_export
+    for version in ("v1", "v2"):
+        said = run("model", "train", *export, "--events", events, "--out", models).stdout
+        assert (
+            f"{version} of store 'default' is live: 600 sessions, 240 products, no orders" in said
+        )
+    assert {product[0] for product in also_viewed(models, "3-1")} == {"3"}
+
+
+def test_with_neither_orders_nor_views_there_is_nothing_to_train_on(models):
+    with pytest.raises(UserError, match="no ORDERS were given"):
+        run("model", "train", "--out", models)
+
+
+def test_the_settings_file_lists_the_logs_and_losing_them_is_noticed(orders, events, models):
+    settings = events.with_name("shop.toml")
+    settings.write_text(f"orders = [{str(orders)!r}]\nevents = [{str(events)!r}]")
+    found = report("model", "train", "--config", settings, "--out", models)
+    assert found["sessions"] == 600 and found["events_account"]["views"] > 2000
+    with pytest.raises(UserError, match="learned from 0 sessions, against the live model's 600"):
+        run("model", "train", orders, "--out", models)
+
+
+def test_until_and_forgetting_apply_to_a_log(models, tmp_path, redis_server):
+    visits = [(1, 1, "ab"), (1, 2, "ab"), (1, 3, "ac"), (1, 4, "ac"), (70, 5, "ad"), (70, 6, "ad")]
+    events = write_events(tmp_path / "events.csv", visits, user=lambda visitor: f"u{visitor}")
+    run("forget", "u3", "--redis-url", redis_server.url)
+    given = "--events", events, "--until", "2024-12-01", "--redis-url", redis_server.url
+    run("model", "train", *given, "--out", models)
+    assert also_viewed(models, "a") == ["b"]
+
+
+def test_a_log_of_other_ids_than_the_catalogues_is_refused(events, models, tmp_path):
+    (catalog := tmp_path / "catalog.csv").write_text("product_id,category\nmug,Kitchen")
+    with pytest.raises(UserError, match="catalogue knows the products of only 0%"):
+        run("model", "train", "--events", events, "--catalog", catalog, "--out", models)
+
+
+def test_evaluate_has_tasks_for_guests(events):
+    table = run("model", "evaluate", "--events", events, "--cut", "2024-11-15").stdout
+    assert all(word in table for word in ("guest_next_view", "co-view counts", "Hit rate"))

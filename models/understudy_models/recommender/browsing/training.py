@@ -1,0 +1,175 @@
+"""Sessions and orders in, the table of what is wanted after each product out.
+
+The weights of the signals come from the latest sessions, predicted from the ones before them. The
+final table is counted from all sessions.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import compress
+from math import log2
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.purchases import Purchases
+from understudy_models.rankings.similar import Similar
+from understudy_models.recommender.browsing.counting import Counts
+from understudy_models.recommender.browsing.sessions import Sessions, from_purchases
+from understudy_models.recommender.browsing.signals import (
+    DEFAULT_WEIGHTS,
+    KEPT,
+    NO_BROWSING,
+    likeliest,
+    mixed,
+    signals,
+)
+from understudy_models.recommender.train import logit
+from understudy_models.recommender.train.history import between
+from understudy_models.recommender.trained_arrays import (
+    BrowsingTables,
+    Floats,
+    Indices,
+    SparseRows,
+)
+
+_CASES = 4000
+_HELD_OUT_SHARE = 0.25  # Of the sessions with several products, at most.
+_PULL_TO_DEFAULT = 20  # The default weights count as much as this many cases that agree with them.
+_AHEAD = 0.7 ** np.arange(5)  # How much each of the next products counts as the right answer.
+_DECAYS, _POWERS = (0.5, 0.65, 0.95), (1.5, 2.0, 3.0)  # What is tried beside the defaults.
+_SEEN = 5  # The views that a case is given.
+_FEWEST_CASES = 100
+_FEWEST_VIEWERS = 2  # Of a pair in `also_viewed`.
+_ALSO_VIEWED_KEPT = 60
+
+
+class _Case(NamedTuple):
+    seen: Indices  # Latest first.
+    ahead: Indices
+
+
+class _Candidates:
+    """The signals for any product, as some sessions and orders give them."""
+
+    def __init__(self, views: Sessions, purchases: Purchases, similar: Similar) -> None:
+        self.counts = Counts(views, from_purchases(purchases).within(views.product_ids))
+        self.similar = similar.with_demand(self.counts.demand)
+
+    def after(self, product: int) -> tuple[Indices, Floats]:
+        return signals(product, self.counts.evidence(product), self.counts.traits, self.similar)
+
+
+def train_browsing(
+    views: Sessions,
+    purchases: Purchases,
+    assortment: Assortment | None,
+    titles: Mapping[str, str],
+    prices: Mapping[str, float],
+) -> BrowsingTables:
+    """`titles` and `prices` are the orders', and fill gaps in the catalogue."""
+    catalog = assortment or _without_a_catalog(views, purchases)
+    if not catalog.products:
+        return NO_BROWSING
+    views = views.renamed(catalog.served_id).within(catalog.facts.ids)
+    similar = Similar(catalog, titles, prices)
+    chosen = _fit(views, purchases, similar)
+
+    candidates, nothing = _Candidates(views, purchases, similar), SparseRows.empty(1).row(0)
+    counts, after, also_viewed = candidates.counts, [], []
+    for product in range(catalog.products):
+        if not counts.people[product]:  # Scoring works these out from the live catalogue.
+            after.append(nothing)
+            also_viewed.append(nothing)
+            continue
+        evidence = counts.evidence(product)
+        others, values = signals(product, evidence, counts.traits, candidates.similar)
+        others, chances = likeliest(others, chosen.weights @ values, chosen.power.item())
+        after.append((others[:KEPT].copy(), chances[:KEPT].copy()))
+        viewed_with = evidence.direct[evidence.counts[-1] >= _FEWEST_VIEWERS]
+        places = np.flatnonzero(np.isin(others, viewed_with, kind="table"))[:_ALSO_VIEWED_KEPT]
+        also_viewed.append((others[places], chances[places]))
+    return chosen._replace(
+        product_ids=np.frombuffer(msgspec.json.encode(catalog.facts.ids), np.uint8),
+        demand=counts.demand,
+        traits=counts.traits,
+        after=SparseRows.of(after).narrowed(),
+        also_viewed=SparseRows.of(also_viewed).narrowed(),
+    )
+
+
+def _without_a_catalog(views: Sessions, purchases: Purchases) -> Assortment:
+    """An id that was never sold, and that only one visitor sent, may be no product at all."""
+    viewers = np.bincount(views.product[views.counted_rows()], minlength=len(views.product_ids))
+    sold = (purchases.product_ids[i] for i in np.unique(purchases.product).tolist())
+    return Assortment.of(map(Product, sorted({*sold, *compress(views.product_ids, viewers > 1)})))
+
+
+def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTables:
+    """Empty tables with this shop's settings. With little browsing, they come from its orders."""
+    browsed = np.count_nonzero(np.diff(views.starts()) > 1) * _HELD_OUT_SHARE >= _FEWEST_CASES
+    sessions = views if browsed else from_purchases(purchases).within(views.product_ids)
+    starts = sessions.starts()
+    last_rows = starts[1:][np.diff(starts) > 1] - 1
+    if not (held_out := min(_CASES, int(len(last_rows) * _HELD_OUT_SHARE))):
+        return NO_BROWSING
+    cut = sessions.time[last_rows[-held_out]]
+    # A visit is held out whole. A buyer's "session" can last years, so it is split at the cut.
+    is_past = views.session < views.session[last_rows[-held_out]] if browsed else views.time < cut
+    cases = _cases(sessions.select(~is_past if browsed else sessions.time >= cut))
+    past = _Candidates(views.select(is_past), between(purchases, end=cut), similar)
+    after = cache(past.after)
+
+    chosen = NO_BROWSING._replace(weights=_fit_weights(cases, after))
+    if len(cases) < _FEWEST_CASES:
+        return chosen
+
+    @cache
+    def row(product: int, power: float) -> tuple[Indices, Floats]:
+        others, values = after(product)
+        others, chances = likeliest(others, chosen.weights @ values, power)
+        return others[:KEPT].copy(), chances[:KEPT].copy()
+
+    @cache
+    def gain(decay: float, power: float) -> float:
+        """NDCG@10 of the next product, summed over the cases."""
+        total = 0.0
+        for case in cases:
+            seen, wanted = case.seen.tolist(), case.ahead.item(0)
+            products, _ = mixed([row(p, power) for p in seen], decay ** np.arange(len(seen)))
+            ranking = [p for p in products[: 10 + len(seen)].tolist() if p not in seen][:10]
+            total += 1 / log2(ranking.index(wanted) + 2) if wanted in ranking else 0
+        return total
+
+    decay, power = chosen.decay.item(), chosen.power.item()
+    if browsed:  # The lines of an order say nothing of how fast interest moves on.
+        decay = max((decay, *_DECAYS), key=lambda each: gain(each, power))
+    power = max((power, *_POWERS), key=lambda each: gain(decay, each))
+    return chosen._replace(decay=np.array(decay), power=np.array(power))
+
+
+def _cases(sessions: Sessions) -> list[_Case]:
+    """Random points inside the sessions, with about as many from each session."""
+    random, cases = np.random.default_rng(0), []
+    several = [p for p in np.split(sessions.product, sessions.starts()[1:-1]) if len(p) > 1]
+    for products in several[-_CASES:]:
+        for seen in random.permutation(len(products) - 1)[: max(1, _CASES // len(several))] + 1:
+            cases.append(_Case(products[:seen][::-1][:_SEEN], products[seen:][: len(_AHEAD)]))
+    return cases
+
+
+def _fit_weights(cases: Sequence[_Case], after: Callable[[int], tuple[Indices, Floats]]) -> Floats:
+    features, choices = [], []
+    for case in cases:
+        others, values = after(case.seen.item(0))
+        if (chosen := (others[:, None] == case.ahead) @ _AHEAD[: len(case.ahead)]).any():
+            features.append(values)
+            choices.append(chosen.astype(np.float32))
+    if not choices:
+        return DEFAULT_WEIGHTS
+    lengths = np.array(list(map(len, choices)))
+    return logit.fit(
+        np.hstack(features), lengths, np.hstack(choices), DEFAULT_WEIGHTS, _PULL_TO_DEFAULT
+    )
