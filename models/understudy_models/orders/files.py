@@ -1,7 +1,7 @@
 """Sorts the files and sheets of an export into order lines, orders and returns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -260,12 +260,8 @@ def _check_settings(
         if file.roles.get("product_id", -1) == file.roles.get("customer_id"):
             raise UserError("one column cannot be both product_id and customer_id")
     headers = {header_key(name) for file in files for name in file.table.layout.header}
-    for name in _status_and_flag_columns(schema, inputs):
-        if header_key(name) not in headers:
-            raise UserError(f"{inputs.name} has no column named {name!r}, which the settings name")
-
-
-def _status_and_flag_columns(schema: Schema[OrderFormat], inputs: Inputs) -> Iterator[str]:
-    yield from (word.partition("=")[0] for word in inputs.status_words if "=" in word)
-    for role in schema.several:
-        yield from filter(None, schema.chosen.get(role, "").split("+"))
+    named = [word.partition("=")[0] for word in inputs.status_words if "=" in word]
+    for name in (schema.chosen.get(role, "") for role in schema.several):
+        named += [] if header_key(name) in headers else name.split("+")
+    if gone := [name for name in named if name and header_key(name) not in headers]:
+        raise UserError(f"{inputs.name} has no column named {gone[0]!r}, which the settings name")

@@ -55,10 +55,10 @@ class StatusColumn:
         }
 
     def state(self, cell: str, inputs: Inputs) -> State | None:
-        """A blank cell says nothing, unless the settings give it a meaning."""
+        """A repeated header says nothing, nor a blank to which the settings give no meaning."""
         own = inputs.sale_status, inputs.no_sale_status, inputs.cancelled_status
         state = _vocabulary(self.platform, self.role, *own).meaning(self.header, cell)
-        return State.UNKNOWN if state is None and cell else state
+        return State.UNKNOWN if state is None and cell not in ("", self.header) else state
 
 
 Seen = Mapping[StatusColumn, Counter[str]]  # The values of each, with their numbers of rows.

@@ -17,6 +17,7 @@ from understudy_models.tables import cell_sql, dates
 from understudy_models.tables.columns import MOST_CODES, Column, Kind, profile
 from understudy_models.tables.engine import Engine
 from understudy_models.tables.file_tables import why_not
+from understudy_models.tables.formats import header_key
 from understudy_models.tables.ids import is_binary, safe_to_show
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.questions import IRRELEVANT, Answer, OpenQuestions, Question
@@ -75,13 +76,14 @@ def _about_values(
 ) -> Question:
     undefined = sorted(undefined, key=lambda value: (-values[value], value))
     seen = {safe_to_show(value): values[value] for value in undefined[:MOST_CODES]}
+    undefined = [safe_to_show(value) if "@" in value else value for value in undefined]
     answers = [
         *_meanings(column.header),
         Answer("the column does not matter", "ignore", column.header),
     ]
     if inputs.columns.get(column.role):  # Naming it in --column outweighs --ignore.
         answers.pop()
-    return Question(inputs.name, column.header, text, seen, answers, list(undefined), assumed)
+    return Question(inputs.name, column.header, text, seen, answers, undefined, assumed)
 
 
 def _understood(states: Mapping[str, State | None]) -> str:
@@ -193,19 +195,25 @@ class ColumnJudge:
         self, source: str, alike: Sequence[OrderFile], at: int, column: Column
     ) -> Iterator[Question]:
         file, name = alike[0], column.name
-        rival_of = [role for role, rivals in file.table.layout.rivals.items() if at in rivals]
-        roles = [r for r in _ROLES if self._could_be(r, file, column, is_rival=r in rival_of)]
+        rivals = file.table.layout.rivals
+        if contested := [role for role in rivals if at in rivals[role] and role != "ordered_at"]:
+            roles = [role for role in contested if self._competes(role, file, column)]
+        else:
+            roles = [role for role in _ROLES if self._could_be(role, file, column)]
         roles = [r for r in roles if r not in file.roles or self._differs(alike, r, at)]
-        sets_rows_apart = (column.kind is Kind.CODES and not rival_of) or (
-            column.has_gaps and column.kind not in (Kind.CONSTANT, Kind.TEXT)
-        )
-        if not (set(roles) - set(file.missing) or sets_rows_apart):
-            return
-        answers = [Answer(f"it is {_ROLES[role]}", "column", f"{role}={name}") for role in roles]
         as_status = StatusColumn(file.table.layout.format.name, "status", name)
-        codes = sorted(column.values) if column.kind is Kind.CODES else []
+        codes = sorted(column.values) if column.kind in (Kind.CODES, Kind.CONSTANT) else []
         states = {code: as_status.state(code, self.inputs) for code in codes}
         undefined = [code for code, state in states.items() if state is State.UNKNOWN]
+        if column.kind is Kind.CONSTANT:  # It matters if it says `view` on every row.
+            sets_rows_apart = bool({State.NOT_A_SALE, State.UNDONE} & set(states.values()))
+        else:
+            sets_rows_apart = column.kind is Kind.CODES or (
+                column.has_gaps and column.kind is not Kind.TEXT
+            )
+        if not (set(roles) - set(file.missing) or (sets_rows_apart and not contested)):
+            return
+        answers = [Answer(f"it is {_ROLES[role]}", "column", f"{role}={name}") for role in roles]
         if codes:
             answers += _meanings(name) if undefined else [self._add(file, "status", name)]
         if column.has_gaps:
@@ -229,30 +237,33 @@ class ColumnJudge:
         value = "+".join([*(layout.names[key] for key in others), name])
         return Answer(_FLAGS.get(role, "it is a status"), "column", f"{role}={value}")
 
-    def _could_be(self, role: str, file: OrderFile, column: Column, *, is_rival: bool) -> bool:
+    def _competes(self, role: str, file: OrderFile, rival: Column) -> bool:
+        """A product's other id or its name is no rival to a column that is called `product_id`."""
+        if role == "product_id":
+            names = header_key(file.table.layout.names[role]), header_key(rival.name)
+            return names[0] != "productid" and names[1] != "product"
+        return role in ("quantity", "price", "customer_id")
+
+    def _could_be(self, role: str, file: OrderFile, column: Column) -> bool:
         """Whether the role is still open, and the column's values are of its kind."""
         layouts = [
             other.table.layout
             for other in self.files
-            if other is file or {file.holds, other.holds} == {Holds.LINES, Holds.ORDERS}
+            if (other is file or {file.holds, other.holds} == {Holds.LINES, Holds.ORDERS})
+            and role in other.roles
         ]
         if role == "ordered_at":
-            is_open = not any(role in x.settled and role in x.positions for x in layouts)
-            return column.kind is Kind.TIMES and is_open
-        if role in file.roles and is_rival and role in ("quantity", "price", "customer_id"):
-            return any(column.values)
-        is_absent = role not in self.inputs.columns and not any(
-            role in x.positions for x in layouts
-        )
+            return column.kind is Kind.TIMES and not any(role in x.settled for x in layouts)
+        if layouts or role in self.inputs.columns or column.kind in (Kind.CONSTANT, Kind.TIMES):
+            return False
+        is_whole = column.is_mostly("-?[0-9]+([.,]0+)?")
         if role == "quantity":
-            is_number = column.is_numeric and column.kind not in (Kind.CONSTANT, Kind.TIMES)
-            return is_absent and is_number and file.holds is not Holds.ORDERS
-        is_id = column.kind in (Kind.CODES, Kind.IDS) or (
-            column.kind is Kind.NUMBERS and column.is_mostly("[0-9]+([.]0)?")
-        )
-        if role == "customer_id":
-            return is_absent and (is_id or column.is_mostly(".+@.+"))
-        return is_absent and is_id and role != "price"
+            is_money = column.is_mostly(".*[.,][0-9]{2}[^0-9]*") and not is_whole
+            return column.is_numeric and not is_money and file.holds is not Holds.ORDERS
+        if role == "price":  # Only a price of zero or less changes what counts.
+            return column.is_numeric and column.has_gaps and file.holds is not Holds.ORDERS
+        is_id = is_whole or column.kind in (Kind.CODES, Kind.IDS)
+        return is_id or (role == "customer_id" and column.is_mostly(".+@.+"))
 
     def _differs(self, alike: Sequence[OrderFile], role: str, at: int) -> bool:
         """Whether any row has another value there than in the role's column. A day is no matter."""

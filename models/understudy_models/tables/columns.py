@@ -64,7 +64,7 @@ class Column:
         if self.is_numeric:
             return Kind.NUMBERS
         is_prose = (many and self.is_mostly(".* .*", 0.5)) or (
-            len(filled) == rows >= 3 and self.is_mostly(".* .* .*", 0.5)
+            len(filled) == rows > 5 and self.is_mostly(".* .* .*", 0.5)
         )
         is_place = len(filled) > 2 and set(filled).issubset(WORDS["states"])
         if is_prose or is_place or self.is_mostly(f"{_CLOCK_OR_URL}|.+@.+"):

@@ -53,6 +53,10 @@ ASKED = {
         f"{LINES},units\n1,a,KEPT,1,@,1\n2,b,HAT,1,@,0",
         "--column quantity=units",
     ),
+    "two products": (
+        "order_id,item_id,product_code,date\n1,11,KEPT,@\n2,12,KEPT,@",
+        "--column product_id=product_code",
+    ),
     "two times": (
         f"{LINES},checked_out\n1,a,KEPT,1,2026-02-01,@\n2,b,HAT,1,2026-01-01,2026-01-02",
         "--column ordered_at=checked_out",
@@ -141,6 +145,7 @@ def test_ordinary_columns_raise_no_question(tmp_path):
         "Shipped At": lambda n: choose(["", "2026-03-20"]),
         "created_at": lambda n: "2026-03-20",
         "qty": lambda n: 1,
+        "variant_id": lambda n: choose([0, 7]),
         "is_gift": lambda n: "no",
         "unused": lambda n: "",
     }
@@ -149,6 +154,11 @@ def test_ordinary_columns_raise_no_question(tmp_path):
     ]
     ranking, summary = week(write(tmp_path / "o.csv", [[*HEADER, *further], *rows]))
     assert (ranking, summary.sources[0].unused) == (["A"], list(further))
+
+
+def test_a_column_that_says_view_throughout_is_asked_about(tmp_path):
+    with pytest.raises(OpenQuestions, match="'view' as no sale"):
+        week(saved(tmp_path, f"{LINES},kind\n1,a,A,1,@,view\n2,b,B,1,@,view"))
 
 
 def test_a_flag_on_one_line_far_down_is_found(tmp_path):
