@@ -167,12 +167,16 @@ class Orders:
     def _questions(
         self, statuses: Seen, unknown: list[Question], window: Lines, summary: ReadSummary
     ) -> list[Question]:
+        inputs, judge = self._inputs, self._judge()
         paid, unpaid = tally.buyers_paid_and_unpaid(window, summary)
-        left_out = State.UNPAID
+        left_out = State.NOT_A_SALE if unpaid > paid else State.UNPAID
+        questions = [*self.export.questions, *judge.questions(statuses, left_out)]
         if unpaid > paid:
-            unknown += undeclared.unpaid_questions(statuses, unpaid, paid + unpaid, self._inputs)
-            left_out = State.NOT_A_SALE
-        return [*self.export.questions, *self._judge().questions(statuses, left_out), *unknown]
+            questions += undeclared.unpaid_questions(statuses, unpaid, paid + unpaid, inputs)
+        if (questions or unknown) and not inputs.assume:
+            # An answer may bring other lines into the window, so all their statuses are asked now.
+            unknown = undeclared.status_questions(judge.statuses(), inputs)
+        return questions + unknown
 
     def _judge(self) -> undeclared.ColumnJudge:
         cells = self._survey.cells if self._survey else self._cells

@@ -58,8 +58,8 @@ ASKED = {
         "--column product_id=product_code",
     ),
     "two times": (
-        f"{LINES},checked_out\n1,a,KEPT,1,2026-02-01,@\n2,b,HAT,1,2026-01-01,2026-01-02",
-        "--column ordered_at=checked_out",
+        f"{LINES},checked_out,status\n1,a,KEPT,1,2025-02-01,@,5\n2,b,HAT,1,2025-01-01,2025-01-02,5",
+        "--column ordered_at=checked_out --sale-status status=5",
     ),
     "open checkouts": (
         {

@@ -98,6 +98,19 @@ def test_parquet_that_spark_wrote_holds_instants(tmp_path):
     assert week(tmp_path / "orders", timezone="Asia/Seoul")[0] == []
 
 
+def test_questions_and_unusual_numbers(tmp_path):
+    rows = [
+        [*HEADER, "price", "phase", "status"],
+        [1, "a", "A", "1.000", "2026-03-13", "12,-", 5, "paid"],
+        [2, "b", "B", 2, "2026-03-13", "0,50", 7, "paid"],
+        [3, "c", "C", 2, "2026-03-13", "0,50", 9, "void"],
+    ]
+    path = write(tmp_path / "o.csv", rows)
+    ranking, account = on_spark(path, assume=True)
+    assert (ranking, account) == week(path, assume=True)
+    assert (ranking, account.questions[0].seen) == (["A", "B"], {"5": 1, "7": 1})
+
+
 def test_what_spark_cannot_read_is_refused():
     with pytest.raises(UserError, match="the default engine"):
         on_spark(SAMPLES / "orders-excel-semicolons.csv")
