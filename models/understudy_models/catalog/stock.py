@@ -29,7 +29,10 @@ class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return replace(self, dated=other.dated, stamp=other.stamp) == other
 
     def after(self, stated: "Level") -> "Level":
-        """A warehouse speaks for itself, and a total for all of them. A late row is ignored."""
+        """Applies a row. A warehouse's count replaces that warehouse's, and a total replaces all.
+
+        A row whose own time is earlier than that of the count in force is ignored.
+        """
         counts, dated = stated.warehouses, self.dated
         if stated.dated:
             late = {place for place, at in stated.dated.items() if at < dated.get(place, 0)}
@@ -56,25 +59,26 @@ class Variant(msgspec.Struct, array_like=True, gc=False):
     published: bool
     listed: Level  # In the catalogue.
 
-    def level(self, fed: Level | None) -> Level:
-        if fed is None:
+    def level(self, feed: Level | None) -> Level:
+        """The later of the catalogue's level and the one that feeds have stated."""
+        if feed is None:
             return self.listed
-        if fed.stamp > self.listed.stamp:
-            in_stock = self.listed.in_stock if fed.in_stock is None else fed.in_stock
-            oversold = self.listed.oversold if fed.oversold is None else fed.oversold
-            return Level(in_stock, oversold, fed.warehouses)
-        return Level(warehouses=fed.warehouses).after(self.listed)
+        if feed.stamp > self.listed.stamp:
+            in_stock = self.listed.in_stock if feed.in_stock is None else feed.in_stock
+            oversold = self.listed.oversold if feed.oversold is None else feed.oversold
+            return Level(in_stock, oversold, feed.warehouses)
+        return Level(warehouses=feed.warehouses).after(self.listed)
 
-    def fed(self, before: Level | None, stated: Level) -> Level:
-        """What to keep of a feed's row. It leaves to the catalogue what no feed has said."""
+    def after_feed(self, before: Level | None, stated: Level) -> Level:
+        """The level to store for a feed's row. What no feed has stated stays unstated."""
         if before is None or before.stamp <= self.listed.stamp:
             before = Level(warehouses=self.level(before).warehouses)
         return before.after(stated)
 
 
-def is_on_sale(variants: Iterable[Variant], fed: Mapping[str, Level] | None = None) -> bool:
+def is_on_sale(variants: Iterable[Variant], feeds: Mapping[str, Level] | None = None) -> bool:
     for variant in variants:
-        level = variant.level(fed.get(variant.id)) if fed else variant.listed
+        level = variant.level(feeds.get(variant.id)) if feeds else variant.listed
         if variant.published and level.sellable:
             return True
     return False

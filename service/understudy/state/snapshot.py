@@ -34,13 +34,13 @@ class Shop:
     cache: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
-        """Under another key, nobody can be told apart from those who are forgotten."""
+        """True for everyone if the erasures used another key, since any shopper may be erased."""
         return bool(self.forgotten) and (
             pseudonyms.fingerprint != self.forgotten_under or pseudonyms(user_id) in self.forgotten
         )
 
     def allows(self, product_id: str, conditions: Sequence[tuple[Rule, Any]] = ()) -> bool:
-        """Without a catalogue there are no facts to hold against `conditions`."""
+        """Without a catalogue, `conditions` cannot be checked and are ignored."""
         if product_id in self.blocked:
             return False
         if (assortment := self.assortment) is None:
@@ -67,7 +67,7 @@ class Snapshot:
 
 
 def is_real(store: str, shop: Shop) -> bool:
-    """Callers can make up any number of names, under which nothing is published."""
+    """Whether the store exists. Callers can make up any number of other names."""
     return bool(shop.lists or shop.assortment) or store == "default"
 
 
@@ -105,7 +105,7 @@ class Content(NamedTuple):
 
 
 class SnapshotBuilder:
-    """Builds anew only what has changed, so that readers keep what they made of the rest."""
+    """Rebuilds only the shops that have changed, so that readers' caches of the rest stay valid."""
 
     def __init__(self) -> None:
         self._snapshot = Snapshot(knows_restrictions=False)
@@ -138,5 +138,5 @@ class SnapshotBuilder:
 
 
 def _same_ids(one: Assortment | None, other: Assortment | None) -> bool:
-    """True across a change of stock."""
+    """Whether both come from one catalogue, even if their stock differs."""
     return one is other or bool(one and other and one.facts is other.facts)

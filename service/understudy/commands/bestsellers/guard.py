@@ -9,14 +9,14 @@ from typing import Any, Self
 from understudy_models.tables.inputs import DAY
 
 COLLAPSE = 1 / 3
-SMALLEST_BASELINE = 5  # Below it, any change is chance.
+SMALLEST_BASELINE = 5  # Smaller counts vary too much by chance to be compared.
 LEADERS = 100
 LEADERS_EXPECTED = 1 / 5
 HALF_LIFE = 14 * DAY
 USUAL_WEEKS = 4  # A weekday's usual orders are its median over this many earlier weeks.
-MISSING_SHARE = 1 / 10  # Of those. A stalled feed may still let a straggler through.
-MISSING_DAYS = 2  # One is a public holiday, or an export that is made overnight.
-MISSING_ORDERS = 10  # A small shop goes without fewer by chance.
+MISSING_SHARE = 1 / 10  # A day with at most this share of its usual orders is missing.
+MISSING_DAYS = 2  # One missing day may be a holiday, or an export that is made overnight.
+MISSING_ORDERS = 10  # A small shop can miss fewer orders than this by chance.
 
 Daily = Mapping[date, int]  # Orders on each of the shop's days.
 
@@ -36,7 +36,7 @@ class Week:
 
 
 def usual_orders(new: Week, live: Week | None) -> float:
-    """The next baseline. It sinks slowly, or a stalling feed would pass one day at a time."""
+    """The next baseline. It falls slowly, so that orders which dwindle daily are still noticed."""
     if live is None:
         return new.orders
     return max(new.orders, _expected_orders(new, live))
@@ -84,7 +84,7 @@ def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
 
 
 def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
-    """What `missing_days` needs. The live release remembers what a short export leaves out."""
+    """Orders by day, for `missing_days`. Days before a short export come from the live release."""
     first = min(orders, default=date.max)
     days = {day: count for day, count in live.items() if day <= first}
     days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
@@ -95,7 +95,7 @@ def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
 def strangers(
     leaders: Sequence[str], known: Collection[str], where: str, expected: float = LEADERS_EXPECTED
 ) -> list[str]:
-    """Asks only whether the live leaders appear at all, so a sale may reorder them freely."""
+    """A finding if few of the live bestsellers appear in `known`. Their order does not matter."""
     found = sum(product_id in known for product_id in leaders[:LEADERS])
     if found >= expected * (asked := len(leaders[:LEADERS])):
         return []

@@ -112,7 +112,7 @@ def _run(
     ranking = list(bought)
     lists = _lists(engine, as_of, ranking, assortment)
 
-    # Only now, so that a long run is judged against what a quicker one published meanwhile.
+    # Read this late, so that a long run is compared with anything published meanwhile.
     live_id, live = _live_lists(redis, store)
     live_lists = releases.lists_of(live)
     week = guard.Week(as_of, account.orders, len(ranking))
@@ -199,7 +199,7 @@ def _wrong_file(
 ) -> list[str]:
     served_id = assortment.served_id if assortment else str
     leaders = [served_id(i) for i in live.bestsellers.get(EVERY_CATEGORY, [])[: guard.LEADERS]]
-    # The week nearly always settles it; only if not is the whole input read again.
+    # The bestsellers nearly always appear in the week, which saves reading the whole input again.
     if not guard.strangers(leaders, set(ranked), "the week"):
         return []
     return guard.strangers(leaders, set(map(served_id, orders.products())), "the input")

@@ -2,7 +2,7 @@
 
 from understudy_models.catalog.assortment import Assortment
 
-FEW = 10  # Products. A change to no more than these may be anything.
+FEW = 10  # A change to this many products or fewer is never refused for its size.
 
 
 def findings(before: Assortment | None, after: Assortment) -> list[str]:

@@ -23,12 +23,12 @@ from understudy_models.catalog.stock import Level, Named, Variant, is_on_sale
 from understudy_models.errors import TryAgain, UserError
 
 UNDOS_KEPT = 10
-# Up to this many rows are written even if Redis has them so. It may be an old dump, and a server
-# hold something later; a long feed is a full count, which comes again.
+# A feed of up to this many rows is written even where it repeats what Redis has, since Redis may
+# be an old dump and a gateway may have something later. A longer feed is a count that comes again.
 _ALWAYS_WRITTEN = 100
 
 Products = Mapping[str, list[Variant]]
-# From a variant and what feeds have said of it, to what they say now; None leaves it alone.
+# Given a variant and its level from earlier feeds, returns its new level, or None for no change.
 Rule = Callable[[Variant, Level | None], Level | None]
 
 
@@ -51,7 +51,7 @@ class FeedResult:
 
 
 def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
-    """By Redis's clock, which all jobs share; a preview may have no right to ask it."""
+    """In microseconds, by Redis's clock. A dry run's Redis user may not be allowed to read that."""
     now = time.time() if dry_run else redis_time(redis)
     last = cast(bytes | None, redis.get(StockKeys(store).stamp))
     return max(int(now * 1e6), int(last or 0) + 1)
@@ -81,13 +81,13 @@ class Feeder:
         unknown = []
         for item in file.items.values():
             name = next(filter(named.__contains__, _names(item)), None)
-            # An unknown variant speaks for its parent only if the catalogue has no variants of it.
+            # An unknown variant's row applies to its parent only if the parent has no variants.
             if name and (name != item.parent or _stands_alone(products[named[name].product], name)):
                 rows.append((named[name], file.levels.get(item.id)))
             else:
                 unknown.append(item.id)
         stated: dict[str, Level | None] = {}
-        # A variant overrules its parent, and a row in stock any other for the same item.
+        # The last row for an item counts: put variants after parents, and rows in stock last.
         rows.sort(key=lambda row: (bool(row[0].variant), bool(row[1] and row[1].in_stock)))
         for target, level in rows:
             whole = (variant.id for variant in products[target.product])
@@ -100,7 +100,7 @@ class Feeder:
                 level = replace(level, warehouses=places | level.warehouses)
             elif absent_sold_out and variant.id not in stated:
                 level = Level(in_stock=False, warehouses=places)
-            return level and variant.fed(known, level)
+            return level and variant.after_feed(known, level)
 
         findings = catalog_guard.none_known(len(file.items), bool(rows))
         done = self._change(file.source.files[0], products, rule, findings)
@@ -108,7 +108,7 @@ class Feeder:
         return done
 
     def undo(self) -> FeedResult:
-        """As a feed of what was there before, since only a later stamp reaches every copy."""
+        """Feeds the earlier levels again with a new stamp, since copies take only later changes."""
         stored = cast(bytes | None, self.redis.lindex(StockKeys(self._store).undo, 0))
         if not stored:
             raise UserError(f"store {self._store!r} has no stock feed to take back")
@@ -192,7 +192,7 @@ class Feeder:
         return done
 
     def _on_sale(self) -> int:
-        """The last feed or the catalogue noted it, unless there has been a rollback or a repair."""
+        """How many products are on sale. It is counted only after a rollback or a put-back."""
         store, summary = self._store, self.catalog.summary
         token = heads.read(self.redis).token(Place(STOCK, store))
         noted = cast(bytes | None, self.redis.get(StockKeys(store).count)) or b""

@@ -23,7 +23,7 @@ def set_blocked(
     was_blocked = {name: follower.ledger.blocks(name) for name in stores}
 
     def entries_of(product_id: str) -> dict[str, str]:
-        """By store, another id that is served for it, or was when it was blocked before."""
+        """By store, the other id under which the product is served, or was at an earlier block."""
         earlier = [(name, was_blocked[name].get(product_id, product_id)) for name in stores]
         now = [(name, before.shop(name).served_ids([product_id])[0]) for name in stores]
         return {name: entry for name, entry in earlier + now if entry != product_id}

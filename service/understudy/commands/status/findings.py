@@ -35,7 +35,7 @@ def findings(
         # A gateway's own age limit is the one that counts.
         too_old = (store.list_age_seconds or 0) > stale_after
         stale = any(name in gateway.stale for gateway in holders) if holders else too_old
-        found += _of_store(name, store, held=bool(holders), stale=stale)
+        found += _of_store(name, store, in_gateway=bool(holders), stale=stale)
     return found
 
 
@@ -90,9 +90,9 @@ def _of_redis(redis: RedisView) -> Iterator[Finding]:
         yield Finding("damaged_version", problem, LAST_GOOD, RESTORE)
 
 
-def _of_store(name: str, store: StoreView, *, held: bool, stale: bool) -> Iterator[Finding]:
+def _of_store(name: str, store: StoreView, *, in_gateway: bool, stale: bool) -> Iterator[Finding]:
     refresh = command("bestsellers refresh ORDERS", name)
-    if not store.live[LISTS] and held:
+    if not store.live[LISTS] and in_gateway:
         problem = f"Redis was emptied: it has no list for store {name!r}, and a gateway has one."
         yield Finding("redis_emptied", problem, LAST_GOOD, RESTORE)
     elif not store.live[LISTS]:
@@ -118,7 +118,9 @@ def _of_store(name: str, store: StoreView, *, held: bool, stale: bool) -> Iterat
         yield Finding("refresh_refused", problem, serving, f"{refresh} --dry-run")
     for job in store.failed_jobs:
         problem = f"The latest {job.what} job of store {name!r} failed, {who(job)}"
-        yield Finding("job_failed", problem, "what was live before it", "mend it and run it again")
+        yield Finding(
+            "job_failed", problem, "what was live before it", "fix the cause and run it again"
+        )
     if off := store.switched_off:
         problem = f"The model is switched off in store {name!r}, {who(off)}"
         yield Finding("switched_off", problem, FALLBACK, command("switch on", name, off))

@@ -66,7 +66,7 @@ _PROBLEMS = {
     "config": (
         "cannot read its --config file",
         "everything as usual, with the file's earlier blocks and switch",
-        "mend the file; the gateway's problem_started log line names the fault",
+        "correct the file; the gateway's problem_started log line names the fault",
     ),
     "events": (
         "cannot read shoppers' events from Redis",

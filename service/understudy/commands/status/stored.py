@@ -121,7 +121,7 @@ def _clock_ahead(redis: Redis) -> int:
 
 
 def _stores_in_use(follower: Follower) -> set[str]:
-    """Not a mistyped name, once what was done under it has been undone."""
+    """Leaves out a store whose only records have been undone, as after a mistyped --store."""
     shops = follower.snapshot.shops
     published = {name for name, shop in shops.items() if shop.lists or shop.assortment}
     return published | {r.store for r in follower.ledger.decisions() if _stands(r)}

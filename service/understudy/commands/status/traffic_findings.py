@@ -76,7 +76,9 @@ def _of_the_model(gateway: GatewayView, this: str) -> Iterator[Finding]:
         yield Finding("model_failing", problem, FALLBACK, _CHECK_MODEL)
     elif gateway.model_unreachable:
         problem = f"{this} finds no model server: nothing accepts connections at its --model-url."
-        yield Finding("model_failing", problem, FALLBACK, "start the model server, or mend the URL")
+        yield Finding(
+            "model_failing", problem, FALLBACK, "start the model server, or correct the URL"
+        )
 
 
 def _of_empty_widgets(gateway: GatewayView, this: str) -> Iterator[Finding]:
@@ -90,7 +92,7 @@ def _of_empty_widgets(gateway: GatewayView, this: str) -> Iterator[Finding]:
                 f"unmatched_{what}",
                 f"{this} was asked for {unknown} in {count:,} of {widgets:,} widgets.",
                 _SOURCES[NOTHING],
-                "find the names in its request_unmatched log lines, and mend the storefront",
+                "find the names in its request_unmatched log lines, and correct the storefront",
             )
     explained = sum(gateway.unmatched.values()) + gateway.hidden_repeats
     explained += gateway.reasons.get(Reason.NOT_READY, 0)

@@ -31,15 +31,15 @@ class Ledger:
                 if latest is None or record.at >= latest.at:
                     self._latest_erasure[record.store] = record
 
-    def namesake(self, record: R, store: str | None = None) -> R | None:
+    def same_subject(self, record: R, store: str | None = None) -> R | None:
         """The record of the same kind and subject, in the same store or in `store`."""
         table = self._tables.get((type(record), record.store if store is None else store))
         return table.get(_key(record)) if table else None
 
     def rivals(self, record: R) -> list[R]:
-        """Records on the same subject that apply somewhere where this one does."""
+        """The records on the same subject that apply in any store where `record` applies."""
         stores = self.stores() if record.store == ALL_STORES else {record.store, ALL_STORES}
-        return [found for store in stores if (found := self.namesake(record, store))]
+        return [found for store in stores if (found := self.same_subject(record, store))]
 
     def stores(self) -> set[str]:
         return set(self._revisions)
@@ -69,7 +69,7 @@ class Ledger:
         return {b.product_id: b.served_as.get(store, b.product_id) for b in standing}
 
     def forgotten(self, store: str) -> Collection[int]:
-        """Pseudonyms. A view and not a copy, so from another thread use only `in` and `bool`."""
+        """Pseudonyms. This is a live view, so other threads may use only `in` and `bool` on it."""
         scopes = {store, ALL_STORES}
         tables: list[Any] = [t for s in scopes if (t := self._tables.get((Erasure, s)))]
         if len(tables) > 1:

@@ -1,4 +1,4 @@
-"""Records as they are stored. Gateways of any release must obey a block, so this only grows."""
+"""Records as they are stored. Fields are only ever added, so any release can read a block."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -75,7 +75,7 @@ def stored_entry(stored: bytes) -> Entry | None:
 
 
 def decoded(entries: Iterable[Entry]) -> Iterator[Record]:
-    """One that is damaged, or of a kind that only a later release knows, hides no other."""
+    """Skips a record that is damaged, or of a kind that only a later release knows."""
     for entry in entries:
         with suppress(ValueError):
             yield from_row(_ROW.decode(entry.value))

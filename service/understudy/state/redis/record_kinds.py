@@ -1,4 +1,4 @@
-"""What operators and jobs decide, a type for each kind. Of two on one matter, the later holds."""
+"""What operators and jobs decide. Of two records with one kind and subject, the later counts."""
 
 from typing import Self
 
@@ -18,18 +18,19 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def subject(self) -> str:
-        """What tells it from others of its kind; empty if a store has only one."""
+        """What the record is about, such as a product. Empty if a store has one of its kind."""
         return ""
 
     def succeeding(self, older: Self) -> Self:
-        """Itself, with whatever must outlast the record that it replaces."""
+        """This record, with any history that it takes over from the one that it replaces."""
         return self
 
 
 class Block(Record, frozen=True, kw_only=True):
     product_id: str
     lifted: bool = False
-    # By store, the id that was served for it then, which a later catalogue may not tell.
+    # By store, the id under which the product was served when it was blocked. A later catalogue
+    # may no longer list the blocked variant, and its parent must stay blocked.
     served_as: dict[str, str] = {}
 
     @property
@@ -59,7 +60,7 @@ class JobRun(Record, frozen=True, kw_only=True):
 
 
 class Erasure(Record, frozen=True, kw_only=True):
-    """A forgotten shopper. Nothing lifts it."""
+    """A forgotten shopper. An erasure cannot be undone."""
 
     pseudonym: int
     key_fingerprint: str
@@ -76,7 +77,7 @@ class ShareChange(Struct, frozen=True, order=True):
 
 
 class Share(Record, frozen=True, kw_only=True):
-    """A share of shoppers, which remembers what it was before."""
+    """A percentage of shoppers, with its earlier values."""
 
     percent: float = 0
     earlier: tuple[ShareChange, ...] = ()
@@ -127,7 +128,7 @@ class Promotion(Record, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> str:
-        """One for each target, placement and start, so scheduling one ends no running one."""
+        """Includes the start, so that scheduling a promotion does not end a running one."""
         target = [self.product_id, self.brand, self.category]
         return json.encode([*target, self.placement, self.starts]).decode()
 

@@ -75,7 +75,7 @@ def add(
             if replaced > unless_after:
                 return
             stamped = replace(record, by=by, at=stamp_after(replaced, now))
-            older = existing.namesake(record)
+            older = existing.same_subject(record)
             entries[field_of(record)] = entry_of(stamped.succeeding(older) if older else stamped)
         deployment.start_writing(transaction, found)
         write(transaction, found, entries)

@@ -37,7 +37,7 @@ class Rollout:
         return self.candidate_since == self.since
 
     def applies_to(self, candidate: str) -> bool:
-        """A stage is for one candidate, so that deploying the next one promotes nothing."""
+        """A stage applies to one candidate, so the next candidate does not inherit its traffic."""
         return self.stage != OFF and (not self.claimed or self.candidate == candidate)
 
 

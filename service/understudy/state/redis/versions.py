@@ -25,12 +25,12 @@ LISTS, CATALOG = heads.LISTS, heads.CATALOG  # The kinds of table that have vers
 VERSIONS_KEPT = {LISTS: 10, CATALOG: 3}
 MANIFEST = "manifest.json"
 SERVED = "served.jsonl"  # The part that servers load. Jobs may add parts of their own.
-FORMAT = 1  # Of an archive. A release that changes a part beyond what this one reads raises it.
-_PIECE_BYTES = 2**20  # A client's timeout covers one whole piece, and so does a hold on the GIL.
+FORMAT = 1  # Of an archive. Raise it for any change that earlier releases could not read.
+_PIECE_BYTES = 2**20  # Small enough to arrive within a timeout, and not to hog the GIL.
 
 
 class Corrupt(UserError):
-    """Stored bytes that are damaged, or not what their place says they are."""
+    """A stored version is damaged, missing, or not the one that its key names."""
 
 
 class Superseded(TryAgain):
@@ -227,5 +227,5 @@ def _opened(archive: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as opened:
             yield opened
-    except Exception as error:  # Each decompressor that damage can select has its own errors.
+    except Exception as error:  # Damage can select any decompressor, each with its own errors.
         raise Corrupt(f"a stored version is damaged: {error}") from None
