@@ -1,4 +1,5 @@
 import os
+import random
 from threading import Event
 
 import pytest
@@ -13,6 +14,8 @@ from understudy.state.configured import ConfiguredRestrictions
 from understudy.state.redis import records
 from understudy.state.redis.record_kinds import Erasure
 from understudy.state.replica import state_folder
+from understudy.state.replica.mirror import Mirror
+from understudy.state.replica.state_folder import StateFolder
 
 NOWHERE = f"redis://127.0.0.1:{free_port()}"
 
@@ -148,6 +151,18 @@ def test_damage_to_one_store_affects_no_other(redis, redis_server, start, tmp_pa
     assert "'eu'" in follower.problems["state_folder"]
     start()
     assert not shop(restarted := start(url=NOWHERE), "eu").allows("B") and ranking(restarted, "eu")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_workers_that_poll_in_any_order_leave_a_whole_copy(redis, start, tmp_path, seed):
+    rng, workers = random.Random(seed), [start(), start(), start()]
+    for step in range(40):
+        store = rng.choice(["default", "eu"])
+        publish(redis, [f"P{step}"], store) if rng.random() < 0.5 else block(redis, f"P{step}")
+        worker = rng.choice(workers)
+        worker.poll()
+        saved, damage = StateFolder(tmp_path / "state").load()
+        assert not damage and not Mirror().read(redis).copy.ahead_of(saved)
 
 
 def test_only_the_live_versions_are_kept(redis, start, tmp_path):

@@ -18,7 +18,7 @@ from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
 
 _HUNG_SECONDS = 4
-_POLLS_BETWEEN_FOLDER_CHECKS = 4  # While there is nothing new to save.
+_POLLS_BETWEEN_FOLDER_CHECKS = 4
 _RETRY_PUT_BACK_SECONDS = 2
 _REPORT_PUT_BACK_SECONDS = 5
 _RECENT_SECONDS = 3600
@@ -55,19 +55,23 @@ class FolderKeeper:
         self._folder, self._replica, self._patience = folder, replica, patience
         self._task = BackgroundTask[Saved](now)
         self._sent: Copy | None = None
-        self._idle_polls = 0
+        self._polls_since_check = 0
         self.problem, self.had_a_copy = "", False
         self._task.start(folder.load, max(patience, _HUNG_SECONDS))
         self._collect()
 
     def poll(self) -> None:
         own = self._replica.own
-        self._idle_polls += 1
-        is_due = own is not self._sent or self._idle_polls >= _POLLS_BETWEEN_FOLDER_CHECKS
+        self._polls_since_check += 1
+        check_all = self._polls_since_check >= _POLLS_BETWEEN_FOLDER_CHECKS
+        is_due = check_all or own is not self._sent
         # Until its own deployment's Redis has answered, the copy may lack blocks or whole stores.
         if is_due and self._task.idle and self._replica.losses is not None:
-            self._sent, self._idle_polls = own, 0
-            self._task.start(partial(self._folder.exchange, own), self._patience)
+            self._sent = own
+            if check_all:
+                self._polls_since_check = 0
+            exchange = partial(self._folder.exchange, own, check_all=check_all)
+            self._task.start(exchange, self._patience)
         self._collect()
 
     def _collect(self) -> None:

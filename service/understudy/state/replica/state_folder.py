@@ -24,7 +24,7 @@ import msgspec
 from understudy.older_formats import state_folder as older
 from understudy.state.redis.heads import FORMAT, RECORDS, NewerFormat, Place
 from understudy.state.redis.versions import Corrupt, Version
-from understudy.state.replica.copy import Copy, Saved, empty_table
+from understudy.state.replica.copy import Copy, Saved, Tables, empty_table
 from understudy.state.tables import Entry, Table
 from understudy_models.catalog import buckets
 from understudy_models.files import file_name, private_folder, signature, write_whole
@@ -53,45 +53,51 @@ class StateFolder:
         self._root, self._folder = root, root / f"copy-v{FORMAT}"
         self._files: dict[str, _File] = {}  # As last read or written, by name.
         self._saved_records: Table[Entry] = Table(Entry)  # Without those in the spare file.
-        self._unchanged: Saved | None = None  # The last result, if all of it was written.
+        self._last_saved = Copy()  # Empty unless all of it was written.
 
     def load(self) -> Saved:
         """A store with a damaged file is left out whole, so no list comes without its stock."""
-        return self._load({})
+        return self._load({}, {})
 
-    def exchange(self, ours: Copy) -> Saved:
+    def exchange(self, ours: Copy, *, check_all: bool = True) -> Saved:
         """Saves `ours`, and returns it with whatever later things other workers have saved.
+        Another deployment's copy is returned as it is, and nothing is saved.
 
-        Also rewrites what is damaged or missing. Another deployment's copy is returned unmerged.
+        Without `check_all`, only tables that differ from the last time are read and written. With
+        it, any file that is damaged or missing is written again.
         """
-        last = self._unchanged
-        if last and last.copy is ours and not self._has_changed():
-            return last._replace(problems=self._newer_copies())
-        self._unchanged = None
+        last, self._last_saved = self._last_saved, Copy()
+        if check_all and self._has_changed():
+            last = Copy()
+        if ours is last:
+            self._last_saved = ours
+            return Saved(ours, self._newer_copies())
+        unchanged = {p: table for p, table in last.tables.items() if table == ours.tables.get(p)}
         with open(private_folder(self._folder) / "lock", "a", opener=_private) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            saved = self._load(ours.versions).copy or Copy()
+            saved = self._load(ours.versions, unchanged).copy or Copy()
             if not saved.can_merge_with(ours):
                 return Saved(saved, [])
             merged = saved.merged(ours, GiveWay())
             try:
-                self._save(merged)
+                self._save(merged, {p: t for p, t in unchanged.items() if p in saved.tables})
             except OSError as error:
                 self._save_to_spare(merged)
                 return Saved(merged, [str(error)])
         older.remove(self._root)
-        self._unchanged = Saved(ours if merged == ours else merged, self._newer_copies())
-        return self._unchanged
+        self._last_saved = ours if merged == ours else merged
+        return Saved(self._last_saved, self._newer_copies())
 
     def drop_versions(self) -> None:
         """Leaves only the records. No gateway may be using the folder."""
         if copy := self.load().copy:
             records = {Place(RECORDS): copy.table(Place(RECORDS))}
-            self._save(replace(copy, tables=records, versions={}))
+            self._save(replace(copy, tables=records, versions={}), {})
             shutil.rmtree(self._folder / "stores", ignore_errors=True)
             older.remove(self._root)
 
-    def _load(self, known: Mapping[str, Version]) -> Saved:
+    def _load(self, known: Mapping[str, Version], unchanged: Tables) -> Saved:
+        """`known` versions and `unchanged` tables are taken from memory instead of their files."""
         problems = self._newer_copies()
         if not (self._folder / _INDEX).exists():
             copy, damage = older.load(self._root)
@@ -99,14 +105,20 @@ class StateFolder:
         try:
             index = msgspec.json.decode(gzip.decompress(self._read(_INDEX)), type=_Index)
             numbers = dict(index.tables)
-            self._saved_records = self._table(Place(RECORDS), numbers.pop(Place(RECORDS), []))
+            self._saved_records = self._table(
+                Place(RECORDS), numbers.pop(Place(RECORDS), []), unchanged
+            )
         except _DAMAGE as error:
             return Saved(None, [*problems, f"{self._folder} is damaged: {error}"])
         tables: dict[Place, Table[Any]] = {Place(RECORDS): self._with_spare(self._saved_records)}
         versions = {}
         for store in {place.store for place in numbers}:
             try:
-                its = {p: self._table(p, some) for p, some in numbers.items() if p.store == store}
+                its = {
+                    p: self._table(p, some, unchanged)
+                    for p, some in numbers.items()
+                    if p.store == store
+                }
                 for place, head in Copy(its).heads.items():
                     version = known.get(head.version) or self._version(place, head.version)
                     versions[head.version] = version
@@ -116,7 +128,9 @@ class StateFolder:
         current_at = index.current_at if index.current_at <= time.time() else 0
         return Saved(Copy(tables, versions, frozenset(index.deployment), current_at), problems)
 
-    def _table(self, place: Place, numbers: list[int]) -> Table[Any]:
+    def _table(self, place: Place, numbers: list[int], unchanged: Tables) -> Table[Any]:
+        if place in unchanged and unchanged[place].buckets.keys() == set(numbers):
+            return unchanged[place]
         found = {n: self._read(f"{_folder_of(place)}/{n}", _check_bucket) for n in numbers}
         return replace(empty_table(place), buckets=found)
 
@@ -132,10 +146,10 @@ class StateFolder:
             return Table(Entry).updated(entries).merged(records)
         return records
 
-    def _save(self, copy: Copy) -> None:
+    def _save(self, copy: Copy, on_disk: Tables) -> None:
         """In an order that leaves a whole copy wherever it stops: a file precedes its mention."""
-        files = {}
-        for place in sorted(copy.tables, key=lambda p: (p.store, p in copy.heads, p.kind)):
+        files, places = {}, [p for p, table in copy.tables.items() if table != on_disk.get(p)]
+        for place in sorted(places, key=lambda p: (p.store, p in copy.heads, p.kind)):
             if head := copy.heads.get(place):
                 files[_archive_of(place, head.version)] = copy.versions[head.version].archive
             for number, bucket in copy.tables[place].buckets.items():
@@ -145,10 +159,12 @@ class StateFolder:
         files |= {_INDEX: gzip.compress(index, mtime=0), _SPARE: _SPARE_ZEROS}
         for name, content in files.items():
             self._write(name, content)
-        self._files = {name: self._files[name] for name in files}
-        for archive in self._folder.glob("stores/*/*/*.zip"):
-            if str(archive.relative_to(self._folder)) not in files:
-                archive.unlink()
+        for place in copy.heads.keys() & places:
+            for archive in (self._folder / _folder_of(place)).glob("*.zip"):
+                if f"{_folder_of(place)}/{archive.name}" not in files:
+                    archive.unlink()
+        if not on_disk:
+            self._files = {name: self._files[name] for name in files}
 
     def _save_to_spare(self, copy: Copy) -> None:
         """Overwrites the file in place, which takes no new space."""
