@@ -56,7 +56,7 @@ def summary_of(catalog: Catalog, about: dict[str, Any]) -> dict[str, Any]:
     return about | added | {"items": len(catalog.items)}
 
 
-def is_format_1(catalog: Catalog) -> bool:
+def _is_format_1(catalog: Catalog) -> bool:
     """It stays so until a whole file replaces it."""
     return not catalog.last_full
 
@@ -64,11 +64,14 @@ def is_format_1(catalog: Catalog) -> bool:
 def decode(content: bytes) -> Catalog:
     """Format 1 did not say whether it came from a file of ids and stock, so it may have."""
     catalog = Catalog.decode(content)
-    return replace(catalog, stock_only=True) if is_format_1(catalog) else catalog
+    return replace(catalog, stock_only=True) if _is_format_1(catalog) else catalog
 
 
-def refreshed(file: CatalogFile, live: Catalog) -> Catalog:
-    """The file may be the one that `live` was made from, so this once every update stays."""
+def refreshed(file: CatalogFile, live: Catalog | None) -> Catalog | None:
+    """None unless `live` is of format 1. The file may be the very one that `live` was made from,
+    so this once every update stays."""
+    if live is None or not _is_format_1(live):
+        return None
     new = replace(Catalog.of(file, live), last_refreshed=file.digest)
     for old in filter(lambda item: item.stated_at, live.items.values()):
         if old.id in new.items:
@@ -81,7 +84,7 @@ def refreshed(file: CatalogFile, live: Catalog) -> Catalog:
 
 def with_updates_marked(new: Catalog, live: Catalog) -> Catalog:
     """Notes the fields that an update has changed, which `refreshed` will keep."""
-    if new is live or not is_format_1(live):
+    if new is live or not _is_format_1(live):
         return new
     return replace(
         new, items={i: _marked(item, live.items.get(i)) for i, item in new.items.items()}

@@ -1,6 +1,8 @@
 """The model server without its transport: filters, controls, variants and what a change costs."""
 
+import gc
 import shutil
+import weakref
 from collections import Counter
 from dataclasses import replace
 
@@ -67,6 +69,17 @@ def test_price_and_brand_bind_and_the_list_still_fills(served):
     assert len(found) == 10
     assert {CATALOG.price_of(product) for product in found} == {33, 37}
     assert "0-0" not in served.ids(user_id="u6", max_price=5, count=100)  # Its price is unknown.
+
+
+def test_a_replaced_catalogue_is_freed_without_the_garbage_collector(served, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    served.change(assortment=Assortment.decode(CATALOG.encode()))
+    old = weakref.ref(served.shop.assortment.facts)
+    for placement in ("for_you", "similar"):
+        served.predict(placement, user_id="u0", product_ids=["0-1"], brand="brand 1")
+    served.change(assortment=CATALOG)
+    assert old() is None
 
 
 def test_a_filter_with_no_catalogue_is_a_cold_start(served):

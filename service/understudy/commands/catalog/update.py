@@ -53,11 +53,9 @@ def for_refresh(
 ) -> CatalogChange:
     change = CatalogChange(redis, store, inputs, replacing=bool(inputs.catalog))
     if file := catalog_file(inputs, change.live):
-        if change.live and older.is_format_1(change.live):
-            change.propose(older.refreshed(file, change.live), file)
-        else:
-            stamp = change.stamp(is_export=True, dry_run=dry_run)
-            change.propose(Catalog.refreshed(file, change.live, stamp), file)
+        stamp = change.stamp(is_export=True, dry_run=dry_run)
+        catalog = older.refreshed(file, change.live) or Catalog.refreshed(file, change.live, stamp)
+        change.propose(catalog, file)
     return change
 
 
