@@ -1,7 +1,11 @@
-# For the Compose file. Add an `alerting` section to send the alerts to your Alertmanager.
+# For the Compose file. docs/monitoring.md explains the two settings that are commented out.
 global:
   scrape_interval: 15s
   evaluation_interval: 30s
+  # external_labels: {runbook: URL_OF_YOUR_COPY_OF_THE_RUNBOOK}
+# alerting:
+#   alertmanagers:
+#     - static_configs: [{targets: ["HOST:PORT"]}]
 rule_files: [rules.yml]
 scrape_configs:
   - job_name: understudy-gateway

@@ -1,5 +1,8 @@
 # Expects the jobs `understudy-gateway` and `understudy-model`. Sums keep `namespace` and `store`,
-# so that deployments which share a Prometheus, and stores, do not dilute each other.
+# so that a busy deployment or store does not hide the failures of a quiet one.
+#
+# Each `runbook_url` starts with Prometheus's external label `runbook`, if it is set, and otherwise
+# points at the copy that Prometheus serves. See docs/monitoring.md.
 groups:
   - name: understudy-fallbacks
     rules:
@@ -10,7 +13,7 @@ groups:
           understudy:fallbacks:rate5m
           / on (namespace, store) group_left sum by (namespace, store) (rate(understudy_requests_total[5m]))
 
-      # Unhealthy: every reason but those that somebody chose or that nobody can help.
+      # A fallback is unhealthy unless its reason is a new shopper, an opt-out, the switch or the holdout.
       - record: understudy:unhealthy:increase5m
         expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[5m]))
       - record: understudy:unhealthy:increase30m
@@ -20,8 +23,8 @@ groups:
       - record: understudy:unhealthy:increase6h
         expr: sum by (namespace, store) (increase(understudy_fallbacks_total{reason!~"cold_start|opted_out|switched_off|held_out"}[6h]))
 
-      # They are set against the model's sound answers. Its "I don't know this shopper" is one,
-      # since that call could have failed too. Widgets that never needed it are on neither side.
+      # The unhealthy share of the widgets that needed the model. A cold start counts as a success,
+      # because the model answered. Widgets that never needed the model are not counted.
       - record: understudy:unhealthy:ratio5m
         expr: |
           understudy:unhealthy:increase5m / (understudy:unhealthy:increase5m
@@ -42,8 +45,9 @@ groups:
       - record: understudy:error_budget:ratio
         expr: vector(0.01) # The objective is 99%. Change it here.
 
-      # One alert, so that one outage is one page for each store. The first line is there because a total outage
-      # needs 9 minutes to burn 14.4 budgets of an hour. The counts keep a quiet night quiet.
+      # Three conditions in one alert, so that an outage pages once for each store. The first catches a
+      # total outage, which the second would take 9 minutes to see. The minimum counts keep a few
+      # failures on a quiet night from paging.
       - alert: UnderstudyFallbackBurn
         expr: |
           (understudy:unhealthy:ratio5m > 0.5 and understudy:unhealthy:increase5m >= 10)
@@ -60,10 +64,14 @@ groups:
         labels: {severity: page}
         annotations:
           summary: >-
+            Store {{ or $labels.store "(unknown)" }}:
             {{ $value | humanizePercentage }} of widgets that need the model get a fallback
             {{- range printf "topk(1, sum by (reason) (understudy:fallbacks:rate5m{namespace=%q, store=%q, reason!~'cold_start|opted_out|switched_off|held_out'}) > 0)" $labels.namespace $labels.store | query }},
             mostly for {{ .Labels.reason }}{{ end }}.
-          runbook: docs/runbook.md#understudyfallbackburn
+          description: >-
+            Shoppers see bestsellers or another fallback in place of personal recommendations.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyfallbackburn'
       - alert: UnderstudyFallbackSlowBurn
         expr: |
           understudy:unhealthy:ratio6h > 2 * scalar(understudy:error_budget:ratio)
@@ -72,12 +80,17 @@ groups:
         for: 1h
         labels: {severity: ticket}
         annotations:
-          summary: Unhealthy fallbacks have been over twice their budget for hours.
-          runbook: docs/runbook.md#understudyfallbackslowburn
+          summary: >-
+            Store {{ or $labels.store "(unknown)" }}: the model has failed at over twice its error budget for
+            hours.
+          description: >-
+            Some shoppers see bestsellers or another fallback in place of personal recommendations.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyfallbackslowburn'
 
   - name: understudy-answers
     rules:
-      # Without cold starts, which could not have gone wrong in this way and would hide it.
+      # Cold starts are left out of the share: they have no list, and many of them would hide the fault.
       - record: understudy:unusable_output:increase30m
         expr: sum by (namespace, store, reason) (increase(understudy_fallbacks_total{reason=~"empty_output|rejected"}[30m]))
       - alert: UnderstudyModelOutputUnusable
@@ -89,8 +102,13 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: Over 5% of the model's lists end as {{ $labels.reason }}.
-          runbook: docs/runbook.md#understudymodeloutputunusable
+          summary: >-
+            Store {{ or $labels.store "(unknown)" }}: over 5% of the model's lists end as
+            {{ $labels.reason }}.
+          description: >-
+            Those shoppers see bestsellers or another fallback in place of personal recommendations.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudymodeloutputunusable'
       - alert: UnderstudyShoppersUnknown
         expr: |
           (sum by (namespace, store) (increase(understudy_widgets_total{shopper="signed_in", placement=~"for_you|buy_again", outcome="cold_start"}[1h])) >= 50)
@@ -99,8 +117,11 @@ groups:
         for: 30m
         labels: {severity: ticket}
         annotations:
-          summary: The model knows almost no signed-in shopper.
-          runbook: docs/runbook.md#understudyshoppersunknown
+          summary: 'Store {{ or $labels.store "(unknown)" }}: the model knows almost no signed-in shopper.'
+          description: >-
+            Signed-in shoppers see the same bestsellers as new visitors.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyshoppersunknown'
       # A widget that is hidden only so that a page shows no list twice is no fault.
       - record: understudy:hidden_repeats:increase15m
         expr: sum by (namespace, store) (increase(understudy_hidden_repeats_total[15m]))
@@ -115,8 +136,9 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: Over 5% of widgets are empty.
-          runbook: docs/runbook.md#understudyemptywidgets
+          summary: 'Store {{ or $labels.store "(unknown)" }}: over 5% of widgets are empty.'
+          description: "Shoppers see no products in those widgets. First run: understudy status"
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyemptywidgets'
       - alert: UnderstudyCallsFailing
         expr: |
           (sum by (namespace, cause) (increase(understudy_errors_total[15m])) >= 10)
@@ -124,8 +146,12 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: Calls are failing with {{ $labels.cause }}.
-          runbook: docs/runbook.md#understudycallsfailing
+          summary: "Any store: calls to the gateway fail with {{ $labels.cause }}."
+          description: >-
+            Shoppers {{ if eq $labels.cause "events_not_stored" }}see recommendations that ignore their latest
+            views and purchases{{ else }}get no widget from those calls{{ end }}.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudycallsfailing'
 
   - name: understudy-state
     rules:
@@ -134,77 +160,108 @@ groups:
         for: 10m
         labels: {severity: page}
         annotations:
-          summary: A gateway has no bestseller list to fall back on.
-          runbook: docs/runbook.md#understudynolist
+          summary: "All stores: a gateway has no bestseller list to fall back on."
+          description: >-
+            Shoppers who get no personal answer see new arrivals, curated picks or an empty widget.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudynolist'
       - alert: UnderstudyListStale
         expr: max by (namespace, store) (understudy_list_stale) == 1
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: The list of store {{ $labels.store }} is past its age limit.
-          runbook: docs/runbook.md#understudyliststale
+          summary: "Store {{ $labels.store }}: the bestseller list is out of date."
+          description: >-
+            Shoppers see the old list, under a title that does not call it current.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyliststale'
       - alert: UnderstudyRefreshRefused
         expr: max by (namespace, store) (understudy_refresh_refused) == 1
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: The latest refresh of store {{ $labels.store }} was refused.
-          runbook: docs/runbook.md#understudyrefreshrefused
+          summary: "Store {{ $labels.store }}: the latest bestseller refresh was refused or failed."
+          description: "Shoppers see the previous list, if there is one. First run: understudy status"
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyrefreshrefused'
       - alert: UnderstudyJobFailed
         expr: max by (namespace, store, name) (understudy_job_failed) == 1
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: The latest {{ $labels.name }} job of store {{ $labels.store }} failed.
-          runbook: docs/runbook.md#understudyjobfailed
+          summary: "Store {{ $labels.store }}: the latest {{ $labels.name }} job failed."
+          description: >-
+            Shoppers see recommendations from the previous
+            {{ if eq $labels.name "train" }}model{{ else }}catalogue{{ end }}, if there is one.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyjobfailed'
       - alert: UnderstudyRedisUnreachable
         expr: min by (namespace) (understudy_redis_up) == 0
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: A gateway cannot reach Redis, so new blocks and lists do not reach it.
-          runbook: docs/runbook.md#understudyredisunreachable
+          summary: "All stores: a gateway cannot reach Redis."
+          description: >-
+            Shoppers still see recommendations, but new blocks, stock changes and lists do not take effect.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyredisunreachable'
       - alert: UnderstudyGatewayProblem
         expr: max by (namespace, what) (understudy_problem{what!~"redis|other_deployment"}) == 1
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: A gateway reports the problem {{ $labels.what }}.
-          runbook: docs/runbook.md#understudygatewayproblem
+          summary: "All stores: a gateway reports the problem {{ $labels.what }}."
+          description: >-
+            Shoppers {{ if eq $labels.what "no_floor" }}see no products from that gateway{{ else }}still see
+            recommendations, which may miss recent changes{{ end }}.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudygatewayproblem'
       - alert: UnderstudyOtherDeployment
         expr: max by (namespace) (understudy_problem{what="other_deployment"}) == 1
         for: 1m
         labels: {severity: ticket}
         annotations:
-          summary: A gateway's state folder and Redis belong to different deployments.
-          runbook: docs/runbook.md#understudyotherdeployment
+          summary: "All stores: a gateway's state folder and Redis belong to different deployments."
+          description: >-
+            Shoppers may see the wrong lists, or products that were blocked earlier.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyotherdeployment'
       - alert: UnderstudySwitchLeftOff
         expr: max by (namespace, store) (understudy_switched_off) == 1
         for: 1h
         labels: {severity: ticket}
         annotations:
-          summary: The model has been switched off in store {{ $labels.store }} for over an hour.
-          runbook: docs/runbook.md#understudyswitchleftoff
+          summary: "Store {{ $labels.store }}: the model has been switched off for over an hour."
+          description: >-
+            Shoppers see bestsellers or another fallback in place of personal recommendations.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyswitchleftoff'
       - alert: UnderstudyCandidateRolledBack
         expr: max by (namespace, store) (understudy_rollout_rolled_back) == 1
         labels: {severity: ticket}
         annotations:
-          summary: The candidate model of store {{ $labels.store }} was rolled back automatically.
-          runbook: docs/runbook.md#understudycandidaterolledback
+          summary: "Store {{ $labels.store }}: the candidate model was rolled back automatically."
+          description: "Shoppers see the current model's recommendations again. First run: understudy status"
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudycandidaterolledback'
       - alert: UnderstudyModelOld
         expr: time() - min by (namespace, store) (understudy_model_trained_timestamp_seconds) > 8 * 86400
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: The model of store {{ $labels.store }} is over 8 days old.
-          runbook: docs/runbook.md#understudymodelold
+          summary: "Store {{ $labels.store }}: the model is over 8 days old."
+          description: >-
+            Shoppers see recommendations that miss new products and recent trends.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudymodelold'
       - alert: UnderstudyModelLoadFailed
         expr: max by (namespace) (understudy_model_load_failures) > 0
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: A model server cannot load the live version.
-          runbook: docs/runbook.md#understudymodelloadfailed
+          summary: "Any store: a model server cannot load the live model."
+          description: >-
+            Shoppers of that store see an earlier model's recommendations, or the fallback if there is none.
+            First run: understudy model history MODEL_FOLDER
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudymodelloadfailed'
 
   - name: understudy-silent-faults
     rules:
@@ -213,8 +270,11 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "Requests name a {{ $labels.what }} that nothing published has."
-          runbook: docs/runbook.md#understudyunmatchedrequests
+          summary: >-
+            Store {{ or $labels.store "(unknown)" }}: requests ask for a {{ $labels.what }} that is not in the
+            published data.
+          description: "Shoppers see no products in those widgets. First run: understudy status"
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyunmatchedrequests'
       - alert: UnderstudyTrafficGone
         expr: |
           sum by (namespace, store) (increase(understudy_requests_total[15m])) == 0
@@ -222,45 +282,66 @@ groups:
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "A store that was busy has asked for no widget in 15 minutes."
-          runbook: docs/runbook.md#understudytrafficgone
+          summary: >-
+            Store {{ or $labels.store "(unknown)" }}: no widget was requested in 15 minutes, after 6 busy
+            hours.
+          description: "Shoppers may see no recommendations at all. First run: understudy status"
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudytrafficgone'
       - alert: UnderstudyTokensRefused
         expr: sum by (namespace, job) (increase(understudy_tokens_refused_total[15m])) >= 10
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "Calls are refused for their token."
-          runbook: docs/runbook.md#understudytokensrefused
+          summary: "Any store: {{ $labels.job }} refuses calls with a missing or wrong token."
+          description: >-
+            Shoppers get {{ if eq $labels.job "understudy-model" }}the fallback{{ else }}no widget{{ end }}
+            from those calls.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudytokensrefused'
       - alert: UnderstudyWorkerReplaced
         expr: sum by (namespace, job, cause) (increase(understudy_workers_replaced_total[30m])) > 0
         labels: {severity: ticket}
         annotations:
-          summary: "A worker was replaced: {{ $labels.cause }}."
-          runbook: docs/runbook.md#understudyworkerreplaced
+          summary: "All stores: a worker of {{ $labels.job }} was replaced ({{ $labels.cause }})."
+          description: >-
+            Shoppers whose calls were on that worker got the fallback or no widget.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyworkerreplaced'
       - alert: UnderstudyRedisRefilled
         expr: sum by (namespace) (increase(understudy_redis_refills_total[30m])) > 0
         labels: {severity: ticket}
         annotations:
-          summary: Redis lost data, and a gateway put its own copy back.
-          runbook: docs/runbook.md#understudyredisrefilled
+          summary: "All stores: Redis lost data, and a gateway restored its own copy."
+          description: >-
+            Shoppers see the same lists as before, but their earlier browsing is forgotten.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudyredisrefilled'
       - alert: UnderstudyPollStuck
         expr: max by (namespace) (understudy_poll_age_seconds) > 30
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: "A gateway has stopped following Redis and its settings, so blocks do not reach it."
-          runbook: docs/runbook.md#understudypollstuck
+          summary: "All stores: a gateway has stopped reading Redis and its settings file."
+          description: >-
+            Shoppers may see products that are now blocked or out of stock.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudypollstuck'
       - alert: UnderstudyPurchasesDropped
         expr: sum by (namespace, store) (increase(understudy_event_calls_dropped_total{kind="purchases"}[1h])) > 0
         for: 5m
         labels: {severity: ticket}
         annotations:
-          summary: "Purchase events are dropped early, since the store's part of Redis is full."
-          runbook: docs/runbook.md#understudypurchasesdropped
+          summary: >-
+            Store {{ or $labels.store "(unknown)" }}: purchase events are dropped early, because its share of
+            Redis is full.
+          description: >-
+            Shoppers may see recommendations that ignore recent purchases.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudypurchasesdropped'
 
   - name: understudy-targets
     rules:
-      # A target that service discovery drops has no `up` at all, hence the look back.
+      # A target that service discovery drops has no `up` series, so these look at the last 6 hours.
       - alert: UnderstudyGatewayMissing
         expr: |
           (
@@ -270,8 +351,11 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: No gateway can be scraped.
-          runbook: docs/runbook.md#understudygatewaymissing
+          summary: "All stores: Prometheus can scrape no gateway."
+          description: >-
+            Shoppers see no recommendations, unless only the scraping is broken.
+            First run: understudy recommend
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudygatewaymissing'
       - alert: UnderstudyTargetMissing
         expr: |
           up{job=~"understudy-(gateway|model)"} == 0
@@ -282,5 +366,9 @@ groups:
         for: 10m
         labels: {severity: ticket}
         annotations:
-          summary: A target of {{ $labels.job }} cannot be scraped.
-          runbook: docs/runbook.md#understudytargetmissing
+          summary: >-
+            All stores: Prometheus cannot scrape {{ or $labels.instance "any server" }} of {{ $labels.job }}.
+          description: >-
+            Shoppers notice nothing while another replica answers. With no model server they see the fallback.
+            First run: understudy status
+          runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudytargetmissing'

@@ -8,6 +8,7 @@ from tests.support.prometheus import DEPLOY, RULES
 from tests.support.tools import require
 from understudy.core.outcomes import UNHEALTHY, Reason
 
+RUNBOOK = '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}'
 CASES = sorted(RULES.parent.glob("tests/*.yml"))
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]
 ALERTS = {rule["alert"]: rule for group in GROUPS for rule in group["rules"] if "alert" in rule}
@@ -39,7 +40,15 @@ def test_each_alert_points_at_its_runbook_entry_which_gives_its_severity():
     entries = dict(re.findall(r"^## (Understudy\w+)\n\n\*\*(\w+)", runbook, re.MULTILINE))
     assert entries == {name: rule["labels"]["severity"].title() for name, rule in ALERTS.items()}
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"{RUNBOOK}#{name.lower()}"
+
+
+@pytest.mark.parametrize("name", ALERTS)
+def test_the_alert_names_the_store_what_shoppers_see_and_the_first_command(name):
+    text = ALERTS[name]["annotations"]
+    by_store = r"Store \{\{ (or )?\$labels\.store.*?\}\}"
+    assert re.match(rf"({by_store}|All stores|Any store): ", text["summary"])
+    assert re.fullmatch(r".*[Ss]hoppers .*\. First run: understudy .+", text["description"])
 
 
 def test_the_rules_and_the_commands_agree_on_what_is_unhealthy():

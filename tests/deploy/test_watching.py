@@ -2,42 +2,61 @@
 
 import json
 import math
+import re
 import time
 
 import pytest
 
+from tests.support.dashboard import DASHBOARD, PANELS, run
 from tests.support.processes import understudy
-from tests.support.prometheus import DEPLOY, ask
+from tests.support.prometheus import ask
 from understudy.gateway.rollouts.comparison import wilson_interval
-
-DASHBOARD = json.loads((DEPLOY / "grafana/dashboards/understudy.json").read_text())
-PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}
-
-
-def run(prometheus, panel, target):
-    """As Grafana would: variables filled in, and a range aligned to the panel's step."""
-    query = target["expr"]
-    for variable, value in {
-        "namespace": ".*",
-        "store": ".*",
-        "__rate_interval": "1m",
-        "__range": "1h",
-    }.items():
-        query = query.replace(f"${variable}", value)
-    if target.get("instant"):
-        return [series | {"values": [series["value"]]} for series in prometheus.query(query)]
-    step = {"1d": 86400, None: 1}[panel.get("interval")]
-    end = time.time() // step * step
-    span = {"start": end - 300 * step, "end": end, "step": step}
-    return ask(prometheus.url, "query_range", query=query, **span)["result"]
 
 
 @pytest.mark.parametrize("title", PANELS)
 def test_every_query_of_the_panel_has_data(watched, title):
+    """With zeros and pending alerts let through, since a short outage does not cause everything."""
     for target in PANELS[title]["targets"]:
-        found = run(watched.prometheus, PANELS[title], target)
+        unfiltered = target["expr"].replace("> 0", ">= 0").replace('"firing"', '"pending"')
+        found = run(watched.prometheus, PANELS[title], target | {"expr": unfiltered})
         values = [float(value) for series in found for _, value in series["values"]]
         assert any(map(math.isfinite, values)), target["expr"]
+
+
+@pytest.mark.parametrize(
+    ("title", "legend"),
+    [
+        ("Widgets by source", {"model", "fallback_bestseller"}),
+        ("Served by", {"model", "fallback_bestseller"}),
+        ("Served by day", {"model", "fallback_bestseller"}),
+        ("Other reasons", {"cold_start"}),
+        ("Failed calls", set()),
+        ("Rollout", set()),
+    ],
+)
+def test_the_panel_leaves_out_series_that_are_all_zero(watched, title, legend):
+    panel = PANELS[title]
+    found = [series for t in panel["targets"] for series in run(watched.prometheus, panel, t)]
+    assert {" ".join(series["metric"].values()) for series in found} == legend
+
+
+def test_shares_have_fixed_decimals_and_counts_are_not_abbreviated():
+    """Grafana otherwise prints a rounding error as 5.69e-16%, and 1,400 as 1 K."""
+    assert '"short"' not in DASHBOARD.read_text()
+    for panel in PANELS.values():
+        field = panel["fieldConfig"]["defaults"]
+        assert field.get("unit") != "percentunit" or field["decimals"] == 1
+
+
+@pytest.mark.parametrize(
+    ("title", "gauge"), [("Breaker", "breaker_state"), ("Rollout", "rollout_stage")]
+)
+def test_states_are_shown_in_the_words_of_the_metric_s_help(watched, title, gauge):
+    (family,) = (family for family in watched.gateway if family.name == f"understudy_{gauge}")
+    (mapping,) = PANELS[title]["fieldConfig"]["defaults"]["mappings"]
+    shown = {number: option["text"] for number, option in mapping["options"].items()}
+    meant = dict(re.findall(r"(\d) ([a-z ]+)", family.documentation))
+    assert meant and meant.items() <= shown.items()
 
 
 def test_the_dashboard_s_intervals_are_wilson_s(watched):

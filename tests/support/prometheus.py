@@ -11,6 +11,7 @@ from tests.support.processes import Server, eventually, free_port
 from tests.support.tools import require
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+DOCS = DEPLOY.parent / "docs"
 RULES = DEPLOY / "prometheus" / "rules.yml"
 
 
@@ -27,7 +28,7 @@ def ready(url):
 
 
 class PrometheusServer(Server):
-    def __init__(self, folder, history=(), **metrics_ports):
+    def __init__(self, folder, history=(), alertmanager=None, **metrics_ports):
         """`gateway=PORT` and `model=PORT` are scraped. `history` holds (series, time, value)."""
         port, config, data = free_port(), folder / "prometheus.yml", folder / "prometheus"
         jobs = [
@@ -35,9 +36,11 @@ class PrometheusServer(Server):
             for job, at in metrics_ports.items()
         ]
         pace = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
-        config.write_text(
-            json.dumps({"global": pace, "rule_files": [str(RULES)], "scrape_configs": jobs})
-        )
+        settings = {"global": pace, "rule_files": [str(RULES)], "scrape_configs": jobs}
+        if alertmanager:
+            target = {"targets": [f"127.0.0.1:{alertmanager.port}"]}
+            settings["alerting"] = {"alertmanagers": [{"static_configs": [target]}]}
+        config.write_text(json.dumps(settings))
         if history:
             lines = [f"{series} {value} {at}\n" for series, at, value in sorted(history)]
             (source := folder / "history.txt").write_text("".join(lines) + "# EOF\n")
@@ -45,8 +48,9 @@ class PrometheusServer(Server):
             subprocess.run([*backfill, source, data], check=True, capture_output=True)
         command = [require("prometheus"), f"--web.listen-address=127.0.0.1:{port}"]
         command += [f"--config.file={config}", f"--storage.tsdb.path={data}"]
-        super().__init__(command, port, folder / "prometheus.log")
         self.url = f"http://127.0.0.1:{port}"
+        command += [f"--web.external-url={self.url}", f"--web.user-assets={DOCS}"]
+        super().__init__(command, port, folder / "prometheus.log")
 
     def start(self):
         super().start()

@@ -13,8 +13,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, reason: empty_output}
             exp_annotations:
-              summary: Over 5% of the model's lists end as empty_output.
-              runbook: docs/runbook.md#understudymodeloutputunusable
+              summary: "Store (unknown): over 5% of the model's lists end as empty_output."
+              description: >-
+                Those shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudymodeloutputunusable
 
   - name: rejected alerts, however many cold starts surround it
     interval: 1m
@@ -28,8 +31,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, reason: rejected}
             exp_annotations:
-              summary: Over 5% of the model's lists end as rejected.
-              runbook: docs/runbook.md#understudymodeloutputunusable
+              summary: "Store (unknown): over 5% of the model's lists end as rejected."
+              description: >-
+                Those shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudymodeloutputunusable
 
   - name: the odd rejection is normal
     interval: 1m
@@ -51,8 +57,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: The model knows almost no signed-in shopper.
-              runbook: docs/runbook.md#understudyshoppersunknown
+              summary: "Store (unknown): the model knows almost no signed-in shopper."
+              description: >-
+                Signed-in shoppers see the same bestsellers as new visitors.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyshoppersunknown
 
   - name: unknown guests and a fair share of new customers are normal
     interval: 1m
@@ -75,8 +84,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: Over 5% of widgets are empty.
-              runbook: docs/runbook.md#understudyemptywidgets
+              summary: "Store (unknown): over 5% of widgets are empty."
+              description: "Shoppers see no products in those widgets. First run: understudy status"
+              runbook_url: /user/runbook.md#understudyemptywidgets
 
   - name: calls begin to fail
     interval: 1m
@@ -90,5 +100,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, cause: caller_gone}
             exp_annotations:
-              summary: Calls are failing with caller_gone.
-              runbook: docs/runbook.md#understudycallsfailing
+              summary: "Any store: calls to the gateway fail with caller_gone."
+              description: "Shoppers get no widget from those calls. First run: understudy status"
+              runbook_url: /user/runbook.md#understudycallsfailing

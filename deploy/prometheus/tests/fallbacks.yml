@@ -13,8 +13,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: 80% of widgets that need the model get a fallback, mostly for circuit_open.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store (unknown): 80% of widgets that need the model get a fallback, mostly for circuit_open.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
       - {eval_time: 370m, alertname: UnderstudyFallbackBurn, exp_alerts: []}
 
   - name: a fifth failing pages once the hour has burnt 14.4 budgets
@@ -29,8 +33,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: 20% of widgets that need the model get a fallback, mostly for timeout.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store (unknown): 20% of widgets that need the model get a fallback, mostly for timeout.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
 
   - name: a tenth failing pages once 6 hours have burnt 6 budgets
     interval: 1m
@@ -44,8 +52,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: 10% of widgets that need the model get a fallback, mostly for rejected.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store (unknown): 10% of widgets that need the model get a fallback, mostly for rejected.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
 
   - name: 3% failing opens a ticket and pages nobody
     interval: 1m
@@ -59,8 +71,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: Unhealthy fallbacks have been over twice their budget for hours.
-              runbook: docs/runbook.md#understudyfallbackslowburn
+              summary: "Store (unknown): the model has failed at over twice its error budget for hours."
+              description: >-
+                Some shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackslowburn
       - {eval_time: 2h, alertname: UnderstudyFallbackBurn, exp_alerts: []}
 
   - name: a wave of new visitors and opt-outs neither pages nor inflates a few timeouts
@@ -90,8 +105,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: 100% of widgets that need the model get a fallback, mostly for model_error.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store (unknown): 100% of widgets that need the model get a fallback, mostly for model_error.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
 
   - name: a busy deployment does not hide the outage of another
     interval: 1m
@@ -106,8 +125,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, namespace: kr}
             exp_annotations:
-              summary: 100% of widgets that need the model get a fallback, mostly for no_time.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store (unknown): 100% of widgets that need the model get a fallback, mostly for no_time.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
 
   - name: the switch pages nobody
     interval: 1m

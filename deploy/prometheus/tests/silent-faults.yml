@@ -10,8 +10,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, what: store}
             exp_annotations:
-              summary: "Requests name a store that nothing published has."
-              runbook: docs/runbook.md#understudyunmatchedrequests
+              summary: "Store (unknown): requests ask for a store that is not in the published data."
+              description: "Shoppers see no products in those widgets. First run: understudy status"
+              runbook_url: /user/runbook.md#understudyunmatchedrequests
   - name: UnderstudyUnmatchedRequests keeps quiet
     interval: 1m
     input_series: [{series: 'understudy_unmatched_widgets_total{what="store"}', values: 0x20 1x40}]
@@ -26,8 +27,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: "A store that was busy has asked for no widget in 15 minutes."
-              runbook: docs/runbook.md#understudytrafficgone
+              summary: "Store (unknown): no widget was requested in 15 minutes, after 6 busy hours."
+              description: "Shoppers may see no recommendations at all. First run: understudy status"
+              runbook_url: /user/runbook.md#understudytrafficgone
   - name: UnderstudyTrafficGone keeps quiet
     interval: 1m
     input_series: [{series: 'understudy_requests_total{source="model"}', values: 0+1x30 30x30}]
@@ -35,34 +37,38 @@ tests:
 
   - name: UnderstudyTokensRefused fires
     interval: 1m
-    input_series: [{series: 'understudy_tokens_refused_total', values: 0+5x60}]
+    input_series: [{series: 'understudy_tokens_refused_total{job="understudy-gateway"}', values: 0+5x60}]
     alert_rule_test:
       - eval_time: 1h
         alertname: UnderstudyTokensRefused
         exp_alerts:
-          - exp_labels: {severity: ticket}
+          - exp_labels: {severity: ticket, job: understudy-gateway}
             exp_annotations:
-              summary: "Calls are refused for their token."
-              runbook: docs/runbook.md#understudytokensrefused
+              summary: "Any store: understudy-gateway refuses calls with a missing or wrong token."
+              description: "Shoppers get no widget from those calls. First run: understudy status"
+              runbook_url: /user/runbook.md#understudytokensrefused
   - name: UnderstudyTokensRefused keeps quiet
     interval: 1m
-    input_series: [{series: 'understudy_tokens_refused_total', values: 0x50 1x10}]
+    input_series: [{series: 'understudy_tokens_refused_total{job="understudy-gateway"}', values: 0x50 1x10}]
     alert_rule_test: [{eval_time: 1h, alertname: UnderstudyTokensRefused, exp_alerts: []}]
 
   - name: UnderstudyWorkerReplaced fires
     interval: 1m
-    input_series: [{series: 'understudy_workers_replaced_total{cause="stuck"}', values: 0x50 1x10}]
+    input_series: [{series: 'understudy_workers_replaced_total{job="understudy-model", cause="stuck"}', values: 0x50 1x10}]
     alert_rule_test:
       - eval_time: 1h
         alertname: UnderstudyWorkerReplaced
         exp_alerts:
-          - exp_labels: {severity: ticket, cause: stuck}
+          - exp_labels: {severity: ticket, job: understudy-model, cause: stuck}
             exp_annotations:
-              summary: "A worker was replaced: stuck."
-              runbook: docs/runbook.md#understudyworkerreplaced
+              summary: "All stores: a worker of understudy-model was replaced (stuck)."
+              description: >-
+                Shoppers whose calls were on that worker got the fallback or no widget.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyworkerreplaced
   - name: UnderstudyWorkerReplaced keeps quiet
     interval: 1m
-    input_series: [{series: 'understudy_workers_replaced_total{cause="stuck"}', values: 0x60}]
+    input_series: [{series: 'understudy_workers_replaced_total{job="understudy-model", cause="stuck"}', values: 0x60}]
     alert_rule_test: [{eval_time: 1h, alertname: UnderstudyWorkerReplaced, exp_alerts: []}]
 
   - name: UnderstudyPollStuck fires
@@ -74,8 +80,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: "A gateway has stopped following Redis and its settings, so blocks do not reach it."
-              runbook: docs/runbook.md#understudypollstuck
+              summary: "All stores: a gateway has stopped reading Redis and its settings file."
+              description: >-
+                Shoppers may see products that are now blocked or out of stock.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudypollstuck
   - name: UnderstudyPollStuck keeps quiet
     interval: 1m
     input_series: [{series: 'understudy_poll_age_seconds', values: 0.2x60}]
@@ -90,8 +99,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: "Purchase events are dropped early, since the store's part of Redis is full."
-              runbook: docs/runbook.md#understudypurchasesdropped
+              summary: >-
+                Store (unknown): purchase events are dropped early, because its share of Redis is full.
+              description: >-
+                Shoppers may see recommendations that ignore recent purchases.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudypurchasesdropped
   - name: UnderstudyPurchasesDropped keeps quiet
     interval: 1m
     input_series: [{series: 'understudy_event_calls_dropped_total{kind="purchases"}', values: 0x60}]
@@ -110,8 +123,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, store: small}
             exp_annotations:
-              summary: 100% of widgets that need the model get a fallback, mostly for model_error.
-              runbook: docs/runbook.md#understudyfallbackburn
+              summary: >-
+                Store small: 100% of widgets that need the model get a fallback, mostly for model_error.
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyfallbackburn
 
   - name: widgets hidden as repeats are not a fault
     interval: 1m
@@ -130,6 +147,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: Redis lost data, and a gateway put its own copy back.
-              runbook: docs/runbook.md#understudyredisrefilled
+              summary: "All stores: Redis lost data, and a gateway restored its own copy."
+              description: >-
+                Shoppers see the same lists as before, but their earlier browsing is forgotten.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyredisrefilled
       - {eval_time: 1h, alertname: UnderstudyRedisRefilled, exp_alerts: []}

@@ -13,8 +13,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page}
             exp_annotations:
-              summary: A gateway has no bestseller list to fall back on.
-              runbook: docs/runbook.md#understudynolist
+              summary: "All stores: a gateway has no bestseller list to fall back on."
+              description: >-
+                Shoppers who get no personal answer see new arrivals, curated picks or an empty widget.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudynolist
 
   - name: a list goes stale
     interval: 1m
@@ -28,8 +31,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu}
             exp_annotations:
-              summary: The list of store eu is past its age limit.
-              runbook: docs/runbook.md#understudyliststale
+              summary: "Store eu: the bestseller list is out of date."
+              description: >-
+                Shoppers see the old list, under a title that does not call it current.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyliststale
 
   - name: a refresh is refused
     interval: 1m
@@ -43,10 +49,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu}
             exp_annotations:
-              summary: The latest refresh of store eu was refused.
-              runbook: docs/runbook.md#understudyrefreshrefused
+              summary: "Store eu: the latest bestseller refresh was refused or failed."
+              description: "Shoppers see the previous list, if there is one. First run: understudy status"
+              runbook_url: /user/runbook.md#understudyrefreshrefused
 
-  - name: training fails
+  - name: training fails, and the link starts with the external label
+    external_labels: {runbook: "https://wiki.example/runbook"}
     interval: 1m
     input_series:
       - {series: 'understudy_job_failed{store="eu", name="train"}', values: 0x9 1x25}
@@ -57,8 +65,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu, name: train}
             exp_annotations:
-              summary: The latest train job of store eu failed.
-              runbook: docs/runbook.md#understudyjobfailed
+              summary: "Store eu: the latest train job failed."
+              description: >-
+                Shoppers see recommendations from the previous model, if there is one.
+                First run: understudy status
+              runbook_url: https://wiki.example/runbook#understudyjobfailed
 
   - name: one replica loses Redis
     interval: 1m
@@ -72,8 +83,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: A gateway cannot reach Redis, so new blocks and lists do not reach it.
-              runbook: docs/runbook.md#understudyredisunreachable
+              summary: "All stores: a gateway cannot reach Redis."
+              description: >-
+                Shoppers still see recommendations, but new blocks, stock changes and lists do not take
+                effect.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyredisunreachable
 
   - name: a state folder fills up
     interval: 1m
@@ -87,8 +102,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, what: state_folder}
             exp_annotations:
-              summary: A gateway reports the problem state_folder.
-              runbook: docs/runbook.md#understudygatewayproblem
+              summary: "All stores: a gateway reports the problem state_folder."
+              description: >-
+                Shoppers still see recommendations, which may miss recent changes.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudygatewayproblem
 
   - name: Redis has an alert of its own
     interval: 1m
@@ -110,8 +128,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: A gateway's state folder and Redis belong to different deployments.
-              runbook: docs/runbook.md#understudyotherdeployment
+              summary: "All stores: a gateway's state folder and Redis belong to different deployments."
+              description: >-
+                Shoppers may see the wrong lists, or products that were blocked earlier.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyotherdeployment
 
   - name: the switch is forgotten
     interval: 1m
@@ -125,8 +146,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu}
             exp_annotations:
-              summary: The model has been switched off in store eu for over an hour.
-              runbook: docs/runbook.md#understudyswitchleftoff
+              summary: "Store eu: the model has been switched off for over an hour."
+              description: >-
+                Shoppers see bestsellers or another fallback in place of personal recommendations.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudyswitchleftoff
 
   - name: a candidate is withdrawn
     interval: 1m
@@ -140,8 +164,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu}
             exp_annotations:
-              summary: The candidate model of store eu was rolled back automatically.
-              runbook: docs/runbook.md#understudycandidaterolledback
+              summary: "Store eu: the candidate model was rolled back automatically."
+              description: >-
+                Shoppers see the current model's recommendations again.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudycandidaterolledback
 
   - name: a version is damaged
     interval: 1m
@@ -155,8 +182,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket}
             exp_annotations:
-              summary: A model server cannot load the live version.
-              runbook: docs/runbook.md#understudymodelloadfailed
+              summary: "Any store: a model server cannot load the live model."
+              description: >-
+                Shoppers of that store see an earlier model's recommendations, or the fallback if there is
+                none.
+                First run: understudy model history MODEL_FOLDER
+              runbook_url: /user/runbook.md#understudymodelloadfailed
 
   - name: training has stopped
     interval: 1m
@@ -169,5 +200,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, store: eu}
             exp_annotations:
-              summary: The model of store eu is over 8 days old.
-              runbook: docs/runbook.md#understudymodelold
+              summary: "Store eu: the model is over 8 days old."
+              description: >-
+                Shoppers see recommendations that miss new products and recent trends.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudymodelold

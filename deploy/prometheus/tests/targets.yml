@@ -13,16 +13,23 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, job: understudy-gateway, instance: a}
             exp_annotations:
-              summary: A target of understudy-gateway cannot be scraped.
-              runbook: docs/runbook.md#understudytargetmissing
+              summary: "All stores: Prometheus cannot scrape a of understudy-gateway."
+              description: >-
+                Shoppers notice nothing while another replica answers. With no model server they see the
+                fallback.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudytargetmissing
       - {eval_time: 15m, alertname: UnderstudyGatewayMissing, exp_alerts: []}
       - eval_time: 23m
         alertname: UnderstudyGatewayMissing
         exp_alerts:
           - exp_labels: {severity: page, job: understudy-gateway}
             exp_annotations:
-              summary: No gateway can be scraped.
-              runbook: docs/runbook.md#understudygatewaymissing
+              summary: "All stores: Prometheus can scrape no gateway."
+              description: >-
+                Shoppers see no recommendations, unless only the scraping is broken.
+                First run: understudy recommend
+              runbook_url: /user/runbook.md#understudygatewaymissing
 
   - name: the gateways of one deployment leave service discovery
     interval: 1m
@@ -36,8 +43,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, job: understudy-gateway, namespace: kr}
             exp_annotations:
-              summary: No gateway can be scraped.
-              runbook: docs/runbook.md#understudygatewaymissing
+              summary: "All stores: Prometheus can scrape no gateway."
+              description: >-
+                Shoppers see no recommendations, unless only the scraping is broken.
+                First run: understudy recommend
+              runbook_url: /user/runbook.md#understudygatewaymissing
 
   - name: no gateway was ever scraped
     interval: 1m
@@ -49,8 +59,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, job: understudy-gateway}
             exp_annotations:
-              summary: No gateway can be scraped.
-              runbook: docs/runbook.md#understudygatewaymissing
+              summary: "All stores: Prometheus can scrape no gateway."
+              description: >-
+                Shoppers see no recommendations, unless only the scraping is broken.
+                First run: understudy recommend
+              runbook_url: /user/runbook.md#understudygatewaymissing
       - {eval_time: 20m, alertname: UnderstudyTargetMissing, exp_alerts: []}
 
   - name: the model servers leave service discovery
@@ -63,8 +76,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: ticket, job: understudy-model}
             exp_annotations:
-              summary: A target of understudy-model cannot be scraped.
-              runbook: docs/runbook.md#understudytargetmissing
+              summary: "All stores: Prometheus cannot scrape any server of understudy-model."
+              description: >-
+                Shoppers notice nothing while another replica answers. With no model server they see the
+                fallback.
+                First run: understudy status
+              runbook_url: /user/runbook.md#understudytargetmissing
 
   - name: a replica that is scaled away is not missing
     interval: 1m
