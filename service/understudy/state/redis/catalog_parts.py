@@ -2,11 +2,10 @@
 
 import io
 import zipfile
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from redis import Redis
@@ -14,7 +13,7 @@ from redis import Redis
 from understudy.older_formats import catalogs as older
 from understudy.state.redis import keys, versions
 from understudy.state.redis.heads import CATALOG, NewerFormat
-from understudy.state.redis.versions import MANIFEST, Corrupt, Manifest, Version
+from understudy.state.redis.versions import MANIFEST, Manifest, Version, reading_archive
 from understudy_models.catalog.assortment import Assortment, NewerAssortment
 from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 ITEMS = "items.msgpack.zlib"
 _INDEX = "index/"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError)
 
 
 class CatalogSummary(msgspec.Struct, frozen=True):
@@ -65,7 +63,8 @@ def catalog_of(version: Version) -> Catalog:
 
 
 def index_of(version: Version, pause: Pause = no_pause) -> Index:
-    return _index(cache(lambda: _opened(io.BytesIO(version.archive))), pause)
+    with reading_archive():
+        return _index(zipfile.ZipFile(io.BytesIO(version.archive)), pause)
 
 
 def live(redis: Redis, store: str) -> LiveCatalog | None:
@@ -73,43 +72,31 @@ def live(redis: Redis, store: str) -> LiveCatalog | None:
     if not (version_id := versions.live_id(redis, CATALOG, store)):
         return None
     stored = _RedisString(redis, keys.version(CATALOG, store, version_id))
-    archive = _opened(io.BufferedReader(stored))
+    with reading_archive():
+        archive = zipfile.ZipFile(io.BufferedReader(stored))
     manifest = Manifest.decode(_part(archive, MANIFEST))
     about = manifest.about
     if older.lacks_summary(about):
         about = older.summary_of(older.decode(_part(archive, ITEMS)), about)
-    summary = msgspec.convert(about, CatalogSummary)
-    return LiveCatalog(manifest, summary, _index(lambda: archive, no_pause))
+    return LiveCatalog(manifest, msgspec.convert(about, CatalogSummary), _index(archive, no_pause))
 
 
-def _index(archive: Callable[[], zipfile.ZipFile], pause: Pause) -> Index:
-    @cache
-    def names() -> set[str]:
-        return {name for name in archive().namelist() if name.startswith(_INDEX)}
-
-    rebuilt = cache(lambda: older.index_of(older.decode(_part(archive(), ITEMS))))
+def _index(archive: zipfile.ZipFile, pause: Pause) -> Index:
+    names = {name for name in archive.namelist() if name.startswith(_INDEX)}
+    if not names:
+        rebuilt = cache(lambda: older.index_of(older.decode(_part(archive, ITEMS))))
+        return Index(lambda number: rebuilt().get(number), pause)
 
     def read(number: int) -> bytes | None:
-        if not names():
-            return rebuilt().get(number)
         name = f"{_INDEX}{number}"
-        return _part(archive(), name) if name in names() else None
+        return _part(archive, name) if name in names else None
 
     return Index(read, pause)
 
 
-def _opened(file: IO[bytes]) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(file)
-    except _DAMAGE as error:
-        raise Corrupt(f"the stored catalogue is missing or damaged: {error}") from None
-
-
 def _part(archive: zipfile.ZipFile, name: str) -> bytes:
-    try:
+    with reading_archive():
         return archive.read(name)
-    except _DAMAGE as error:
-        raise Corrupt(f"the stored catalogue is damaged: {error}") from None
 
 
 class _RedisString(io.RawIOBase):

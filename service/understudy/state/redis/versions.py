@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
 import msgspec
-from redis import Redis
+from redis import Redis, RedisError
 from redis.client import Pipeline
 
 from understudy.state.redis import deployment, heads, history, keys
@@ -224,8 +224,16 @@ def _read(archive: bytes, name: str) -> bytes:
 
 @contextmanager
 def _opened(archive: bytes) -> Iterator[zipfile.ZipFile]:
+    with reading_archive(), zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        yield opened
+
+
+@contextmanager
+def reading_archive() -> Iterator[None]:
+    """Raises Corrupt for whatever error a damaged archive causes."""
     try:
-        with zipfile.ZipFile(io.BytesIO(archive)) as opened:
-            yield opened
+        yield
+    except RedisError:
+        raise
     except Exception as error:  # Damage can select any decompressor, each with its own errors.
-        raise Corrupt(f"a stored version is damaged: {error}") from None
+        raise Corrupt(f"a stored version is missing or damaged: {error}") from None
