@@ -17,11 +17,12 @@ from understudy.model_client.scheduling.limits import AdaptiveLimits
 from understudy.model_client.scheduling.replicas import Replica, ReplicaSet
 from understudy.model_client.scheduling.scheduler import Scheduler
 from understudy.model_client.settings import Endpoint, ModelSettings, is_grpc
+from understudy.runtime.certificates import Renewals
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import every
 
 OnCall = Callable[[str, float, ModelFailure | None], None]  # The role, the seconds, what failed.
-_POLL_SECONDS = 0.5  # For DNS and token files.
+_POLL_SECONDS = 0.5  # For DNS, certificates and token files.
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def connect(
             every(_POLL_SECONDS, partial(_refresh, token, role, log), log)
         build = partial(new_replica, endpoint, token)
         discovery = Discovery(endpoint.urls, build, batcher.set_replicas)
-        first_poll = every(_POLL_SECONDS, discovery.poll, log)
+        renewals = Renewals(settings.tls_files, discovery.reconnect, log)
+        first_poll = every(_POLL_SECONDS, partial(_poll, discovery, renewals), log)
         first_poll.wait(2)  # Slow DNS must not hold up the gateway's start.
         models.by_role[role] = TracedModel(batcher) if traced else batcher
         models.replicas[role] = scheduler.replicas
@@ -83,6 +85,12 @@ def open_transport(endpoint: Endpoint, token: Token, address: ReplicaAddress) ->
 
     model = HttpModel(address, endpoint.name, tls, endpoint.protocol, endpoint.send_session)
     return Authenticated(model, token)
+
+
+def _poll(discovery: Discovery, renewals: Renewals) -> None:
+    """Both replace replicas, so they share a thread."""
+    renewals.poll()
+    discovery.poll()
 
 
 def _refresh(token: Token, role: str, log: EventLog) -> None:

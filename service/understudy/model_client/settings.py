@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from understudy.channels import Credentials
 from understudy.core.outcomes import CANDIDATE, CURRENT, may_name_a_model
 from understudy.model_client.protocols.tokens import read_token
-from understudy.runtime.listener import check_tls_files, check_token
+from understudy.runtime.listener import TlsFiles, check_token
 from understudy_models.errors import UserError
 
 
@@ -93,8 +93,12 @@ class ModelSettings:
         )
         return {CURRENT: current} | ({CANDIDATE: candidate} if candidate.urls else {})
 
+    @property
+    def tls_files(self) -> TlsFiles:
+        return TlsFiles("--model", self.model_cert, self.model_key, self.model_ca)
+
     def check(self) -> None:
-        check_tls_files("--model", self.model_cert, self.model_key, self.model_ca)
+        self.tls_files.check()
         endpoints = self.endpoints.values()
         for endpoint in endpoints:
             endpoint.check()

@@ -13,7 +13,6 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from understudy.runtime.calls import CallError, Code
 from understudy.runtime.health import HEALTH, Health
-from understudy.runtime.listener import Listener
 from understudy.runtime.methods import PROTO, Method, Tokens, parse, serialize
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
@@ -80,11 +79,8 @@ class GrpcTransport:
             ),
         )
 
-    def listen(self, address: str, tls: Listener | None = None) -> None:
-        if tls and tls.tls_cert and tls.tls_key:
-            identity = (tls.tls_key.read_bytes(), tls.tls_cert.read_bytes())
-            client_ca = tls.tls_client_ca.read_bytes() if tls.tls_client_ca else None
-            credentials = grpc.ssl_server_credentials([identity], client_ca, bool(client_ca))
+    def listen(self, address: str, credentials: grpc.ServerCredentials | None = None) -> None:
+        if credentials:
             self._server.add_secure_port(address, credentials)
         else:
             self._server.add_insecure_port(address)

@@ -10,6 +10,39 @@ from understudy_models.errors import UserError
 
 
 @dataclass(frozen=True)
+class TlsFiles:
+    prefix: str  # Of their flags.
+    cert: Path | None
+    key: Path | None
+    ca: Path | None
+    ca_flag: str = "ca"
+
+    def server_context(self) -> ssl.SSLContext:
+        """Also checks the files, whoever uses them."""
+        prefix, context = self.prefix, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(["http/1.1"])
+        if bool(self.cert) != bool(self.key):
+            raise UserError(f"{prefix}-cert and {prefix}-key go together")
+        try:
+            if self.cert:
+                context.load_cert_chain(self.cert, self.key, password="")
+        except OSError:
+            raise UserError(
+                f"{prefix}-cert and {prefix}-key are not a PEM certificate and its unencrypted key"
+            ) from None
+        try:
+            if self.ca:
+                context.load_verify_locations(self.ca)
+                context.verify_mode = ssl.CERT_REQUIRED
+        except OSError:
+            raise UserError(f"{prefix}-{self.ca_flag} {self.ca} holds no PEM certificate") from None
+        return context
+
+    def check(self) -> None:
+        self.server_context()
+
+
+@dataclass(frozen=True)
 class Listener:
     host: str
     port: int
@@ -32,8 +65,12 @@ class Listener:
     def authenticates(self) -> bool:
         return bool(self.tokens or self.tls_client_ca or self.mesh_auth)
 
+    @property
+    def tls_files(self) -> TlsFiles:
+        return TlsFiles("--tls", self.tls_cert, self.tls_key, self.tls_client_ca, "client-ca")
+
     def check(self) -> None:
-        check_tls_files("--tls", self.tls_cert, self.tls_key, self.tls_client_ca, "client-ca")
+        self.tls_files.check()
         if self.tls_client_ca and not self.tls_cert:
             raise UserError("--tls-client-ca needs --tls-cert and --tls-key")
         for token in self.tokens:
@@ -56,26 +93,6 @@ class Listener:
 def check_token(flag: str, token: str) -> None:
     if not token or not all("!" <= character <= "~" for character in token):
         raise UserError(f"{flag} must be printable ASCII with no spaces, and not empty")
-
-
-def check_tls_files(
-    prefix: str, cert: Path | None, key: Path | None, ca: Path | None, ca_flag: str = "ca"
-) -> None:
-    if bool(cert) != bool(key):
-        raise UserError(f"{prefix}-cert and {prefix}-key go together")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        if cert:
-            context.load_cert_chain(cert, key, password="")
-    except OSError:
-        raise UserError(
-            f"{prefix}-cert and {prefix}-key are not a PEM certificate and its unencrypted key"
-        ) from None
-    try:
-        if ca:
-            context.load_verify_locations(ca)
-    except OSError:
-        raise UserError(f"{prefix}-{ca_flag} {ca} holds no PEM certificate") from None
 
 
 def resolve(host: str) -> tuple[socket.AddressFamily, str]:

@@ -8,6 +8,7 @@ from typing import Self
 
 from google.protobuf.descriptor import ServiceDescriptor
 
+from understudy.runtime.certificates import ServerCertificate
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.grpc_transport import GrpcTransport
 from understudy.runtime.health import Health
@@ -19,6 +20,7 @@ from understudy.runtime.threads import Pool, every
 
 _HEALTH_REQUEST_BYTES = 4096
 _PROBE_SECONDS = 3.0
+_RENEWAL_SECONDS = 1.0
 _LONGEST_SOCKET_FOLDER = 88  # A socket's whole path must fit in 104 bytes.
 
 
@@ -70,11 +72,14 @@ class Server:
 
     def __enter__(self) -> Self:
         every(REVIEW_SECONDS, self._review_pools, self._log)
-        if self._http:
-            self._http.start()
-        # Not sooner: a port that is open takes its share of connections, ready or not.
         main, listener = self._grpc[0], self._listener
-        main.listen(listener.address(listener.port), tls=listener)
+        tls = ServerCertificate(listener.tls_files, self._log) if listener.tls_cert else None
+        if self._http:
+            self._http.start(tls.for_http() if tls else None)
+        # Not sooner: a port that is open takes its share of connections, ready or not.
+        main.listen(listener.address(listener.port), tls.for_grpc() if tls else None)
+        if tls:
+            every(_RENEWAL_SECONDS, tls.renewals.poll, self._log)
         # The shared port could lead to another worker, and may ask for a client certificate.
         self._probes.append(main.listen_privately(_private_socket()))
         if listener.health_port:

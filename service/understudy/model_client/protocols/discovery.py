@@ -65,7 +65,15 @@ class Discovery:
             replica.transport.close()
         addresses = [ReplicaAddress(url, ip) for url, ips in self._ips.items() for ip in ips]
         if set(addresses) != self._replicas.keys():
-            before = self._replicas
-            self._replicas = {a: before.get(a) or self._new_replica(a) for a in addresses}
-            self._use(list(self._replicas.values()))
-            self._retired += [before[gone] for gone in before.keys() - self._replicas.keys()]
+            self._replace({a: self._replicas.get(a) or self._new_replica(a) for a in addresses})
+
+    def reconnect(self) -> None:
+        """Opens every replica anew. Calls in flight finish on the old connections."""
+        self._replace({address: self._new_replica(address) for address in self._replicas})
+
+    def _replace(self, replicas: dict[ReplicaAddress, Replica]) -> None:
+        before, self._replicas = self._replicas, replicas
+        self._use(list(replicas.values()))
+        self._retired += [
+            old for address, old in before.items() if replicas.get(address) is not old
+        ]

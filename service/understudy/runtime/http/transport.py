@@ -40,9 +40,9 @@ class HttpTransport:
     def add(self, methods: Sequence[Method]) -> None:
         self._connect = Connect(self._listener, methods, self._pool, self._max_request_bytes)
 
-    def start(self) -> None:
+    def start(self, tls: ssl.SSLContext | None) -> None:
         Thread(target=self._loop.run_forever, daemon=True).start()
-        self._run(self._listen(), None)
+        self._run(self._listen(tls), None)
 
     def answers(self, within: float) -> bool:
         try:
@@ -57,7 +57,7 @@ class HttpTransport:
     def _run(self, work: Coroutine[Any, Any, None], timeout: float | None) -> None:
         asyncio.run_coroutine_threadsafe(work, self._loop).result(timeout)
 
-    async def _listen(self) -> None:
+    async def _listen(self, tls: ssl.SSLContext | None) -> None:
         # aiohttp would log a malformed request, with the caller's bytes, from this thread.
         silent = logging.Logger("understudy.http")
         silent.addHandler(logging.NullHandler())
@@ -75,7 +75,7 @@ class HttpTransport:
         address = ip, self._listener.http_port
         port = socket.create_server(address, family=family, reuse_port=True, dualstack_ipv6=both)
         self._socket = await self._loop.create_server(
-            self._server, sock=port, ssl=_tls(self._listener), backlog=_BACKLOG
+            self._server, sock=port, ssl=tls, backlog=_BACKLOG
         )
         self._drop_closed_connections()
 
@@ -117,15 +117,3 @@ class HttpTransport:
             error, OSError
         ):  # OSError is the peer's.
             self._log.emit_bug(error)
-
-
-def _tls(listener: Listener) -> ssl.SSLContext | None:
-    if not listener.tls_cert:
-        return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(listener.tls_cert, listener.tls_key)
-    context.set_alpn_protocols(["http/1.1"])
-    if listener.tls_client_ca:
-        context.load_verify_locations(listener.tls_client_ca)
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context
