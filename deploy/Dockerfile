@@ -1,11 +1,11 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t understudy:0.1.0 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t understudy .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 COPY models models
 RUN python -m venv /opt/understudy \
-    && /opt/understudy/bin/pip install --no-cache-dir -c constraints.txt '.[mysql,postgresql,s3]'
+    && /opt/understudy/bin/pip install --no-cache-dir -c constraints.txt '.[mysql,postgresql,s3,tracing]'
 
 FROM python:3.11-slim
 # A new named volume takes the owner of the folder that it is mounted on.

@@ -1,13 +1,16 @@
 """The deployments' own commands, variables, mounts and probes, run as processes on loopback."""
 
+import shlex
 import subprocess
 from contextlib import ExitStack
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from redis import AuthenticationError, Redis
 
-from tests.support.containers import SECRETS, Host, compose, kubernetes
+from tests.support.cluster import documented
+from tests.support.containers import SECRETS, Chart, Host, compose, files_in
 from tests.support.gateway import ids, reason
 from tests.support.processes import eventually
 from tests.support.prometheus import ask, ready
@@ -104,8 +107,19 @@ def test_compose(exports, tmp_path, running):
     eventually(lambda: "Nothing is failing." in execute(service, *status).stdout, within=120)
 
 
-def test_kubernetes(exports, tmp_path, running):
-    containers = kubernetes(exports)
+def documented_exec(words):
+    """The container and the command of the `kubectl exec` line that has these words."""
+    lines = "\n".join(documented("kubernetes.md", "sh").values()).splitlines()
+    (line,) = {line for line in lines if line.startswith("kubectl exec") and words in line}
+    target, command = line.split(" -- ")
+    name = next(name for name in ("train", "model", "gateway") if name in target)
+    return name, shlex.split(command.replace("SHOPPER", SHOPPER), comments=True)
+
+
+@pytest.mark.slow
+def test_the_chart(exports, tmp_path, running):
+    chart = Chart(settings='orders = ["/exports/orders"]', sources={"claim": "exports"})
+    containers = chart.containers({"exports": files_in(exports)})
     host = Host(containers, tmp_path)
     gateway = running.enter_context(host.process("gateway", 50051))
     model = running.enter_context(host.process("model", 50052))
@@ -121,8 +135,33 @@ def test_kubernetes(exports, tmp_path, running):
     )
     # With no list and no model, the gateway is ready once it has read the blocks.
     eventually(lambda: probe(host, containers["gateway"], "readinessProbe"))
-    for job in map(host.process, ("refresh", "train")):
-        done = execute(job, *job.command)
-        assert done.returncode == 0, done.stderr
+    refresh = host.process("refresh")
+    assert execute(refresh, *refresh.command).returncode == 0
+    trainer = running.enter_context(host.process("train"))
+    eventually(lambda: "is live" in trainer.log.read_text(), within=200)
     eventually(lambda: probe(host, containers["model"], "readinessProbe"))
+    trainer.kill()
+    trainer.start()  # It has trained today, so it adds no version to those below.
     check_service(gateway, model, redis)
+
+    def run(words):
+        name, command = documented_exec(words)
+        done = execute(host.process(name), *(host.local(name, word) for word in command))
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert "reco_model_v2 " in run("model train") and "reco_model_v3 " in run("model train")
+    for version in ("reco_model_v2", "reco_model_v1"):
+        assert version in run("model rollback")
+        eventually(lambda version=version: recommend(gateway).source == version)
+    assert "reco_model_v1" in run("forget")
+
+
+@pytest.mark.slow
+def test_the_charts_redis_takes_any_password(tmp_path, running):
+    containers = Chart().containers()
+    containers["redis"].env["REDISCLI_AUTH"] = password = """a "b" \\c $d `e` 'f' #g"""
+    server = running.enter_context(Host(containers, tmp_path).process("redis", 6379))
+    assert Redis(port=server.port, password=password).ping()
+    with pytest.raises(AuthenticationError):
+        Redis(port=server.port, retry=None).ping()

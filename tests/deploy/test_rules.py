@@ -54,8 +54,3 @@ def test_the_alert_names_the_store_what_shoppers_see_and_the_first_command(name)
 def test_the_rules_and_the_commands_agree_on_what_is_unhealthy():
     (spared,) = set(re.findall(r"reason!~[\"']([\w|]+)", RULES.read_text()))
     assert set(Reason) - set(spared.split("|")) == UNHEALTHY
-
-
-def test_the_operator_gets_the_same_rules():
-    resource = yaml.safe_load(subprocess.check_output([RULES.with_name("as-prometheus-rule.sh")]))
-    assert (resource["kind"], resource["spec"]) == ("PrometheusRule", {"groups": GROUPS})

@@ -1,4 +1,4 @@
-"""The containers of the Compose file and the manifests, and a way to run them as processes."""
+"""The containers of the Compose file and the chart, and a way to run them as processes."""
 
 import json
 import os
@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sysconfig
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 import yaml
@@ -18,6 +17,11 @@ from tests.support.prometheus import DEPLOY
 from tests.support.tools import require
 
 SECRETS = {name: f"{name}-0123" for name in ("token", "model-token", "user-key", "redis-password")}
+_SECRET = SECRETS | {
+    "redis-url": f"redis://:{SECRETS['redis-password']}@understudy-redis:6379/0",
+    "accepted-model-tokens": f"old {SECRETS['model-token']}",
+}
+CHART = DEPLOY / "helm/understudy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 _ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.MULTILINE)[1])
 
@@ -45,7 +49,9 @@ def compose(exports):
         default = _ENTRYPOINT if "build" in spec else ["prometheus"] * (name == "prometheus")
         command = [*(spec["entrypoint"] or default), *(spec["command"] or [])]
         mounts = {
-            v["target"]: _files(Path(v["source"])) if v["type"] == "bind" else v.get("source", name)
+            v["target"]: files_in(Path(v["source"]))
+            if v["type"] == "bind"
+            else v.get("source", name)
             for v in spec["volumes"]
         }
         addresses = {f"{name}:{port}" for port in _ports(" ".join(command))}
@@ -53,51 +59,61 @@ def compose(exports):
     return containers
 
 
-@cache
-def manifests():
-    return subprocess.check_output(
-        [require("kustomize"), "build", DEPLOY / "kubernetes"], text=True
-    )
+def render(values):
+    command = [require("helm"), "template", "understudy", CHART, "--values=-"]
+    return subprocess.run(command, input=yaml.safe_dump(values), capture_output=True, text=True)
 
 
-def resources(*kinds):
-    found = yaml.safe_load_all(manifests())
-    return {r["metadata"]["name"]: r for r in found if r["kind"] in kinds}
+class Chart:
+    """What the chart makes of some values."""
 
+    def __init__(self, **values):
+        done = render(values)
+        assert done.returncode == 0, done.stderr
+        self._objects = list(filter(None, yaml.safe_load_all(done.stdout)))
 
-def pods():
-    """Each workload's pod template."""
-    return {
-        name: workload["spec"].get("jobTemplate", workload)["spec"]["template"]
-        for name, workload in resources("Deployment", "StatefulSet", "CronJob").items()
-    }
+    def objects(self, *kinds):
+        return {o["metadata"]["name"]: o for o in self._objects if o["kind"] in kinds}
 
-
-def kubernetes(exports):
-    redis_url = f"redis://:{SECRETS['redis-password']}@understudy-redis:6379/0"
-    secret = SECRETS | {
-        "redis-url": redis_url,
-        "accepted-model-tokens": f"old {SECRETS['model-token']}",
-    }
-    containers = {}
-    for pod in pods().values():
-        (spec,) = pod["spec"]["containers"]
-        env = {
-            e["name"]: e.get("value") or secret[e["valueFrom"]["secretKeyRef"]["key"]]
-            for e in spec["env"]
+    def pods(self):
+        """Each workload's pod template."""
+        return {
+            name: workload["spec"].get("jobTemplate", workload)["spec"]["template"]
+            for name, workload in self.objects("Deployment", "StatefulSet", "CronJob").items()
         }
-        words = [*spec.get("command", _ENTRYPOINT), *spec["args"]]
-        command = [env[word[2:-1]] if word.startswith("$(") else word for word in words]
-        volumes = {v["name"]: _volume(v, exports) for v in pod["spec"].get("volumes", [])}
+
+    def containers(self, volumes=None):
+        """By name. `volumes` has the files of each Secret and claim that is not the chart's own."""
+        return {
+            spec["name"]: self._container(pod, spec, volumes or {})
+            for pod in self.pods().values()
+            for spec in pod["spec"]["containers"]
+        }
+
+    def _container(self, pod, spec, given):
+        env = {}
+        for source in spec.get("envFrom") or []:
+            env |= given[source["secretRef"]["name"]]
+        for e in spec["env"]:
+            env[e["name"]] = e.get("value") or _SECRET[e["valueFrom"]["secretKeyRef"]["key"]]
+        volumes = {v["name"]: self._volume(v, given) for v in pod["spec"].get("volumes", [])}
         mounts = {m["mountPath"]: volumes.get(m["name"], m["name"]) for m in spec["volumeMounts"]}
         addresses = {
             f"{name}:{port['port']}"
-            for name, service in resources("Service").items()
+            for name, service in self.objects("Service").items()
             if service["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
             for port in service["spec"]["ports"]
         }
-        containers[spec["name"]] = Container(command, env, mounts, addresses, spec)
-    return containers
+        command = [*spec.get("command", _ENTRYPOINT), *spec["args"]]
+        return Container(command, env, mounts, addresses, spec)
+
+    def _volume(self, volume, given):
+        if config := volume.get("configMap"):
+            return self.objects("ConfigMap")[config["name"]]["data"]
+        if secret := volume.get("secret"):
+            return given[secret["secretName"]]
+        claim = volume.get("persistentVolumeClaim", {}).get("claimName")
+        return given.get(claim, claim or {})
 
 
 class _Job(Logged):
@@ -140,7 +156,12 @@ class Host:
             mount = next((m for m in mounts if f"{match[0]}/".startswith(f"{m}/")), match[0])
             return f"{self._mounted(name, mount, mounts[mount])}{match[0].removeprefix(mount)}"
 
-        return re.sub(r"(?:^|(?<=[ =]))/[\w./]+", path, self._on_loopback(text))
+        return re.sub(r"(?:^|(?<=[ =]))/[\w./-]+", path, self._on_loopback(text))
+
+    def _in_any_container(self, path):
+        """Containers share the settings file, though only some of them need each of its paths."""
+        names = [n for n, c in self._containers.items() if path.startswith(tuple(c.mounts))]
+        return self.local(names[0], path)
 
     def _on_loopback(self, text):
         known = {address for c in self._containers.values() for address in c.addresses}
@@ -159,10 +180,10 @@ class Host:
                 (folder / file).parent.mkdir(exist_ok=True)
                 if file == "prometheus.yml":
                     text = self._on_loopback(text)
-                elif file == "understudy.toml":
+                elif file.endswith(".toml"):
                     text = re.sub(
                         r'(?m)^(\w+ = \[?")(/.*?)"',
-                        lambda m: f'{m[1]}{self.local(name, m[2])}"',
+                        lambda m: f'{m[1]}{self._in_any_container(m[2])}"',
                         text,
                     )
                 (folder / file).write_text(text)
@@ -173,12 +194,9 @@ def _ports(command):
     return set(map(int, re.findall(r"(?:port[ =]|0\.0\.0\.0:)(\d+)", command)))
 
 
-def _files(folder):
-    return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
-
-
-def _volume(volume, exports):
-    if config := volume.get("configMap"):
-        return resources("ConfigMap")[config["name"]]["data"]
-    claim = volume.get("persistentVolumeClaim", {}).get("claimName")
-    return _files(exports) if claim == "understudy-exports" else claim or {}
+def files_in(folder):
+    return {
+        str(p.relative_to(folder)): p.read_text(errors="replace")
+        for p in folder.rglob("*")
+        if p.is_file()
+    }

@@ -1,4 +1,4 @@
-# docs/operations.md says what to set before `kubectl apply -k`.
+# What the releases before the chart installed. The tests upgrade from it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: understudy
