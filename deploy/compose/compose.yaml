@@ -45,7 +45,9 @@ services:
     command: >-
       --web.listen-address=0.0.0.0:9090 --config.file=/etc/prometheus/prometheus.yml
       --storage.tsdb.path=/prometheus --storage.tsdb.retention.time=35d
-    volumes: ["../prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+      --web.user-assets=/docs --web.external-url=${PROMETHEUS_URL:-http://127.0.0.1:9090}
+      --web.route-prefix=/
+    volumes: ["../prometheus:/etc/prometheus:ro", "../../docs:/docs:ro", "prometheus:/prometheus"]
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:

@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 from contextlib import ExitStack
+from urllib.request import urlopen
 
 import grpc
 import pytest
@@ -91,6 +92,9 @@ def test_compose(exports, tmp_path, running):
     url = f"http://127.0.0.1:{prometheus.port}"
     eventually(lambda: ready(url) and len(ask(url, "query", query="up == 1")["result"]) == 2, 60)
     assert ask(url, "rules")["groups"]
+    assert ask(url, "status/flags")["web.external-url"] == url
+    with urlopen(f"{url}/user/runbook.md") as runbook:
+        assert runbook.read().startswith(b"# Runbook")
     assert (tmp_path / "models/default").is_dir() and (tmp_path / "state/gateway").is_dir()
     eventually(lambda: reason(recommend(service)) is None)
     with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
