@@ -49,6 +49,12 @@ def test_the_systemd_unit_is_valid_and_confined(tmp_path):
         assert done.returncode == 0 and str(installed) not in done.stderr, done.stdout + done.stderr
 
 
+def test_the_github_workflow_is_valid():
+    command = [require("actionlint"), DEPLOY.parent / ".github/workflows/ci.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_grafana_is_provisioned_with_the_dashboard_and_prometheus(tmp_path):
     containers = compose(tmp_path)
     mounts = containers["grafana"].mounts
