@@ -10,8 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from understudy_models.catalog.stock import NOT_STATED, Level
+from understudy_models.tables.questions import Question
 from understudy_models.tables.read_summary import FilesRead
 
+# Begins a variant's id in a catalogue whose variants and products are numbered apart.
+VARIANT_PREFIX = "variant:"
 _FACTS = (
     "parent", "served", "categories", "published", "added_at", "title", "brand", "price", "listed",
 )  # fmt: skip
@@ -46,8 +49,12 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     def possible_ids(self) -> list[str]:
         """Those under which a catalogue may hold this row, the most exact first."""
         if self.parent:
-            return [self.id_under_parent, self.id]
-        return [*(f"{self.id}/{alias}" for alias in self.aliases), self.id]
+            return [self.id_under_parent, VARIANT_PREFIX + self.id, self.id]
+        return [
+            *(f"{self.id}/{alias}" for alias in self.aliases),
+            VARIANT_PREFIX + self.id,
+            self.id,
+        ]
 
     @property
     def level(self) -> Level:
@@ -82,6 +89,7 @@ class CatalogFile:
     changes_products: bool  # If not, it is a stock feed.
     may_be_a_feed: bool  # It has only ids and names, beside columns that are not known.
     notes: list[str]
+    questions: list[Question] = dataclasses.field(default_factory=list)  # Answered by assuming.
 
     @cached_property
     def stock_digest(self) -> str:

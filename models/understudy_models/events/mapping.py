@@ -1,7 +1,6 @@
 """Which column of a browsing log plays which role, and what each event type means."""
 
 import tomllib
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,12 +40,11 @@ def map_events(engine: Engine, files: Iterable[Path], inputs: Inputs) -> EventMa
     for alike in by_header.values():
         layout, source = alike[0].layout, inputs.shown(alike[0].sheet.path)
         if (at := layout.positions.get("event_type")) is not None:
-            rows = " UNION ALL ".join(
-                f"SELECT c{at}, ragged FROM {engine.source(t)}" for t in alike
-            )
-            counted = f"SELECT c{at}::TEXT, count(*) FROM ({rows}) WHERE NOT ragged GROUP BY 1"
-            cells = Counter({cell: count for cell, count in engine.rows(counted) if cell})
-            del cells[layout.header[at]]  # Files that were joined end to end repeat their header.
+            # The types of rows that name no product, such as a log-in, need no meaning.
+            has_product = f"trim(c{layout.positions['product_id']}::TEXT) <> ''"
+            cells = {
+                c: n for c, n in profile(engine, alike, [at], has_product)[at].cells.items() if c
+            }
             meanings |= {cell: known for cell in cells if (known := words.meaning("", cell))}
             if unknown := {cell: cells[cell] for cell in cells.keys() - meanings}:
                 questions.append(_which_types(source, Column(layout.names["event_type"], unknown)))

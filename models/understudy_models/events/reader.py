@@ -40,7 +40,9 @@ def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
         engine.rows("SET preserve_insertion_order = true")
         engine.keep("events", " UNION ALL ".join(rows))
         engine.view("wanted", "FROM events WHERE moment IS NOT NULL AND is_cart_add IS NOT NULL")
-        [(lines, unreadable)] = engine.rows("SELECT count(*), count(*) - count(moment) FROM events")
+        [(lines, unreadable)] = engine.rows(
+            "SELECT count(*), count(*) FILTER (moment IS NULL AND NOT is_blank) FROM events"
+        )
         if 100 * unreadable > inputs.max_unreadable * lines:
             raise UserError(
                 f"{mapping.tables[0].name}: {unreadable:,} of {lines:,} events have no readable "
@@ -119,6 +121,7 @@ def _typed_rows(
         is_cart_add = f"CASE raw_event_type::TEXT WHEN '' THEN NULL {' '.join(cases)} END::BOOLEAN"
     # A placeholder such as `guest` or 0 is many people. The storefront's own ids keep their case.
     return f"""SELECT product_id, is_cart_add,
+            NOT ragged AND coalesce(product_id, '') = '' AS is_blank,
             {cell_sql.customer(engine, "user_id")} AS user_id,
             CASE WHEN {cell_sql.customer(engine, "visitor_id")} IS NOT NULL
                 THEN visitor_id END AS visitor_id,

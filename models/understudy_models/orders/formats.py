@@ -1,7 +1,6 @@
 """The headers and statuses of order exports, from `formats.toml`."""
 
 import tomllib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,7 +50,3 @@ def order_schema(inputs: Inputs) -> Schema[OrderFormat]:
         several=(*STATUS_ROLES, *FLAG_ROLES),
         vague=DECLARED["vague"],
     )
-
-
-def holds_orders(header: Sequence[str]) -> bool:
-    return order_schema(Inputs()).match(header).positions.keys() >= {"order_id", "ordered_at"}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from itertools import islice
 
 from understudy_models.catalog.assortment import Assortment
+from understudy_models.catalog.items import VARIANT_PREFIX
 from understudy_models.errors import UserError
 from understudy_models.orders.stages.lookups import Lookup
 from understudy_models.orders.stages.typed_rows import TypedRows
@@ -44,6 +45,8 @@ class ProductIds:
             product = clean.get(cell, cell)
             if is_fee(product) or (not assortment and _TIP.fullmatch(product)):
                 renamed[product] = ""
+            elif assortment and assortment.knows(VARIANT_PREFIX + product):
+                renamed[product] = assortment.served_id(VARIANT_PREFIX + product)
             elif assortment and not assortment.knows(product):
                 renamed[product] = by_other_id.get(cell, "")
             elif assortment and assortment.served_id(product) != product:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from understudy_models.catalog.assortment import Assortment
-from understudy_models.catalog.reading.reader import current_catalog, note_catalog
+from understudy_models.catalog.reading.reader import catalog_file, note_catalog
 from understudy_models.catalog.table import Catalog
 from understudy_models.errors import UserError
+from understudy_models.orders.questions import asking_together
 from understudy_models.orders.reader import Orders, OrdersRead
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import GUEST, Purchases
@@ -56,7 +57,9 @@ def open_history(
 ) -> Iterator[OrderHistory]:
     """What was bought before `until`, or else up to the last order, strays aside."""
     with fetched(inputs) as inputs, duck_engine() as engine:
-        catalog = current_catalog(inputs, live)
+        with asking_together(inputs):
+            file = catalog_file(inputs, live)
+        catalog = Catalog.refreshed(file, live) if file else live
         assortment = catalog.assortment() if catalog else None
         orders = Orders(engine, inputs, titles=True)
         end = until or orders.latest() or 0
@@ -68,7 +71,7 @@ def open_history(
                 f"{inputs.name} holds no purchase{when}, in {summary.lines:,} lines"
                 + summary.why_none_counted()
             )
-        note_catalog(summary, inputs, catalog, live)
+        note_catalog(summary, file, catalog, live)
         yield OrderHistory(assortment, summary, engine, read, end, pseudonyms)
 
 

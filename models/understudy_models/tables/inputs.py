@@ -40,6 +40,7 @@ class Inputs:
     query: str | None = None
     catalog_query: str | None = None
     catalog_ignore: tuple[str, ...] = ()
+    catalog_currency: str | None = None
     on_sale_status: tuple[str, ...] = ()
     off_sale_status: tuple[str, ...] = ()
     events: tuple[object, ...] = field(default=(), repr=False)  # Sources of browsing logs.

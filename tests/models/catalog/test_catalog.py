@@ -141,7 +141,7 @@ def test_lists_are_deep_in_what_is_on_sale_and_keep_the_place_of_what_is_not(rea
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("product_id,in_stock\nA,maybe", "line 2: 'maybe' is neither"),
+        ("product_id,in_stock\nA,maybe", "For each VALUE of 'maybe'"),
         ("product_id,in_stock\nA,1\n,1\nB,1", "line 3: the product has no id"),
         ("product_id,added_at\nA,soon", "line 2: 'soon' is not understood"),
         ("product_id,added_at\nA,03/04/2026", "--date-order"),

@@ -160,3 +160,54 @@ def test_squarespaces_variants_follow_their_product(offered):
         "PHYSICAL,cup,Cup,CUP-S,Small,5,3,No\n,,,CUP-L,Large,7,3,\n"
     )
     assert (list(assortment.on_sale), assortment.served_id("CUP-L")) == (["jar"], "cup")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Item,ID,Name,SKU,Inventory Tracking,Current Stock,Is Visible,Categories",
+        "Item Type,Product ID,Product Name,Product Code/SKU,Track Inventory,Current Stock Level,"
+        "Product Visible?,Category",
+    ],
+)
+def test_bigcommerce(offered, header):
+    shop = offered(
+        f"{header}\nProduct,1,Card,CARD,none,0,Y,Gifts/Cards;Sale\nImage,7,,,,,,\n"
+        "Product,2,Tee,TEE,variant,0,Y,\nVariant,1,,TEE-S,,0,,\nVariant,3,,TEE-M,,2,,\n"
+        "Product,3,Cap,CAP,product,0,Y,\nVariant,4,,CAP-S,,5,,\n"
+        "Product,4,Hat,HAT,product,5,Y,\nVariant,5,,HAT-S,,0,,\nProduct,5,Old,OLD,none,5,N,\n"
+    )
+    assert {shop.title_of(product) for product in shop.on_sale} == {"Card", "Tee", "Hat"}
+    assert shop.served_id("TEE-M") == shop.served_id("2") != shop.served_id("3")
+    assert shop.categories_of(shop.served_id("1")) == ("Gifts", "Gifts > Cards", "Sale")
+
+
+def test_woocommerces_entities_are_text(offered):
+    shop = offered(
+        "ID,Type,Name,Published,In stock?,Categories,Brands\n"
+        "1,simple,Cup &amp; saucer,1,1,Home &amp; Garden > Cups,Smith &amp; Sons"
+    )
+    assert facts(shop, "1")[:2] == ("Cup & saucer", "Smith & Sons")
+    assert shop.categories_of("1") == ("Home & Garden", "Home & Garden > Cups")
+
+
+def test_squarespaces_categories_are_paths(offered):
+    shop = offered("Product Type [Non Editable],Product URL,SKU,Categories\n,a,A,/clothing/blouses")
+    assert shop.categories_of("a") == ("/clothing/blouses", "clothing", "clothing > blouses")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "handleId,fieldType,price,discountMode,discountValue\n"
+        "a,Product,20,PERCENT,25\nb,Product,20,AMOUNT,5\nc,Product,20,PERCENT,0.0",
+        "Product Type [Non Editable],Product URL,SKU,Price,Sale Price,On Sale\n"
+        ",a,A,20,15,Yes\n,b,B,15,0.00,No\n,c,C,20,15,No",
+        "ID;Active (0/1);Price tax included;Discount amount;Discount percent;"
+        "Discount to (yyyy-mm-dd)\na;1;20;5;;\nb;1;20;;25;2199-01-01\nc;1;20;;25;2020-01-01",
+        "sku;price\na;15,-\nb;CHF 15.-\nc;20,00",
+    ],
+    ids=["Wix", "Squarespace", "PrestaShop", "Swiss"],
+)
+def test_the_price_is_the_one_that_shoppers_see(offered, text):
+    assert list(map(offered(text).price_of, "abc")) == [15, 15, 20]

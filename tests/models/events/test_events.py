@@ -18,7 +18,8 @@ v1,Ann@example.com,B,Add to cart,2026-03-13T13:00:00+01:00
 ,17.0,007,click,1773403200000
 v2,guest,B,purchase,2026-03-13 12:00:00
 0,NULL,B,view,2026-03-13 12:00:00
-v2,,,page_view,2026-03-13 12:00:00
+v2,,,login,2026-03-13 12:00:00
+,,,,
 """
 
 
@@ -43,7 +44,7 @@ def test_views_and_cart_adds_come_in_the_order_of_the_file_under_pseudonyms(inpu
     assert log.time.tolist() == [NOON + 5, NOON, NOON]
     assert log.is_cart_add.tolist() == [False, True, False]
     assert log.summary.in_words() == (
-        "6 events: 2 views, 1 cart adds, 1 of other types, 2 without a product or visitor, "
+        "7 events: 2 views, 1 cart adds, 3 of other types, 1 without a product or visitor, "
         "0 unreadable"
     )
 

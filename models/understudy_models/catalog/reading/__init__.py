@@ -1,1 +1,4 @@
-"""Reads catalogues and stock feeds. Start at reader.py."""
+"""From a catalogue or stock feed, as a shop exports it, to items and their stock.
+
+Start with `reader.py`. `formats.toml` holds every header and status word that is known.
+"""

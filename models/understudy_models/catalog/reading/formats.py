@@ -1,82 +1,96 @@
-"""Which column of a catalogue or stock feed plays which role, from `catalog_formats.toml`."""
+"""The platforms' catalogue formats, from `formats.toml`, and the settings that override them."""
 
-import re
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from understudy_models.tables.duck import Nested
-from understudy_models.tables.formats import Format, Layout, header_key
+from understudy_models.tables.formats import Format, Layout, Schema, header_key, words_in
+from understudy_models.tables.inputs import Inputs
 
-_KNOWN = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_KNOWN = tomllib.loads(Path(__file__).with_name("formats.toml").read_text(encoding="utf-8"))
 WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["words"].items()}
+# A product is on sale only if every column of these roles allows it.
+PUBLISHING = ("published", "visible", "orderable", "status")
+WITHDRAWING = ("deleted", "withdrawn")
+COUNTING = ("in_stock", "sold_out", "stock")
+IDS = {"product_id", "parent_id", "other_id", "variant_id", "variant_sku", "served"}
+_HINT = "Name the column with --catalog-column product_id=HEADER."
 
 
 @dataclass(frozen=True)
 class CatalogFormat(Format):
-    # Role -> cell -> meaning. The cell "*" is any other.
-    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
     category_separator: str = ""  # A regular expression, as is the next.
     level_separator: str = ">"
     optional_root: str = ""  # A top category that shoppers do not see.
+    html: bool = False  # Titles, categories and brands have entities such as &amp;.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
     handle_on_every_row: bool = False  # So a stock feed names parents too.
     variants_follow: bool = False  # A row that names no parent has that of the row above.
     no_parent_rows: bool = False  # A variant may have its product's id.
-    variants_share_an_id: bool = False  # Rows with one id and different other ids are variants.
-    listings: bool = False  # A row may have several SKUs or none, and its title is HTML.
+    listings: bool = False  # A row may have several SKUs or none.
     warehouses_after: str = ""  # The columns after this one are locations, if none is the stock.
+    blank_is_untracked: bool = False  # Of the `tracker` column.
     flag_overrules_oversell: bool = False  # "Out of stock" already allows for back-orders.
     flag_needs_quantity: bool = False  # "In stock" with nothing there is not.
 
-    def meaning_in(self, role: str) -> Callable[[str], str]:
-        def meaning(cell: str) -> str:
-            word, meanings = " ".join(cell.lower().split()).removesuffix(".0"), self.values[role]
-            return meanings.get(word, meanings.get("*", cell))
+    @property
+    def is_plain(self) -> bool:
+        return not self.known_by
 
-        return meaning
-
-
-FORMATS = [
-    CatalogFormat(**entry | {"known_by": headers})
-    for entry in _KNOWN["catalog"]
-    for headers in entry["known_by"]
-]
-
-
-def positions_in(layout: Layout[CatalogFormat]) -> dict[str, int]:
-    """By role."""
-    return {
-        r: at for r, at in layout.positions.items() if not isinstance(layout.header[at], Nested)
-    }
+    def is_harmless(self, header: str) -> bool:
+        words = set(words_in(header))
+        subjects = words - WORDS["harmless_subjects"]
+        return (
+            super().is_harmless(header)
+            or not words.isdisjoint(WORDS["harmless_anywhere"])
+            or (subjects != words and super().is_harmless(" ".join([*subjects, "name"])))
+        )
 
 
-def warehouse_columns(layout: Layout[CatalogFormat], chosen: Sequence[str]) -> dict[str, int]:
-    """By warehouse, where each has a column of its own."""
-    keys = [header_key(name) for name in layout.header]
-    if chosen:
-        return {key: keys.index(key) for key in map(header_key, chosen) if key in keys}
-    if "stock" in layout.positions:
-        return {}
-    if (last := header_key(layout.format.warehouses_after)) and last in keys:
-        return {key: at for at, key in enumerate(keys) if key and at > keys.index(last)}
-    if "in_stock" in layout.positions:
-        return {}
-    free = [at for at, key in enumerate(keys) if key and at not in layout.positions.values()]
-    found, rule = {}, _KNOWN["warehouse_columns"]
-    for at in free:
-        words = _words(layout.header[at])
-        if (named := re.fullmatch(rule["like"], words)) and not re.search(rule["unless"], words):
-            found[header_key(named[1] or named[2])] = at
-    return found if len(found) > 1 or len(keys) == 2 else {}
+def _formats() -> list[CatalogFormat]:
+    """All columns of a platform's own export are known. A file that resembles one may add any."""
+    formats = []
+    for entry in _KNOWN["catalog"]:
+        traits = {key: value for key, value in entry.items() if not key.endswith("_by")}
+        own_export: dict[str, Any] = traits | {"harmless": ["*"]}
+        formats += [CatalogFormat(known_by=h, **own_export) for h in entry.get("known_by", ())]
+        formats += [CatalogFormat(known_by=h, **traits) for h in entry.get("resembled_by", ())]
+    return formats
 
 
-def looks_like_a_time(header: str) -> bool:
-    rule, words = _KNOWN["time_columns"], _words(header)
-    return bool(re.search(rule["like"], words)) and not re.search(rule["unless"], words)
+FORMATS = _formats()
 
 
-def _words(header: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", header.casefold()))
+def header_schema(inputs: Inputs) -> Schema[CatalogFormat]:
+    """For finding the header row, which need not have all the columns that the settings name."""
+    *platforms, plain = FORMATS
+    chosen = inputs.catalog_columns
+    names = {r: [*chosen.get(r, "").split("+"), *known] for r, known in plain.columns.items()}
+    Schema(FORMATS, (), "", chosen).check_roles("--catalog-column")
+    return Schema(
+        [*platforms, replace(plain, columns=names)],
+        ("product_id",),
+        _HINT,
+        {role: "" for role, header in chosen.items() if not header},
+        tuple(names.keys() - {"product_id", "parent_id", "category", *COUNTING, *PUBLISHING}),
+        inputs.catalog_ignore,
+        vague=_KNOWN["vague"],
+    )
+
+
+def layout_of(
+    header: Sequence[str], chosen: Mapping[str, str], ignored: Sequence[str], statuses: set[str]
+) -> Layout[CatalogFormat]:
+    """`statuses` are the columns for which the settings define words."""
+    taken = [name for role in chosen.keys() - IDS for name in chosen[role].split("+")]
+    several = [*PUBLISHING, *WITHDRAWING, *(["stock"] if "+" in chosen.get("stock", "") else [])]
+    schema = Schema(FORMATS, ("product_id",), _HINT, chosen, ignored=[*ignored, *taken])
+    layout = replace(schema, several=several, vague=_KNOWN["vague"]).match(header)
+    further = [name for name in layout.unused if header_key(name) in statuses]
+    if not further:
+        return layout
+    named = "+".join(filter(None, [chosen.get("status"), *further]))
+    return layout_of(header, {**chosen, "status": named}, ignored, set())

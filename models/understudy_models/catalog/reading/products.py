@@ -1,7 +1,5 @@
 """The products and variants in the rows of a catalogue or stock feed, without their stock."""
 
-import html
-import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
@@ -9,50 +7,91 @@ from itertools import compress, repeat
 
 from msgspec.structs import replace
 
-from understudy_models.catalog.items import Item
+from understudy_models.catalog.items import VARIANT_PREFIX, Item
 from understudy_models.catalog.reading import cells
-from understudy_models.catalog.reading.dates import sales_under_way, times_in
+from understudy_models.catalog.reading.cells import ProductStatus
+from understudy_models.catalog.reading.formats import PUBLISHING, WITHDRAWING
+from understudy_models.catalog.reading.prices import prices_of
 from understudy_models.catalog.reading.rows import CatalogRows
-from understudy_models.errors import UserError
 from understudy_models.tables.formats import header_key
-from understudy_models.tables.ids import ROUNDED, clean_id
-from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.ids import clean_id
+from understudy_models.tables.questions import Answer
 
 Names = tuple[list[str], list[list[str]]]  # For each row: its id, and its aliases.
-_PUBLISHING = "deleted", "withdrawn", "published", "visible", "orderable"
 
 
-def products_in(rows: CatalogRows, inputs: Inputs) -> tuple[dict[str, Item], list[str]]:
+def products_in(rows: CatalogRows) -> tuple[dict[str, Item], list[str]]:
     """The items by id, and the id that each row speaks for: none if it is to be passed over."""
-    listed = _items(rows, inputs)
+    if rows.format.is_plain:
+        _separate_variant_ids(rows)
+    listed = _items(rows)
     _tell_apart(listed, rows)
-    if rows.format.variants_share_an_id and rows["other_id"] != rows["product_id"]:
+    if rows.format.is_plain and rows["other_id"] != rows["product_id"]:
         _split_variants(listed, rows["other_id"])
     row_ids = [item.id for item in listed]
-    if "" in row_ids[:-1]:  # The last row may lack one, being the totals.
-        raise UserError(f"{rows.where(row_ids.index(''))}: the product has no id")
-    items = dict(zip(row_ids, listed, strict=True))
-    if len(items) < len(listed):
-        row_ids = _that_count(listed, rows, inputs)
-        items = _merged(compress(listed, row_ids))
+    rows.report(row_ids[:-1], {""}, "the product has no id")  # The last row may be the totals.
+    repeats = len(set(row_ids)) < len(row_ids)
+    if repeats:
+        row_ids = _that_count(listed, rows)
+    for item, price in zip(listed, prices_of(rows, row_ids), strict=True):
+        item.price = price
+    items = (
+        _merged(compress(listed, row_ids)) if repeats else dict(zip(row_ids, listed, strict=True))
+    )
     items.pop("", None)
     if "variants" in rows:
         _adopt_variants(items, rows)
     return items, row_ids
 
 
-def _items(rows: CatalogRows, inputs: Inputs) -> list[Item]:
+def _separate_variant_ids(rows: CatalogRows) -> None:
+    """Where variants and products are numbered apart, variant 3 must not pass for product 3."""
+    own, above = ("product_id", "parent_id") if "parent_id" in rows else ("other_id", "product_id")
+    if "variant_id" in rows:
+        own = "variant_id"
+    elif not (own in rows and _numbers_overlap(rows[own], rows[above])):
+        return
+    elif own == "product_id" or "other_id" not in rows.inputs.catalog_columns:
+        variant, product = rows.headers[own], rows.headers[above]
+        by_product = f"product_id={product}" if own == "product_id" else "other_id="
+        rows.ask(
+            product,
+            f"some numbers are a variant's in {variant!r} and another product's in {product!r}. "
+            "Which of the two do orders and stock feeds hold?",
+            (),
+            "they hold the variant",
+            Answer("they hold the variant", "catalog_column", f"variant_id={variant}"),
+            Answer("they hold the product", "catalog_column", by_product),
+        )
+    else:
+        return
+    variants, parents = rows[own], rows[above]
+    if above == "product_id" and variants == parents:  # A feed that names variants alone.
+        return
+    pairs = zip(variants, parents, strict=True)
+    rows.columns["product_id"] = [VARIANT_PREFIX + v if v and p else v or p for v, p in pairs]
+    rows.columns["parent_id"] = parents
+    if rows["other_id"] == variants:
+        del rows.columns["other_id"]
+
+
+def _numbers_overlap(ids: list[str], parents: list[str]) -> bool:
+    """A tree within one table, whose top rows have no parent, is not such an overlap."""
+    pairs = list(zip(ids, parents, strict=True))
+    tops = {own for own, parent in pairs if parent in ("", "0")}
+    below = {own for own, parent in pairs if parent not in ("", "0", own)}
+    is_tree = bool(tops) and tops.isdisjoint(below) and set(parents) <= {"", "0", *ids}
+    return not is_tree and any(map(str.isdecimal, below.intersection(parents) | (below & tops)))
+
+
+def _items(rows: CatalogRows) -> list[Item]:
     """One for each row. They share their lists and dicts, so none is ever changed in place."""
+    known = rows.format
     names = list(map(clean_id, rows["title"])) if "title" in rows else rows["title"]
     titles = list(map(" ".join, map(str.split, names)))
-    if rows.format.listings:
-        titles = list(map(html.unescape, titles))
-    ids, aliases = (
-        _listing_names(rows, names, titles) if rows.format.listings else _names(rows, names)
-    )
-    for row, item_id in enumerate(ids):
-        if "+" in item_id and re.match(ROUNDED, item_id):
-            raise UserError(f"{rows.where(row)}: a spreadsheet has rounded the id to {item_id}")
+    if known.html:
+        titles = [cells.text_in(known, title) for title in titles]
+    ids, aliases = _listing_names(rows, names, titles) if known.listings else _names(rows, names)
     parents = rows["parent_id"]
     if "parent_id" in rows:
         parents = ["" if p in ("0", own) else p for p, own in zip(parents, ids, strict=True)]
@@ -63,19 +102,33 @@ def _items(rows: CatalogRows, inputs: Inputs) -> list[Item]:
             parents,
             aliases,
             rows["served"],
-            rows.read(partial(cells.categories_in, rows.format), "category", "other_category"),
+            rows.read(partial(cells.categories_in, known), "category", "other_category"),
             repeat(None),
             repeat(None),
-            rows.read(cells.published_in, *_PUBLISHING),
-            times_in(rows, rows["added_at"], inputs),
+            _published(rows),
+            rows.checked_times(rows["added_at"]),
             repeat({}),
             titles,
-            rows.read(cells.brand_in, "brand", "attributes"),
-            _prices(rows, inputs),
-            rows.read(cells.flag_in, "listed"),
+            rows.read(partial(cells.brand_in, known), "brand", "attributes"),
+            repeat(None),
+            (status.allows_sale for status in rows.statuses("listed", rows.cells.status)),
             repeat({}),
         )
     )
+
+
+def _published(rows: CatalogRows) -> list[bool | None]:
+    """Every column must allow it. Not being deleted publishes nothing."""
+    published: list[bool | None] = [None] * len(rows)
+    for role in rows.columns_of(*PUBLISHING):
+        for row, status in enumerate(rows.statuses(role, rows.cells.status)):
+            if status is not ProductStatus.UNSTATED and published[row] is not False:
+                published[row] = status.allows_sale
+    for role in rows.columns_of(*WITHDRAWING):
+        for row, status in enumerate(rows.statuses(role, rows.cells.mark)):
+            if status.allows_sale is False:
+                published[row] = False
+    return published
 
 
 def _names(rows: CatalogRows, names: list[str]) -> Names:
@@ -111,18 +164,6 @@ def _listing_names(rows: CatalogRows, names: list[str], titles: list[str]) -> Na
     return ids, aliases
 
 
-def _prices(rows: CatalogRows, inputs: Inputs) -> list[float | None]:
-    prices = rows.read(cells.price_in, "price")
-    if "sale_price" in rows:
-        sales = zip(
-            rows.read(cells.price_in, "sale_price"), sales_under_way(rows, inputs), strict=True
-        )
-        for row, (sale_price, under_way) in enumerate(sales):
-            if sale_price and under_way:
-                prices[row] = min(sale_price, prices[row] or sale_price)
-    return prices
-
-
 def _tell_apart(items: list[Item], rows: CatalogRows) -> None:
     """In place. Of products that share a SKU, the published one keeps it, else the first by id."""
     owners: dict[str, tuple[bool, str]] = {}
@@ -150,16 +191,16 @@ def _split_variants(items: list[Item], other_ids: list[str]) -> None:
             item.parent, item.id = item.id, f"{item.id}/{other}"
 
 
-def _that_count(listed: list[Item], rows: CatalogRows, inputs: Inputs) -> list[str]:
+def _that_count(listed: list[Item], rows: CatalogRows) -> list[str]:
     """Each row's id, or blank. Where rows disagree on publishing, the latest counts if they are
     versions of one record. Otherwise one is a draft copy, and the published one counts."""
     disputed = {i.id for i in listed if i.published is False}
     disputed &= {i.id for i in listed if i.published is not False}
-    are_versions = rows.format.variants_share_an_id and "id" not in map(header_key, rows.unused)
+    are_versions = rows.format.is_plain and "id" not in map(header_key, rows.unused)
     dates = [
         at if i.id in disputed else "" for i, at in zip(listed, rows["counted_at"], strict=True)
     ]
-    times = times_in(rows, dates, inputs) if are_versions else [None] * len(listed)
+    times = rows.checked_times(dates) if are_versions else [None] * len(listed)
     ranks = [(at or 0, bool(item.published)) for item, at in zip(listed, times, strict=True)]
     best: dict[str, tuple[int, bool]] = {}
     for item, rank in zip(listed, ranks, strict=True):

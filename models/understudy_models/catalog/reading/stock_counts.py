@@ -5,51 +5,49 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from understudy_models.catalog.reading.cells import Count, count_of
-from understudy_models.catalog.reading.dates import times_in
-from understudy_models.catalog.reading.formats import WORDS, looks_like_a_time
+from understudy_models.catalog.reading.cells import ProductStatus
+from understudy_models.catalog.reading.formats import WORDS
 from understudy_models.catalog.reading.rows import WAREHOUSE, CatalogRows
 from understudy_models.catalog.stock import NOT_STATED, TOTAL, Level
 from understudy_models.errors import UserError
+from understudy_models.tables.cells import parse_flag
 from understudy_models.tables.formats import header_key
-from understudy_models.tables.inputs import DAY, Inputs
+from understudy_models.tables.inputs import DAY
+from understudy_models.tables.questions import Answer
 
 # Small whole numbers give the rows an order, but only within their file.
 _SEQUENCE, _SEQUENCE_ENDS = "[0-9]{1,7}", 10**7
 
 
+@dataclass(frozen=True, eq=False)
+class Count:
+    """What one row says of stock."""
+
+    quantities: dict[str, float]  # By warehouse, or TOTAL.
+    oversold: bool | None
+    bin: str  # Or lot. Those of one warehouse add up, whatever their dates.
+
+
 class StockRead(NamedTuple):
     levels: dict[str, Level]  # By item, where stated.
     totals: dict[str, float]
-    notes: list[str]
 
 
-def stock_in(rows: CatalogRows, row_ids: list[str], inputs: Inputs, *, is_feed: bool) -> StockRead:
-    if is_feed and "stock" not in inputs.catalog_columns:
-        _refuse_movements(rows)
+def stock_in(rows: CatalogRows, row_ids: list[str], *, is_feed: bool) -> StockRead:
     counts, rows_of = _counts(rows), _rows_of_repeated(row_ids)
     restated = [some for r in rows_of.values() if _restate(some := [counts[row] for row in r])]
     disagree = any(
         len({n > 0 for c in some for n in c.quantities.values()}) > 1 for some in restated
     )
     times: list[int | None] = [None] * len(rows)
-    notes = []
-    if "counted_at" in rows:
-        if disagree:
-            times = _times(rows, inputs)
-        elif is_feed or restated:  # They can do without.
-            with suppress(UserError):
-                times = _times(rows, inputs)
-    elif restated and "counted_at" not in inputs.catalog_columns:
-        if is_feed and disagree:
-            _refuse_a_likely_log(rows)
-        notes.append(
-            f"{len(restated):,} ids have several rows, which were added up; if the file is a log, "
-            "name its time with --catalog-column counted_at=HEADER"
-        )
+    if "counted_at" in rows and (is_feed or restated):
+        times = _times(rows, needed=disagree)
+    elif is_feed and disagree and "counted_at" not in rows.inputs.catalog_columns:
+        _ask_about_repeats(rows)
     of_one_row = cache(lambda count, at: _summed([(count, at)]))
     summed = dict(zip(row_ids, map(of_one_row, counts, times), strict=True))
     written = rows["counted_at"]
@@ -59,39 +57,79 @@ def stock_in(rows: CatalogRows, row_ids: list[str], inputs: Inputs, *, is_feed: 
         summed[item_id] = _summed((counts[row], times[row]) for row in its_rows)
     summed.pop("", None)
     levels = {i: level for i, (level, _) in summed.items() if level is not NOT_STATED}
-    return StockRead(levels, {i: n for i, (_, n) in summed.items() if n is not None}, notes)
+    return StockRead(levels, {i: n for i, (_, n) in summed.items() if n is not None})
 
 
 def _counts(rows: CatalogRows) -> list[Count]:
-    places, has_tracker = [r.removeprefix(WAREHOUSE) for r in rows.warehouses], "tracker" in rows
+    known, cells = rows.format, rows.cells
+    stock_roles = rows.warehouses or ["stock"]
+    quantities = {role: _quantities(rows, role) for role in stock_roles}
+    flags = (
+        rows.statuses("in_stock", cells.availability)
+        if "in_stock" in rows
+        else rows.statuses("sold_out", cells.mark)
+    )
 
+    @cache
     def count(
-        in_stock: str,
-        stock: str,
+        flag: ProductStatus,
         reserved: str,
         warehouse: str,
         bin: str,
-        oversell: str,
-        tracker: str,
-        default: str,
+        oversold: bool | None,
         *own: str,
     ) -> Count:
-        # Magento's own 0 does not apply where the shop's default does, which is to track.
-        untracked = has_tracker and tracker in ("", "0") and default != "1"
-        return count_of(
-            rows.format,
-            in_stock=in_stock,
-            stock=stock,
-            reserved=reserved,
-            warehouse=warehouse,
-            bin=bin,
-            by_warehouse=dict(zip(places, own, strict=True)),
-            oversell=oversell,
-            tracked=not untracked,
-        )
+        place = header_key(warehouse)  # TOTAL if blank.
+        if flag is ProductStatus.UNSTATED:
+            held = cells.quantity(reserved) or 0
+            stated = {
+                role.removeprefix(WAREHOUSE) if role != "stock" else place: number - held
+                for role, cell in zip(stock_roles, own, strict=True)
+                if (number := quantities[role][cell]) is not None
+            }
+            return Count(stated, oversold, bin)
+        number = cells.quantity(own[0]) if "stock" in rows else None
+        least = 0.0 if known.flag_needs_quantity and number is not None else 1.0
+        if flag is ProductStatus.BACK_ORDER:
+            oversold = True
+        elif not flag.allows_sale and place == TOTAL:
+            oversold = bool(oversold) and not known.flag_overrules_oversell
+        return Count({place: max(number or 0.0, least) if flag.allows_sale else 0.0}, oversold, bin)
 
-    roles = "in_stock", "stock", "reserved", "warehouse", "bin", "oversell", "tracker"
-    return rows.read(count, *roles, "tracker_by_default", *rows.warehouses)
+    def oversells(cell: str, tracker: str, by_default: str, flag: str) -> bool | None:
+        untracked = parse_flag(tracker) is False or header_key(tracker) in WORDS["untracked"]
+        untracked |= known.blank_is_untracked and "tracker" in rows and not tracker
+        # Magento's own 0 does not apply where the shop's default does, which is to track.
+        if untracked and by_default != "1" and not (flag and known.is_plain):
+            return True
+        status = cells.availability(rows.headers.get("oversell", ""), cell)
+        return header_key(cell) in WORDS["oversell"] if status is None else status.allows_sale
+
+    oversold = rows.read(oversells, "oversell", "tracker", "tracker_by_default", "in_stock")
+    others = (rows[role] for role in ("reserved", "warehouse", "bin"))
+    return list(map(count, flags, *others, oversold, *(rows[role] for role in stock_roles)))
+
+
+def _quantities(rows: CatalogRows, role: str) -> dict[str, float | None]:
+    """By cell. What is neither a number nor a known word counts as none in stock."""
+    found, unknown = dict[str, float | None](), set()
+    for cell in set(rows[role]):
+        status = rows.cells.status(rows.headers.get(role, ""), cell)
+        if (number := rows.cells.quantity(cell)) is not None:
+            found[cell] = number
+        elif status is None:
+            found[cell] = 0.0
+            unknown.add(cell)
+        else:
+            found[cell] = None if status.allows_sale is None else float(status.allows_sale)
+    if "in_stock" not in rows and unknown:
+        if 100 * sum(map(unknown.__contains__, rows[role])) > rows.inputs.max_unreadable * len(
+            rows
+        ):
+            rows.ask_about_statuses(role, unknown)
+        else:
+            rows.report(rows[role], unknown, "{} is not a quantity, and counts as 0")
+    return found
 
 
 def _rows_of_repeated(row_ids: list[str]) -> dict[str, list[int]]:
@@ -109,31 +147,35 @@ def _restate(counts: list[Count]) -> bool:
     return len(set(places)) < len(places)
 
 
-def _times(rows: CatalogRows, inputs: Inputs) -> list[int | None]:
+def _times(rows: CatalogRows, *, needed: bool) -> list[int | None]:
+    """Unless they are `needed` to settle a disagreement, times that are unclear do no harm."""
+
     def moment(date: str, clock: str) -> str:
         return f"{date} {clock}" if date and ":" in clock and ":" not in date else date
 
     if all(re.fullmatch(_SEQUENCE, cell) for cell in rows["counted_at"]):
         return [int(cell) + 1 for cell in rows["counted_at"]]
-    return times_in(rows, rows.read(moment, "counted_at", "counted_time"), inputs)
+    moments = rows.read(moment, "counted_at", "counted_time")
+    if needed:
+        return rows.checked_times(moments)
+    with suppress(UserError):
+        return list(map(rows.times(moments).get, moments))
+    return [None] * len(rows)
 
 
-def _refuse_movements(rows: CatalogRows) -> None:
-    kinds = [header for header in rows.unused if header_key(header) in WORDS["movement"]]
-    if kinds and rows.header_of("stock") in WORDS["bare_quantity"]:
-        raise UserError(
-            f"{rows.source.files[0]} has a column {kinds[0]!r}, so its quantities look like "
-            "movements. Name the column of what is left in stock with --catalog-column stock=HEADER"
+def _ask_about_repeats(rows: CatalogRows) -> None:
+    answers = [
+        Answer(meaning.format(repr(header)), "catalog_column", f"{role}={header}")
+        for header in rows.unused[:5]
+        for role, meaning in (
+            ("counted_at", "the latest by {} counts"),
+            ("warehouse", "{} is the warehouse"),
         )
-
-
-def _refuse_a_likely_log(rows: CatalogRows) -> None:
-    if header := next(filter(looks_like_a_time, rows.unused), None):
-        raise UserError(
-            f"{rows.source.files[0]} has rows that disagree on whether an id is in stock. If the "
-            f"latest counts, pass --catalog-column 'counted_at={header}'; if they add up, pass "
-            "--catalog-column counted_at="
-        )
+    ]
+    if answers:
+        text = "several rows for one id disagree on whether it is in stock. How do they combine?"
+        add_up = Answer("they add up", "catalog_column", "counted_at=")
+        rows.ask("", text, (), "they add up", *answers, add_up)
 
 
 def _summed(stated: Iterable[tuple[Count, int | None]]) -> tuple[Level, float | None]:

@@ -21,6 +21,7 @@ from understudy.state.redis.versions import LISTS, SERVED, Corrupt, Version
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog.families import LIST_DEPTH, by_category
 from understudy_models.errors import UserError
+from understudy_models.orders.questions import asking_together
 from understudy_models.orders.reader import Orders
 from understudy_models.rankings.bestsellers import buyers, week_before
 from understudy_models.rankings.bought_together import WEEKS, bought_together
@@ -100,7 +101,8 @@ def _run(
     store, inputs = request.store, request.inputs
     if not request.dry_run:
         deployment.wait_for_put_back(redis)
-    change = catalogs.for_refresh(redis, store, inputs, dry_run=request.dry_run)
+    with asking_together(inputs):
+        change = catalogs.for_refresh(redis, store, inputs, dry_run=request.dry_run)
     was_offered, assortment = change.before, change.after
 
     orders = Orders(engine, replace(inputs, min_match=0) if request.approve else inputs)

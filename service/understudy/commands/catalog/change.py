@@ -17,7 +17,6 @@ from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.reading.reader import note_catalog
 from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
-from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.read_summary import ReadSummary
 
 # Nothing in an export says when it was taken, so its stock is taken to be this old.
@@ -28,8 +27,8 @@ _SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said 
 class CatalogChange:
     """From the live catalogue to the next. `before` and `after` are as servers would have them."""
 
-    def __init__(self, redis: Redis, store: str, inputs: Inputs, *, replacing: bool) -> None:
-        self._redis, self._store, self._inputs = redis, store, inputs
+    def __init__(self, redis: Redis, store: str, *, replacing: bool) -> None:
+        self._redis, self._store = redis, store
         found = heads.read(redis)
         self._token, self._stock = found.token(Place(STOCK, store)), stock.read(redis, store)
         self._live_id = found.fields.get(Place(CATALOG, store))
@@ -86,8 +85,7 @@ class CatalogChange:
         ]
 
     def note(self, summary: ReadSummary) -> None:
-        note_catalog(summary, self._inputs, self.catalog, self.live)
-        summary.catalog = self.file.source if self.file else None
+        note_catalog(summary, self.file, self.catalog, self.live)
         if self.file and self.catalog is not self.live:
             summary.catalog_note = "; ".join(self.notes())
 

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from understudy.commands.common import options
 from understudy.commands.common.inputs import SOURCE, approve, catalog_inputs, dry_run
-from understudy.commands.common.read_summary import files_in_words
+from understudy.commands.common.read_summary import assumptions_in_words, files_in_words
 from understudy.commands.common.terminal import say
 from understudy_models.errors import UserError
 from understudy_models.tables.inputs import Inputs
@@ -64,7 +64,8 @@ def update(
         raise click.UsageError("--full drops what FILE lacks, so --absent-sold-out cannot apply")
     with connected(redis_url) as redis, fetched(inputs) as local:
         done = job.update(redis, store, local, **flags)
-    say([*files_in_words(done.source), *(f"  {note}" for note in done.notes)], err=True)
+    notes = [*(f"  {note}" for note in done.notes), *assumptions_in_words(done.questions)]
+    say([*files_in_words(done.source), *notes], err=True)
     if as_json:
         options.print_json(msgspec.to_builtins(done) | {"published": bool(done.version)})
     else:

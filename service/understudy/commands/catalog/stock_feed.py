@@ -18,7 +18,7 @@ from understudy.state.redis.clock import redis_time
 from understudy.state.redis.heads import CATALOG, STOCK, Place
 from understudy.state.redis.keys import StockKeys
 from understudy_models.catalog import buckets
-from understudy_models.catalog.items import CatalogFile, Item
+from understudy_models.catalog.items import VARIANT_PREFIX, CatalogFile, Item
 from understudy_models.catalog.stock import Level, Named, Variant, is_on_sale
 from understudy_models.errors import TryAgain, UserError
 
@@ -206,7 +206,7 @@ class Feeder:
 
 def _names(item: Item) -> Sequence[str]:
     if not (item.parent or item.aliases):
-        return (item.id,)
+        return VARIANT_PREFIX + item.id, item.id
     return [*item.possible_ids, *item.aliases, *filter(None, [item.parent])]
 
 

@@ -19,6 +19,7 @@ from understudy_models.catalog.reading.reader import catalog_file, read_catalog
 from understudy_models.catalog.table import Catalog
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.questions import Question
 from understudy_models.tables.read_summary import FilesRead
 
 _FACTS = {"price", "sale_price", "brand", "added_at", "deleted", "withdrawn"}
@@ -36,6 +37,7 @@ class Update:
     taken_off_sale: list[str]
     findings: list[str]
     notes: list[str]
+    questions: list[Question]  # Those to which a dry run assumed an answer.
     stock_only: bool = False  # It made no version of the catalogue.
     unknown: list[str] = field(default_factory=list)  # In a file that adds no products.
     added: list[str] = field(default_factory=list)
@@ -51,7 +53,7 @@ def live_catalog(redis: Redis, store: str) -> Catalog | None:
 def for_refresh(
     redis: Redis, store: str, inputs: Inputs, *, dry_run: bool = False
 ) -> CatalogChange:
-    change = CatalogChange(redis, store, inputs, replacing=bool(inputs.catalog))
+    change = CatalogChange(redis, store, replacing=bool(inputs.catalog))
     if file := catalog_file(inputs, change.live):
         stamp = change.stamp(is_export=True, dry_run=dry_run)
         catalog = older.refreshed(file, change.live) or Catalog.refreshed(file, change.live, stamp)
@@ -73,7 +75,7 @@ def update(
         requirements.check_for_job(redis)
         deployment.wait_for_put_back(redis)
     if full:
-        change = CatalogChange(redis, store, inputs, replacing=True)
+        change = CatalogChange(redis, store, replacing=True)
         file = read_catalog(inputs, change.live.serve_column if change.live else "")
         stamp = change.stamp(is_export=True, dry_run=dry_run)
         change.propose(Catalog.of(file, change.live, stamp), file)
@@ -87,7 +89,7 @@ def update(
     if absent_sold_out and (file.changes_products or not found):
         raise UserError("--absent-sold-out takes a file of ids and stock, and a live catalogue")
     if not found:
-        return _first(redis, store, inputs, file, dry_run=dry_run, approve=approve)
+        return _first(redis, store, file, dry_run=dry_run, approve=approve)
     if file.serve_column != serve_column:
         raise UserError("changing --serve-column takes the whole catalogue: pass --full")
     says_more = file.describes_products or not _FACTS.isdisjoint(file.source.columns)
@@ -103,7 +105,7 @@ def update(
     if not file.changes_products:
         return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
 
-    change = CatalogChange(redis, store, inputs, replacing=False)
+    change = CatalogChange(redis, store, replacing=False)
     if not (live := change.live):
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
     is_export = file.describes_products and len(file.items) >= _EXPORT_SHARE * len(live.items)
@@ -126,7 +128,7 @@ def undo_feed(redis: Redis, store: str) -> FeedResult:
     return Feeder(redis, found).undo()
 
 
-def _first(redis: Redis, store: str, inputs: Inputs, file: CatalogFile, **flags: bool) -> Update:
+def _first(redis: Redis, store: str, file: CatalogFile, **flags: bool) -> Update:
     if not (file.describes_products and versions.live_id(redis, LISTS, store)):
         why = (
             "no lists to check this file against"
@@ -137,7 +139,7 @@ def _first(redis: Redis, store: str, inputs: Inputs, file: CatalogFile, **flags:
             f"store {store!r} has no catalogue to update, and {why}. If Redis was emptied, run "
             "`understudy restore STATE_DIR` first. If the file is the whole catalogue, pass --full."
         )
-    change = CatalogChange(redis, store, inputs, replacing=True)
+    change = CatalogChange(redis, store, replacing=True)
     change.propose(Catalog.of(file), file)
     return _publish(redis, store, change, whole=True, **flags)
 
@@ -168,6 +170,7 @@ def _publish(
         taken_off_sale=sorted(was.on_sale_but_not_in(after)),
         findings=found,
         notes=change.notes(),
+        questions=file.questions,
         unknown=sorted(left_out.difference(catalog.dropped)),
         added=sorted(was.unknown(after.facts.ids)),
         deleted=sorted(left_out.intersection(catalog.dropped)),
@@ -188,6 +191,7 @@ def _of_feed(feeder: Feeder, file: CatalogFile, result: FeedResult) -> Update:
         result.taken_off_sale,
         result.findings,
         file.notes,
+        file.questions,
         stock_only=True,
         unknown=result.unknown,
         not_in_file=max(0, summary.items - known),

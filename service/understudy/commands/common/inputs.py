@@ -111,11 +111,26 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
 
 catalog_inputs = group_of(
     _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
+    setting(
+        "--catalog-ignore",
+        type=_Phrase(),
+        multiple=True,
+        help="A catalogue column to leave unread.",
+    ),
+    _statuses("--on-sale-status", "puts a product on sale"),
+    _statuses("--off-sale-status", "takes a product off sale"),
+    setting("--catalog-currency", help="The shop's, if the catalogue has prices in several."),
     setting("--catalog-query", help="SQL whose result is the catalogue; see docs/sources.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
     setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
     setting("--date-order", type=click.Choice(list(DATE_ORDERS)), help="How to read 03/04/26."),
     setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
+    setting(
+        "--max-unreadable",
+        type=_PERCENT,
+        default=Inputs.max_unreadable,
+        help="Percent of lines that may be unreadable.",
+    ),
     _as_inputs,
 )
 order_options = group_of(
@@ -142,12 +157,6 @@ order_options = group_of(
     setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
     setting("--catalog", type=SOURCE, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
-    setting(
-        "--max-unreadable",
-        type=_PERCENT,
-        default=Inputs.max_unreadable,
-        help="Percent of lines that may be unreadable.",
-    ),
     setting(
         "--min-match",
         type=_PERCENT,

@@ -64,7 +64,6 @@ class Server:
         (["sku,warehouse,qty HAT,n,2 HAT,s,0", "sku,warehouse,qty HAT,S,0"], set()),
         (["sku,warehouse,qty HAT,n,2", "sku,location,qty HAT,s,-2"], {"HAT"}),
         (["sku,warehouse,qty HAT,n,2", "sku,qty HAT,0", "sku,warehouse,qty HAT,s,0"], {"HAT"}),
-        (["sku,stock_north,stock_south,min_stock HAT,0,0,5 MUG,0,1,0"], {"HAT", "MUG"}),
         (["source_code,sku,status,quantity a,HAT,0,9 a,PEN,1,0 a,MUG,1,1"], {"HAT", "PEN", "MUG"}),
         (["sku,qty,time HAT,0,2026-03-02 HAT,4,2026-03-01"], {"HAT"}),
         (["sku,qty,created_at HAT,4,2026-03-01 HAT,0,2026-03-01 X,1,2026-03-01"], {"HAT"}),
@@ -109,7 +108,7 @@ def test_a_feed_s_status_publishes_nothing(feed, redis):
 
 
 def test_movements_are_not_taken_for_counts(feed):
-    with pytest.raises(UserError, match="look like movements"):
+    with pytest.raises(UserError, match="does 'movement_type' decide"):
         feed("sku,movement_type,quantity HAT,sale,-1")
 
 
@@ -123,6 +122,21 @@ def test_one_sku_of_a_product_does_not_speak_for_the_others(commands, file, redi
     assert on_sale(redis) == {"2"}
     commands.update(file("sku,qty", "A-S,1"))
     assert on_sale(redis) == {"1", "2"}
+
+
+def test_columns_that_look_like_warehouses_are_asked_about(feed):
+    rows = "sku,stock_north,stock_south,min_stock HAT,0,0,5 MUG,0,1,0"
+    with pytest.raises(UserError, match=r"(?s)2 questions.*stock=stock_north.*stock=stock_south"):
+        feed(rows)
+    report = feed(rows, "--catalog-column=stock=stock_north", "--catalog-column=stock=stock_south")
+    assert (report["put_on_sale"], report["taken_off_sale"]) == (["MUG"], ["HAT"])
+
+
+def test_a_feed_names_variants_where_they_are_numbered_apart(commands, file):
+    rows = "product_id,parent_id,title,stock", "1,1,a,5", "2,1,a,5", "3,2,b,5", "4,3,c,5"
+    commands.update(file(*rows), "--full", "--catalog-column", "variant_id=product_id")
+    assert commands.update(file("product_id,stock", "3,0"))["taken_off_sale"] == ["2"]
+    assert commands.update(file("product_id,published", "4,no"))["taken_off_sale"] == ["3"]
 
 
 def test_columns_can_be_named_as_warehouses(feed):
