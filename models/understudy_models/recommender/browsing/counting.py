@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from understudy_models.recommender.browsing.sessions import GROUPS, Sessions
 from understudy_models.recommender.browsing.signals import COUNTS, Evidence, demand_traits, summed
 from understudy_models.recommender.train.history import fading, trading_age
-from understudy_models.recommender.trained_arrays import Floats, Indices, starts_of
+from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, starts_of
 
 _HALF_LIFE, _TREND_HALF_LIFE = 60, 7  # In days.
 _STEPS = 50  # Products further apart than this in a session are not counted together.
@@ -16,7 +17,17 @@ _LONG_SESSION = 40  # Products. A longer session counts as less than one viewer.
 _WELL_KNOWN = 10  # Once this many people have met a product, one person's pairs no longer count.
 _DIRECT = 150  # The most products that are kept for each, of those counted with it.
 _FOLLOWED, _EACH_LEADS_TO = 20, 50  # Neighbours, and the neighbours of each of those.
-_PAIRS_AT_ONCE = 2_000_000
+_PAIRS_AT_ONCE = 5_000_000  # If all sessions are long.
+
+
+class _Pairs(NamedTuple):
+    """An element for each time that a product and another were in one session."""
+
+    key: Indices  # The product in the upper 32 bits, and the other in the lower.
+    steps: Indices  # How much later the other came. It is negative if the other came first.
+    in_cart: Mask  # Whether the other went into the cart.
+    weight: Floats  # Less for an older session.
+    session_length: Indices
 
 
 class _Index:
@@ -39,9 +50,8 @@ class _Index:
         # Among many people, some share a group. This is how many it takes to fill so many groups.
         return np.asarray(-GROUPS * np.log1p(-groups / (GROUPS + 1)), np.float32)
 
-    def pairs(self, start: int, stop: int) -> tuple[Indices, Indices, Floats, Indices]:
-        """For the products in a range, each pair in one session: its key, how many steps later
-        the other product came, the weight for the session's age, and the session's length."""
+    def pairs(self, start: int, stop: int) -> _Pairs:
+        """For the products in a range."""
         span = slice(self._first[start], self._first[stop])
         rows = self._counted[span]
         session = self._starts.searchsorted(rows, "right") - 1
@@ -51,9 +61,11 @@ class _Index:
         steps = np.arange(counts.sum()) + (low - rows - starts_of(counts)[:-1]).repeat(counts)
         steps += steps >= 0  # A product is no pair with itself.
         keys = (self._product[span].astype(np.int64) << 32).repeat(counts)
-        keys |= self._sessions.product[rows.repeat(counts) + steps]
-        weights = fading(self._age[span], _HALF_LIFE)
-        return keys, steps, weights.repeat(counts), (end - first).repeat(counts)
+        others = rows.repeat(counts) + steps
+        keys |= self._sessions.product[others]
+        weights, lengths = fading(self._age[span], _HALF_LIFE), end - first
+        in_cart = self._sessions.in_cart[others]
+        return _Pairs(keys, steps, in_cart, weights.repeat(counts), lengths.repeat(counts))
 
 
 class Counts:
@@ -84,22 +96,23 @@ class Counts:
 
     def _ranges(self) -> Iterator[tuple[int, int]]:
         """Ranges of products whose pairs fit in memory."""
-        chunk = self.people.cumsum() * _STEPS // _PAIRS_AT_ONCE
+        chunk = self.people.cumsum() * 2 * _STEPS // _PAIRS_AT_ONCE
         return pairwise([*np.flatnonzero(np.diff(chunk, prepend=-1)).tolist(), len(chunk)])
 
     def _count(self, start: int, stop: int) -> tuple[Indices, Indices, Floats]:
         """For a range of products: how many others each has, those others, and their `COUNTS`."""
-        viewed, steps, weight, length = self._views.pairs(start, stop)
-        bought, _, bought_weight, bought_length = self._purchases.pairs(start, stop)
-        keys, pair = np.unique(np.concatenate((viewed, bought)), return_inverse=True)
-        of_views, of_purchases = np.split(pair, [len(viewed)])
-        near = weight / np.abs(steps) ** 0.7
+        viewed, bought = self._views.pairs(start, stop), self._purchases.pairs(start, stop)
+        keys, pair = np.unique(np.concatenate((viewed.key, bought.key)), return_inverse=True)
+        of_views, of_purchases = np.split(pair, [len(viewed.key)])
+        near = viewed.weight / np.abs(viewed.steps) ** 0.7
+        anywhere = viewed.weight / np.sqrt(viewed.session_length)
         sums = {
-            "viewed after": (of_views, near * (steps > 0)),
-            "viewed before": (of_views, near * (steps < 0)),
-            "same session": (of_views, weight / np.sqrt(length)),
-            "same buyer": (of_purchases, bought_weight / np.sqrt(bought_length)),
-            "viewers": (of_views, np.minimum(1, _LONG_SESSION / length)),
+            "viewed after": (of_views, near * (viewed.steps > 0)),
+            "viewed before": (of_views, near * (viewed.steps < 0)),
+            "same session": (of_views, anywhere),
+            "added to cart": (of_views, anywhere * viewed.in_cart),
+            "same buyer": (of_purchases, bought.weight / np.sqrt(bought.session_length)),
+            "viewers": (of_views, np.minimum(1, _LONG_SESSION / viewed.session_length)),
         }
         counts = np.array([np.bincount(*sums[name], len(keys)) for name in COUNTS], np.float32)
         product, strength = keys >> 32, counts[:-1].sum(0)

@@ -9,7 +9,7 @@ from understudy_models.rankings.similar import Similar
 from understudy_models.recommender.trained_arrays import BrowsingTables, Floats, Indices, SparseRows
 
 # What is counted for a pair of products. All but the last are weighted by age and distance.
-COUNTS = ("viewed after", "viewed before", "same session", "same buyer", "viewers")
+COUNTS = ("viewed after", "viewed before", "same session", "added to cart", "same buyer", "viewers")
 # Each signal, with its weight in a shop that has too little data to choose its own. A signal
 # "if rare" counts in full when the product that was viewed has no data, and fades as it gets more.
 SIGNALS = {
