@@ -63,7 +63,7 @@ def _settings(command: click.Command, orders: object, options: dict[str, object]
     given = settings_of(command, options | {"orders": "-"})
     del given["orders"], given["as_json"]
     addresses = tuple(orders) if isinstance(orders, list | tuple) else (orders,)
-    if not addresses:
+    if not addresses and command is not model.train:  # Training can do with views alone.
         raise UserError("the list of orders is empty")
     assume = given.get("dry_run", False)
     inputs = replace(take(Inputs, given), addresses=addresses, assume=assume, **tables)

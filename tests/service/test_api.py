@@ -64,3 +64,9 @@ def test_a_keyword_overrides_a_variable_which_overrides_the_file(
     monkeypatch.setenv("UNDERSTUDY_TIMEZONE", "Nowhere/Else")
     api.refresh(PLAIN, config=config, timezone="UTC", as_of="latest")
     assert versions.live_id(redis_server.client, versions.LISTS, "variable")
+
+
+def test_training_takes_a_frame_of_events_and_no_orders(tmp_path):
+    views = [(f"v{n}", product, "view", "2025-01-01 10:00") for n in range(3) for product in "ab"]
+    events = pd.DataFrame(views, columns=["visitor_id", "product_id", "event_type", "timestamp"])
+    assert api.train([], tmp_path / "models", events=events)["sessions"] == 3

@@ -22,7 +22,9 @@ _PERCENT = click.FloatRange(0, 100)
 class _Source(click.ParamType):  # type: ignore[type-arg]
     name = "source"
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> Path | str:
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if not isinstance(value, str | Path):
+            return value  # A data frame, from Python.
         return str(value) if "://" in str(value) else Path(value)
 
 
