@@ -44,5 +44,7 @@ def week(*paths, as_of=AS_OF, engine=None, **options):
         engine = engine or duck
         orders = Orders(engine, inputs)
         end = orders.latest() if as_of == "latest" else inputs.moment(as_of)
-        account = orders.read(week_before(end, inputs.zone), end, catalog and catalog.assortment())
-        return list(buyers(engine)), account
+        read = orders.read_sales(
+            week_before(end, inputs.zone), end, catalog and catalog.assortment()
+        )
+        return list(buyers(read.sales)), read.summary

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from understudy_models.catalog.reading.reader import catalog_questions
 from understudy_models.orders.files import Holds, OrderFile
 from understudy_models.orders.reader import Orders
 from understudy_models.orders.stages.tally import files_read
 from understudy_models.orders.statuses import Seen, State
+from understudy_models.sources.fetch import fetched
 from understudy_models.tables import dates
 from understudy_models.tables.engine import duck_engine
 from understudy_models.tables.formats import role_of
@@ -48,14 +50,16 @@ def order_mapping(inputs: Inputs) -> OrderMapping:
 
 @contextmanager
 def asking_together(inputs: Inputs) -> Iterator[None]:
-    """If the catalogue or the events raise questions, the orders' join them in one message."""
+    """If the events or the catalogue raise questions, the later sources' join them."""
     try:
         yield
     except OpenQuestions as stopped:
-        if not inputs.orders:
-            raise
-        more = [q for q in order_mapping(inputs).questions if q not in stopped.questions]
-        raise OpenQuestions([*stopped.questions, *more]) from None
+        with fetched(inputs) as local:
+            more = catalog_questions(local) + (
+                order_mapping(local).questions if local.orders else []
+            )
+        new = [question for question in more if question not in stopped.questions]
+        raise OpenQuestions(stopped.questions + new) from None
 
 
 def _columns(files: Sequence[OrderFile], inputs: Inputs) -> Iterator[str]:

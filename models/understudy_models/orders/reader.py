@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from itertools import islice
-from typing import Any
+from zoneinfo import ZoneInfo
 
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.orders import undeclared
@@ -55,6 +55,16 @@ class OrdersRead:
     lines: Lines  # Before netting.
     statuses: Seen
 
+    def orders_per_day(self, zone: ZoneInfo) -> dict[date, int]:
+        """The orders placed on each of the shop's days that were read, whatever came of them."""
+        orders: Counter[date] = Counter()
+        for quarter, count in self.lines.engine.rows(
+            f"""SELECT moment - moment % {QUARTER_HOUR}, {_ORDERS} FROM {self.lines}
+            WHERE verdict = 'read' AND quantity >= 0 AND state <> {State.NOT_A_SALE} GROUP BY 1"""
+        ):
+            orders[datetime.fromtimestamp(quarter, zone).date()] += count
+        return orders
+
 
 class Orders:
     def __init__(self, engine: Engine, inputs: Inputs, *, titles: bool = False) -> None:
@@ -78,24 +88,6 @@ class Orders:
         """Every product in the input, whenever it was ordered."""
         found = self._product_cells()
         return set(map(product_reader(found, lambda _: False), found))
-
-    def per_day(self) -> dict[date, int]:
-        """The orders placed on each of the shop's days that were read, whatever came of them."""
-        orders: Counter[date] = Counter()
-        for quarter, count in self._engine.rows(
-            f"""SELECT moment - moment % {QUARTER_HOUR}, {_ORDERS} FROM {self._read.lines}
-            WHERE verdict = 'read' AND quantity >= 0 AND state <> {State.NOT_A_SALE} GROUP BY 1"""
-        ):
-            orders[self._day(quarter)] += count
-        return orders
-
-    def read(self, *window: Any, **options: Any) -> ReadSummary:
-        """`read_sales`, for callers that still query its results by name."""
-        self._read = read = self.read_sales(*window, **options)
-        named = {"sales": read.sales, "history": read.history, "current_lines": read.lines}
-        for name, relation in named.items():
-            self._engine.view(name, f"SELECT * FROM {relation}")
-        return read.summary
 
     def read_sales(
         self,

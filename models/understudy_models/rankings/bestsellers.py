@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from understudy_models.tables.engine import Engine
+from understudy_models.orders.reader import Sales
 
 # A guest's order is one buyer, and so is a line with neither customer nor order. Buyers are
 # hashed because numbers are grouped in much less memory than text.
@@ -12,7 +12,7 @@ _RANKING = """
         SELECT product, CASE WHEN coalesce(customer, order_id) IS NOT NULL
             THEN xxhash64(coalesce(customer, order_id), customer IS NULL) END AS buyer,
             count(*) AS lines, sum(units) AS units
-        FROM sales GROUP BY 1, 2) AS by_buyer
+        FROM {sales} GROUP BY 1, 2) AS by_buyer
     GROUP BY product ORDER BY buyers DESC, sum(units) DESC, product"""
 
 
@@ -21,6 +21,6 @@ def week_before(as_of: float, zone: ZoneInfo) -> float:
     return (datetime.fromtimestamp(as_of, zone) - timedelta(days=7)).timestamp()
 
 
-def buyers(engine: Engine) -> dict[str, int]:
-    """Each product's, best first, in the `sales` that the order reader has left in the engine."""
-    return dict(engine.rows(_RANKING))
+def buyers(sales: Sales) -> dict[str, int]:
+    """Each product's number of buyers, best first."""
+    return dict(sales.engine.rows(_RANKING.format(sales=sales)))

@@ -3,6 +3,7 @@
 It is counted in bounded time and memory.
 """
 
+from understudy_models.orders.reader import OrdersRead
 from understudy_models.orders.statuses import State
 from understudy_models.rankings.chance import ORDERS_OF_ONE_BUYER, beats_chance_sql
 from understudy_models.tables.engine import Engine
@@ -27,9 +28,10 @@ _PLACES = """
     JOIN (SELECT item AS other, appeal FROM telling) AS others USING (other)"""
 
 
-def bought_together(engine: Engine, as_of: float) -> dict[str, list[str]]:
-    """Best first, from the `history` that the order reader has left in the engine."""
-    _number_orders(engine, int(as_of))
+def bought_together(read: OrdersRead, as_of: float) -> dict[str, list[str]]:
+    """Best first, from the history that was read."""
+    engine = read.history.engine
+    _number_orders(read, int(as_of))
     _choose_products(engine)
     _count_pairs(engine)
     ids = dict(engine.rows("SELECT item, product FROM items"))
@@ -43,11 +45,11 @@ def bought_together(engine: Engine, as_of: float) -> dict[str, list[str]]:
     return {ids[item]: [ids[e % len(ids)] for e in sorted(entries)] for item, entries in lists}
 
 
-def _number_orders(engine: Engine, as_of: int) -> None:
+def _number_orders(read: OrdersRead, as_of: int) -> None:
     """Leaves `items`, `baskets` and `contents`, with numbers in place of ids."""
-    since, lines = as_of, 0
+    engine, since, lines = read.history.engine, as_of, 0
     for hour, count in engine.rows(  # Before netting, which would cost more than all the rest.
-        f"""SELECT moment - moment % 3600, count(*) FROM current_lines
+        f"""SELECT moment - moment % 3600, count(*) FROM {read.lines}
         WHERE verdict = 'read' AND state = {State.SALE} GROUP BY 1 ORDER BY 1 DESC"""
     ):
         if lines < MOST_LINES:
@@ -61,7 +63,8 @@ def _number_orders(engine: Engine, as_of: int) -> None:
         FROM (
             SELECT customer, product, moment,
                 coalesce(order_id, CAST(floor(moment / {DAY}) AS STRING)) AS order_id
-            FROM history WHERE moment >= {since} AND coalesce(order_id, customer) IS NOT NULL)""",
+            FROM {read.history}
+            WHERE moment >= {since} AND coalesce(order_id, customer) IS NOT NULL)""",
     )
     engine.keep(
         "items",

@@ -278,6 +278,6 @@ def test_history_starts_later_rather_than_grow_too_long(orders, monkeypatch):
     inputs = Inputs((orders(rows),))
     start, end, since = map(inputs.moment, ("2026-03-09", "2026-03-16", "2026-01-01"))
     with duck_engine() as engine:
-        summary = Orders(engine, inputs).read(start, end, None, since)
-        assert engine.rows("SELECT DISTINCT product FROM history ORDER BY 1") == [("A",), ("B",)]
-    assert (summary.counted, summary.outside_window) == (2, 4)
+        read = Orders(engine, inputs).read_sales(start, end, None, since)
+        assert set(engine.rows(f"SELECT product FROM {read.history}")) == {("A",), ("B",)}
+    assert (read.summary.counted, read.summary.outside_window) == (2, 4)

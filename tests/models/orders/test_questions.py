@@ -126,6 +126,51 @@ def test_a_dry_run_goes_on_and_shows_what_it_assumed(tmp_path, redis_server):
     ]
 
 
+def test_one_message_asks_about_events_catalogue_and_orders(tmp_path, redis_server):
+    files = {
+        "orders.csv": f"{LINES},phase\n1,a,A,1,@,5\n2,b,B,1,@,7",
+        "catalog.csv": "sku,title,stock,synlig\nA,Mug,1,True\nB,Hat,1,False",
+        "events.csv": "visitor_id,product_id,event_type,timestamp\nv,A,view,@\nv,B,titt,@",
+    }
+    orders, catalog, events = (saved(tmp_path, files) / name for name in files)
+    commands = Commands(redis_server)
+    with pytest.raises(OpenQuestions) as stopped:
+        commands.refresh(orders, "--catalog", catalog)
+    assert [question.column for question in stopped.value.questions] == ["synlig", "phase"]
+    with pytest.raises(OpenQuestions) as stopped:
+        commands.run(
+            "model",
+            "train",
+            orders,
+            "--catalog",
+            catalog,
+            "--events",
+            events,
+            "--out",
+            tmp_path / "m",
+        )
+    assert [q.column for q in stopped.value.questions] == ["event_type", "synlig", "phase"]
+
+
+def test_evaluate_goes_on_and_shows_what_it_assumed(tmp_path, redis_server):
+    rows = [
+        [
+            f"{day}/{n}",
+            f"c{n}",
+            f"P{(n + day * day) % 37}",
+            1,
+            f"2026-{1 + day // 28:02}-{1 + day % 28:02}",
+            n % 2,
+        ]
+        for day in range(0, 80, 3)
+        for n in range(40)
+    ]
+    path = write(tmp_path / "o.csv", [[*HEADER, "phase"], *rows])
+    result = Commands(redis_server).run("model", "evaluate", path)
+    assert result.exit_code == 0
+    assert "Assumed for now: it does not matter" in result.stderr
+
+
 def test_a_missing_key_is_not_called_a_missing_product(tmp_path):
     with pytest.raises(OpenQuestions, match="cannot be joined") as stopped:
         week(saved(tmp_path, ASKED["no key to join on"][0]))

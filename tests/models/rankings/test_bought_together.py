@@ -38,8 +38,8 @@ def lists(tmp_path):
         end = inputs.moment(AS_OF)
         with engine() as sql:
             since = end - module.WEEKS * 7 * DAY
-            Orders(sql, inputs).read(end - 7 * DAY, end, None, history_from=since)
-            return module.bought_together(sql, end)
+            read = Orders(sql, inputs).read_sales(end - 7 * DAY, end, None, history_from=since)
+            return module.bought_together(read, end)
 
     return lists
 

@@ -22,7 +22,7 @@ from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog.families import LIST_DEPTH, by_category
 from understudy_models.errors import UserError
 from understudy_models.orders.questions import asking_together
-from understudy_models.orders.reader import Orders
+from understudy_models.orders.reader import Orders, OrdersRead
 from understudy_models.rankings.bestsellers import buyers, week_before
 from understudy_models.rankings.bought_together import WEEKS, bought_together
 from understudy_models.sources.fetch import fetched
@@ -108,11 +108,12 @@ def _run(
     orders = Orders(engine, replace(inputs, min_match=0) if request.approve else inputs)
     as_of = _as_of(request, orders, clock())
     start = week_before(as_of, inputs.zone)
-    account = orders.read(start, as_of, assortment, history_from=as_of - WEEKS * 7 * DAY)
+    read = orders.read_sales(start, as_of, assortment, history_from=as_of - WEEKS * 7 * DAY)
+    account = read.summary
     change.note(account)
-    bought = buyers(engine)
+    bought = buyers(read.sales)
     ranking = list(bought)
-    lists = _lists(engine, as_of, ranking, assortment)
+    lists = _lists(read, as_of, ranking, assortment)
 
     # Read this late, so that a long run is compared with anything published meanwhile.
     live_id, live = _live_lists(redis, store)
@@ -122,7 +123,7 @@ def _run(
     live_week = guard.Week.of_release(live_about)
     end = datetime.fromtimestamp(min(as_of, clock()), inputs.zone)
     live_days = guard.days_of_release(live_about)
-    days = guard.recent_days(orders.per_day(), live_days, end)
+    days = guard.recent_days(read.orders_per_day(inputs.zone), live_days, end)
     if ranking:
         findings = list(guard.week_findings(week, live_week, clock()))
         findings += guard.missing_days(days, live_days, end)
@@ -171,11 +172,11 @@ def _run(
 
 
 def _lists(
-    engine: Engine, as_of: float, ranking: list[str], assortment: Assortment | None
+    read: OrdersRead, as_of: float, ranking: list[str], assortment: Assortment | None
 ) -> Lists:
     overall = {EVERY_CATEGORY: ranking[:LIST_DEPTH]}
     bestsellers = by_category(ranking, assortment) if assortment else overall
-    return Lists(as_of, bestsellers, bought_together(engine, as_of) if ranking else {})
+    return Lists(as_of, bestsellers, bought_together(read, as_of) if ranking else {})
 
 
 def _live_lists(redis: Redis, store: str) -> tuple[str | None, Version | None]:

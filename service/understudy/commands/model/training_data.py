@@ -22,6 +22,7 @@ from understudy_models.catalog.table import Catalog
 from understudy_models.errors import UserError
 from understudy_models.events.reader import read_events
 from understudy_models.orders.purchases import NoPurchases, open_history
+from understudy_models.orders.questions import asking_together
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.purchases import NO_PURCHASES, Purchases
 from understudy_models.recommender.browsing import sessions
@@ -82,7 +83,8 @@ def opened(
     on_read: Callable[[ReadSummary], None],
 ) -> Iterator[TrainingData]:
     inputs, forgotten = request.inputs, stored.ledger.forgotten(request.store)
-    logged, account = _logged(request, forgotten, progress)
+    with asking_together(inputs):
+        logged, account = _logged(request, forgotten, progress)
     views = sessions.joined(stored.views, logged)
     if request.end:
         views = views.select(views.time < request.end)

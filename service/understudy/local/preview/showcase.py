@@ -10,12 +10,12 @@ from understudy_models.tables.inputs import DAY, Inputs
 
 _SHOPPERS = 12
 _REGULARS = f"""
-    SELECT customer, list_distinct(arg_max(product, (moment, product), 6)) FROM sales
+    SELECT customer, list_distinct(arg_max(product, (moment, product), 6)) FROM {{sales}}
     WHERE customer IS NOT NULL AND moment >= {{since}} GROUP BY customer
     ORDER BY count(DISTINCT moment // {DAY}) DESC, count(*) DESC, customer LIMIT {_SHOPPERS}"""
 # The commonest, since a name column also holds stock notes.
 _NAMES = """
-    SELECT product, coalesce(mode(nullif(trim(title), '')), product) FROM sales
+    SELECT product, coalesce(mode(nullif(trim(title), '')), product) FROM {sales}
     GROUP BY product ORDER BY count(*) DESC, product"""
 
 
@@ -32,11 +32,12 @@ def read_showcase(
     is_forgotten: Callable[[str], bool] = lambda _: False,
 ) -> Showcase:
     with duck_engine() as engine:
-        orders = Orders(engine, replace(inputs, min_match=0), titles=True)
-        orders.read(0, as_of, assortment, strict=False)  # The jobs have judged the export.
+        orders = Orders(engine, replace(inputs, min_match=0, assume=True), titles=True)
+        # The jobs have judged the export.
+        sales = orders.read_sales(0, as_of, assortment, strict=False).sales
         regulars, names = (
-            engine.rows(_REGULARS.format(since=int(as_of - 56 * DAY))),
-            dict(engine.rows(_NAMES)),
+            engine.rows(_REGULARS.format(sales=sales, since=int(as_of - 56 * DAY))),
+            dict(engine.rows(_NAMES.format(sales=sales))),
         )
     shoppers = {c: sorted(bought) for c, bought in regulars if not is_forgotten(c)}
     return Showcase(names, shoppers)
