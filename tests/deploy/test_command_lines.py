@@ -10,6 +10,8 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from redis import AuthenticationError, Redis
 
+from tests.support import databases
+from tests.support.certificates import Authority
 from tests.support.cluster import documented
 from tests.support.containers import SECRETS, Chart, Host, compose, files_in
 from tests.support.gateway import ids, reason
@@ -35,8 +37,8 @@ def running():
         yield stack
 
 
-def recommend(gateway, token=SECRETS["token"], user_id=SHOPPER):
-    credentials = Credentials(token)
+def recommend(gateway, token=SECRETS["token"], user_id=SHOPPER, **tls):
+    credentials = Credentials(token, **tls)
     with open_channel(grpc, f"127.0.0.1:{gateway.port}", credentials) as channel:
         return RecommendationServiceStub(channel).Recommend(
             pb.RecommendRequest(user_id=user_id), timeout=30, metadata=credentials.metadata
@@ -159,6 +161,34 @@ def test_the_chart(exports, tmp_path, running):
         assert version in run("model rollback")
         eventually(lambda version=version: recommend(gateway).source == version)
     assert "reco_model_v1" in run("forget")
+
+
+@pytest.mark.slow
+def test_the_chart_with_a_bucket_and_tls(exports, tmp_path, running, monkeypatch):
+    s3 = running.enter_context(databases.seaweedfs(monkeypatch))  # Processes inherit its settings.
+    s3.upload_file(exports / "orders/orders.csv", databases.BUCKET, "orders.csv")
+    issued = Authority(tmp_path / "issued")
+    secret = {"tls.crt": issued.cert, "tls.key": issued.key, "ca.crt": issued.ca}
+    chart = Chart(
+        settings=f'orders = ["s3://{databases.BUCKET}/orders.csv"]',
+        models={"url": f"s3://{databases.BUCKET}/models"},
+        tls={"gatewaySecret": "tls", "modelSecret": "tls", "requireClientCertificate": True},
+    )
+    containers = chart.containers(
+        {"tls": {name: file.read_text() for name, file in secret.items()}}
+    )
+    host = Host(containers, tmp_path)
+    running.enter_context(host.process("redis", 6379))
+    running.enter_context(host.process("model", 50052))
+    gateway = running.enter_context(host.process("gateway", 50051))
+    for job in map(host.process, ("refresh", "train")):
+        done = execute(job, *job.command)
+        assert done.returncode == 0, done.stderr
+    eventually(lambda: probe(host, containers["model"], "readinessProbe"))
+    tls = {"ca": issued.ca, "cert": issued.cert, "key": issued.key}
+    eventually(lambda: recommend(gateway, **tls).source == "reco_model_v1")
+    with pytest.raises(grpc.RpcError):
+        recommend(gateway, ca=issued.ca)
 
 
 @pytest.mark.slow

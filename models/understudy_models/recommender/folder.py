@@ -5,6 +5,8 @@ ROOT/STORE/live             what has been live, a version a line; the last one s
 ROOT/STORE/history.jsonl    who did what
 ROOT/STORE/sessions.npz     the browsing that earlier runs found in Redis, as `archive` writes it
 ROOT/STORE/.stages/         what a training run that has not finished has done so far
+
+ROOT may also be in S3: see `_in_any_root`.
 """
 
 import fcntl
@@ -13,22 +15,23 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import unquote
 from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
 
-from understudy_models.errors import UserError
+from understudy_models.errors import TryAgain, UserError
 from understudy_models.files import file_name, private_folder, write_whole
 from understudy_models.recommender import model_files
 from understudy_models.recommender.browsing import archive
 from understudy_models.recommender.browsing.sessions import NO_SESSIONS, Sessions
+from understudy_models.recommender.bucket import ModelRoot
 from understudy_models.recommender.forgetting import without_shoppers
 from understudy_models.recommender.model_files import ModelManifest, Upgrade, read_manifest
 from understudy_models.recommender.serve.scoring import TrainedModel
@@ -40,6 +43,9 @@ _SESSIONS = "sessions.npz"
 _DRAFT = ".draft"
 _REWRITTEN = ".rewritten-"  # Before the name of the version that it is about to replace.
 
+_Rest = ParamSpec("_Rest")
+_Result = TypeVar("_Result")
+
 
 class Change(msgspec.Struct, frozen=True):
     at: float
@@ -48,29 +54,67 @@ class Change(msgspec.Struct, frozen=True):
     version: str
 
 
-def live_versions(root: Path) -> dict[str, str]:
+def _in_any_root(
+    *needs: str, publish: bool = False
+) -> Callable[
+    [Callable[Concatenate[Path, str, _Rest], _Result]],
+    Callable[Concatenate[ModelRoot, str, _Rest], _Result],
+]:
+    """Lets a function of a local root and a store take a bucket too.
+
+    It then runs on a copy, with the store's files that match `needs`.
+    """
+
+    def decorate(
+        function: Callable[Concatenate[Path, str, _Rest], _Result],
+    ) -> Callable[Concatenate[ModelRoot, str, _Rest], _Result]:
+        def call(
+            root: ModelRoot, store: str, /, *rest: _Rest.args, **named: _Rest.kwargs
+        ) -> _Result:
+            def work(local: Path) -> _Result:
+                return function(local, store, *rest, **named)
+
+            if isinstance(root, Path):
+                return work(root)
+            return root.run(work, file_name(store), needs, publish)
+
+        return call
+
+    return decorate
+
+
+def live_versions(root: ModelRoot) -> dict[str, str]:
     """For each store, a token that changes whenever its live model does."""
+    if not isinstance(root, Path):
+        return root.run(live_versions, None, ["live"], publish=False)
     lineages = {unquote(file.parent.name): _lineage(file.parent) for file in root.glob("*/live")}
     return {store: tokens[-1] for store, tokens in lineages.items() if tokens}
 
 
-def live_name(root: Path, store: str) -> str | None:
-    tokens = _lineage(root / file_name(store))
+def live_name(root: ModelRoot, store: str) -> str | None:
+    tokens = _live_tokens(root, store)
     return _name(tokens[-1]) if tokens else None
 
 
-def stores(root: Path) -> list[str]:
+def stores(root: ModelRoot) -> list[str]:
     """Those with a version, live or not, or with a run that has not finished."""
+    if not isinstance(root, Path):
+        return root.run(stores, None, ["*/manifest.json"], publish=False)
     found = (*root.glob(f"*/*{_PREFIX}*"), *root.glob("*/.stages"))
     return sorted({unquote(path.parent.name) for path in found})
 
 
+@_in_any_root()
 def stages_folder(root: Path, store: str) -> Path:
     return root / file_name(store) / ".stages"
 
 
-def kept_sessions(root: Path, store: str, new: Sessions = NO_SESSIONS) -> Sessions:
+def kept_sessions(root: ModelRoot, store: str, new: Sessions = NO_SESSIONS) -> Sessions:
     """Adds `new` to the sessions that earlier runs kept, and returns them all."""
+    return _in_any_root(_SESSIONS, publish=bool(new))(_kept_sessions)(root, store, new)
+
+
+def _kept_sessions(root: Path, store: str, new: Sessions) -> Sessions:
     home = root / file_name(store)
     if new:
         with _locked(private_folder(home)):
@@ -78,6 +122,7 @@ def kept_sessions(root: Path, store: str, new: Sessions = NO_SESSIONS) -> Sessio
     return archive.read(home / _SESSIONS)
 
 
+@_in_any_root()
 def last_written(root: Path, store: str, token: str) -> int:
     """Changes whenever a file of that version does."""
     with suppress(OSError):
@@ -86,7 +131,11 @@ def last_written(root: Path, store: str, token: str) -> int:
     return 0
 
 
-def load(root: Path, store: str, token: str, upgrade: Upgrade | None = None) -> TrainedModel:
+def load(root: ModelRoot, store: str, token: str, upgrade: Upgrade | None = None) -> TrainedModel:
+    return _in_any_root(f"{_name(token)}/*")(_load)(root, store, token, upgrade)
+
+
+def _load(root: Path, store: str, token: str, upgrade: Upgrade | None) -> TrainedModel:
     try:
         version = root / file_name(store) / _name(token)
         manifest = read_manifest(version)
@@ -100,17 +149,20 @@ def load(root: Path, store: str, token: str, upgrade: Upgrade | None = None) -> 
         ) from None
 
 
-def load_last_good(root: Path, store: str, upgrade: Upgrade | None = None) -> TrainedModel:
+def load_last_good(root: ModelRoot, store: str, upgrade: Upgrade | None = None) -> TrainedModel:
     """The live model or, if that is damaged, the latest sound one that was live before it."""
     errors = []
-    for token in reversed(_lineage(root / file_name(store))):
+    for token in reversed(_live_tokens(root, store)):
         try:
             return load(root, store, token, upgrade)
+        except TryAgain:
+            raise
         except UserError as error:
             errors.append(error)
     raise errors[0] if errors else UserError(f"store {store!r} has no live model in {root}")
 
 
+@_in_any_root("*", publish=True)
 def save(
     root: Path, store: str, model: TrainedModel, about: dict[str, Any], by: str, *, make_live: bool
 ) -> ModelManifest:
@@ -130,6 +182,7 @@ def save(
         return manifest
 
 
+@_in_any_root("*", publish=True)
 def erase(
     root: Path, store: str, pseudonyms: Collection[int], upgrade: Upgrade | None = None
 ) -> list[str]:
@@ -165,6 +218,7 @@ def erase(
     return changed
 
 
+@_in_any_root("*", publish=True)
 def roll_back(
     root: Path, store: str, by: str, to: str | None = None, upgrade: Upgrade | None = None
 ) -> ModelManifest:
@@ -187,6 +241,7 @@ def roll_back(
         return target
 
 
+@_in_any_root("*/manifest.json")
 def kept(root: Path, store: str) -> list[ModelManifest]:
     """Newest first, without those that cannot be read."""
     found = []
@@ -196,6 +251,7 @@ def kept(root: Path, store: str) -> list[ModelManifest]:
     return found
 
 
+@_in_any_root("*/pseudonyms.npy", "*/starts.npy", "*/bought.npy", "*/products.json")
 def purchases_held(root: Path, store: str, pseudonym: int) -> dict[str, list[str]]:
     """By version, for those that hold the shopper. It reads little, and checks no checksum."""
     held = {}
@@ -211,6 +267,7 @@ def purchases_held(root: Path, store: str, pseudonym: int) -> dict[str, list[str
     return held
 
 
+@_in_any_root("history.jsonl")
 def history(root: Path, store: str) -> list[Change]:
     """Newest first."""
     changes = []
@@ -218,6 +275,11 @@ def history(root: Path, store: str) -> list[Change]:
         with suppress(msgspec.DecodeError):
             changes.append(msgspec.json.decode(line, type=Change))
     return changes
+
+
+@_in_any_root("live")
+def _live_tokens(root: Path, store: str) -> list[str]:
+    return _lineage(root / file_name(store))
 
 
 def _versions(home: Path) -> list[Path]:

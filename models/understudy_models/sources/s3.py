@@ -1,9 +1,12 @@
-"""Downloads an object, a prefix or a pattern from S3, or from a server that speaks its API."""
+"""S3, or a server that speaks its API: downloads of exports, and single objects for the models."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -36,12 +39,22 @@ def download(address: Address, folder: Path) -> dict[Path, str]:
     """The copy, a file or a folder, with the name to show for it."""
     bucket, key = bucket_and_key(address)
     name = f"s3://{bucket}/{key}"
-    try:
+    with _explaining_errors(name):
         client = boto3.Session().client("s3", config=_CONFIG)
         root = _Bucket(client, bucket, name).download(key, folder)
+    return {folder / root: f"s3://{bucket}/{root}".rstrip("/")}
+
+
+@contextmanager
+def _explaining_errors(name: str, harmless: Collection[str] = ()) -> Iterator[None]:
+    """Suppresses the error codes in `harmless`."""
+    try:
+        yield
     except exceptions.ClientError as error:
         # The server's message can quote the access key, so only its code is shown.
         code = error.response["Error"].get("Code")
+        if code in harmless:
+            return
         passing = code in _PASSING or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
         raise (TryAgain if passing else UserError)(f"{name}: the server said {code}") from None
     except exceptions.SSLError:
@@ -55,7 +68,53 @@ def download(address: Address, folder: Path) -> dict[Path, str]:
         ) from None
     except (exceptions.BotoCoreError, ValueError) as error:
         raise UserError(f"{name}: check the AWS_* settings ({type(error).__name__})") from None
-    return {folder / root: f"s3://{bucket}/{root}".rstrip("/")}
+
+
+class Objects:
+    """Those under one prefix, by the rest of their keys."""
+
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self._bucket, self._prefix = bucket, prefix
+        self._explained = partial(_explaining_errors, f"s3://{bucket}/{prefix}".rstrip("/"))
+        with self._explained():
+            self._client = boto3.Session().client("s3", config=_CONFIG)
+
+    def read(self, key: str) -> tuple[bytes, str] | None:
+        """The content and the ETag, if the object exists."""
+        with self._explained(["NoSuchKey"]):
+            found = self._client.get_object(**self._at(key))
+            return found["Body"].read(), found["ETag"]
+        return None
+
+    def download(self, key: str, path: Path) -> bool:
+        """Whether the object exists."""
+        with self._explained(["NoSuchKey"]):
+            _save(self._client.get_object(**self._at(key)), path)
+            return True
+        return False
+
+    def upload(self, key: str, path: Path) -> None:
+        with self._explained(), path.open("rb") as file:
+            self._client.put_object(**self._at(key), Body=file)
+
+    def replace(self, key: str, content: bytes, etag: str | None) -> None:
+        """Does nothing unless the object has that ETag or, given None, does not exist."""
+        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._explained(["PreconditionFailed", "ConditionalRequestConflict"]):
+            self._client.put_object(**self._at(key), Body=content, **condition)
+
+    def delete(self, key: str) -> None:
+        with self._explained():
+            self._client.delete_object(**self._at(key))
+
+    def listed(self, start: str) -> dict[str, datetime]:
+        """When each was written."""
+        with self._explained():
+            entries = _listed(self._client, self._bucket, self._prefix + start)
+            return {e["Key"].removeprefix(self._prefix): e["LastModified"] for e in entries}
+
+    def _at(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + key}
 
 
 class _Bucket:
@@ -90,11 +149,13 @@ class _Bucket:
         fixed, star, _ = key.partition("*")
         root = fixed.rpartition("/")[0] if star else key.rstrip("/")
         prefix = f"{root}/" if root else ""
-        versions = {entry["Key"]: entry["ETag"] for entry in self._listed(prefix)}
+        versions = {
+            entry["Key"]: entry["ETag"] for entry in _listed(self._client, self._bucket, prefix)
+        }
         lake_tables.refuse_among(versions, self._name)
         table = re.sub(r"([^/]*=[^/]*/)+$", "", prefix)
         for log in lake_tables.LOG_FOLDERS if table != prefix else ():
-            if next(self._listed(f"{table}{log}/"), None):
+            if next(_listed(self._client, self._bucket, f"{table}{log}/"), None):
                 lake_tables.refuse_among([log], self._name)
         wanted = {
             found: version
@@ -107,14 +168,16 @@ class _Bucket:
             raise UserError(f"{self._name} is not there, is empty, or holds no export")
         return root, wanted
 
-    def _listed(self, prefix: str) -> Iterator[dict[str, Any]]:
-        pages = self._client.get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=self._bucket, Prefix=prefix):
-            yield from page.get("Contents", ())
-
     def _get(self, key: str, version: str, folder: Path) -> None:
-        body = self._client.get_object(Bucket=self._bucket, Key=key, IfMatch=version)["Body"]
-        path = folder / key
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            file.writelines(body.iter_chunks(2**20))
+        _save(self._client.get_object(Bucket=self._bucket, Key=key, IfMatch=version), folder / key)
+
+
+def _listed(client: Any, bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+        yield from page.get("Contents", ())
+
+
+def _save(response: dict[str, Any], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines(response["Body"].iter_chunks(2**20))

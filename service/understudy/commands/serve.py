@@ -21,6 +21,7 @@ from understudy.commands.common.shelf_options import shelf_options, take_shelf_s
 from understudy.core.urls import without_secrets
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
+from understudy_models.recommender.bucket import ModelRoot
 
 
 @click.command()
@@ -44,7 +45,7 @@ def serve(context: click.Context, /, **given: Any) -> None:
 
 
 @click.command("serve")
-@click.argument("folder", metavar="DIR", type=options.LocalFolder())
+@click.argument("folder", metavar="DIR", type=options.ModelFolder())
 @listener_options(port=50052, metrics_port=None)
 @setting("--redis-url", show_default=False, help="Follow the catalogue, blocks and events here.")
 @options.user_key
@@ -55,7 +56,7 @@ def serve_model(**given: Any) -> None:
     run_server("understudy.model_server.worker:running", given, _model_settings)
 
 
-def _model_settings(folder: Path, redis_url: str | None, user_key: str) -> object:
+def _model_settings(folder: ModelRoot, redis_url: str | None, user_key: str) -> object:
     return folder, redis_url, user_key
 
 

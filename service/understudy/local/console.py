@@ -23,6 +23,7 @@ from understudy.state.redis import history
 from understudy.state.redis.connection import connected
 from understudy_models.errors import UserError
 from understudy_models.recommender import folder
+from understudy_models.recommender.bucket import ModelRoot
 
 _WATCH_SECONDS = 2
 _CHANGES_SHOWN = 50
@@ -41,7 +42,7 @@ class Console:
     store: str
     metrics_urls: Sequence[str]
     stale_after_days: float
-    models: Path | None
+    models: ModelRoot | None
     preview_port: int
 
     def serve(self) -> None:

@@ -17,6 +17,7 @@ from understudy.runtime.listener import reserve
 from understudy.state.redis.connection import connected
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
+from understudy_models.recommender.bucket import ModelRoot
 
 LOOPBACK = "127.0.0.1"
 _RESTART_SECONDS = 5  # The least time between two starts, so that a crash loop stays cheap.
@@ -113,12 +114,14 @@ class Deployment:
             return bool(redis.ping())
         return False
 
-    def start_model(self, models: Path, port: int, **fixed: object) -> Service:
+    def start_model(self, models: ModelRoot, port: int, **fixed: object) -> Service:
         """It serves the gateway alone, whatever the settings say about listening."""
         token = secrets.token_hex()
         listening = {"host": LOOPBACK, "port": port, "tokens": (token,), "drain_seconds": 0}
         unused = ("health_port", "metrics_port", "tls_cert", "tls_key", "tls_client_ca")
-        fixed = {"folder": private_folder(models), **listening, **dict.fromkeys(unused), **fixed}
+        if isinstance(models, Path):
+            private_folder(models)
+        fixed = {"folder": models, **listening, **dict.fromkeys(unused), **fixed}
         self._model_access = {"model_url": (f"grpc://{LOOPBACK}:{port}",), "model_token": token}
         return self._start("The model server", self._server("model", "model serve", fixed))
 

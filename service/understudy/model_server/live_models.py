@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from understudy.model_server.stocked_model import StockedModel, stocked
@@ -12,6 +11,7 @@ from understudy.state.snapshot import Snapshot
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
+from understudy_models.recommender.bucket import ModelRoot
 from understudy_models.recommender.serve.scoring import TrainedModel
 
 _RETRY_SECONDS = 10
@@ -25,33 +25,43 @@ class _Attempt(NamedTuple):
 
 class LiveModels:
     def __init__(
-        self, root: Path, snapshot: Callable[[], Snapshot], pseudonyms: Pseudonyms
+        self, root: ModelRoot, snapshot: Callable[[], Snapshot], pseudonyms: Pseudonyms
     ) -> None:
         self.by_store: dict[str, StockedModel] = {}
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms
         self._attempts: dict[str, _Attempt] = {}  # The latest, by store.
+        self._trained: dict[str, TrainedModel] = {}
 
     def poll(self) -> None:
-        models = {store: live.trained for store, live in self.by_store.items()}
+        self.load()
+        self.restock()
+
+    def load(self) -> None:
+        """Takes up new versions. It may run on another thread than `restock`."""
+        models, problems, attempts = dict(self._trained), dict(self.problems), dict(self._attempts)
         for store, token in folder.live_versions(self._root).items():
             if not self._is_worth_trying(store, token):
                 continue
             files = folder.last_written(self._root, store, token)
-            self._attempts[store] = _Attempt(token, files, time.monotonic())
+            attempts[store] = _Attempt(token, files, time.monotonic())
             try:
                 models[store] = self._checked(folder.load(self._root, store, token, upgraded))
-                self.problems.pop(store, None)
+                problems.pop(store, None)
             except (UserError, OSError) as error:
-                self.problems[store] = str(error)
+                problems[store] = str(error)
                 if store not in models:
                     with suppress(UserError, OSError):
                         last_good = folder.load_last_good(self._root, store, upgraded)
                         models[store] = self._checked(last_good)
+        self._trained, self.problems, self._attempts = models, problems, attempts
+
+    def restock(self) -> None:
+        """Serves what has been loaded, under the latest stock and blocks."""
         snapshot = self._snapshot()
         self.by_store = {
             store: stocked(model, snapshot.shop(store), self.by_store.get(store))
-            for store, model in models.items()
+            for store, model in self._trained.items()
         }
 
     def _is_worth_trying(self, store: str, token: str) -> bool:

@@ -1,7 +1,7 @@
 """Puts one model server process together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from prometheus_client import Gauge
@@ -18,10 +18,12 @@ from understudy.state.redis.connection import on_first_use
 from understudy.state.replica.follower import POLL_SECONDS, Follower
 from understudy.state.snapshot import Snapshot
 from understudy.v1.model_pb2 import DESCRIPTOR
-from understudy_models.errors import UserError
+from understudy_models.errors import TryAgain, UserError
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender.bucket import ModelRoot
 
 _SERVICE = DESCRIPTOR.services_by_name["ModelService"]
+_BUCKET_POLL_SECONDS = 2.0  # Each request is paid for.
 _MAX_REQUEST_BYTES = 64 * 2**20  # A full batch of the largest requests that the gateway accepts.
 
 _trained_at = Gauge(
@@ -39,13 +41,14 @@ _load_failures = Gauge(
 
 @contextmanager
 def running(
-    listener: Listener, settings: tuple[Path, str | None, str], log: EventLog
+    listener: Listener, settings: tuple[ModelRoot, str | None, str], log: EventLog
 ) -> Iterator[Server]:
     root, redis_url, user_key = settings
     pseudonyms = Pseudonyms(user_key)
     snapshot = _follow(redis_url, pseudonyms, log)
     models = LiveModels(root, snapshot, pseudonyms)
-    models.poll()
+    with suppress(TryAgain):  # A bucket that is down is waited for, as a missing folder is.
+        models.poll()
     if models.problems and not models.by_store:
         raise UserError(next(iter(models.problems.values())))
 
@@ -53,12 +56,20 @@ def running(
     server.add(ModelService(Scorer(models, pseudonyms)))
     announced: dict[str, str] = {}
 
+    def load() -> None:
+        problems = {}
+        try:
+            models.load()
+        except UserError as error:
+            problems["model folder"] = str(error)
+        _load_failures.set(len(models.problems or problems))
+        if isinstance(root, Path) and not root.is_dir():
+            problems["model folder"] = f"waiting for {root} to be created"
+        problems |= {f"model of {store}": why for store, why in models.problems.items()}
+        log.track("models", problems)
+
     def refresh() -> None:
-        models.poll()
-        missing = {} if root.is_dir() else {"model folder": f"waiting for {root} to be created"}
-        log.track("folder", missing)
-        log.track("models", {f"model of {store}": why for store, why in models.problems.items()})
-        _load_failures.set(len(models.problems))
+        models.restock()
         for store, live in models.by_store.items():
             _trained_at.labels(store).set(live.model.trained_at)
             if announced.get(store) != live.model.name:
@@ -66,6 +77,8 @@ def running(
                 log.emit("model_loaded", store=store, source=live.model.name)
         server.set_ready(bool(models.by_store))
 
+    # On a thread of its own, so that a bucket that hangs holds up no block or stock change.
+    every(POLL_SECONDS if isinstance(root, Path) else _BUCKET_POLL_SECONDS, load, log)
     every(POLL_SECONDS, refresh, log).wait()
     with ExitStack() as stack:
         if listener.otlp_endpoint:

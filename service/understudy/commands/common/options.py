@@ -34,15 +34,21 @@ class Json(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
-class LocalFolder(click.Path):
-    """Refuses an address: as a path, `s3://bucket` would be a local folder named `s3:`."""
+class ModelFolder(click.Path):
+    """A local folder, or `s3://BUCKET/PREFIX`."""
 
     def __init__(self, *, exists: bool = False, writable: bool = False) -> None:
         super().__init__(exists, file_okay=False, writable=writable, path_type=Path)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if address := re.match(r"([A-Za-z][\w+.-]+):/", str(value)):
-            self.fail(f"takes a local folder, and not an address of {address[1]}", param, ctx)
+        from understudy_models.recommender.bucket import ModelBucket
+        from understudy_models.sources.address import Address
+
+        # As a path, any address would silently become a local folder with a name like `gs:`.
+        if address := re.match(r"([A-Za-z][\w+.-]+:/+)(.*)", str(value)):
+            if address[1].lower() == "s3://":
+                return ModelBucket(Address("s3", address[2]))
+            self.fail(f"takes a folder or s3://BUCKET/PREFIX, and not {address[1]}", param, ctx)
         return super().convert(value, param, ctx)
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -30,6 +29,7 @@ from understudy.state.replica.follower import REDIS, Follower
 from understudy.v1.recommendation_pb2 import RecommendRequest
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender.bucket import ModelRoot
 
 _BATCH = 256
 
@@ -62,7 +62,7 @@ def page_of(fields: dict[str, Any]) -> Page:
 
 
 def decider_for(
-    redis: Redis, root: Path, store: str, pseudonyms: Pseudonyms, settings: ShelfSettings
+    redis: Redis, root: ModelRoot, store: str, pseudonyms: Pseudonyms, settings: ShelfSettings
 ) -> Decider:
     """Of the shop as it is now. A page must go out whatever is broken, but a campaign can wait."""
     shopper_events.check_key(redis, pseudonyms)

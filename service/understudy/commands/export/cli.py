@@ -11,14 +11,13 @@ from understudy.commands.common.shelf_options import shelf_options, take_shelf_s
 from understudy.commands.common.terminal import say
 from understudy.core.placements import PLACEMENTS
 from understudy_models.errors import UserError
+from understudy_models.recommender.bucket import ModelRoot
 
 _PLACEMENTS = [name for name, placement in PLACEMENTS.items() if not placement.needs_products]
 
 
 @click.command()
-@click.argument(
-    "models", metavar="MODEL_DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+@click.argument("models", metavar="MODEL_DIR", type=options.ModelFolder(exists=True))
 @click.option(
     "--users",
     required=True,
@@ -52,7 +51,7 @@ _PLACEMENTS = [name for name, placement in PLACEMENTS.items() if not placement.n
 def export(
     context: click.Context,
     /,
-    models: Path,
+    models: ModelRoot,
     users: Path,
     out: Path,
     encoding: str | None,

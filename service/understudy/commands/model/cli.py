@@ -17,12 +17,15 @@ from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
+from understudy_models.recommender.bucket import ModelRoot
 from understudy_models.tables.inputs import Inputs
 
 if TYPE_CHECKING:
     from understudy_models.recommender.evaluate.evaluation import Score
 
-_models = click.argument("models", metavar="DIR", type=options.LocalFolder(exists=True))
+_models = click.argument(
+    "models", metavar="DIR", envvar="UNDERSTUDY_MODELS", type=options.ModelFolder(exists=True)
+)
 _event_options = options.group_of(
     setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
     setting("--events-query", help="SQL whose result is the log of browsing."),
@@ -57,8 +60,8 @@ def model() -> None:
 @setting(
     "--out",
     required=True,
-    type=options.LocalFolder(writable=True),
-    help="The model folder, which `model serve` follows.",
+    type=options.ModelFolder(writable=True),
+    help="The model folder or s3://BUCKET/PREFIX, which `model serve` follows.",
 )
 @_until
 @click.option("--approve", is_flag=True, help="Make it live although the guard objects.")
@@ -66,7 +69,7 @@ def model() -> None:
 @options.as_json
 def train(
     inputs: Inputs,
-    out: Path,
+    out: ModelRoot,
     until: str | None,
     approve: bool,
     redis_url: str | None,
@@ -108,7 +111,7 @@ def train(
 )
 @setting(
     "--models",
-    type=options.LocalFolder(exists=True),
+    type=options.ModelFolder(exists=True),
     help="Also use the sessions that training has kept in this model folder.",
 )
 @click.option(
@@ -122,7 +125,7 @@ def evaluate(
     inputs: Inputs,
     until: str | None,
     cuts: tuple[str, ...],
-    models: Path | None,
+    models: ModelRoot | None,
     chart: Path | None,
     redis_url: str | None,
     store: str,
@@ -152,7 +155,7 @@ def evaluate(
 @_models
 @options.store
 @options.as_json
-def history(models: Path, store: str, as_json: bool) -> None:
+def history(models: ModelRoot, store: str, as_json: bool) -> None:
     """List the store's models in DIR, and who trained or rolled back which."""
     from understudy_models.recommender import folder
 
@@ -177,7 +180,7 @@ def history(models: Path, store: str, as_json: bool) -> None:
 @click.argument("version", required=False)
 @options.store
 @options.as_json
-def rollback(models: Path, version: str | None, store: str, as_json: bool) -> None:
+def rollback(models: ModelRoot, version: str | None, store: str, as_json: bool) -> None:
     """Make VERSION live, or else the model that was live before this one."""
     from understudy.older_formats.model_folder import upgraded
     from understudy.state.redis.history import operator

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from understudy.commands.model.training_data import TrainingRequest, opened, read_redis
 from understudy_models.errors import UserError
 from understudy_models.recommender import folder
 from understudy_models.recommender.browsing.sessions import joined
+from understudy_models.recommender.bucket import ModelRoot
 from understudy_models.recommender.evaluate import evaluation
 from understudy_models.recommender.evaluate.evaluation import FEWEST_CASES, Score
 from understudy_models.tables.read_summary import ReadSummary
@@ -26,7 +26,7 @@ class Comparison(NamedTuple):
 def run(
     request: TrainingRequest,
     dates: Sequence[str],
-    models: Path | None,
+    models: ModelRoot | None,
     progress: Callable[[str], None],
     on_read: Callable[[ReadSummary], None],
 ) -> Comparison:

@@ -21,10 +21,11 @@ from understudy.commands.model.training_data import (
 from understudy.older_formats.model_folder import upgraded
 from understudy.state.redis.history import operator
 from understudy.state.redis.job_runs import record_run
-from understudy_models.errors import UserError
+from understudy_models.errors import TryAgain, UserError
 from understudy_models.files import private_folder
 from understudy_models.purchases import Purchases
 from understudy_models.recommender import folder
+from understudy_models.recommender.bucket import ModelRoot
 from understudy_models.recommender.serve.scoring import TrainedModel
 from understudy_models.recommender.train.training import train
 from understudy_models.tables.read_summary import ReadSummary
@@ -34,7 +35,7 @@ __all__ = ["TrainingRequest", "run"]
 
 def run(
     request: TrainingRequest,
-    root: Path,
+    root: ModelRoot,
     *,
     approve: bool,
     progress: Callable[[str], None] = lambda step: None,
@@ -53,7 +54,7 @@ def run(
 
 def _run(
     request: TrainingRequest,
-    root: Path,
+    root: ModelRoot,
     approve: bool,
     progress: Callable[[str], None],
     on_read: Callable[[ReadSummary], None],
@@ -61,12 +62,14 @@ def _run(
     stored = read_redis(request)
     # These come first, so that they are done even if the orders turn out to be unusable.
     for store in folder.stores(root):
-        if erased := folder.erase(root, store, stored.ledger.forgotten(store), upgraded):
+        forgotten = stored.ledger.forgotten(store)
+        if forgotten and (erased := folder.erase(root, store, forgotten, upgraded)):
             progress(f"Took forgotten shoppers out of {', '.join(erased)} of store {store!r}")
     stored = replace(stored, views=folder.kept_sessions(root, request.store, stored.views))
     with opened(request, stored, progress, on_read) as data:
         purchases = data.known_at(None)
-    private_folder(root)  # Fails now, if it is going to, and not after the training.
+    if isinstance(root, Path):
+        private_folder(root)  # Fails now, if it is going to, and not after the training.
     return _train_version(request, purchases, data, root, approve, progress) | data.accounts
 
 
@@ -74,7 +77,7 @@ def _train_version(
     request: TrainingRequest,
     purchases: Purchases,
     data: TrainingData,
-    root: Path,
+    root: ModelRoot,
     approve: bool,
     progress: Callable[[str], None],
 ) -> dict[str, Any]:
@@ -123,10 +126,12 @@ def _train_version(
     return {"store": store, "version": manifest.name, "live": live, "objection": objection, **about}
 
 
-def _live(root: Path, store: str, new: TrainedModel) -> guard.Learned | None:
+def _live(root: ModelRoot, store: str, new: TrainedModel) -> guard.Learned | None:
     """With its products under the ids that the new model would give them."""
     try:
         live = folder.load_last_good(root, store, upgraded)
+    except TryAgain:  # An outage must not switch the guard off.
+        raise
     except UserError:  # There is none, or none that could be served.
         return None
     about = next(kept.about for kept in folder.kept(root, store) if kept.name == live.name)

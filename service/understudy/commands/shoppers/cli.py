@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 
 import click
 
 from understudy.commands.common import options
 from understudy.commands.common.terminal import say
 from understudy.commands.controls.cli import chosen_stores, point_out_unknown_store, store_scope
+from understudy_models.recommender.bucket import ModelRoot
 
 _MODELS_NOT_READ = "No model was looked at; give --models DIR for that."
 
@@ -27,7 +27,7 @@ _about_one_shopper = options.group_of(
     click.argument("user_id", metavar="USER", callback=_user_id),
     options.setting(
         "--models",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        type=options.ModelFolder(exists=True),
         help="The model folder, to say what it holds of them.",
     ),
     options.user_key,
@@ -40,7 +40,7 @@ _about_one_shopper = options.group_of(
 @options.redis_url
 @options.store
 def shopper(
-    user_id: str, models: Path | None, user_key: str, as_json: bool, redis_url: str, store: str
+    user_id: str, models: ModelRoot | None, user_key: str, as_json: bool, redis_url: str, store: str
 ) -> None:
     """Show what is held of a shopper."""
     from understudy.commands.shoppers import in_models
@@ -77,7 +77,7 @@ def shopper(
 @store_scope
 def forget(
     user_id: str,
-    models: Path | None,
+    models: ModelRoot | None,
     user_key: str,
     as_json: bool,
     redis_url: str,

@@ -1,15 +1,16 @@
 """What the model folder holds of one shopper."""
 
-from pathlib import Path
-
 from understudy.shoppers.identity import normalized
 from understudy.state.redis.history import ALL_STORES
 from understudy_models.errors import UserError
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender import folder
+from understudy_models.recommender.bucket import ModelRoot
 
 
-def purchases(root: Path, store: str, user_id: str, pseudonyms: Pseudonyms) -> dict[str, list[str]]:
+def purchases(
+    root: ModelRoot, store: str, user_id: str, pseudonyms: Pseudonyms
+) -> dict[str, list[str]]:
     """Their products, by the name of each version that holds any. `store` may be ALL_STORES."""
     stores = list(folder.live_versions(root))
     if not stores:

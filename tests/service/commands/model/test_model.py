@@ -144,8 +144,8 @@ def test_too_little_to_evaluate_is_a_message(tmp_path):
 
 def test_an_address_is_no_model_folder(orders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(click.BadParameter, match="takes a local folder"):
-        understudy.main(["model", "train", str(orders), "--out", "s3://b/m"], standalone_mode=False)
+    with pytest.raises(click.BadParameter, match="takes a folder or s3"):
+        understudy.main(["model", "train", str(orders), "--out", "gs://b/m"], standalone_mode=False)
     assert list(tmp_path.iterdir()) == [orders]
 
 
