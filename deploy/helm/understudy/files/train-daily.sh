@@ -6,13 +6,16 @@ trap 'exit 0' TERM # The shell is process 1, which would otherwise ignore it.
 while :; do
     day=$(date -d "${at%:*} hours ago ${at#*:} minutes ago" +%F)
     for settings; do
-        # Noted first, so that a run which gets the container killed is not repeated at once.
-        note=$models/.last-training-${settings##*/}
-        ! grep -qsx "$day" "$note" || continue
-        echo "$day" >"$note"
+        # A run that fails or is killed is repeated tomorrow, or by a new pod, whose /tmp is empty.
+        tried=/tmp/tried-${settings##*/} trained=$models/.trained-${settings##*/}
+        ! grep -qsx "$day" "$tried" "$trained" || continue
+        echo "$day" >"$tried"
         nice understudy model train --config "$settings" &
         wait $!
-        [ $? != 75 ] || rm "$note" # An outage may be over by the next round.
+        case $? in
+        0) echo "$day" >"$trained" ;;
+        75) rm "$tried" ;; # An outage may be over by the next round.
+        esac
     done
     sleep 300 &
     wait $!

@@ -3,6 +3,7 @@
 {{- $shared := include "understudy.modelsAreShared" . }}
 {{- $models := include "understudy.models" . }}
 {{- $annotations := dict "checksum/settings" (include "understudy.settingsChecksum" .) "kubectl.kubernetes.io/default-container" "model" }}
+{{- if not $shared }}{{ $_ := set $annotations "checksum/stores" (toJson .Values.stores | sha256sum) }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "understudy.metadata" (list . "understudy-model") | nindent 2 }}
