@@ -1,8 +1,7 @@
 """Reads browsing logs. DuckDB goes through the rows, and Python sees each distinct id once."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -19,21 +18,19 @@ from understudy_models.tables import cell_sql, dates, ids
 from understudy_models.tables.engine import DuckEngine, duck_engine
 from understudy_models.tables.file_tables import Table
 from understudy_models.tables.inputs import Inputs
-from understudy_models.tables.questions import Question, settle
+from understudy_models.tables.questions import settle
 
 _IDS_AT_ONCE = 100_000
 
 
-def event_questions(inputs: Inputs) -> list[Question]:
-    if not inputs.events:
-        return []
-    with _opened(inputs) as (_, mapping, _):
-        return mapping.questions
-
-
 def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
     """The views and cart adds in `inputs.events`."""
-    with _opened(inputs) as (engine, mapping, inputs):
+    with (
+        local_files(inputs.events, EVENTS, inputs.events_query, inputs) as files,
+        duck_engine() as engine,
+    ):
+        inputs = replace(inputs, origins=files)
+        mapping = map_events(engine, files, inputs)
         settle(mapping.questions, assume=inputs.assume)
         spelling = dates.Spelling(inputs.zone.key, _date_order(engine, mapping.tables, inputs))
         rows = (_typed_rows(engine, table, mapping, spelling) for table in mapping.tables)
@@ -75,16 +72,6 @@ def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
         product_ids,
         summary,
     )
-
-
-@contextmanager
-def _opened(inputs: Inputs) -> Iterator[tuple[DuckEngine, EventMapping, Inputs]]:
-    with (
-        local_files(inputs.events, EVENTS, inputs.events_query, inputs) as files,
-        duck_engine() as engine,
-    ):
-        local = replace(inputs, origins=files)
-        yield engine, map_events(engine, files, local), local
 
 
 def _date_order(engine: DuckEngine, tables: list[Table], inputs: Inputs) -> str | None:

@@ -60,6 +60,12 @@ def offers(question):
             "sku,stock_north,stock_south A,0,3 B,0,0 C,1,-1",
             ["catalog_column stock=stock_north", "catalog_column stock=stock_south"],
         ),
+        ("sku,website A,true B,false", ["catalog_column published=website"]),
+        (
+            "sku,status_id A,10 B,20",
+            ["on_sale_status status_id=10", "off_sale_status status_id=20"],
+        ),
+        ("sku,review_status A,ok B,rejected", ["off_sale_status review_status=rejected"]),
         ("handle,title,is_live A,a,1 B,b,0", ["catalog_column published=is_live"]),
     ],
 )

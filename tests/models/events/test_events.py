@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from understudy import api
 from understudy_models.errors import UserError
-from understudy_models.events.reader import event_questions, read_events
+from understudy_models.events.reader import read_events
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.questions import OpenQuestions
@@ -63,7 +64,8 @@ def test_an_unknown_event_type_is_asked_about(inputs):
 
 def test_a_column_that_may_be_the_event_type_is_asked_about(inputs):
     given = inputs("visitor_id,sku,was,time\nv,A,1,2026-03-13\nv,B,2,2026-03-13")
-    assert [question.column for question in event_questions(given)] == ["was"]
+    with pytest.raises(OpenQuestions, match="event_type=was"):
+        read_events(given, NAMES)
     assert products(read_events(given.answered("events_column", "event_type="), NAMES)) == [
         "A",
         "B",
@@ -100,3 +102,21 @@ def test_events_come_from_a_database(tmp_path):
     assert products(read_events(Inputs(events=(path,)), NAMES)) == ["A", "B"]
     query = "SELECT * FROM events WHERE visitor_id <> 'bot'"
     assert products(read_events(Inputs(events=(path,), events_query=query), NAMES)) == ["A"]
+
+
+def test_training_asks_about_events_catalogue_and_orders_in_one_message(tmp_path):
+    files = {
+        "log": "visitor_id,sku,event,time\nv,A,look,2026-03-13",
+        "products": "sku,frei\nA,1\nB,0",
+        "orders": "sku,ordered_at,phase\nA,2026-03-13,x\nB,2026-03-13,y",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(OpenQuestions) as stopped:
+        api.train(
+            tmp_path / "orders",
+            tmp_path / "models",
+            catalog=tmp_path / "products",
+            events=tmp_path / "log",
+        )
+    assert [question.column for question in stopped.value.questions] == ["event", "frei", "phase"]

@@ -123,6 +123,16 @@ def test_a_binary_column_that_holds_text_is_read_as_text(database, ranking):
     assert ranking(database.url) == ["MUG-é"]
 
 
+def test_a_binary_product_id_is_refused_until_a_query_spells_it(database, ranking):
+    kind = "BYTEA" if database.url.startswith("postgresql") else "BINARY(2)"
+    database.table("orders", f"sku {kind}, ordered_at TEXT", [[b"\xff\x00", IN_WEEK]])
+    with pytest.raises(UserError, match="holds bytes"):
+        ranking(database.url)
+    spelled = "encode(sku, 'hex')" if kind == "BYTEA" else "lower(hex(sku))"
+    query = f"SELECT {spelled} AS sku, ordered_at FROM orders"
+    assert ranking(database.url, query=query) == ["ff00"]
+
+
 def test_a_catalogue_and_its_stock_come_from_the_database(database, redis_server):
     database.table("orders")
     columns = "sku TEXT, name TEXT, units INT"

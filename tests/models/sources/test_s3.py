@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,19 @@ def test_a_prefix_is_a_folder_and_a_pattern_chooses_within_it(put, ranking):
     assert ranking("s3://shop/days") == ranking("s3a://shop/days/") == ["A", "B"]
     assert ranking("s3://shop/days/*.csv") == ["A"]
     assert ranking("s3://shop/days", query="FROM days WHERE product_id <> 'A'") == ["B"]
+
+
+def test_the_parts_that_a_warehouse_unloads_are_read(s3, ranking, tmp_path):
+    for key, rows in (("0000_part_00.gz", lines(A=3)), ("0001_part_00.gz", lines(B=2))):
+        body = gzip.compress(write(tmp_path / "upload", rows).read_bytes())
+        s3.put_object(Bucket=BUCKET, Key=f"unload/{key}", Body=body)
+    assert ranking("s3://shop/unload/") == ["A", "B"]
+
+
+def test_a_catalogue_may_be_a_folder_of_parts(put, ranking):
+    put("goods/0000_part_00", [["sku", "stock"], ["A", 1]])
+    put("goods/0001_part_00", [["sku", "stock"], ["B", 1]])
+    assert ranking(put("sold.csv", lines(A=3, B=2, C=1)), catalog="s3://shop/goods/") == ["A", "B"]
 
 
 def test_a_delta_table_is_refused_by_name(put, ranking):

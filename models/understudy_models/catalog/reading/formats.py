@@ -42,12 +42,13 @@ class CatalogFormat(Format):
 
     def is_harmless(self, header: str) -> bool:
         words = set(words_in(header))
-        subjects = words - WORDS["harmless_subjects"]
-        return (
-            super().is_harmless(header)
-            or not words.isdisjoint(WORDS["harmless_anywhere"])
-            or (subjects != words and super().is_harmless(" ".join([*subjects, "name"])))
-        )
+        if "*" in self.harmless or words & WORDS["harmless_limits"]:
+            return True
+        if words & (WORDS["stock_words"] | WORDS["not_harmless"]):
+            return False
+        others = words - WORDS["harmless_subjects"]
+        named = header if others == words else " ".join([*others, "name"])
+        return bool(words & WORDS["harmless_topics"]) or super().is_harmless(named)
 
 
 def _formats() -> list[CatalogFormat]:

@@ -49,8 +49,8 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
 
     wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked}
     cells, places, ragged = _cells(tables, {header[at] for at in wanted}, inputs)
-    if layout.format.is_plain and places:  # An empty column yields its role to one with values.
-        empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
+    empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
+    if layout.format.is_plain and places and empty:  # These yield their roles to other columns.
         filled = formats.layout_of(header, chosen, [*inputs.catalog_ignore, *empty], statuses)
         layout = replace(filled, positions=layout.positions | filled.positions)
     titles_by_role = {role: header[at] for role, at in _roles(layout, chosen).items()}

@@ -55,8 +55,11 @@ def _could_matter(rows: CatalogRows, column: Column, whole: bool) -> bool:
     numbers = [n for value in filled if (n := rows.cells.quantity(value)) is not None]
     if len(numbers) == len(filled):
         has_stock = any(any(rows[role]) for role in (*COUNTING, *rows.warehouses))
-        is_code = len(filled) <= _MOST_STATUSES and all(n in range(-9, 10) for n in numbers)
-        is_named_as_stock = not WORDS["stock_words"].isdisjoint(words_in(column.name))
+        words = set(words_in(column.name))
+        is_code = len(filled) <= _MOST_STATUSES and (
+            "status" in words or all(n in range(-9, 10) for n in numbers)
+        )
+        is_named_as_stock = bool(words & WORDS["stock_words"])
         return is_code or is_named_as_stock or (min(numbers) <= 0 and not has_stock)
     if len(filled) <= MOST_CODES and any(rows.cells.word("", value) for value in filled):
         return True

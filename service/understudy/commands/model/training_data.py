@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from understudy.commands.catalog.update import live_catalog
+from understudy.commands.common.read_summary import assumptions_in_words
 from understudy.shoppers import events as shopper_events
 from understudy.shoppers.entries import CART_ADD, CLICK, VIEW
 from understudy.shoppers.stored_events import StoredEvent, stored_events
@@ -17,7 +18,7 @@ from understudy.state.redis import records
 from understudy.state.redis.connection import connected
 from understudy.state.redis.ledger import Ledger
 from understudy_models.catalog.assortment import Assortment
-from understudy_models.catalog.reading.reader import current_catalog
+from understudy_models.catalog.reading.reader import catalog_questions, current_catalog
 from understudy_models.catalog.table import Catalog
 from understudy_models.errors import UserError
 from understudy_models.events.reader import read_events
@@ -30,6 +31,7 @@ from understudy_models.recommender.browsing.sessions import NO_SESSIONS, Session
 from understudy_models.recommender.train.history import without
 from understudy_models.sources.fetch import fetched
 from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.questions import OpenQuestions
 from understudy_models.tables.read_summary import ReadSummary
 
 
@@ -126,8 +128,13 @@ def _logged(
     if not request.inputs.events:
         return NO_SESSIONS, None
     progress("Reading the events")
-    log = read_events(request.inputs, request.pseudonyms)
-    progress(log.summary.in_words())
+    try:
+        log = read_events(request.inputs, request.pseudonyms)
+    except OpenQuestions as stopped:  # The catalogue's and the orders' join them in one message.
+        with fetched(request.inputs) as local, asking_together(local):
+            raise OpenQuestions([*stopped.questions, *catalog_questions(local)]) from None
+    for line in (log.summary.in_words(), *assumptions_in_words(log.summary.questions)):
+        progress(line)
     people = np.fromiter(forgotten, np.uint64)
     kept = ~(np.isin(log.shopper, people) | np.isin(log.visitor, people))
     who, what = (log.visitor[kept], log.shopper[kept]), (log.product[kept], log.time[kept])
