@@ -56,6 +56,11 @@ def test_it_prints_a_personal_answer_and_a_fallback_but_no_events(up):
     eventually(lambda: "run_completed" in (up.state_dir / "up-v1/logs/gateway.log").read_text())
 
 
+def test_the_samples_guests_teach_the_model_which_products_are_alternatives(up):
+    answer = up.until(personal, placement="also_viewed", product_ids=["COF-101"], count=3)
+    assert set(answer.product_ids) == {"COF-105", "COF-109", "COF-113"}
+
+
 def test_the_printed_commands_work(up):
     lines = up.printed(r"(?s)another terminal:\n(.*?)\n\n").splitlines()
     ask, freeze, ask_again, thaw, status, block, unblock = [c for c in lines if "# " not in c]

@@ -11,6 +11,7 @@ from understudy.commands.common import options
 from understudy.commands.common.inputs import order_inputs
 from understudy.commands.common.listening import PORT, Number
 from understudy.commands.common.options import Function, setting, take
+from understudy.commands.model.cli import train
 from understudy.commands.recommend import recommend
 from understudy.commands.serve import serve
 from understudy.commands.status.cli import status
@@ -82,14 +83,18 @@ def run(context: click.Context, /, **given: Any) -> None:
 
 def _named(context: click.Context) -> dict[str, Any]:
     """The values that a flag, a variable or the settings file gave."""
-    return {
-        name: value
-        for name, value in context.params.items()
-        if context.get_parameter_source(name) is not ParameterSource.DEFAULT and value is not None
-    }
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    named = [name for name, source in sources.items() if source is not ParameterSource.DEFAULT]
+    for name in named:
+        if context.params[name] is None:  # Resilient parsing drops a value that it cannot take.
+            raise click.UsageError(f"`{context.command.name}` cannot use this `{name}` setting")
+    return {name: context.params[name] for name in named}
 
 
-@click.command(params=_options_of(serve, "port", "metrics_port", "model_timeout_ms"))
+@click.command(
+    params=_options_of(serve, "port", "metrics_port", "model_timeout_ms")
+    + _options_of(train, "events", "events_query", "events_columns", "event_type")
+)
 @order_inputs
 @setting("--http-port", type=PORT, help="For HTTP and JSON.  [default: 8080 if it is free]")
 @_preview_port
@@ -109,8 +114,9 @@ def up(**given: Any) -> None:
 
     settings = trial.UpSettings(**given)
     inputs = settings.inputs
-    if not (inputs.orders or inputs.addresses) and (inputs.catalog or inputs.customer_map):
-        raise click.UsageError("--catalog and --customer-map need ORDERS")
+    has_own_data = inputs.catalog or inputs.customer_map or inputs.events
+    if has_own_data and not (inputs.orders or inputs.addresses):
+        raise click.UsageError("--catalog, --customer-map and --events need ORDERS")
     trial.up(settings)
 
 

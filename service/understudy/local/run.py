@@ -114,7 +114,8 @@ def _jobs(settings: RunSettings, deployment: Deployment, models: Path | None) ->
             report("")  # Or a failure from before a change of settings would show for ever.
         elif settings.minutes[name]:
             program = command(name, words, fixed[name] | {"redis_url": deployment.redis_url})
-            sources = [settings.config, *given.get("orders", ()), given.get("catalog")]
+            sources = [settings.config, given.get("catalog")]
+            sources += [*given.get("orders", ()), *given.get("events", ())]
             yield Job(
                 60 * settings.minutes[name],
                 partial(_start_with_low_priority, deployment.children, program),

@@ -13,7 +13,9 @@ NOW = 1_700_000_000
 
 def test_the_sample_is_the_same_every_time_and_ends_now(tmp_path):
     first = write_sample(tmp_path, NOW).orders[0].read_bytes()
+    browsing = (tmp_path / "events.csv").read_bytes()
     inputs = write_sample(tmp_path, NOW)
+    assert inputs.events[0].read_bytes() == browsing
     assert inputs.orders[0].read_bytes() == first
     assert NOW - DAY / 4 < read_purchases(inputs, Pseudonyms()).purchases.time.max() < NOW
 
