@@ -133,21 +133,29 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
         return others[:KEPT].copy(), chances[:KEPT].copy()
 
     @cache
-    def gain(decay: float, power: float) -> float:
-        """NDCG@10 of the next product, summed over the cases."""
-        total = 0.0
-        for case in cases:
+    def marks(decay: float, power: float) -> Floats:
+        """For each case, NDCG@10 of the next product."""
+        found = np.zeros(len(cases), np.float32)
+        for number, case in enumerate(cases):
             seen, wanted = case.seen.tolist(), case.ahead.item(0)
             products, _ = mixed([row(p, power) for p in seen], decay ** np.arange(len(seen)))
             ranking = [p for p in products[: 10 + len(seen)].tolist() if p not in seen][:10]
-            total += 1 / log2(ranking.index(wanted) + 2) if wanted in ranking else 0
-        return total
+            if wanted in ranking:
+                found[number] = 1 / log2(ranking.index(wanted) + 2)
+        return found
 
     decay, power = chosen.decay.item(), chosen.power.item()
     if browsed:  # The lines of an order say nothing of how fast interest moves on.
-        decay = max((decay, *_DECAYS), key=lambda each: gain(each, power))
-    power = max((power, *_POWERS), key=lambda each: gain(decay, each))
+        decay = _best(decay, _DECAYS, lambda each: marks(each, power))
+    power = _best(power, _POWERS, lambda each: marks(decay, each))
     return chosen._replace(decay=np.array(decay), power=np.array(power))
+
+
+def _best(default: float, others: Sequence[float], marks: Callable[[float], Floats]) -> float:
+    """The default, unless another value beats it by more than the standard error."""
+    best = max(others, key=lambda value: marks(value).mean())
+    gain = marks(best) - marks(default)
+    return best if gain.mean() > gain.std() / np.sqrt(len(gain)) else default
 
 
 def _cases(sessions: Sessions) -> list[_Case]:
