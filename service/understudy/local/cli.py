@@ -124,7 +124,7 @@ def up(**given: Any) -> None:
     params=_options_of(recommend, "host", "port", "tokens", "tls", "ca", "cert", "key", "store")
     + _options_of(status, "redis_url", "metrics_urls", "stale_after_days")
 )
-@setting("--models", type=_FOLDER, help="The model folder, to list its history.")
+@setting("--models", type=options.ModelFolder(), help="The model folder, to list its history.")
 @_preview_port
 def console(**given: Any) -> None:
     """Serve a page with a deployment's shelves, its status and its history, on loopback."""

@@ -83,8 +83,11 @@ class Console:
         }
 
     def _model_changes(self) -> Iterator[tuple[float, str, str]]:
-        for change in folder.history(self.models, self.store) if self.models else ():
-            yield change.at, change.by, f"{change.action} model {change.version}"
+        try:
+            for change in folder.history(self.models, self.store) if self.models else ():
+                yield change.at, change.by, f"{change.action} model {change.version}"
+        except UserError as error:  # A bucket that is down must not hide the findings.
+            yield time.time(), "", f"The models' history cannot be read: {error}"
 
     def _redis_changes(self) -> Iterator[tuple[float, str, str]]:
         with connected(self.redis_url) as redis:

@@ -18,6 +18,7 @@ from understudy.local.home import claimed, kept_user_key
 from understudy.local.schedule import Job, advance
 from understudy.state.redis.job_runs import record_run
 from understudy_models.errors import UserError
+from understudy_models.recommender.bucket import ModelRoot
 
 _LONGEST_SOCKET_PATH = 103  # On macOS; Linux allows 107 bytes.
 _NICENESS = 10  # A job then gets about a tenth of a busy core, and so still ends.
@@ -81,7 +82,7 @@ def run(settings: RunSettings) -> None:
 
 
 def _publish(
-    settings: RunSettings, deployment: Deployment, ports: Ports, models: Path | None
+    settings: RunSettings, deployment: Deployment, ports: Ports, models: ModelRoot | None
 ) -> None:
     addresses = discovery.Addresses(
         redis_url=deployment.redis_url,
@@ -100,7 +101,7 @@ def _publish(
         say([f"{advice}: {error}"], err=True)
 
 
-def _jobs(settings: RunSettings, deployment: Deployment, models: Path | None) -> Iterator[Job]:
+def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | None) -> Iterator[Job]:
     # For each job that this deployment has, the values that it is given beside the Redis URL.
     fixed: dict[str, dict[str, object]] = {"refresh": {}}
     if "catalog" in settings.settings_for(JOBS["catalog"]):
