@@ -16,6 +16,7 @@ from understudy.commands.common import failures
 from understudy.commands.common.config_file import DEFAULT_FILE, values_of
 from understudy.commands.controls import cli as controls
 from understudy.commands.export import cli as export
+from understudy.commands.init.cli import init
 from understudy.commands.model import check_cli as model_check
 from understudy.commands.model import cli as model
 from understudy.commands.promotions import cli as promote
@@ -66,6 +67,7 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
     )(command)
 
 
+understudy.add_command(init)  # Without --config: one shop's settings must not leak into another's.
 model.model.add_command(serve.serve_model)
 model.model.add_command(model_check.check_model)
 for _module in (

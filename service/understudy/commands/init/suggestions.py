@@ -1,0 +1,69 @@
+"""Guesses at the answer to a question. Only a person can turn one into a setting."""
+
+import re
+from collections.abc import Iterator
+
+from understudy_models.tables.questions import Answer, Question
+from understudy_models.tables.read_summary import FilesRead
+
+# By role, parts of the headers that often play it. The first match is suggested.
+_HEADERS = {
+    "refunded_quantity": "(refund|return).*(qty|quantity)|(qty|quantity).*(refund|return)",
+    "cancelled_at": "cancel|storn|annul",
+    "quantity": "qty|quantit|menge|anzahl|cantidad|aantal|수량",
+    "completed_at": "completed",
+    "ordered_at": "placed|ordered|date|datum|fecha|일시",
+    "customer_id": "customer|user|kunde|client|buyer",
+    "order_id": "order|bestell|commande|pedido|invoice",
+    "published": "publish|visible|öffentlich|publi[ée]|publicad|activ|enabled",
+    "in_stock": "in.?stock|vorrätig|availability",
+    "stock": "stock|bestand|lager|fulfillable|qty|inventory|existencias",
+    "parent_id": "parent|übergeordnet|padre",
+    "category": "[ck]at[eé]gor",
+    "sale_price": "sale.?price|angebot|promo|rebajado",
+    "price": "price|preis|prix|precio|prezzo|prijs",
+    "brand": "brand|marke|marque|marca|hersteller",
+    "title": "title|titel|titre|t[ií]t[ou]lo|^nom|bezeichnung",
+    "product_id": "sku|product|artikel|article|item",
+}
+# By setting, parts of the statuses that it often holds. "unpaid" must be tried before "paid".
+_STATUSES = {
+    "cancelled_status": "cancel|refund|return|void|storn|annul|anul|erstatt|rembours",
+    "no_sale_status": "unpaid|unbezahlt|fail|draft|cart|checkout|address|quot|await|view|read",
+    "sale_status": "paid|bezahlt|payé|pagad|complet|shipped|delivered|versand|livré|done|buy",
+    "off_sale_status": "^(-1|0|nein|non?)$|draft|entwurf|brouillon|ina[ck]tiv|hidden",
+    "on_sale_status": "^(1|ja|oui|s[iíì])$|a[ck]tiv|live|online",
+}
+# A catalogue can be read without these, so its reader asks no question about them.
+_DESCRIPTIVE_ROLES = ("title", "category", "brand", "price", "sale_price", "parent_id")
+
+
+def suggested(question: Question, value: str | None = None) -> Answer | None:
+    """The likely answer to the whole question, or else for one of its undefined values."""
+    if value is not None:
+        answers = {answer.setting: answer for answer in question.answers if answer.per_value}
+        meaning = _first_match({s: part for s, part in _STATUSES.items() if s in answers}, value)
+        return answers[meaning] if meaning else None
+    for answer in question.answers:
+        role, _, header = answer.value.partition("=")
+        if role in _HEADERS and not answer.per_value and re.search(_HEADERS[role], header, re.I):
+            return answer
+    return None
+
+
+def unused_roles(catalog: FilesRead) -> Iterator[Question]:
+    """Offers a role to each unused column of the catalogue whose name hints at one."""
+    for header in catalog.unused:
+        role = _first_match(_HEADERS, header)
+        if role in _DESCRIPTIVE_ROLES and role not in catalog.columns:
+            meaning = f"the {role.removesuffix('_id').replace('_', ' ')}"
+            answers = [
+                Answer(f"it is {meaning}", "catalog_column", f"{role}={header}"),
+                Answer("it does not matter", "catalog_ignore", header),
+            ]
+            text = f"the column {header!r} is not used. Is it {meaning}?"
+            yield Question(catalog.files[0], header, text, answers=answers)
+
+
+def _first_match(patterns: dict[str, str], text: str) -> str | None:
+    return next((key for key, part in patterns.items() if re.search(part, text, re.I)), None)
