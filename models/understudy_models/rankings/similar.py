@@ -26,6 +26,9 @@ TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at
 PRICE = 0.4  # The share of a score that is lost at a very different price.
 REPEAT = 0.5  # The share that is lost by a title that is already on the shelf.
 DEMAND = 0.2  # A score grows with demand to this power.
+# For a product with no demand yet, that power is smaller by this factor, so that the products
+# which were launched with it are not buried.
+DEMAND_IF_NEW = 0.2
 NOT_CO_VIEWED = 0.25  # The share that is lost by a product that is not viewed with the given one.
 LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
 
@@ -91,6 +94,7 @@ class Similar:
                 self._prices[row] = self._prices[row] or price
             pause()
         self._appeal: Scores = np.ones(len(facts.ids), np.float32)
+        self._is_new: Mask = np.zeros(len(facts.ids), bool)
         self._co_viewed: Callable[[int], Rows] = lambda _: np.zeros(0, np.int32)
         self._kept: dict[tuple[int, int, int], Alike] = {}
         self._places_kept = 0
@@ -102,6 +106,7 @@ class Similar:
         """`demand` is each row's recent viewers and buyers."""
         index, appeal = copy(self), (demand + np.float32(0.3)) ** DEMAND
         index._appeal = appeal / appeal.max(initial=0.1)
+        index._is_new = demand == 0
         index._co_viewed = co_viewed or self._co_viewed
         index._kept, index._places_kept = {}, 0
         return index
@@ -120,7 +125,7 @@ class Similar:
         """The best alternatives, in no order. Unlike `alike`, it keeps nothing in memory."""
         if not self.knows(self.product_ids[row]):
             return np.zeros(0, np.int32)
-        others, scores = self._scored(row, self._candidates(row, None))
+        others, scores = self._scored(row, self._candidates(row, None), 1)
         return (
             others.take(scores.argpartition(-length)[-length:]) if length < len(others) else others
         )
@@ -167,16 +172,17 @@ class Similar:
         rows = np.sort(np.concatenate(found))
         return rows.compress(np.append(True, rows[1:] != rows[:-1]) & (rows != row))
 
-    def _scored(self, row: int, others: Rows) -> Alike:
+    def _scored(self, row: int, others: Rows, demand_factor: float) -> Alike:
         """Those that are alike at all, in their given order."""
         title, category, brand, price = self.likeness(row, others)
         scores = TITLE * title + CATEGORY * category
         alike = scores >= LEAST_ALIKE
-        scores = (scores + BRAND * brand) * (1 - PRICE * (1 - price)) * self._appeal.take(others)
+        scores = (scores + BRAND * brand) * (1 - PRICE * (1 - price))
+        scores *= self._appeal.take(others) ** demand_factor
         return Alike(others.compress(alike), scores.compress(alike))
 
     def _ranked(self, row: int, others: Rows, length: int) -> Alike:
-        others, scores = self._scored(row, others)
+        others, scores = self._scored(row, others, DEMAND_IF_NEW if self._is_new[row] else 1)
         if len(co_viewed := self._co_viewed(row)):
             scores[~np.isin(others, co_viewed)] *= 1 - NOT_CO_VIEWED
         others, scores = _first(others[::-1], scores[::-1], 4 * length)  # The newest of equals.

@@ -97,3 +97,10 @@ def test_demand_orders_what_is_alike_and_a_second_listing_does_not_lead():
     shelves = index.with_demand(np.array([300, 20, 900, 3, 80, 1], np.float32)).among(None)
     found = shelves.rank(["85123A"], 9)[0]
     assert found[0] == "red" and set(found) == {"red", "pink", "old"}
+
+
+def test_a_product_with_no_demand_still_finds_those_launched_with_it():
+    titles = {"new": "Fox night lamp", "mate": "Owl night lamp", "hit": "Tall brass desk lamp"}
+    index = Similar(Assortment.of(Product(i, title=title) for i, title in titles.items()))
+    shelves = index.with_demand(np.array([0, 0, 900], np.float32)).among(None)
+    assert shelves.rank(["new"], 2)[0] == ["mate", "hit"]
