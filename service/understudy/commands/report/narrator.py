@@ -1,9 +1,12 @@
-"""The report in words. A language model chooses, orders and comments on facts, and words none."""
+"""The report in words. A language model chooses and orders facts, and none of its words is shown.
+
+No check can tell whether a free sentence is true, or holds a figure in some language's words.
+"""
 
 import re
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from understudy.commands.report.chat import ChatFailure, LanguageModel, complete
@@ -18,34 +21,14 @@ These are facts about the product recommendations of an online shop.
 {facts}
 
 Choose up to six facts that matter most to the team that runs the recommendations, the most \
-important first. Answer with a line for each and nothing else. Start the line with the fact's \
-label, such as F1. After the label and a colon, you may add a short sentence in English on what \
-the team should do. Do not repeat the fact, and use no numbers, in digits or in words."""
-
-# A label, perhaps within Markdown's list marks or emphasis, and then the comment.
-_CHOICE = re.compile(r"\W*(?:\d+[.)]\W*)?(?P<label>F\d+)\b[\W_]*(?P<comment>.*)", re.IGNORECASE)
-# Only these characters may stand in a comment, which rules out every script's numerals.
-_PLAIN_WORDS = re.compile(r"[A-Za-z_ .,;:!?'()\-\u2013\u2014\u2019]{0,300}")
-_NUMBER_WORD = re.compile(
-    r"\b(zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
-    r"|(twen|thir|for|fif|six|seven|eigh|nine)ty|dozen|hundred|thousand|\w+llion|per ?cent"
-    r"|half|halve[ds]|twice|thrice|(doubl|tripl|quadrupl)\w+|\w+fold"
-    r"|third|quarter|fifth|ninth|eighth|twelfth)(th)?s?\b",
-    re.IGNORECASE,
-)
-
-
-@dataclass(frozen=True)
-class Statement:
-    fact: str
-    comment: str | None  # The language model's own words.
+important first. Answer with their labels, such as F1, and nothing else."""
+_LABEL = re.compile(r"\bF\d+\b")
 
 
 @dataclass(frozen=True)
 class Narration:
     source: str
     text: str | None = None
-    statements: Sequence[Statement] = ()
     verdict: Verdict | None = None
     fallback_reason: Reason | None = None
     fallback_detail: str | None = None
@@ -57,13 +40,12 @@ def narrate(model: LanguageModel, facts: Sequence[Fact], log: EventLog) -> Narra
     by_label = {f"F{number}": fact for number, fact in enumerate(facts, 1)}
     listed = "\n".join(f"{label}: {fact.text}" for label, fact in by_label.items())
     try:
-        verdict, statements = _review(complete(model, _PROMPT.format(facts=listed)), by_label)
-        text = "\n".join(_lines(statements, model.name))
-        narration = Narration(model.name, text, statements, verdict)
+        verdict, shown = _review(complete(model, _PROMPT.format(facts=listed)), by_label)
+        narration = Narration(model.name, "\n".join(fact.text for fact in shown), verdict)
     except ChatFailure as failure:
         reason, detail = failure.reason, str(failure)
         rejected = Verdict.REJECTED if reason is Reason.REJECTED else None
-        narration = Narration(RULE_FALLBACK, None, (), rejected, reason, detail)
+        narration = Narration(RULE_FALLBACK, None, rejected, reason, detail)
         log.emit("fallback_started", request_id=request_id, reason=reason, detail=detail)
     log.emit(
         "run_completed",
@@ -76,27 +58,12 @@ def narrate(model: LanguageModel, facts: Sequence[Fact], log: EventLog) -> Narra
     return narration
 
 
-def _review(answer: str, facts: dict[str, Fact]) -> tuple[Verdict, list[Statement]]:
-    """Keeps each line that chooses a new fact, and its comment if that holds no figure."""
-    verdict, comments = Verdict.OK, dict[str, str | None]()
-    for line in filter(str.strip, answer.splitlines()):
-        choice = _CHOICE.match(line)
-        if not choice or (label := choice["label"].upper()) not in facts or label in comments:
-            verdict = Verdict.REVISED
-            continue
-        comment = re.sub("[*`]", "", choice["comment"]).strip()
-        if not _PLAIN_WORDS.fullmatch(comment) or _NUMBER_WORD.search(comment):
-            verdict, comment = Verdict.REVISED, ""
-        comments[label] = comment or None
-    if not comments:
+def _review(answer: str, facts: dict[str, Fact]) -> tuple[Verdict, list[Fact]]:
+    """The facts whose labels the answer names, and then the essential ones that it omits."""
+    labels = _LABEL.findall(answer.upper())
+    chosen = [facts[label] for label in dict.fromkeys(labels) if label in facts]
+    if not chosen:
         raise ChatFailure(Reason.REJECTED, "it chose none of the facts")
-    omitted = [label for label, fact in facts.items() if fact.essential and label not in comments]
-    shown = [*comments, *omitted]
-    return verdict, [Statement(facts[label].text, comments.get(label)) for label in shown]
-
-
-def _lines(statements: Sequence[Statement], author: str) -> Iterator[str]:
-    for statement in statements:
-        yield statement.fact
-        if statement.comment:
-            yield f'  Unchecked comment by {author}: "{statement.comment}"'
+    has_words = any(map(str.isalpha, _LABEL.sub("", answer.upper())))
+    verdict = Verdict.REVISED if has_words or len(chosen) < len(labels) else Verdict.OK
+    return verdict, chosen + [f for f in facts.values() if f.essential and f not in chosen]

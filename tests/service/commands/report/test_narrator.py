@@ -59,46 +59,29 @@ def narrated(reply):
         return ask(url, timeout=0.2 if reply is HANG else 30)
 
 
-def test_the_model_orders_the_facts_and_its_own_words_are_marked():
-    narration = narrated(completion("F3: Look at the model's latency.\nF1"))
+@pytest.mark.parametrize("answer", ["F3\nF1", "F3, F1.", "1. **F3**\n2. **F1**", "- [f3]\n- [f1]"])
+def test_the_model_chooses_and_orders_the_facts(answer):
+    narration = narrated(completion(answer))
     assert (narration.source, narration.verdict) == ("small", "ok")
-    assert narration.text.splitlines() == [
-        "Timeouts rose.",
-        '  Unchecked comment by small: "Look at the model\'s latency."',
-        "Revenue is unclear.",
-    ]
+    assert narration.text == "Timeouts rose.\nRevenue is unclear."
 
 
 def test_an_essential_fact_cannot_be_left_out():
     assert narrated(completion("F2")).text == "Clicks fell.\nRevenue is unclear."
 
 
-@pytest.mark.parametrize("line", ["1. **F2**: Act.", "- [F2] Act.", "f2 \N{EM DASH} *Act.*"])
-def test_a_choice_may_be_written_in_markdown(line):
-    narration = narrated(completion(line))
-    assert (narration.verdict, narration.statements[0].comment) == ("ok", "Act.")
-
-
-@pytest.mark.parametrize("line", ["Revenue rose.", "F9: Revenue rose.", "F1: Revenue rose."])
-def test_a_line_that_chooses_no_new_fact_is_dropped(line):
-    narration = narrated(completion(f"F1\n{line}"))
-    assert (narration.verdict, narration.text) == ("revised", "Revenue is unclear.")
-
-
 @pytest.mark.parametrize(
-    "comment",
+    "rest",
     [
-        "Recommendations raised revenue by 3.1%.",
-        "The click rate was 95%.",
-        *("Three percent more.", "Twice as many.", "One in seven.", "A sixth.", "Forty widgets."),
-        *("Sevenfold gains.", "Half fell back.", "Sales doubled.", "Thousands were lost."),
-        *("Up \N{VULGAR FRACTION ONE HALF}.", "Up \N{FULLWIDTH DIGIT SIX}.", "Up 三成.", "Up Ⅶ."),
-        *('Fine." Revenue rose.', "See https://example.test/x", "A\x1b[2J", "Very " * 100),
+        ": Recommendations raised revenue by 3.1%.",
+        ": Recommendations raised revenue.",
+        *(": The click rate was 95%.", ": Up a twentieth.", ": Zwanzig Prozent mehr.", ": 三成"),
+        *("\nRevenue rose.", "\nF9", "\nF1", ": See https://example.test/x", "\x1b[2J"),
     ],
-    ids=lambda comment: ascii(comment[:20]),
+    ids=ascii,
 )
-def test_a_comment_with_a_figure_or_markup_is_dropped(comment):
-    narration = narrated(completion(f"F1: {comment}"))
+def test_nothing_but_a_choice_of_facts_is_ever_shown(rest):
+    narration = narrated(completion(f"F1{rest}"))
     assert (narration.verdict, narration.text) == ("revised", "Revenue is unclear.")
 
 
@@ -138,7 +121,7 @@ def test_servers_differ_in_how_they_answer(reply):
 def test_every_failure_leaves_no_text(reply, reason):
     narration = narrated(reply)
     assert (narration.source, narration.fallback_reason) == ("rule_fallback", reason)
-    assert (narration.text, narration.statements) == (None, ())
+    assert narration.text is None
 
 
 def test_the_server_s_error_is_quoted_without_secrets():
@@ -179,12 +162,12 @@ def command(reply, *options):
     return done.stdout
 
 
-def test_the_command_keeps_facts_and_comments_apart_in_json():
-    output = json.loads(command(completion("F1: Check Prometheus."), "--json"))
-    assert output["statements"] == [
-        {"fact": "No counts of widgets or clicks are available.", "comment": "Check Prometheus."}
-    ]
-    assert (output["verdict"], output["figures"]["summary"]["widgets"]) == ("ok", None)
+def test_the_command_s_json_has_the_facts_and_none_of_the_model_s_words():
+    printed = command(completion("F1: Revenue rose."), "--json")
+    output = json.loads(printed)
+    assert output["text"] == "No counts of widgets or clicks are available."
+    assert (output["verdict"], output["figures"]["summary"]["widgets"]) == ("revised", None)
+    assert "Revenue rose" not in printed
 
 
 def test_the_command_s_fallback_says_what_it_is_and_why():
