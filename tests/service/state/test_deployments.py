@@ -86,6 +86,45 @@ def test_it_does_not_refill_the_other_deployment_s_emptied_redis(redis, laptop, 
     assert not redis.keys()
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_changes_to_a_local_refill_of_production_never_reach_production(
+    redis, start, tmp_path, by_hand
+):
+    publish(redis, ["R", "A"])
+    block(redis, "R")
+    start(puts_back=True)
+    with RedisServer(tmp_path) as local:
+        if by_hand:
+            restore(local.client, tmp_path / "state")
+        at_home = start(url=local.url, puts_back=True)
+        eventually(lambda: not problems(at_home) - {"redis_refilled"})
+        block(local.client, "R", lifted=True)
+        assert not shop(at_home).blocked
+
+    before, visitor = dump(redis), start(puts_back=True)
+    assert settled(visitor) == {"other_deployment"} and not visitor.is_in_own_deployment
+    with pytest.raises(UserError, match="--approve"):
+        restore(redis, tmp_path / "state")
+    assert dump(redis) == before
+
+
+def test_a_backup_from_before_a_refill_is_not_served_and_waits_for_a_person(
+    redis, redis_server, start, tmp_path
+):
+    publish(redis, ["OLD"])
+    backup = dump(redis)
+    publish(redis, ["NEW"])
+    follower = start(puts_back=True)
+    redis.flushall()
+    has_put_back(follower)
+    for key, value in backup.items():
+        redis.restore(key, 0, value, replace=True)
+    assert "other_deployment" in settled(follower) and ranking(follower) == ["NEW"]
+
+    Commands(redis_server).run("restore", tmp_path / "state", "--approve")
+    assert problems(follower) <= {"redis_refilled"} and ranking(start(folder=None)) == ["NEW"]
+
+
 def test_an_old_replica_does_not_take_a_fresh_start_back(redis, start):
     publish(redis, catalog("OLD"))
     publish(redis, ["OLD"])
@@ -162,7 +201,8 @@ def test_a_command_waits_for_the_put_back(redis, start, monkeypatch):
     assert command.is_alive()
     has_put_back(follower)
     command.join()
-    assert (heads.read(redis).deployment, shop(follower).blocked) == (ids, {"A"})
+    assert heads.read(redis).deployment > ids
+    assert shop(follower).blocked == {"A"} and follower.is_in_own_deployment
 
 
 def test_a_job_publishes_nothing_if_redis_is_emptied_while_it_runs(redis):

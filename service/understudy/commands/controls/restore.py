@@ -33,7 +33,8 @@ def restore(redis: Redis, state_dir: Path, *, approve: bool = False) -> tuple[li
         reading = mirror.read(redis)
         copy = _in_place_of_damaged_versions(redis, saved, reading.copy)
         losses = Losses(copy, reading, copy.ahead_of(reading.copy))
-        if not (approve or reading.is_empty or saved.belongs_to(reading.copy)):
+        is_its_own = saved.belongs_to(reading.copy) and saved.deployment <= reading.copy.deployment
+        if not (approve or reading.is_empty or is_its_own):
             raise UserError(_refusal(state_dir, losses))
         if losses.put_back(redis, remove_events):
             return list(_in_words(losses, "Restored", "Kept")), problems
@@ -57,7 +58,8 @@ def _refusal(state_dir: Path, losses: Losses) -> str:
         [
             f"{state_dir} belongs to another deployment than this Redis, so nothing was restored.",
             *(f"  {line}" for line in _in_words(losses, "It would restore", "It would keep")),
-            "If both are the same shop, as when a job ran in an emptied Redis, pass --approve.",
+            "If both are the same shop, as when a job ran in an emptied Redis or a backup was "
+            "loaded after a refill, pass --approve.",
         ]
     )
 

@@ -24,10 +24,11 @@ def start_writing(transaction: Pipeline, found: Heads, ids: frozenset[str] = fro
     """Takes the place of MULTI in every change, so that no data is written without an id.
 
     The transaction must have watched HEADS since it read `found`. `ids` are those of a copy that
-    is being put back.
+    is being put back. A Redis without an id gets a new one as well, because the copy may come from
+    a Redis that is still in use, and changes made here must never be put back there.
     """
     transaction.multi()
-    ids = (found.deployment | ids) or frozenset([secrets.token_hex(8)])
+    ids |= found.deployment or {secrets.token_hex(8)}
     if ids != found.deployment:
         heads.write_deployment(transaction, ids)
 

@@ -74,7 +74,7 @@ class Follower:
     @property
     def is_in_own_deployment(self) -> bool:
         """Whether this server's own background work may write to Redis."""
-        return self._has_read_redis and self._replica.foreign is None
+        return self._has_read_redis and not self._replica.is_in_other_deployment
 
     def poll_age(self) -> float:
         """Seconds since blocks were last looked for, whether or not Redis answered."""
@@ -113,10 +113,11 @@ class Follower:
             reading = replace(reading, copy=replace(reading.copy, versions=versions))
             replica.follow(reading, time.time())
         self._has_read_redis = True
+        losses = None if replica.is_in_other_deployment else replica.losses
         if self._restorer:
-            self._restorer.poll(replica.losses)
+            self._restorer.poll(losses)
         problems = dict(self._shortfalls)
-        if replica.losses and replica.losses.tables:
+        if losses and losses.tables:
             problems[REDIS_EMPTIED] = "Redis has lost data; `understudy restore` puts it back"
             if self._restorer and self._restorer.obstacle:
                 problems[REDIS_EMPTIED] += f". This server cannot: {self._restorer.obstacle}"
@@ -167,10 +168,10 @@ class Follower:
         problems[STATE_FOLDER] = self._keeper.problem if self._keeper else ""
         if self._restorer and self._restorer.wrote_lately:
             problems[REDIS_REFILLED] = "Redis had lost data, and this server has put its copy back"
-        if self._replica.foreign:
+        if self._replica.is_in_other_deployment:
             problems[OTHER_DEPLOYMENT] = (
-                "Redis belongs to another deployment than this server's copy. The server follows "
-                "Redis, also applies its own blocks and erasures, and puts nothing back"
+                "Redis belongs to another deployment than this server's copy, or is older than a "
+                "refill. The server also applies its own blocks and erasures, and puts nothing back"
             )
         self.problems = {what: detail for what, detail in problems.items() if detail}
         self._finished_at = self._now()

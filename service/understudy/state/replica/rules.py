@@ -4,6 +4,8 @@
 - An empty Redis has lost everything.
 - Another deployment's Redis is followed in a separate copy, and nothing counts as lost. The server
   goes on applying its own blocks and erasures.
+- A Redis with only some of the copy's ids is a dump from before a refill, or the Redis that the
+  copy was taken from. The later change is served, and only a person may write the copy there.
 """
 
 from dataclasses import replace
@@ -31,6 +33,11 @@ class Replica:
         self.switches = 0  # How often `served` has been replaced rather than added to.
         self._reading: Reading | None = None
         self._pause = pause
+
+    @property
+    def is_in_other_deployment(self) -> bool:
+        found = self._reading.copy.deployment if self._reading else None
+        return bool(self.foreign or (found and not self.own.deployment <= found))
 
     def follow(self, reading: Reading, now: float) -> None:
         if reading is not self._reading:
