@@ -24,10 +24,12 @@ _TOO_MANY_JSON_VALUES = re.compile(rb"(?:%s){%d}+" % (_UP_TO_A_VALUE, MOST_VALUE
 
 
 def check_proto(body: bytes, descriptor: Descriptor) -> None:
-    """A malformed message is left for the parser to refuse."""
+    """A message that cannot be counted is refused, since the parser might still accept it."""
     if len(body) > 2 * MOST_VALUES:
-        with suppress(IndexError):
+        try:
             _count_values(memoryview(body), descriptor, MOST_VALUES)
+        except IndexError:
+            raise CallError(Code.INVALID_ARGUMENT, f"the body is not a {descriptor.name}") from None
 
 
 def check_json(body: bytes, descriptor: Descriptor) -> None:

@@ -54,6 +54,13 @@ def test_values_of_no_known_field_count_too():
     assert refusal(check_json, b'{"other": [%s]}' % nested).startswith("the body holds")
 
 
+def test_an_unknown_group_that_cannot_be_counted_does_not_lift_the_limit():
+    body = b"\x7b%c\x01\xff\x7c" % (PAGE.fields_by_name["widgets"].number << 3 | 2)
+    body += BatchRecommendRequest(widgets=[{}] * MOST_VALUES * 2).SerializeToString()
+    assert len(BatchRecommendRequest.FromString(body).widgets) > MOST_VALUES
+    assert refusal(check_proto, body) == "the body is not a BatchRecommendRequest"
+
+
 @given(st.binary(min_size=1, max_size=12))
 def test_a_malformed_body_raises_nothing_but_a_refusal(piece):
     for check in (check_proto, check_json):
