@@ -108,6 +108,22 @@ def test_a_failure_on_a_row_does_not_quote_it(database, ranking):
     assert "ann@" not in str(failure.value)
 
 
+@only("postgresql")
+def test_a_mistake_is_named_without_the_server_s_excerpt_of_the_query(database, ranking):
+    database.table("orders")
+    with pytest.raises(UserError, match="colour") as failure:
+        ranking(database.url, query="SELECT colour, 'ann@example.com' FROM orders")
+    assert "ann@" not in str(failure.value)
+
+
+@only("sqlite")
+def test_a_cell_that_is_not_utf_8_is_not_quoted(database, ranking):
+    database.table("orders", rows=[["1", "ann@example.com", "A", 1, IN_WEEK]])
+    with pytest.raises(UserError, match="UTF-8 column 'who'") as failure:
+        ranking(database.url, query="SELECT customer_id || x'ff' AS who FROM orders")
+    assert "ann@" not in str(failure.value)
+
+
 @only("postgresql", "mariadb")
 def test_an_instant_is_not_taken_for_the_shops_clock(database, ranking):
     # The week ends at 04:00 UTC in New York. MariaDB's own clock is nine hours ahead of UTC.

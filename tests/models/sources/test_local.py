@@ -93,6 +93,12 @@ def test_a_query_that_fails_says_why_and_quotes_no_row(ranking, tmp_path, query,
     assert "ann@" not in str(failure.value)
 
 
+def test_a_mistake_is_named_without_duckdb_s_excerpt_of_the_query(orders, ranking):
+    with pytest.raises(UserError, match="colour") as failure:
+        ranking(orders, query="SELECT colour FROM orders WHERE 'ann@example.com' = ''")
+    assert "ann@" not in str(failure.value)
+
+
 def test_a_query_cannot_join_a_file_to_a_database(orders, ranking):
     with pytest.raises(UserError, match="cannot join the two"):
         ranking(orders, "sqlite:///shop.db", query="SELECT 1")
