@@ -31,8 +31,12 @@ class _Source(click.ParamType):  # type: ignore[type-arg]
 SOURCE = _Source()
 
 
-class _Phrase(click.types.StringParamType):
+class _Phrase(click.ParamType):  # type: ignore[type-arg]
+    name = "text"
     envvar_list_splitter = ";"  # Not spaces, which headers and statuses have.
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        return str(value)
 
 
 class _RoleAndHeader(click.ParamType):  # type: ignore[type-arg]
