@@ -38,7 +38,8 @@ async function withSamples() {
   const app = await populate(start, initial, `${samples}/products.csv`);
   const waiting = { filter: { isSettled: { eq: false } } };
   const { jobQueueStrategy } = app.get(v.ConfigService).jobQueueOptions;
-  do await new Promise((resolve) => setTimeout(resolve, 1000)); // Jobs fill the collections.
+  do
+    await new Promise((resolve) => setTimeout(resolve, 1000)); // Jobs fill the collections.
   while ((await jobQueueStrategy.findMany(waiting)).totalItems);
   return app;
 }
@@ -103,8 +104,16 @@ async function main() {
   for (const wanted of plan.orders) await place(app, await context(), wanted, products);
 
   const change = async (number, fields) =>
-    variants.update(await context(), products[number].variants.map(({ id }) => ({ id, ...fields })));
-  await change(plan.sold_out, { stockOnHand: 1, trackInventory: "TRUE", useGlobalOutOfStockThreshold: false, outOfStockThreshold: 1 });
+    variants.update(
+      await context(),
+      products[number].variants.map(({ id }) => ({ id, ...fields })),
+    );
+  await change(plan.sold_out, {
+    stockOnHand: 1,
+    trackInventory: "TRUE",
+    useGlobalOutOfStockThreshold: false,
+    outOfStockThreshold: 1,
+  });
   await change(plan.untracked, { stockOnHand: 0, trackInventory: "FALSE" });
   await catalog.update(await context(), { id: products[plan.unpublished].id, enabled: false });
 

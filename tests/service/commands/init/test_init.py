@@ -32,6 +32,7 @@ ORDERS = """order_id,customer_id,sku,ordered_at,status
 4,d,HAT,2026-03-14,cancelled
 """
 PRODUCTS = "sku,title,stock,Shop id\nMUG,Blue mug,1,p-1\nTEE,Red tee,2,p-2\nHAT,Hat,3,p-3\n"
+PRODUCTS += "".join(f"X{n},Unsold,1,p-{n}\n" for n in range(4, 60))  # So that ids look like ids.
 GERMAN = ORDERS.replace("paid", "versandbereit").replace("cancelled", "Stornierung")
 
 
@@ -143,11 +144,11 @@ def test_ids_that_are_not_the_storefronts_are_an_open_question(commands):
 
 
 def test_a_role_is_suggested_for_an_unused_column_and_not_applied():
-    Path("products.csv").write_text("sku,title,Kategorien\nMUG,Mug,Haus\nTEE,Tee,Haus\n")
+    Path("products.csv").write_text("sku,title,Hauptkategorie\nMUG,Mug,Haus\nTEE,Tee,Haus\n")
     result = init("orders.csv", "--catalog", "products.csv")
     assert result.exit_code == 0
-    assert "--catalog-column category=Kategorien" in result.output
-    assert "Kategorien" not in SETTINGS.read_text()
+    assert "--catalog-column category=Hauptkategorie" in result.output
+    assert "Hauptkategorie" not in SETTINGS.read_text()
 
 
 def test_a_catalogue_of_other_products_is_reported():
@@ -181,7 +182,7 @@ def test_at_a_terminal_it_asks(commands):
     # Both suggestions, the storefront's ids, and then the column that holds its product ids.
     os.write(keyboard, b"\n\np-1\na\n2\n")
     command = [*UNDERSTUDY, "init", "orders.csv", "--catalog", "products.csv"]
-    subprocess.run(command, stdin=terminal, stdout=terminal, check=True, timeout=60)
+    subprocess.run(command, stdin=terminal, stdout=terminal, check=True, timeout=30)
     os.close(keyboard)
     os.close(terminal)
     assert commands.refresh()["product_ids"] == ["p-1", "p-2"]
