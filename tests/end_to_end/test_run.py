@@ -99,7 +99,7 @@ def test_a_named_redis_and_model_are_used_and_stock_follows_its_source(tmp_path,
     ("settings", "cause"),
     [
         ("", "names no `orders`"),
-        ('orders = ["o.csv"]\n[model.train]\nout = "s3://b/m"', "cannot use this `out`"),
+        ('orders = ["o.csv"]\n[model.train]\nout = "gs://b/m"', "cannot use this `out`"),
         ('orders = ["o.csv"]\nhost = "localhost"\ntoken = ""', "--token must be printable"),
         ('orders = ["o.csv"]\nstate_dir = "STATE"', "belongs to `understudy up`"),
     ],
