@@ -171,6 +171,17 @@ order_options = group_of(
     ),
     catalog_inputs,
 )
+event_options = group_of(
+    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
+    setting("--events-query", help="SQL whose result is the log of browsing."),
+    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
+    setting(
+        "--event-type",
+        type=_Phrase(),
+        multiple=True,
+        help="What a further event type means: view=WORD, cart_add=WORD or other=WORD.",
+    ),
+)
 order_inputs = group_of(
     click.argument("orders", nargs=-1, required=True, envvar="UNDERSTUDY_ORDERS"), order_options
 )

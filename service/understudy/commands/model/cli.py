@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import SOURCE, _columns, _Phrase, order_options
+from understudy.commands.common.inputs import event_options, order_options
 from understudy.commands.common.options import print_json, setting
 from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
@@ -26,19 +26,8 @@ if TYPE_CHECKING:
 _models = click.argument(
     "models", metavar="DIR", envvar="UNDERSTUDY_MODELS", type=options.ModelFolder(exists=True)
 )
-_event_options = options.group_of(
-    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
-    setting("--events-query", help="SQL whose result is the log of browsing."),
-    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
-    setting(
-        "--event-type",
-        type=_Phrase(),
-        multiple=True,
-        help="What a further event type means: view=WORD, cart_add=WORD or other=WORD.",
-    ),
-)
 _learning_inputs = options.group_of(
-    click.argument("orders", nargs=-1, envvar="UNDERSTUDY_ORDERS"), _event_options, order_options
+    click.argument("orders", nargs=-1, envvar="UNDERSTUDY_ORDERS"), event_options, order_options
 )
 _until = click.option("--until", metavar="DATE", help="Use only orders and events before this.")
 _forgetting = options.group_of(
