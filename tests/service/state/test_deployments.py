@@ -125,6 +125,15 @@ def test_a_backup_from_before_a_refill_is_not_served_and_waits_for_a_person(
     assert problems(follower) <= {"redis_refilled"} and ranking(start(folder=None)) == ["NEW"]
 
 
+def test_two_refills_by_different_gateways_raise_no_alarm(redis, start):
+    publish(redis, ["A"])
+    gateways = [start(folder=name, puts_back=True) for name in ("one", "other")]
+    for gateway in gateways:
+        redis.flushall()
+        has_put_back(gateway)
+    assert all(settled(gateway) <= {"redis_refilled"} for gateway in gateways)
+
+
 def test_an_old_replica_does_not_take_a_fresh_start_back(redis, start):
     publish(redis, catalog("OLD"))
     publish(redis, ["OLD"])

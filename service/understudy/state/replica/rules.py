@@ -36,8 +36,10 @@ class Replica:
 
     @property
     def is_in_other_deployment(self) -> bool:
-        found = self._reading.copy.deployment if self._reading else None
-        return bool(self.foreign or (found and not self.own.deployment <= found))
+        """Missing ids matter only while the copy has something that it would write."""
+        if self.losses and self.losses.tables and not self.losses.reading.is_empty:
+            return not self.own.deployment <= self.losses.reading.copy.deployment
+        return self.foreign is not None
 
     def follow(self, reading: Reading, now: float) -> None:
         if reading is not self._reading:
