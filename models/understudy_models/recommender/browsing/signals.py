@@ -33,6 +33,7 @@ SIGNALS = {
 }
 DEFAULT_WEIGHTS = np.array(list(SIGNALS.values()), np.float32)
 KEPT = 100  # Products in a row of the table, and candidates from each indirect source.
+_AMPLE_PEOPLE = 20  # From here on, searching the catalogue costs much and finds little more.
 _LEAST_DEMAND = 0.3  # Added to every count of people, since 0 has no logarithm.
 _NO_PRODUCTS, _NO_VALUES = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
@@ -71,7 +72,9 @@ def signals(
     """The candidates to follow a product, and `SIGNALS` by candidates. All are catalogue rows."""
     indirect, shares = evidence.indirect, evidence.indirect_shares
     strongest = (-shares).argsort()[: min(KEPT, np.count_nonzero(shares))]
-    others = np.concatenate((evidence.direct, indirect[strongest], similar.best(product, KEPT)))
+    others = np.concatenate((evidence.direct, indirect[strongest]))
+    if evidence.people < _AMPLE_PEOPLE or len(strongest) < KEPT:
+        others = np.concatenate((others, similar.best(product, KEPT)))
     others = summed(others, np.ones(len(others), np.float32))[0]
     others = others.compress(others != product)
 

@@ -185,5 +185,16 @@ event_options = group_of(
 order_inputs = group_of(
     click.argument("orders", nargs=-1, required=True, envvar="UNDERSTUDY_ORDERS"), order_options
 )
+event_options = group_of(
+    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
+    setting("--events-query", help="SQL whose result is the log of browsing."),
+    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
+    setting(
+        "--event-type",
+        type=_Phrase(),
+        multiple=True,
+        help="What a further event type means: view=WORD, cart_add=WORD or other=WORD.",
+    ),
+)
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from understudy.commands.catalog.update import live_catalog
-from understudy.commands.common.read_summary import assumptions_in_words
+from understudy.commands.common.read_summary import assumptions_in_words, files_in_words
 from understudy.shoppers import events as shopper_events
 from understudy.shoppers.entries import CART_ADD, CLICK, VIEW
 from understudy.shoppers.stored_events import StoredEvent, stored_events
@@ -133,7 +133,8 @@ def _logged(
     except OpenQuestions as stopped:  # The catalogue's and the orders' join them in one message.
         with fetched(request.inputs) as local, asking_together(local):
             raise OpenQuestions([*stopped.questions, *catalog_questions(local)]) from None
-    for line in (log.summary.in_words(), *assumptions_in_words(log.summary.questions)):
+    read = *files_in_words(log.summary.source), log.summary.in_words()
+    for line in (*read, *assumptions_in_words(log.summary.questions)):
         progress(line)
     people = np.fromiter(forgotten, np.uint64)
     kept = ~(np.isin(log.shopper, people) | np.isin(log.visitor, people))
