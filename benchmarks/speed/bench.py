@@ -3,30 +3,32 @@
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
-import zlib
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 
 import msgspec
+import numpy as np
 import pandas as pd
 import psutil
 
+from benchmarks.speed import shop_files
 from benchmarks.speed.load import drive, drive_http
 from tests.support.gateway import Gateway, ModelServer
-from tests.support.processes import RedisServer, Server, free_port, understudy
+from tests.support.processes import UNDERSTUDY, RedisServer, Server, free_port
 from understudy.runtime.http.proto_json import write_json
 from understudy.v1 import recommendation_pb2 as pb
 
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
 SHOPPERS = 4000
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-FALLBACK, ANY_SOURCE = "fallback_bestseller", "*"
+MODEL, FALLBACK, ANY_SOURCE = "reco_model_v1", "fallback_bestseller", "*"
 WARM_UP = 0.3
-RECORD_EVENTS = "/understudy.v1.RecommendationService/RecordEvents"
+CATALOG_SIZES = {"small": 0, "large": 200_000}  # 0 is what the orders have.
 
 
 @dataclass
@@ -66,6 +68,9 @@ class Stack:
     def over_http(self):
         return replace(self, speaks_http=True)
 
+    def transports(self):
+        return {"gRPC": self, "HTTP": self.over_http()}
+
     def driver(self, requests):
         """Sends these requests over and over, for as long as it is told."""
         method = _method(requests)
@@ -86,9 +91,9 @@ class Stack:
         expected = sum(
             self._expected(method, body, source or self.source) for *_, body in run.calls
         )
-        cuts = statistics.quantiles([latency * 1000 for _, latency, _ in run.calls], n=100)
+        p50, p99 = np.percentile([latency * 1000 for _, latency, _ in run.calls], [50, 99])
         cpu_us = cpu * 1e6 / expected if expected else float("inf")
-        return Figures(cpu_us, expected / run.seconds, cuts[49], cuts[98], expected / run.sent)
+        return Figures(cpu_us, expected / run.seconds, p50, p99, expected / run.sent)
 
     def _expected(self, method, body, source):
         if not body:
@@ -101,6 +106,13 @@ class Stack:
             return answer.recorded > 0
         widgets = answer.widgets if method == "BatchRecommend" else [answer]
         return bool(widgets) and all(source in (ANY_SOURCE, widget.source) for widget in widgets)
+
+    def record(self, visits):
+        for first in range(0, len(visits), 32):
+            batch = visits[first : first + 32]
+            for call in [self.gateway.stub.RecordEvents.future(visit, 30) for visit in batch]:
+                call.result()
+        time.sleep(1)  # For the gateway to follow them.
 
     @contextmanager
     def frozen(self):
@@ -121,90 +133,78 @@ class _Answer(msgspec.Struct):
     widgets: list["_Answer"] = []
 
 
-def in_turns(rounds, *measurements):
-    """The median of each measurement, taken in turns so that all see the same machine."""
-    turns = [[measure() for measure in measurements] for _ in range(rounds)]
-    return [median(side) for side in zip(*turns, strict=True)]
+def _run(*arguments):
+    command = [*UNDERSTUDY, *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
 
 def show(title, figures):
     print(f"{title:<46}{figures}", flush=True)
 
 
-def _catalog(lines):
-    """The data has none. Titles and prices are its own; the rest gives filters real work."""
-    products = lines.drop_duplicates("StockCode", keep="last")
-    number = products["StockCode"].map(lambda code: zlib.crc32(code.encode()))
-    return pd.DataFrame(
-        {
-            "product_id": products["StockCode"],
-            "title": products["Description"],
-            "price": products["UnitPrice"],
-            "category": "c" + (number % 101).astype(str),
-            "brand": "b" + (number % 103).astype(str),
-            "in_stock": number % 20 > 0,
-            "added_at": pd.Timestamp.now().floor("D") - pd.to_timedelta(1 + number % 365, "D"),
-        }
-    )
-
-
 class Bench(ExitStack):
-    def __init__(self, orders, folder):
+    def __init__(self, folder, rounds=3, seconds=1):
         super().__init__()
-        self.orders, self.folder, self.models = orders, folder, folder / "models"
+        self.folder, self.rounds, self.seconds = folder, rounds, seconds
         self._visits = 0
 
-    def prepare(self):
-        lines = pd.read_csv(self.orders, dtype=str).dropna(subset="CustomerID")
-        lines = lines[~lines["Quantity"].str.startswith("-") & lines["StockCode"].str.match(r"\d")]
+    def prepare(self, orders, catalog_size, models):
+        """Publishes the shop, and trains its model unless the folder `models` exists."""
+        lines, self.models = shop_files.order_lines(orders), models
         purchases = pd.DataFrame(
             {"user": lines["CustomerID"].str.removesuffix(".0"), "product": lines["StockCode"]}
         )
         purchases.to_csv(self.folder / "purchases.csv", index=False)
         self.shoppers = list(purchases["user"].value_counts().index[:SHOPPERS])
+        self.guests = [f"guest-{n}" for n in range(SHOPPERS)]
         self.products = list(purchases["product"].value_counts().index)
-        catalog = self.folder / "catalog.csv"
-        _catalog(lines).to_csv(catalog, index=False)
+        catalog, views = self.folder / "catalog.csv", self.folder / "views.csv"
+        shop_files.catalog(lines, catalog_size).to_csv(catalog, index=False)
         self.redis = self.start(RedisServer(self.folder))
-        inputs = (self.orders, "--catalog", catalog)
+        inputs = (orders, "--catalog", catalog)
         place = ("--redis-url", self.redis.url, "--as-of", "latest", "--json")
-        ranking = json.loads(understudy("bestsellers", "refresh", *inputs, *place).stdout)
+        ranking = json.loads(_run("bestsellers", "refresh", *inputs, *place))
         self.redis.client.set("textbook:bestsellers", json.dumps(ranking["product_ids"][:100]))
-        if not self.models.exists():
-            understudy("model", "train", *inputs, "--out", self.models)
+        if not models.exists():
+            shop_files.views(lines).to_csv(views, index=False)
+            _run("model", "train", *inputs, "--events", views, "--out", models)
+        self.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
         os.sched_setaffinity(0, {CLIENT_CORE})
+
+    def in_turns(self, *measurements):
+        """The median of each measurement, taken in turns so that all see the same machine."""
+        turns = [[measure(self.seconds) for measure in measurements] for _ in range(self.rounds)]
+        return [median(side) for side in zip(*turns, strict=True)]
 
     def requests(self, **fields):
         return [pb.RecommendRequest(user_id=user, **fields) for user in self.shoppers]
 
+    def guest_requests(self, **fields):
+        return [pb.RecommendRequest(visitor_id=guest, **fields) for guest in self.guests]
+
+    def guest_visits(self):
+        """Five views for each guest."""
+        return [
+            pb.RecordEventsRequest(visitor_id=guest, events=self._five_views(n))
+            for n, guest in enumerate(self.guests)
+        ]
+
     def visits(self, each=1):
         """For each shopper in turn, five views and a purchase that no earlier call had."""
-
-        def event(kind, n):
-            return {"type": kind, "product_id": self.products[n % 2003]}
-
         first = self._visits
         self._visits += each * len(self.shoppers)
         return [
             pb.RecordEventsRequest(
-                user_id=user,
-                events=[event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
-                + [event(pb.EVENT_TYPE_PURCHASE, n)],
+                user_id=user, events=[*self._five_views(n), self._event(pb.EVENT_TYPE_PURCHASE, n)]
             )
             for n, user in enumerate(self.shoppers * each, first)
         ]
 
-    @contextmanager
-    def with_visits(self, stack):
-        """Servers that are started afterwards find no events."""
-        visits = [visit.SerializeToString() for visit in self.visits()]
-        record = stack.gateway.channel.unary_unary(RECORD_EVENTS)
-        for first in range(0, len(visits), 32):
-            for call in [record.future(visit, 30) for visit in visits[first : first + 32]]:
-                call.result()
-        time.sleep(1)  # For the servers to follow them.
-        yield
-        self.forget_events()
+    def _five_views(self, n):
+        return [self._event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
+
+    def _event(self, kind, n):
+        return {"type": kind, "product_id": self.products[n % 2003]}
 
     def forget_events(self):
         self.redis.client.delete("nothing", *self.redis.client.keys("*:events:*"))
@@ -224,14 +224,15 @@ class Bench(ExitStack):
         return self.start(Gateway(self.folder, self.redis.url, model_url, *options), cores)
 
     @contextmanager
-    def ours(self, models=None):
+    def ours(self, models=None, store=""):
         server = ModelServer(self.folder, models or self.models, "--redis-url", self.redis.url)
         model = self.start(server)
         gateway = self.gateway(model.url)
-        gateway.until(lambda answer: answer.items)
-        yield Stack(gateway, model, self.redis, "reco_model_v1")
+        gateway.until(lambda answer: answer.source == MODEL, user_id=self.shoppers[0], store=store)
+        yield Stack(gateway, model, self.redis, MODEL)
         gateway.kill()
         model.kill()
+        self.forget_events()
 
     def textbook(self):
         model = self.script("textbook", "model", "{}", self.folder / "purchases.csv")

@@ -1,11 +1,9 @@
-"""Each placement and filter over gRPC, as a multiple of the plain request's CPU."""
+"""Each placement and filter as a multiple of the plain request's CPU."""
 
 import statistics
 
 from benchmarks.speed.bench import ANY_SOURCE, show
 from understudy.v1 import recommendation_pb2 as pb
-
-SECONDS = 1
 
 
 def shapes(bench):
@@ -55,29 +53,39 @@ def shapes(bench):
         "bestsellers, a brand of 1%": bench.requests(placement="bestsellers", brand="b7"),
         "new_arrivals": bench.requests(placement="new_arrivals"),
     }
+    placements["also_viewed"] = about("also_viewed")
+    in_outage = filters | {name: placements[name] for name in ("related", "similar")}
+    after_views = {
+        "recently_viewed": bench.guest_requests(placement="recently_viewed"),
+        "1,000 exclusions": bench.guest_requests(exclude_product_ids=bench.products[:1000]),
+        "a category of 1%": bench.guest_requests(category="c7"),
+        "max_price, half the products": bench.guest_requests(max_price=2),
+        "max_per_category 1": bench.guest_requests(max_per_category=1),
+    }
     with bench.ours() as ours:
-        _beside(plain, ours, filters | placements)
+        ours.record(bench.guest_visits())
+        for name, stack in ours.transports().items():
+            print(f"{name}, shoppers with no events")
+            _beside(bench, plain, stack, filters | placements)
+            print(f"{name}, guests with five views")
+            _beside(bench, bench.guest_requests(), stack, after_views)
         with ours.frozen():
-            print("with the model frozen")
-            _beside(
-                plain, ours, filters | {name: placements[name] for name in ("related", "similar")}
-            )
-        with bench.with_visits(ours):
-            print("every shopper with 5 views and a purchase")
-            _beside(plain, ours, {"recently_viewed": bench.requests(placement="recently_viewed")})
+            for name, stack in ours.transports().items():
+                print(f"{name}, model frozen")
+                _beside(bench, plain, stack, in_outage)
 
 
-def _beside(plain, ours, others):
+def _beside(bench, plain, ours, others):
     """Every answer counts, since a narrow request rightly ends with fewer sources or none."""
 
     def measure(requests):
-        return ours.measure(requests, SECONDS, ANY_SOURCE)
+        return ours.measure(requests, bench.seconds / 2, ANY_SOURCE)
 
     before = measure(plain)
     figures = {title: measure(requests) for title, requests in others.items()}
     plain_us = statistics.mean([before.cpu_us, measure(plain).cpu_us])
     show("  plain", f"{plain_us:7.0f} µs")
     for title, each in figures.items():
-        answers = [ours.gateway.stub.Recommend(request, 30) for request in others[title][:50]]
+        answers = [ours.gateway.stub.Recommend(request, 30) for request in others[title][:20]]
         source = statistics.mode(answer.source for answer in answers)
         show(f"  {title}: {each.cpu_us / plain_us:.2f}x", f"{each.cpu_us:7.0f} µs  mostly {source}")

@@ -71,7 +71,7 @@ def _stores(bench):
     for name in names:
         publish(bench.redis.client, lists, name)
         shutil.copytree(bench.models / "default", models / name, copy_function=os.link)
-    with bench.ours(models) as ours:
+    with bench.ours(models, names[0]) as ours:
         requests = [
             pb.RecommendRequest(user_id=user, store=names[n % STORES])
             for n, user in enumerate(bench.shoppers)
