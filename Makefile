@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 PROTOC = .venv/protoc/bin/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 
-.PHONY: demo test lint stubs stubs-are-current lock bench drill redis
+.PHONY: demo test lint stubs stubs-are-current reference lock bench drill redis
 
 demo: .venv/has-base
 	$(BIN)/understudy up $(ORDERS)
@@ -18,6 +18,10 @@ lint: .venv/has-dev stubs-are-current
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
+	$(BIN)/python -m scripts.reference --check
+
+reference: .venv/has-dev
+	$(BIN)/python -m scripts.reference
 
 bench: .venv/has-bench redis
 	$(BIN)/python -m benchmarks.speed $(ORDERS) --chart docs/images/overload.png

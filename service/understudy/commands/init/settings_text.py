@@ -46,7 +46,7 @@ def settings_text(
         elif is_set or choices[key]:
             lines += [f"{key} = [", *(f"    {_string(item)}," for item in value)]
             lines += [*(f"    # {_string(choice)},  {why}" for choice, why in choices[key]), "]"]
-    lines += ["", "[model.train]", "# The model folder. `understudy run` uses its own instead."]
+    lines += ["", "[model.train]", "# Where training writes the models."]
     return "\n".join([*lines, f"out = {_string(str(folder / 'models'))}", ""])
 
 
