@@ -1,9 +1,10 @@
 """The questions about columns and statuses that neither the settings nor a format explain.
 
-A column's name is never suspect. It is asked about when its values are of a kind that could change
-the result: they set some rows apart, as a status does, or they fit a role that is still open.
+A column is asked about when its values are of a kind that could change the result: they set some
+rows apart, as a status does, or they fit a role that is still open.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from understudy_models.tables import cell_sql, dates
 from understudy_models.tables.columns import MOST_CODES, Column, Kind, profile
 from understudy_models.tables.engine import Engine
 from understudy_models.tables.file_tables import why_not
-from understudy_models.tables.formats import header_key
+from understudy_models.tables.formats import header_key, words_in
 from understudy_models.tables.ids import is_binary, safe_to_show
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.questions import IRRELEVANT, Answer, OpenQuestions, Question
@@ -126,11 +127,12 @@ class ColumnJudge:
             file, tables = alike[0], [file.table for file in alike]
             layout = file.table.layout
             source = tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else "")
-            wanted = range(len(layout.header)) if file.missing else layout.undeclared
+            unclear = sorted({*layout.undeclared, *self._belied_by_values(file)})
+            wanted = range(len(layout.header)) if file.missing else unclear
             where = " AND ".join(["true", *self._may_count(file, seen, left_out)])
             columns = profile(self.engine, tables, wanted, where)
             questions += self._about_missing(source, file, columns)
-            for at in layout.undeclared:
+            for at in unclear:
                 questions += self._about_column(source, alike, at, columns[at])
             if any(map(is_binary, file.table.sample("product_id"))):
                 name = layout.names["product_id"]
@@ -146,6 +148,19 @@ class ColumnJudge:
         for file in self.files:
             groups[file.holds, *file.table.layout.header].append(file)
         return groups.values()
+
+    def _belied_by_values(self, file: OrderFile) -> Iterator[int]:
+        """Columns with harmless names that say `cancelled`, or may be the only sign of a refund."""
+        table, has_price = file.table, file.roles.keys() & {"price", "line_total"}
+        has_returns = any(cell.startswith("-") for cell in table.sample("quantity"))
+        for at, cells in table.harmless_samples().items():
+            is_negative = any(re.match("-[0-9]+[.,][0-9]{2}$|-[0-9]+$", cell) for cell in cells)
+            if self._says_undone(cells) or (is_negative and not (has_price or has_returns)):
+                yield at
+
+    def _says_undone(self, words: Iterable[str]) -> bool:
+        as_status = StatusColumn("plain", "status", "")
+        return any(as_status.state(word, self.inputs) is State.UNDONE for word in set(words))
 
     def _may_count(self, file: OrderFile, seen: Seen, left_out: State) -> Iterator[str]:
         if "payment_status" in file.roles:  # An unpaid order may be paid after all.
@@ -208,9 +223,8 @@ class ColumnJudge:
         if column.kind is Kind.CONSTANT:  # It matters if it says `view` on every row.
             sets_rows_apart = bool({State.NOT_A_SALE, State.UNDONE} & set(states.values()))
         else:
-            sets_rows_apart = column.kind is Kind.CODES or (
-                column.has_gaps and column.kind is not Kind.TEXT
-            )
+            is_remark = column.kind is Kind.TEXT and not self._says_undone(words_in(name))
+            sets_rows_apart = column.kind is Kind.CODES or (column.has_gaps and not is_remark)
         if not (set(roles) - set(file.missing) or (sets_rows_apart and not contested)):
             return
         answers = [Answer(f"it is {_ROLES[role]}", "column", f"{role}={name}") for role in roles]

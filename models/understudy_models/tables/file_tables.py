@@ -112,6 +112,12 @@ class Table(Generic[AnyFormat]):
         position = self.layout.positions.get(role)
         return [] if position is None else [cells[position].strip() for cells in self.first_rows]
 
+    def harmless_samples(self) -> dict[int, list[str]]:
+        """The first cells of the columns that no platform declares, and only a name excuses."""
+        layout = self.layout
+        excused = () if layout.format.known_by else layout.harmless
+        return {at: [cells[at].strip() for cells in self.first_rows] for at in excused}
+
     @cached_property
     def first_rows(self) -> list[list[str]]:
         header = self.layout.header

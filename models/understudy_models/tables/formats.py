@@ -69,12 +69,12 @@ class Layout(Generic[AnyFormat]):
     def undeclared(self) -> list[int]:
         """The columns, rivals included, that only their values can show to be harmless."""
         rivals = {at for columns in self.rivals.values() for at in columns}
-        return [
-            at
-            for at in self._without_role()
-            if at in rivals
-            or not (at in self.outranked or self.format.is_harmless(self.header[at]))
-        ]
+        excused = {*self.outranked, *self.harmless} - rivals
+        return [at for at in self._without_role() if at not in excused]
+
+    @property
+    def harmless(self) -> list[int]:
+        return [at for at in self._without_role() if self.format.is_harmless(self.header[at])]
 
     def columns_of(self, *roles: str) -> list[str]:
         """The keys in `positions` of all columns that play one of these roles."""

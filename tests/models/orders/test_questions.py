@@ -49,6 +49,19 @@ ASKED = {
         "order_id,customer_id,sku,antal,date\n1,a,KEPT,1,@\n2,b,HAT,1,@\n3,b,HAT,-1,@@",
         "--column quantity=antal",
     ),
+    "statuses under a harmless name": (
+        f"{LINES},name\n1,a,KEPT,1,@,Complete\n2,b,HAT,1,@,Canceled",
+        "--column status=name",
+    ),
+    "a refund that only its total shows": (
+        f"{LINES},total\n1,a,KEPT,1,@,5.00\n2,b,HAT,1,@,-5.00",
+        "--column price=total",
+    ),
+    "free text that says why an order was cancelled": (
+        f"{LINES},cancel_reason\n1,a,KEPT,1,@,\n"
+        + "".join(f"{n},b,HAT,1,@,asked in call {n}\n" for n in range(2, 14)),
+        "--column cancelled_at=cancel_reason",
+    ),
     "two quantities": (
         f"{LINES},units\n1,a,KEPT,1,@,1\n2,b,HAT,1,@,0",
         "--column quantity=units",

@@ -24,7 +24,10 @@ class ProductStatus(StrEnum):
 
     @property
     def allows_sale(self) -> bool | None:
-        return None if self is self.UNSTATED else self not in (self.OFF_SALE, self.SOLD_OUT)
+        return None if self is self.UNSTATED else self not in NOT_FOR_SALE
+
+
+NOT_FOR_SALE = {ProductStatus.OFF_SALE, ProductStatus.SOLD_OUT}
 
 
 class CellReader:

@@ -13,6 +13,7 @@ _KNOWN = tomllib.loads(Path(__file__).with_name("formats.toml").read_text(encodi
 WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["words"].items()}
 # A product is on sale only if every column of these roles allows it.
 PUBLISHING = ("published", "visible", "orderable", "status")
+AVAILABLE = ("available_from", "available_until")
 WITHDRAWING = ("deleted", "withdrawn")
 COUNTING = ("in_stock", "sold_out", "stock")
 IDS = {"product_id", "parent_id", "other_id", "variant_id", "variant_sku", "served"}

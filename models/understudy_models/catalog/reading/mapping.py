@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from understudy_models.catalog.reading import formats
-from understudy_models.catalog.reading.cells import CellReader
+from understudy_models.catalog.reading.cells import NOT_FOR_SALE, CellReader
 from understudy_models.catalog.reading.formats import WORDS, CatalogFormat
 from understudy_models.catalog.reading.merchant_xml import is_xml, xml_sheet
 from understudy_models.catalog.reading.rows import WAREHOUSE, CatalogRows
@@ -47,7 +47,8 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     if layout.lacking:
         raise UserError(f"{name} has no column {' and none '.join(layout.lacking)}")
 
-    wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked}
+    belied = list(map(header.index, _belied_by_values(tables[0], inputs)))
+    wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked, *belied}
     cells, places, ragged = _cells(tables, {header[at] for at in wanted}, inputs)
     empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
     if layout.format.is_plain and places and empty:  # These yield their roles to other columns.
@@ -75,7 +76,8 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
         encoding=tables[0].sheet.encoding,
     )
     rows.unused = [title for title in layout.unused if title not in rows.headers.values()]
-    undeclared = [at for at in layout.undeclared if header[at].strip() in rows.unused]
+    unclear = sorted({*layout.undeclared, *belied})
+    undeclared = [at for at in unclear if header[at].strip() in rows.unused]
     ask_about_columns(rows, layout, {at: cells[header[at]] for at in undeclared}, whole=whole)
     return rows
 
@@ -89,6 +91,16 @@ def _tables(path: Path, inputs: Inputs) -> list[Table[CatalogFormat]]:
     if layout.lacking:
         raise UserError(f"{path} has no element {' and none '.join(layout.lacking)}. {schema.hint}")
     return [Table(sheet, 0, layout)]
+
+
+def _belied_by_values(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
+    """Columns with harmless names, such as `label`, that say `discontinued` or the like."""
+    reader = CellReader(table.layout.format, NumberStyle(), inputs)
+    return [
+        table.layout.header[at]
+        for at, cells in table.harmless_samples().items()
+        if {reader.word("", cell) for cell in set(cells)} & NOT_FOR_SALE
+    ]
 
 
 def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:

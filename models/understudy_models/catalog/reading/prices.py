@@ -1,13 +1,11 @@
 """The price that a shopper sees, for each row of a catalogue."""
 
 import re
-import time
 from collections import defaultdict
 
 from understudy_models.catalog.reading.rows import CatalogRows
 from understudy_models.errors import UserError
 from understudy_models.tables.cells import parse_flag
-from understudy_models.tables.inputs import DAY
 from understudy_models.tables.questions import Answer
 
 _DISCOUNTS = "sale_price", "discount_amount", "discount_percent", "discount_kind", "sale_active"
@@ -49,22 +47,12 @@ def prices_of(rows: CatalogRows, row_ids: list[str]) -> list[float | None]:
 
 def _sales_under_way(rows: CatalogRows) -> list[bool]:
     """For each row. Where a date is unclear, the regular price stands."""
-
-    def period(start: str, end: str, both: str) -> tuple[str, str]:
-        first, _, last = both.partition("/")
-        return start or first, end or last
-
-    periods = rows.read(period, "sale_from", "sale_until", "sale_period")
+    starts = rows.read(lambda own, both: own or both.partition("/")[0], "sale_from", "sale_period")
+    ends = rows.read(lambda own, both: own or both.partition("/")[2], "sale_until", "sale_period")
     try:
-        times = rows.times([cell for cells in set(periods) for cell in cells])
+        return rows.are_current(starts, ends)
     except UserError:
-        return [not any(cells) for cells in periods]
-    now, under_way = time.time(), set()
-    for first, last in set(periods):
-        start, end = times.get(first, 0), times.get(last, now)
-        if start is not None and end is not None and start <= now < end + DAY:
-            under_way.add((first, last))
-    return list(map(under_way.__contains__, periods))
+        return [not any(period) for period in zip(starts, ends, strict=True)]
 
 
 def _in_one_currency(rows: CatalogRows, prices: list[float | None]) -> list[float | None]:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from understudy_models.catalog.items import VARIANT_PREFIX, Item
 from understudy_models.catalog.reading import cells
 from understudy_models.catalog.reading.cells import ProductStatus
-from understudy_models.catalog.reading.formats import PUBLISHING, WITHDRAWING
+from understudy_models.catalog.reading.formats import AVAILABLE, PUBLISHING, WITHDRAWING
 from understudy_models.catalog.reading.prices import prices_of
 from understudy_models.catalog.reading.rows import CatalogRows
 from understudy_models.tables.formats import header_key
@@ -128,6 +128,11 @@ def _published(rows: CatalogRows) -> list[bool | None]:
         for row, status in enumerate(rows.statuses(role, rows.cells.mark)):
             if status.allows_sale is False:
                 published[row] = False
+    if rows.columns_of(*AVAILABLE):
+        for role in AVAILABLE:
+            rows.checked_times(rows[role])  # Reports the dates that are not understood.
+        current = rows.are_current(*(rows[role] for role in AVAILABLE))
+        return [said if now else False for said, now in zip(published, current, strict=True)]
     return published
 
 
@@ -174,12 +179,32 @@ def _tell_apart(items: list[Item], rows: CatalogRows) -> None:
     for item in variants:
         if owners[item.id][1] != item.parent:
             item.id = item.id_under_parent
-    if rows.format.no_parent_rows:  # So a row under its own id is one variant among the others.
-        parents = {item.parent for item in variants}
-        for item, own_id, parent in zip(items, rows["product_id"], rows["parent_id"], strict=True):
-            if own_id == parent and parent in parents:
-                item.parent, item.aliases = parent, [*item.aliases, own_id]
-                item.id = item.id_under_parent
+    parents = {item.parent for item in variants}
+    own_parents = [
+        item
+        for item, own_id, parent in zip(items, rows["product_id"], rows["parent_id"], strict=True)
+        if own_id == parent and parent in parents
+    ]
+    # Where products have no rows of their own, such a row is one variant among the others.
+    if rows.format.no_parent_rows or not parents <= {item.id for item in items}:
+        for item in own_parents:
+            item.parent, item.aliases = item.id, [*item.aliases, item.id]
+            item.id = item.id_under_parent
+    elif rows.format.is_plain and "variant_id" not in rows.inputs.catalog_columns:
+        wanted = {item.parent for item in variants if item.published}
+        if hiding := [i.id for i in own_parents if i.published is False and i.id in wanted]:
+            rows.ask(
+                rows.headers["parent_id"],
+                f"{hiding[0]!r} is its own parent and is not published, but has a variant that is.",
+                (),
+                "that row is the whole product",
+                Answer(
+                    "that row is one variant",
+                    "catalog_column",
+                    f"variant_id={rows.headers['product_id']}",
+                ),
+                Answer("that row is the whole product", "catalog_column", "variant_id="),
+            )
 
 
 def _split_variants(items: list[Item], other_ids: list[str]) -> None:

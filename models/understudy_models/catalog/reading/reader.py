@@ -5,7 +5,14 @@ from dataclasses import replace
 
 from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.reading.cells import ProductStatus
-from understudy_models.catalog.reading.formats import COUNTING, IDS, PUBLISHING, WITHDRAWING, WORDS
+from understudy_models.catalog.reading.formats import (
+    AVAILABLE,
+    COUNTING,
+    IDS,
+    PUBLISHING,
+    WITHDRAWING,
+    WORDS,
+)
 from understudy_models.catalog.reading.mapping import read_rows
 from understudy_models.catalog.reading.prices import price_in
 from understudy_models.catalog.reading.products import products_in
@@ -161,7 +168,7 @@ def _describes_products(rows: CatalogRows, counts_stock: bool, whole: bool) -> b
     may_be_a_feed = counts_stock and not whole
     by_warehouse = may_be_a_feed and (rows.warehouses or "warehouse" in rows)
     return bool(
-        rows.columns_of(*PUBLISHING, "listed", "variants")
+        rows.columns_of(*PUBLISHING, *AVAILABLE, "listed", "variants")
         or (rows.columns_of(*_CATEGORIES) and not by_warehouse)
         or ("parent_id" in rows and not (may_be_a_feed or rows.format.handle_on_every_row))
         or ("title" in rows and (rows.columns_of(*_PRICES) or not counts_stock))

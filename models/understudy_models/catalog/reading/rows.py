@@ -1,5 +1,6 @@
 """A catalogue's cells, a column for each role, and what could not be understood in them."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from understudy_models.tables.cells import is_marked
 from understudy_models.tables.columns import Column
 from understudy_models.tables.formats import header_key, role_of
 from understudy_models.tables.ids import clean_id, safe_to_show
-from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.questions import Answer, Question
 
 T = TypeVar("T")
@@ -130,6 +131,17 @@ class CatalogRows:
         times = self.times(cells)
         self.report(cells, {c for c in times if times[c] is None}, "{} is not understood as a date")
         return list(map(times.get, cells))
+
+    def are_current(self, starts: list[str], ends: list[str]) -> list[bool]:
+        """Whether each row's period, with its last day, includes now. An unclear one does not."""
+        times, now = self.times([*starts, *ends]), time.time()
+
+        @cache
+        def is_current(first: str, last: str) -> bool:
+            start, end = times.get(first, 0), times.get(last, now)
+            return start is not None and end is not None and start <= now < end + DAY
+
+        return list(map(is_current, starts, ends))
 
 
 def status_answers(header: str) -> list[Answer]:

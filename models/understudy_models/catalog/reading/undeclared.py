@@ -11,6 +11,19 @@ from understudy_models.tables.formats import Layout, words_in
 from understudy_models.tables.questions import Answer
 
 _MOST_STATUSES = 6  # Of a product. A column with more values describes it, as a colour does.
+# The roles that are offered for each kind of column.
+_FLAG_ROLES = {"in_stock": "it says what is in stock", "oversell": "it allows back-orders"}
+_TIME_ROLES = {
+    "available_from": "the product is on sale from then",
+    "available_until": "the product is on sale until then",
+    "added_at": "the product was added then",
+}
+_STOCK_ROLES = {"stock": "it alone is the stock", "reserved": "it must be taken off the stock"}
+_PRICE_ROLES = {
+    "discount_percent": "it is a percentage off the price",
+    "discount_amount": "it is an amount off the price",
+    "sale_price": "it is a reduced price",
+}
 
 
 def ask_about_columns(
@@ -22,7 +35,7 @@ def ask_about_columns(
         header = layout.header[at].strip()
         if at in rival_of:
             _ask_which(rows, rival_of[at], header, column)
-        elif _could_matter(rows, found := Column(header, Counter(column)), whole):
+        elif _could_matter(rows, found := Column(header, Counter(column)), column, whole):
             _ask_what(rows, found, column)
 
 
@@ -45,26 +58,36 @@ def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> N
         rows.ask(header, text, cells, f"{names[0]!r} is", *answers)
 
 
-def _could_matter(rows: CatalogRows, column: Column, whole: bool) -> bool:
+def _could_matter(rows: CatalogRows, column: Column, cells: list[str], whole: bool) -> bool:
     filled = [value for value in column.values if value]
-    if column.kind is Kind.TIMES:
-        return column.has_gaps  # As the time of a deletion has.
     # The few rows of a partial file may all say the same, and still differ from other products.
-    if not filled or column.kind is Kind.TEXT or (column.kind is Kind.CONSTANT and whole):
+    is_constant = column.kind is Kind.CONSTANT or len(column.values) == 1
+    if not filled or column.kind is Kind.TEXT or (is_constant and whole):
         return False
-    numbers = [n for value in filled if (n := rows.cells.quantity(value)) is not None]
-    if len(numbers) == len(filled):
-        has_stock = any(any(rows[role]) for role in (*COUNTING, *rows.warehouses))
-        words = set(words_in(column.name))
-        is_code = len(filled) <= _MOST_STATUSES and (
-            "status" in words or all(n in range(-9, 10) for n in numbers)
-        )
-        is_named_as_stock = bool(words & WORDS["stock_words"])
-        return is_code or is_named_as_stock or (min(numbers) <= 0 and not has_stock)
-    if len(filled) <= MOST_CODES and any(rows.cells.word("", value) for value in filled):
-        return True
+    if column.kind is Kind.TIMES:  # A partial file's times are more often those of its counts.
+        return whole or column.has_gaps
     repeats = len(filled) < max(4, column.values.total() - column.values[""])
-    return len(filled) <= _MOST_STATUSES and repeats and not column.is_numeric
+    is_code = len(filled) <= _MOST_STATUSES and repeats
+    if not column.is_numeric:
+        has_words = len(filled) <= MOST_CODES and any(rows.cells.word("", v) for v in filled)
+        return is_code or has_words
+    return (
+        (is_code and column.is_mostly("-?[0-9]{1,2}([.]0)?", 1))
+        or column.has_gaps
+        or not WORDS["not_harmless"].isdisjoint(words_in(column.name))
+        or not WORDS["stock_words"].isdisjoint(words_in(column.name))
+        or _could_be_reserved(rows, cells)
+    )
+
+
+def _could_be_reserved(rows: CatalogRows, cells: list[str]) -> bool:
+    """Whether the numbers are mostly within the stock, and would leave some product with none."""
+    pairs = [
+        (rows.cells.quantity(stock) or 0, rows.cells.quantity(cell) or 0)
+        for stock, cell in set(zip(rows["stock"], cells, strict=True))
+    ]
+    within = [number <= stock for stock, number in pairs if stock > 0]
+    return 2 * sum(within) >= len(within) and any(0 < stock <= number for stock, number in pairs)
 
 
 def _ask_what(rows: CatalogRows, column: Column, cells: list[str]) -> None:
@@ -75,20 +98,29 @@ def _ask_what(rows: CatalogRows, column: Column, cells: list[str]) -> None:
         others = [rows.headers[key] for key in rows.columns_of(name)]
         return Answer(meaning, "catalog_column", f"{name}={'+'.join([*others, header])}")
 
+    def instead(roles: Mapping[str, str]) -> list[Answer]:
+        return [Answer(text, "catalog_column", f"{name}={header}") for name, text in roles.items()]
+
     answers, undefined = [], []
     is_tick = len(filled) == 1 and "" in column.values  # So a blank means something too.
     is_flag = all(parse_flag(value) is not None for value in filled)
     is_count = all(rows.cells.quantity(value) is not None for value in filled)
     if all(rows.cells.status(header, value) for value in filled) and not is_tick:
         answers.append(role("it says which products are published", "published"))
-        answers.append(Answer("it says what is in stock", "catalog_column", f"in_stock={header}"))
+        answers += instead(_FLAG_ROLES)
     elif column.kind is not Kind.TIMES and len(filled) <= MOST_CODES:
         answers += status_answers(header)
         undefined = list(column.values) if is_tick else filled
     if column.kind is Kind.TIMES or is_flag:
         answers.append(role("a yes or a date takes the product off sale", "deleted"))
-    if is_count:
+    if column.kind is Kind.TIMES:
+        answers += instead(_TIME_ROLES)
+    elif is_count:
         answers.append(role("it counts stock that can be sold (such columns add up)", "stock"))
+        if "stock" in rows and not is_flag:
+            answers += instead(_STOCK_ROLES)
+    if column.is_numeric and "price" in rows and not is_flag:
+        answers += instead(_PRICE_ROLES)
     answers.append(Answer("it does not matter", "catalog_ignore", header))
-    text = f"does {header!r} decide what is on sale? (For another role: --catalog-column ROLE=…)"
+    text = f"does {header!r} affect sales or prices? (For another role: --catalog-column ROLE=…)"
     rows.ask(header, text, cells, "it does not matter", *answers, undefined=undefined)
