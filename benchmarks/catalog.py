@@ -1,4 +1,4 @@
-"""What a stock feed and a catalogue update cost, by the size of the catalogue."""
+"""What a stock feed, a catalogue update and a pushed change cost, by the size of the catalogue."""
 
 import gc
 import statistics
@@ -8,14 +8,20 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import click
 from redis import Redis
 
 from tests.support.processes import RedisServer
+from tests.support.purchases import planted_orders, purchases_of
 from understudy.commands.catalog.update import update
+from understudy.gateway.product_updates import ProductUpdates
+from understudy.model_server.stocked_model import stocked
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
+from understudy.v1 import recommendation_pb2 as pb
+from understudy_models.recommender.train.training import train
 from understudy_models.tables.inputs import Inputs
 
 
@@ -23,6 +29,35 @@ def milliseconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return 1000 * (time.process_time() - start)
+
+
+def pushes(redis: Redis, follower: Follower, store: str) -> dict[str, float]:
+    """One product in each UpdateProducts call, and what every server then has to do."""
+    updates, found = ProductUpdates(lambda: redis, follower), {}
+    follower.poll()
+    trained = train(purchases_of((day, who + 1, ids) for day, who, ids in planted_orders())).model
+    live = stocked(trained, follower.snapshot.shop(store), None)
+
+    def follow_in_model() -> None:
+        nonlocal live
+        live = stocked(trained, follower.snapshot.shop(store), live)
+
+    changes: dict[str, Callable[[int], dict[str, Any]]] = {
+        "sold out": lambda n: {"product_id": f"P{10 * n + 1}", "stock": 0},
+        "unpublished": lambda n: {"product_id": f"P{10 * n + 2}", "published": False},
+        "price": lambda n: {"product_id": f"P{n}", "price": 99},
+        "title": lambda n: {"product_id": f"P{n}", "title": "Teapot"},
+        "new product": lambda n: {"product_id": f"N{n}", "title": "Jug", "categories": ["C1"]},
+    }
+    for what, change in changes.items():
+        runs = []
+        for n in range(9):
+            request = pb.UpdateProductsRequest(store=store, products=[change(n)])
+            steps = partial(updates.update, request, 5), follower.poll, follow_in_model
+            runs.append([milliseconds(step) for step in steps])
+        for where, costs in zip(("call", "worker", "model"), zip(*runs, strict=True), strict=True):
+            found[f"pushed, {what}: {where}"] = statistics.median(costs)
+    return found
 
 
 def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
@@ -50,6 +85,7 @@ def measure(redis: Redis, folder: Path, products: int) -> dict[str, float]:
         statistics.median, zip(*runs, strict=True)
     )
     found["one new product: job"] = job(described, ["NEW,Blue mug,C1,B1,5,5"])
+    found |= pushes(redis, follower, store)
     return found
 
 

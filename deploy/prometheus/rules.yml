@@ -149,7 +149,8 @@ groups:
           summary: "Any store: calls to the gateway fail with {{ $labels.cause }}."
           description: >-
             Shoppers {{ if eq $labels.cause "events_not_stored" }}see recommendations that ignore their latest
-            views and purchases{{ else }}get no widget from those calls{{ end }}.
+            views and purchases{{ else if eq $labels.cause "products_not_stored" }}may see sold-out products
+            and old prices{{ else }}get no widget from those calls{{ end }}.
             First run: understudy status
           runbook_url: '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}#understudycallsfailing'
 

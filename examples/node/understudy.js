@@ -67,9 +67,9 @@ export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
     new Promise((resolve) => stub[method](request, metadata, { deadline }, (...outcome) => resolve(outcome)));
 
   // Resolves to null when the service is out of reach.
-  async function call(method, request) {
+  async function call(method, request, waitMs = timeoutMs) {
     check(`${method}Request`, request);
-    const deadline = Date.now() + timeoutMs;
+    const deadline = Date.now() + waitMs;
     let [error, response] = await send(method, request, deadline);
     // The channel does not itself retry a proxy's 502.
     if (error?.code === grpc.status.UNAVAILABLE) [error, response] = await send(method, request, deadline);
@@ -82,6 +82,7 @@ export function connect(target, { timeoutMs = 150, token, credentials } = {}) {
     recommend: async (request) => (await call("Recommend", request)) ?? HIDDEN,
     page: async (request) => (await call("BatchRecommend", request))?.widgets ?? request.widgets.map(() => HIDDEN),
     recordEvents: async (request) => (await call("RecordEvents", request)) !== null,
+    updateProducts: async (request) => (await call("UpdateProducts", request, 5000)) !== null,
     close: () => stub.close(),
   };
 }

@@ -29,6 +29,14 @@ final class Understudy
         return $this->call('RecordEvents', ['events' => array_values($events)] + $shopper, $timeoutMs) !== null;
     }
 
+    /** Whether the changes are known to be stored. After false, sending them again is safe. */
+    public function updateProducts(array $products, string $store = '', int $timeoutMs = 5000): bool
+    {
+        $asList = fn ($value) => is_array($value) ? array_values($value) : $value;
+        $products = array_map(fn ($product) => (object) array_map($asList, $product), $asList($products));
+        return $this->call('UpdateProducts', ['products' => $products, 'store' => $store], $timeoutMs) !== null;
+    }
+
     /** Null in an outage. A mistake in the request or the token throws. */
     private function call(string $method, array $request, int $timeoutMs): ?array
     {

@@ -19,6 +19,7 @@ from understudy.client_messages import (
     Answer,
     Event,
     PageOptions,
+    ProductUpdate,
     Request,
     Shopper,
     Visit,
@@ -26,6 +27,7 @@ from understudy.client_messages import (
     build,
     events_request,
     page_request,
+    products_request,
 )
 from understudy.v1 import recommendation_pb2 as pb
 
@@ -35,6 +37,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "Event",
+    "ProductUpdate",
     "Refused",
     "Request",
     "Shopper",
@@ -45,6 +48,7 @@ __all__ = [
 _log = logging.getLogger(__name__)
 _SERVICE = "understudy.v1.RecommendationService"
 _ERASURE_SECONDS = 10.0
+_UPDATE_SECONDS = 5.0
 # A server that is stopping cancels the calls that it has not yet begun.
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _HEALTHY_ONLY = json.dumps({"healthCheckConfig": {"serviceName": _SERVICE}})
@@ -94,6 +98,12 @@ class Refused(Exception):
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.details}"
+
+
+def _stored(response: pb.UpdateProductsResponse) -> bool:
+    if unknown := response.unknown_product_ids:
+        _log.warning("%d updated products are not in the catalogue: %r", len(unknown), unknown[:10])
+    return True
 
 
 class _Connection:
@@ -192,6 +202,18 @@ class Client(_Connection):
             return True
         return False
 
+    def update_products(
+        self,
+        products: Sequence[ProductUpdate],
+        *,
+        store: str = "",
+        timeout: float = _UPDATE_SECONDS,
+    ) -> bool:
+        """Whether the changes are known to be stored. After False, sending them again is safe."""
+        with self._surviving_outages("product updates"):
+            return _stored(self._call("UpdateProducts", products_request(products, store), timeout))
+        return False
+
     def get_shopper(
         self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
     ) -> pb.GetShopperResponse:
@@ -258,6 +280,18 @@ class AsyncClient(_Connection):
         with self._surviving_outages("events"):
             await self._call("RecordEvents", events_request(events, shopper), timeout)
             return True
+        return False
+
+    async def update_products(
+        self,
+        products: Sequence[ProductUpdate],
+        *,
+        store: str = "",
+        timeout: float = _UPDATE_SECONDS,
+    ) -> bool:
+        with self._surviving_outages("product updates"):
+            request = products_request(products, store)
+            return _stored(await self._call("UpdateProducts", request, timeout))
         return False
 
     async def get_shopper(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, NotRequired, Self, TypedDict, TypeVar
+from typing import Any, Literal, NotRequired, Required, Self, TypedDict, TypeVar
 
 from google.protobuf.message import Message
 
@@ -63,6 +63,17 @@ class Event(TypedDict):
     event_id: NotRequired[str]
 
 
+class ProductUpdate(TypedDict, total=False):
+    product_id: Required[str]
+    parent_id: str
+    title: str
+    categories: Sequence[str]
+    brand: str
+    price: float
+    stock: float
+    published: bool
+
+
 @dataclass(frozen=True)
 class Answer:
     """One widget. With no `product_ids`, hide it."""
@@ -115,6 +126,11 @@ def events_request(events: Sequence[Event], shopper: Shopper) -> pb.RecordEvents
     return build(pb.RecordEventsRequest, {**shopper, "events": built})
 
 
+def products_request(products: Sequence[ProductUpdate], store: str) -> pb.UpdateProductsRequest:
+    built = [build(pb.ProductUpdate, product) for product in _listed("products", products)]
+    return build(pb.UpdateProductsRequest, {"store": store, "products": built})
+
+
 def _listed(name: str, entries: Iterable[object]) -> Iterator[Mapping[str, Any]]:
     for entry in entries:
         if not isinstance(entry, Mapping):
@@ -126,8 +142,9 @@ def build(kind: type[_Message], fields: Mapping[str, Any]) -> _Message:
     """Protobuf's own errors do not say which field is wrong."""
     message = kind()
     for name, value in fields.items():
-        if name.endswith("_ids") and isinstance(value, str):  # Each letter would pass for an id.
-            raise TypeError(f"{name} must be a list of ids, not one string")
+        if name.endswith(("_ids", "categories")) and isinstance(value, str):
+            # Each letter would pass for an entry.
+            raise TypeError(f"{name} must be a list of {name.split('_')[-1]}, not one string")
         try:
             message.MergeFrom(kind(**{name: value}))
         except TypeError:

@@ -19,12 +19,14 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from tests.support.certificates import Authority
 from tests.support.gateway import PATIENT, Gateway, ModelServer, ids, publish, reason
 from tests.support.http import post
+from tests.support.jobs import Commands
 from tests.support.models import PERSONAL, HttpModel
 from tests.support.processes import RedisServer, eventually, free_port, understudy
 from tests.support.shop import SHOPPER, trained, write_orders
 from tests.support.topologies import Cluster, SentinelGroup
 from understudy import cli
 from understudy.channels import Credentials, open_channel
+from understudy.client import Client
 from understudy.runtime.listener import Listener
 from understudy.state.redis import records
 from understudy.state.redis.connection import connected
@@ -393,6 +395,20 @@ def test_a_gateway_that_may_write_records_events(tmp_path, guarded_redis):
         Gateway(tmp_path, guarded_redis.url_for("writer"), model.url) as gateway,
     ):
         assert eventually(lambda: outcome(record, gateway.port, Credentials()) is StatusCode.OK)
+
+
+def test_the_documented_rights_decide_who_updates_products(tmp_path, guarded_redis):
+    (catalog := tmp_path / "catalog.csv").write_text("sku,category\nA,x\nB,x\n")
+    Commands(guarded_redis).update(catalog, "--full")
+    products = [{"product_id": "A", "price": 2, "stock": 0}]
+    for user, is_stored in (("reader", False), ("writer", True)):
+        with (
+            Gateway(
+                tmp_path, guarded_redis.url_for(user), f"grpc://127.0.0.1:{free_port()}"
+            ) as one,
+            Client(f"127.0.0.1:{one.port}") as client,
+        ):
+            assert client.update_products(products, timeout=30) is is_stored
 
 
 def test_a_redis_that_is_not_trusted_or_refuses_is_reported_without_the_password(

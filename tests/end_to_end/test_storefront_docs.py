@@ -11,7 +11,7 @@ import grpc
 import pytest
 
 from tests.support.node import installed
-from tests.support.processes import free_port
+from tests.support.processes import eventually, free_port
 from tests.support.tools import require, unavailable
 from tests.support.up import Up
 from understudy.v1 import recommendation_pb2 as pb
@@ -116,6 +116,25 @@ def test_php_takes_arrays_as_php_makes_them(up):
         echo $client->page(['top' => ['product_ids' => $ids]], $shopper)['top']['title'];
         echo $client->recordEvents([3 => ['type' => 1, 'product_id' => 'A']], $shopper, 30000);"""
     assert run(require("php"), "-r", code, cwd=ROOT / "examples/php") == "Für Sie empfohlen1"
+
+
+def test_each_client_adds_a_product(up, node):
+    up.client.update_products([{"product_id": "BY-PYTHON", "categories": ["Pushed"]}])
+    node(f"""import {{ connect }} from "./understudy.js";
+        const client = connect("{up.target}");
+        await client.updateProducts({{ products: [{{ productId: "BY-NODE", categories: ["Pushed"] }}] }});
+        client.close();""")  # noqa: E501
+    code = f"""require 'understudy.php';
+        $product = ['product_id' => 'BY-PHP', 'categories' => [2 => 'Pushed'], 'stock' => 1];
+        echo (new Understudy('{up.http}'))->updateProducts([5 => $product]);"""
+    assert run(require("php"), "-r", code, cwd=ROOT / "examples/php") == "1"
+
+    def newest():
+        return set(up.client.recommend(placement="new_arrivals", category="Pushed").product_ids)
+
+    eventually(lambda: newest() == {"BY-PYTHON", "BY-NODE", "BY-PHP"})
+    up.client.update_products([{"product_id": i, "published": False} for i in newest()])
+    eventually(lambda: not newest())
 
 
 def test_erasure_says_whether_anything_was_held_and_refuses_a_mistyped_store(up):

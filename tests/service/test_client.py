@@ -89,6 +89,17 @@ def test_a_click_is_stored_and_counted_once(connect, gateway):
     assert gateway.metric("understudy_clicked_widgets_total") == before + 1
 
 
+def test_an_update_says_when_it_is_not_stored(connect, gateway):
+    sold_out = [{"product_id": "B1", "stock": 0}]
+    assert not connect(free_port()).update_products(sold_out)
+    with pytest.raises(Refused, match="FAILED_PRECONDITION: the store has no catalogue"):
+        connect(gateway.port).update_products(sold_out)
+    with pytest.raises(Refused, match="UNAUTHENTICATED"):
+        connect(gateway.port, token="").update_products(sold_out)
+    with pytest.raises(TypeError, match="not one string"):
+        connect(gateway.port).update_products([{"product_id": "B1", "categories": "Mugs"}])
+
+
 def test_an_absent_service_hides_the_widgets_and_logs_once(connect, caplog):
     client = connect(free_port())
     assert client.recommend(user_id="u").source == "presentation_fallback"

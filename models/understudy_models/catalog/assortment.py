@@ -1,6 +1,8 @@
 """The catalogue as servers need it: what may be shown, under which id, and what it is."""
 
 import math
+import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
@@ -27,6 +29,7 @@ from understudy_models.table_lines import (
 
 EVERY_CATEGORY = ""
 FORMAT = 2
+_CLOCK_SLACK_SECONDS = 60  # A product that another machine has just added is not in the future.
 
 
 class NewerAssortment(UserError):
@@ -62,16 +65,7 @@ class Assortment:
     ) -> Self:
         listed, facts = list(products), Facts()
         keys = {c: str(n) for n, c in enumerate(dict.fromkeys(p.categories for p in listed))}
-        facts.extend(
-            Rows(
-                [p.id for p in listed],
-                [keys[p.categories] for p in listed],
-                [p.title for p in listed],
-                [p.brand for p in listed],
-                [p.price for p in listed],
-                [p.added_at for p in listed],
-            )
-        )
+        facts.extend(_rows(listed, [keys[p.categories] for p in listed]))
         sets = {key: categories for categories, key in keys.items()}
         flags = bytes(p.on_sale for p in listed)
         return cls(facts, sets, served_as or {}, new_arrivals or {}, flags)
@@ -157,6 +151,51 @@ class Assortment:
         vars(restocked)["sale_flags"] = bytes(flags)
         return restocked
 
+    def with_products(self, products: Collection[Product], served_as: Mapping[str, str]) -> Self:
+        """With these products' facts, but not their stock: a new one is off sale. It shares all
+        that stays the same. An id that `served_as` maps to itself is no longer another's."""
+        keys, sets = {}, {}
+        for product in products:
+            row = self.facts.row_of.get(product.id)
+            if row is not None and self.categories_of(product.id) == product.categories:
+                keys[product.id] = self.facts.category_keys[row]
+            else:
+                keys[product.id] = key = repr(product.categories)
+                sets[key] = product.categories
+        facts = self.facts.changed(_rows(products, [keys[p.id] for p in products]))
+        renamed = {i: to for i, to in served_as.items() if self.served_id(i) != to}
+        if facts is self.facts and not renamed:
+            return self
+        new = copy(self)
+        fields = vars(new)
+        fields["facts"] = facts
+        fields["sale_flags"] = self.sale_flags.ljust(len(facts.row_of), b"\0")
+        if facts.brands is not self.facts.brands:
+            fields.pop("brands", None)
+        if sets.keys() - self.category_sets.keys():
+            fields["category_sets"] = self.category_sets | sets
+            fields.pop("categories", None)
+        if renamed:
+            fields["served_as"] = self.served_as | renamed
+            for product_id in (i for i, to in renamed.items() if i == to):
+                del new.served_as[product_id]
+        if facts.added is not self.facts.added or sets:
+            fields["new_arrivals"] = new._arrivals_with(products)
+        return new
+
+    def _arrivals_with(self, products: Collection[Product]) -> dict[str, list[str]]:
+        """A product may stay in the list of a category that it has left: filters drop it there."""
+        entering, soon = defaultdict(list), time.time() + _CLOCK_SLACK_SECONDS
+        for product in products:
+            if 0 < product.added_at < soon:
+                for category in (EVERY_CATEGORY, *product.categories):
+                    entering[category].append(product.id)
+        lists, row_of, added = dict(self.new_arrivals), self.facts.row_of, self.facts.added
+        for category, ids in entering.items():
+            listed = {*lists.get(category, ()), *ids}
+            lists[category] = sorted(listed, key=lambda i: (-added[row_of[i]], i))
+        return lists
+
     def large_tables(self) -> list[dict[str, Any]]:
         return [self.facts.row_of, self.served_as, self.new_arrivals]
 
@@ -192,6 +231,17 @@ class Assortment:
             sets[key] = tuple(categories)
             pause()
         return cls(facts, sets, tables["served_as"], tables["new_arrivals"], bytes(flags))
+
+
+def _rows(products: Collection[Product], category_keys: list[str]) -> Rows:
+    return Rows(
+        [p.id for p in products],
+        category_keys,
+        [p.title for p in products],
+        [p.brand for p in products],
+        [p.price for p in products],
+        [p.added_at for p in products],
+    )
 
 
 @dataclass(frozen=True)

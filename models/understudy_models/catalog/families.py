@@ -68,11 +68,32 @@ class Families:
             )
         return products, entries
 
+    @property
+    def products(self) -> dict[str, Product]:
+        """By served id."""
+        return self._products[0]
+
+    def served_as(self) -> dict[str, str]:
+        """A served id stands for itself, whatever else it may be."""
+        return {i: to for i, to in self._other_ids.items() if i not in self.products}
+
+    def by_product(self) -> dict[str, list[Item]]:
+        """By served id. Each family rolls up alone as it does within the whole catalogue."""
+
+        def settled(item: Item, root: str) -> Item:
+            if not (item.parent or item.aliases):
+                return item
+            aliases = [alias for alias in item.aliases if self.owners.get(alias) == item.id]
+            return replace(item, parent="" if item.id == root else root, aliases=aliases)
+
+        items: dict[str, list[Item]] = defaultdict(list)
+        for root, family in self.members.items():
+            items[self._renamed.get(root, root)] += (settled(item, root) for item in family)
+        return items
+
     def assortment(self) -> Assortment:
-        products, _ = self._products
-        # A served id stands for itself, whatever else it may be.
-        served_as = {i: to for i, to in self._other_ids.items() if i not in products}
-        assortment = Assortment.of(products.values(), served_as)
+        products = self.products
+        assortment = Assortment.of(products.values(), self.served_as())
         now = time.time()
         arrived = sorted(i for i, product in products.items() if 0 < product.added_at < now)
         arrived.sort(key=lambda i: products[i].added_at, reverse=True)

@@ -70,12 +70,10 @@ class Item(msgspec.Struct, array_like=True, gc=False):
             stock_stamp=stamp,
         )
 
-    def updated(self, newer: "Item") -> Self:
-        """With all that `newer` states, but for its stock."""
-        stated: dict[str, Any] = {k: v for k in _FACTS if (v := getattr(newer, k)) or v == 0}
-        if newer.aliases:
-            stated["aliases"] = list(dict.fromkeys([*self.aliases, *newer.aliases]))
-        return replace(self, **stated)
+    @property
+    def stated(self) -> dict[str, Any]:
+        """The fields that have a value, other than its id and stock."""
+        return {name: v for name in (*_FACTS, "aliases") if (v := getattr(self, name)) or v == 0}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """What a catalogue says of each product, in columns: small, and quick to load and to free."""
 
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, islice
+from typing import Any
 
 import msgspec
 
@@ -43,6 +45,12 @@ class Labels:
                 self.distinct.append(label)
         self.numbers.extend(map(self._number_of.__getitem__, labels))
 
+    def changed(self, labels: Mapping[int, str]) -> "Labels":
+        new = Labels(self.distinct[:], array("i"), dict(self._number_of))
+        new.extend(list(labels.values()))
+        new.numbers = _changed(self.numbers, dict(zip(labels, new.numbers, strict=True)))
+        return new
+
 
 @dataclass
 class Texts:
@@ -50,12 +58,15 @@ class Texts:
 
     utf8: bytearray = field(default_factory=bytearray)
     starts: "array[int]" = field(default_factory=lambda: array("q", [0]))
+    changes: Mapping[int, str] = field(default_factory=dict)  # By row.
 
     def __getitem__(self, row: int) -> str:
+        if row in self.changes:
+            return self.changes[row]
         return self.utf8[self.starts[row] : self.starts[row + 1]].decode()
 
-    def between(self, start: int, stop: int) -> list[str]:
-        return [self.utf8[a:b].decode() for a, b in pairwise(self.starts[start : stop + 1])]
+    def changed(self, texts: Mapping[int, str]) -> "Texts":
+        return replace(self, changes={**self.changes, **texts})
 
     def extend(self, texts: Sequence[str]) -> None:
         encoded = list(map(str.encode, texts))
@@ -73,6 +84,8 @@ class Facts:
     brands: Labels = field(default_factory=Labels)
     prices: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
     added: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
+    # The facts as they were loaded, whose tables are freed when they are no longer referred to.
+    origin: "Facts | None" = field(default=None, compare=False)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -90,14 +103,36 @@ class Facts:
         self.prices.extend(rows.prices)
         self.added.extend(rows.added)
 
+    def changed(self, rows: Rows) -> "Facts":
+        """With these products' rows replaced or added. It shares the columns that stay the same."""
+        new, count = copy(self), len(self.row_of)
+        new.origin = self.origin or self
+        if added := [i for i in rows.ids if i not in self.row_of]:
+            new.row_of = self.row_of | {i: row for row, i in enumerate(added, count)}
+            vars(new).pop("ids", None)
+        numbers, is_changed = [new.row_of[i] for i in rows.ids], False
+        for name in ("category_keys", "titles", "brands", "prices", "added"):
+            column, values = getattr(self, name), zip(numbers, getattr(rows, name), strict=True)
+            if cells := {row: v for row, v in values if row >= count or column[row] != v}:
+                is_array, is_changed = isinstance(column, array), True
+                setattr(new, name, _changed(column, cells) if is_array else column.changed(cells))
+        return new if is_changed else self
+
     def in_parts(self) -> Iterator[Rows]:
         for start in range(0, len(self.ids), ENTRIES_PER_LINE):
             stop = start + ENTRIES_PER_LINE
             yield Rows(
                 self.ids[start:stop],
                 self.category_keys.between(start, stop),
-                self.titles.between(start, stop),
+                [self.titles[row] for row in range(start, min(stop, len(self.ids)))],
                 self.brands.between(start, stop),
                 self.prices[start:stop].tolist(),
                 self.added[start:stop].tolist(),
             )
+
+
+def _changed(column: "array[Any]", cells: Mapping[int, Any]) -> "array[Any]":
+    new = column + array(column.typecode, [0] * (max(cells) + 1 - len(column)))
+    for row, value in cells.items():
+        new[row] = value
+    return new

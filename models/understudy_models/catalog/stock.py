@@ -98,9 +98,12 @@ class Index:
     def __init__(self, read: ReadBucket, pause: Pause = no_pause) -> None:
         self._read, self._pause = read, pause
 
+    def named(self, ids: Iterable[str]) -> dict[str, Named]:
+        return dict(buckets.look_up(self._read, ids, Named, self._pause))
+
     def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
         """What each known id stands for, and the variants of those products."""
-        named = dict(buckets.look_up(self._read, ids, Named, self._pause))
+        named = self.named(ids)
         products, further = {}, set()
         for entry in named.values():
             if head := named.get(entry.product):

@@ -1,14 +1,17 @@
 """The full product table, and how a file changes it."""
 
+import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, filterfalse
 from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
+from understudy_models.catalog import buckets
 from understudy_models.catalog.assortment import Assortment
+from understudy_models.catalog.edits import Edit, changes_in, edited, item_named, values_by_item
 from understudy_models.catalog.families import Families
 from understudy_models.catalog.items import CatalogFile, Item
 from understudy_models.catalog.stock import NOT_STATED, Level
@@ -19,8 +22,8 @@ _DROPPED_KEPT = 100_000
 
 
 class Catalog(msgspec.Struct, frozen=True):
-    """Where a method takes a `stamp`, that is when the file's stock counts as having been counted.
-    It overrules only what feeds and partial files have said before then."""
+    """Where a method takes a `stamp`, that is when the file counts as having been exported. It
+    overrules only what feeds, partial files and the shop's calls have said before then."""
 
     items: dict[str, Item]
     serve_column: str
@@ -31,7 +34,7 @@ class Catalog(msgspec.Struct, frozen=True):
     last_refreshed: str = ""
     last_count: str = ""
     stock_only: bool = False  # Made from a file of ids and stock.
-    restocked: set[str] = set()  # The items whose stock comes from a partial file.
+    as_of: int = 0  # The stamp of the last export. Edits from before it no longer count.
 
     @classmethod
     def of(cls, file: CatalogFile, live: "Catalog | None" = None, stamp: int = 0) -> Self:
@@ -47,12 +50,12 @@ class Catalog(msgspec.Struct, frozen=True):
             level = file.levels.get(item_id, NOT_STATED)
             at = stamp if counted and level.in_stock is not None else 0
             old = live.items.get(item_id) if live else None
-            if live and old and (not counted or live._was_restocked_after(stamp, old)):
+            if old and not counted:
                 oversold = old.oversold if level.oversold is None else level.oversold
                 level, at = Level(old.in_stock, oversold, old.warehouses), old.stock_stamp
             items[item_id] = item.with_level(level, at)
         new = cls(items, file.serve_column, file.source, [], file.digest, "", file.stock_digest)
-        new = replace(new, stock_only=not file.changes_products)
+        new = replace(new, stock_only=not file.changes_products, as_of=stamp)
         if live is None:
             return new
         gone = list(filterfalse(items.__contains__, chain(live.dropped, live._ids())))
@@ -62,7 +65,7 @@ class Catalog(msgspec.Struct, frozen=True):
             dropped=list(dropped)[-_DROPPED_KEPT:],
             last_refreshed=live.last_refreshed,
             last_count=file.stock_digest or live.last_count,
-            restocked={i for i in live.restocked & items.keys() if items[i].stock_stamp != stamp},
+            as_of=live.as_of if file.digest == live.last_full else stamp,
         )
 
     @property
@@ -86,48 +89,31 @@ class Catalog(msgspec.Struct, frozen=True):
             return live
         return replace(cls.of(file, live, stamp), last_refreshed=file.digest)
 
-    def patched(self, file: CatalogFile, stamp: int = 0, *, is_export: bool = False) -> Self:
-        """A row may name a product by any of its ids. Naming a parent speaks for its variants.
+    def with_edits(self, edits: Mapping[str, Edit], until: float = math.inf) -> Self:
+        return replace(self, items=edited(self.items, edits, self.as_of, until)) if edits else self
 
-        Itself if the file changes no more than stock, which is then for a feed to apply. The stock
-        of an export, which lists about every product, is a new count and is applied here.
-        """
-        items, families = dict(self.items), Families(_related(self.items))
-
-        def owner(name: str) -> str | None:
-            return name if name in self.items else families.owners.get(name)
-
-        named = [
-            (next(filter(None, map(owner, new.possible_ids)), new.id), new)
-            for new in file.items.values()
-        ]
-        dropped = set(self.dropped)
-        for item_id, new in sorted(named, key=lambda pair: pair[0] in self.items):
-            if item_id in items:
-                items[item_id] = items[item_id].updated(new)
-            elif item_id in families.members:
-                items |= {v.id: items[v.id].updated(new) for v in families.members[item_id]}
-            # A warehouse goes on counting what the shop has deleted.
-            elif file.describes_products and (new.published or item_id not in dropped):
-                items[item_id] = new
-        counted, restocked = not self.repeats_count(file), set(self.restocked)
-        is_new_count = is_export and self.is_new_count(file)
-        if items == self.items and not is_new_count:
+    def patched(self, file: CatalogFile, stamp: int = 0) -> Self:
+        """Takes an export that drops nothing. Itself if that changes nothing."""
+        items, families = dict(self.items), Families(self.items)
+        changes = changes_in(file, set(self.dropped))
+        for item_id, values in values_by_item(changes, self.items, families).items():
+            items[item_id] = replace(items.get(item_id) or Item(item_id), **values)
+        if items == self.items and not self.is_new_count(file):
             return self
+        counted = not self.repeats_count(file)
+        named = [(item_named(c, self.items, families), c.level) for c in changes]
         # Parents first.
-        for item_id, new in sorted(named, key=lambda pair: pair[0] not in families.members):
-            if (stated := file.levels.get(new.id)) and (counted or item_id not in self.items):
+        for item_id, level in sorted(named, key=lambda pair: pair[0] not in families.members):
+            if level and (counted or item_id not in self.items):
                 family = [variant.id for variant in families.members.get(item_id, ())]
                 for each in filter(items.__contains__, {item_id, *family}):
-                    if not self._was_restocked_after(stamp, items[each]):
-                        items[each] = _restocked(items[each], stated, stamp)
-                        restocked.add(each)
-        if is_new_count:
-            return replace(self, items=items, last_count=file.stock_digest)
-        return replace(self, items=items, restocked=restocked)
+                    items[each] = _restocked(items[each], level, stamp)
+        count = file.stock_digest or self.last_count
+        return replace(self, items=items, last_count=count, as_of=stamp)
 
-    def _was_restocked_after(self, stamp: int, item: Item) -> bool:
-        return item.stock_stamp > stamp and item.id in self.restocked
+    def packed_families(self, families: Families) -> dict[int, bytes]:
+        """The items of each product, and none for each id that has been dropped."""
+        return buckets.pack_all({i: [] for i in self.dropped} | families.by_product())
 
     def assortment(self) -> Assortment:
         return Families(self.items).assortment()
@@ -144,14 +130,6 @@ class Catalog(msgspec.Struct, frozen=True):
         for item in self.items.values():
             if item.parent or item.served or item.aliases:
                 yield from filter(None, (item.parent, item.served, *item.aliases))
-
-
-def _related(items: dict[str, Item]) -> dict[str, Item]:
-    """Without those that have no other id, no parent and no variants, which are often most."""
-    related = {i: item for i, item in items.items() if item.parent or item.aliases or item.served}
-    parents = {item.parent.removeprefix("id:") for item in related.values()}
-    parents |= {item.parent for item in related.values()}
-    return related | {i: items[i] for i in parents if i in items}
 
 
 def _restocked(item: Item, stated: Level, stamp: int) -> Item:

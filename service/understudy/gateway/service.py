@@ -9,11 +9,13 @@ from understudy.gateway.limits import Malformed
 from understudy.gateway.messages import read_batch, read_request, write_batch, write_shelf
 from understudy.gateway.observability import metrics
 from understudy.gateway.pages import Page, Shelf
+from understudy.gateway.product_updates import ProductUpdates
 from understudy.gateway.shopper_calls.recorder import NotStored, Recorder, read_events
 from understudy.gateway.shopper_calls.rights import ShopperRights
 from understudy.runtime.calls import CallError, Code, Fields, IncomingCall
 from understudy.shoppers.events import Unusable
 from understudy.v1 import recommendation_pb2 as pb
+from understudy_models.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class RecommendationService:
     recommender: Recommender
     recorder: Recorder
     rights: ShopperRights
+    products: ProductUpdates
     on_bug: Callable[[Exception], None]
     limits_values = True
 
@@ -68,6 +71,10 @@ class RecommendationService:
             before, removed = self.rights.forget(request.store, request.user_id)
         return pb.ForgetShopperResponse(events_removed=removed, was_held=before.is_held)
 
+    def UpdateProducts(self, request: pb.UpdateProductsRequest, call: IncomingCall) -> Fields:
+        with _needing_redis("products_not_stored"):
+            return {"unknown_product_ids": self.products.update(request, _time_left(call))}
+
     def on_unreadable(self) -> None:
         metrics.errors["invalid_argument",].inc()
 
@@ -87,15 +94,15 @@ class RecommendationService:
 
 
 @contextmanager
-def _needing_redis() -> Iterator[None]:
+def _needing_redis(cause: str = "events_not_stored") -> Iterator[None]:
     try:
         yield
     except Malformed as error:
         raise _invalid(error, in_batch=False) from None
-    except Unusable as error:
-        raise _counted("events_not_stored", Code.FAILED_PRECONDITION, str(error)) from None
+    except (Unusable, UserError) as error:
+        raise _counted(cause, Code.FAILED_PRECONDITION, str(error)) from None
     except NotStored as error:
-        raise _counted("events_not_stored", Code.UNAVAILABLE, str(error)) from None
+        raise _counted(cause, Code.UNAVAILABLE, str(error)) from None
 
 
 def _time_left(call: IncomingCall) -> float:

@@ -11,6 +11,7 @@ from understudy.gateway.observability.answer_counts import FLUSH_SECONDS
 from understudy.gateway.observability.model_probe import PROBE_SECONDS, probe_model
 from understudy.gateway.observability.telemetry import Telemetry
 from understudy.gateway.pages import Served
+from understudy.gateway.product_updates import ProductUpdates
 from understudy.gateway.request_ids import RequestIds
 from understudy.gateway.rollouts.judge import RolloutWatch
 from understudy.gateway.service import RecommendationService
@@ -94,7 +95,8 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
         recommender = Recommender(decider, RequestIds(pseudonyms), observers, telemetry.bug)
         lister = models.by_role[CURRENT] if lists_purchases else None
         rights = ShopperRights(redis, decider.snapshot, recorder.sessions.of, pseudonyms, lister)
-        server.add(RecommendationService(recommender, recorder, rights, telemetry.bug))
+        products = ProductUpdates(redis, follower)
+        server.add(RecommendationService(recommender, recorder, rights, products, telemetry.bug))
 
         def report() -> None:
             telemetry.report_state(follower, decider.sources, models.breaker_states())

@@ -1,7 +1,7 @@
 """Which products may be shown, as arrays, so that filters apply before the top is cut.
 
 Each class is built off the request path, and lasts as long as what it is made from: a block or a
-change of stock makes new `Masks`, and leaves the `Columns` and `Placing` as they are.
+change of stock makes new `Masks`, a new price makes new `Columns` too, and both leave `Placing`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from understudy.core.filters import NO_FILTERS, RULES, Filters, Rule
+from understudy.core.filters import NO_FILTERS, Filters, Rule
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.rankings.similar import Shelves, Similar
 from understudy_models.recommender.serve.shortlists import Allowed
@@ -29,14 +29,13 @@ def cached_masks(make: Callable[[Filters], Any], products: int) -> Callable[[Fil
 class _Column:
     """One fact of every product. Numbers are tested all at once; other facts, each distinct one."""
 
-    def __init__(self, facts: Iterable[Sequence[Hashable]]) -> None:
+    def __init__(self, values: Any, distinct: Sequence[Hashable] | None = None) -> None:
+        """With `distinct`, the values are positions in it."""
         self._number_of: dict[Hashable, int] = {}
-        parts: list[Any] = []
-        for part in facts:
-            if not isinstance(part[0], float):
-                part = [self._number_of.setdefault(fact, len(self._number_of)) for fact in part]
-            parts.append(np.array(part))
-        self._values: Any = np.concatenate(parts) if parts else np.zeros(0)
+        self._values: Any = np.asarray(values)
+        if distinct is not None:
+            numbers = [self._number_of.setdefault(fact, len(self._number_of)) for fact in distinct]
+            self._values = np.array(numbers, np.int32).take(self._values)
 
     def passing(self, rule: Rule, wanted: Any) -> Mask:
         if not self._number_of:
@@ -53,18 +52,18 @@ class _Column:
 class Columns:
     """The facts that filters test, by the catalogue's rows."""
 
-    def __init__(self, assortment: Assortment, pause: Pause) -> None:
-        self.facts, ids = assortment.facts, assortment.facts.ids
-
-        def parts(fact: Callable[[Assortment, str], Hashable]) -> Iterable[Sequence[Hashable]]:
-            for start in range(0, len(ids), _AT_ONCE):
-                yield [fact(assortment, i) for i in ids[start : start + _AT_ONCE]]
-                pause()
-
-        self._columns = {fact: _Column(parts(fact)) for fact in {r.fact for r in RULES.values()}}
+    def __init__(self, assortment: Assortment) -> None:
+        self.facts = facts = assortment.facts
+        prices, keys, products = np.asarray(facts.prices), facts.category_keys, len(facts.row_of)
+        category_sets = [assortment.category_sets[key] for key in keys.distinct]
+        self._columns: dict[Any, _Column] = {
+            Assortment.price_of: _Column(np.where(prices == 0, np.nan, prices)),
+            Assortment.brand_of: _Column(facts.brands.numbers, facts.brands.distinct),
+            Assortment.categories_of: _Column(keys.numbers, category_sets),
+        }
         # Not a method, since the cycle would keep a replaced catalogue in memory.
-        passing = partial(_passing, self._columns, len(ids))
-        self.passing: Callable[[Filters], Mask] = cached_masks(passing, len(ids))
+        passing = partial(_passing, self._columns, products)
+        self.passing: Callable[[Filters], Mask] = cached_masks(passing, products)
 
     def outside(self, category_sets: Iterable[tuple[str, ...]]) -> Mask:
         return self._columns[Assortment.categories_of].other_than(category_sets)

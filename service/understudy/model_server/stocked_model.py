@@ -37,15 +37,15 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
     if before and before.assortment.facts is assortment.facts:
         columns = before.masks.columns
     else:
-        columns = Columns(assortment, pause)
+        columns = Columns(assortment)
 
-    if (
-        same_model
-        and columns is same_model.masks.columns
-        and assortment.served_as is same_model.assortment.served_as
-    ):
+    if same_model and _same_index(same_model.assortment, assortment):
         model, masks, sessions = same_model.model, same_model.masks, same_model.sessions
-        if masks.sale_flags is not assortment.sale_flags or masks.blocked is not shop.blocked:
+        if (
+            masks.columns is not columns
+            or masks.sale_flags is not assortment.sale_flags
+            or masks.blocked is not shop.blocked
+        ):
             lasting = columns, masks.placing, masks.similar
             masks = Masks(*lasting, assortment.sale_flags, shop.blocked, masks)
     else:
@@ -56,3 +56,14 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
         sessions = SessionScorer(model, assortment, previous, pause)
         masks = Masks(columns, placing, sessions.similar, assortment.sale_flags, shop.blocked)
     return StockedModel(trained, model, shop, assortment, bool(catalog), masks, sessions)
+
+
+def _same_index(one: Assortment, other: Assortment) -> bool:
+    """Whether they have the same ids, titles and categories. Prices and brands weigh too little in
+    `similar` for a change of one to be worth a new index."""
+    return (
+        one.served_as is other.served_as
+        and one.facts.row_of is other.facts.row_of
+        and one.facts.titles is other.facts.titles
+        and one.facts.category_keys is other.facts.category_keys
+    )

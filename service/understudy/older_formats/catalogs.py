@@ -4,12 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from understudy_models.catalog.families import Families
-from understudy_models.catalog.items import CatalogFile, Item
+from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.product_facts import Rows
-from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
 from understudy_models.table_lines import Line, decode_lines, encode_lines
 
@@ -41,10 +39,6 @@ def _products(category_keys: dict[str, str], *, on_sale: bool) -> Line:
     blank, unknown = [""] * len(category_keys), [0.0] * len(category_keys)
     rows = Rows(list(category_keys), list(category_keys.values()), blank, blank, unknown, unknown)
     return "products", {"rows": rows, "on_sale": [int(on_sale)] * len(category_keys)}
-
-
-def index_of(catalog: Catalog) -> dict[int, bytes]:
-    return Index.pack(Families(catalog.items).index())
 
 
 def lacks_summary(about: dict[str, Any]) -> bool:
@@ -80,19 +74,3 @@ def refreshed(file: CatalogFile, live: Catalog | None) -> Catalog | None:
         elif "id" in old.stated_at:
             new.items[old.id] = old
     return new
-
-
-def with_updates_marked(new: Catalog, live: Catalog) -> Catalog:
-    """Notes the fields that an update has changed, which `refreshed` will keep."""
-    if new is live or not _is_format_1(live):
-        return new
-    return replace(
-        new, items={i: _marked(item, live.items.get(i)) for i, item in new.items.items()}
-    )
-
-
-def _marked(item: Item, old: Item | None) -> Item:
-    if item is old:
-        return item
-    changed = [k for k, v in asdict(item).items() if v != getattr(old or Item(""), k)]
-    return replace(item, stated_at=item.stated_at | dict.fromkeys(changed, 0))

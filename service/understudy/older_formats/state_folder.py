@@ -18,8 +18,8 @@ import msgspec
 
 from understudy.older_formats.heads import implied_time
 from understudy.state.redis.heads import RECORDS, STOCK, Head, NewerFormat, Place
+from understudy.state.redis.product_tables import NO_CHANGES
 from understudy.state.redis.record_format import Row, entry_of, field_of, from_row
-from understudy.state.redis.stock import NO_STOCK
 from understudy.state.redis.versions import Corrupt, Version
 from understudy.state.replica.copy import Copy, Saved, table_of
 from understudy.state.tables import Entry, Table
@@ -78,7 +78,7 @@ def _store(folder: Path) -> Copy:
     if stock := {int(path.name): path.read_bytes() for path in stock_files}:
         for bucket in stock.values():
             buckets.unpack(bucket or b"empty")
-        tables[Place(STOCK, store)] = replace(NO_STOCK, buckets=stock)
+        tables[Place(STOCK, store)] = replace(NO_CHANGES.stock, buckets=stock)
     return Copy(tables, versions)
 
 

@@ -138,5 +138,7 @@ class SnapshotBuilder:
 
 
 def _same_ids(one: Assortment | None, other: Assortment | None) -> bool:
-    """Whether both come from one catalogue, even if their stock differs."""
-    return one is other or bool(one and other and one.facts is other.facts)
+    """Whether they differ in nothing but stock."""
+    return one is other or bool(
+        one and other and one.facts is other.facts and one.served_as is other.served_as
+    )

@@ -1,7 +1,7 @@
 """The one way in which copies of the shared state are merged: for each key, the later entry wins.
 
-Records, stock and the live releases are all tables. A table's entries lie in compressed buckets,
-so that a change costs one bucket in memory and on disk, however large the table is.
+Records, stock, edits and the live releases are all tables. A table's entries lie in compressed
+buckets, so that a change costs one bucket in memory and on disk, however large the table is.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,6 +28,8 @@ class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 E = TypeVar("E", bound=Stamped)
+# The key of an entry whose stamp says that its bucket has dropped all entries up to that time.
+_HORIZON = ""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Table(Generic[E]):
     def get(self, keys: Iterable[str], pause: Pause = no_pause) -> dict[str, E]:
         """The entries of those keys that are in the table."""
         return dict(buckets.look_up(self.buckets.get, keys, self.entry_type, pause))
+
+    def entries(self) -> dict[str, E]:
+        return dict(self.changes_since(Table(self.entry_type)))
 
     def updated(self, entries: Mapping[str, E]) -> "Table[E]":
         """With these entries in place of the present ones, whatever their stamps."""
@@ -75,11 +80,20 @@ class Table(Generic[E]):
         decode = msgspec.msgpack.Decoder(self.entry_type).decode
         rivals, later = buckets.unpack(theirs), {}
         for key, entry in buckets.unpack(ours).items():
-            rival = rivals.get(key)
+            rival = rivals.get(key, rivals.get(_HORIZON))
             if rival is None or (entry != rival and decode(entry).stamp > decode(rival).stamp):
                 later[key] = entry
             pause()
         return _packed(theirs, later) if later else theirs
+
+
+def pruned(bucket: bytes, horizon: Stamped) -> bytes:
+    """Without the entries up to the stamp of `horizon`, which stays to keep them from returning."""
+    decode, entries = msgspec.msgpack.Decoder(type(horizon)).decode, buckets.unpack(bucket)
+    if _HORIZON in entries and decode(entries[_HORIZON]).stamp >= horizon.stamp:
+        return bucket
+    kept = {key: entry for key, entry in entries.items() if decode(entry).stamp > horizon.stamp}
+    return _packed(None, {**kept, _HORIZON: horizon})
 
 
 def _packed(bucket: bytes | None, entries: Mapping[str, Any]) -> bytes:

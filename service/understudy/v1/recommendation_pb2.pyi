@@ -265,3 +265,37 @@ class ForgetShopperResponse(_message.Message):
     events_removed: int
     was_held: bool
     def __init__(self, events_removed: _Optional[int] = ..., was_held: bool = ...) -> None: ...
+
+class UpdateProductsRequest(_message.Message):
+    __slots__ = ("store", "products")
+    STORE_FIELD_NUMBER: _ClassVar[int]
+    PRODUCTS_FIELD_NUMBER: _ClassVar[int]
+    store: str
+    products: _containers.RepeatedCompositeFieldContainer[ProductUpdate]
+    def __init__(self, store: _Optional[str] = ..., products: _Optional[_Iterable[_Union[ProductUpdate, _Mapping]]] = ...) -> None: ...
+
+class ProductUpdate(_message.Message):
+    __slots__ = ("product_id", "parent_id", "title", "categories", "brand", "price", "stock", "published")
+    PRODUCT_ID_FIELD_NUMBER: _ClassVar[int]
+    PARENT_ID_FIELD_NUMBER: _ClassVar[int]
+    TITLE_FIELD_NUMBER: _ClassVar[int]
+    CATEGORIES_FIELD_NUMBER: _ClassVar[int]
+    BRAND_FIELD_NUMBER: _ClassVar[int]
+    PRICE_FIELD_NUMBER: _ClassVar[int]
+    STOCK_FIELD_NUMBER: _ClassVar[int]
+    PUBLISHED_FIELD_NUMBER: _ClassVar[int]
+    product_id: str
+    parent_id: str
+    title: str
+    categories: _containers.RepeatedScalarFieldContainer[str]
+    brand: str
+    price: float
+    stock: float
+    published: bool
+    def __init__(self, product_id: _Optional[str] = ..., parent_id: _Optional[str] = ..., title: _Optional[str] = ..., categories: _Optional[_Iterable[str]] = ..., brand: _Optional[str] = ..., price: _Optional[float] = ..., stock: _Optional[float] = ..., published: bool = ...) -> None: ...
+
+class UpdateProductsResponse(_message.Message):
+    __slots__ = ("unknown_product_ids",)
+    UNKNOWN_PRODUCT_IDS_FIELD_NUMBER: _ClassVar[int]
+    unknown_product_ids: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, unknown_product_ids: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -61,6 +61,11 @@ class RecommendationServiceStub(object):
                 request_serializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.SerializeToString,
                 response_deserializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.FromString,
                 _registered_method=True)
+        self.UpdateProducts = channel.unary_unary(
+                '/understudy.v1.RecommendationService/UpdateProducts',
+                request_serializer=understudy_dot_v1_dot_recommendation__pb2.UpdateProductsRequest.SerializeToString,
+                response_deserializer=understudy_dot_v1_dot_recommendation__pb2.UpdateProductsResponse.FromString,
+                _registered_method=True)
 
 
 class RecommendationServiceServicer(object):
@@ -105,6 +110,15 @@ class RecommendationServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateProducts(self, request, context):
+        """Changes or adds some products. OK means stored, and every server shows it within 2 seconds.
+        After UNAVAILABLE, send the same call again. FAILED_PRECONDITION means that the store has no
+        catalogue yet, or that a million of its items have been changed since one was loaded.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RecommendationServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -132,6 +146,11 @@ def add_RecommendationServiceServicer_to_server(servicer, server):
                     servicer.ForgetShopper,
                     request_deserializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.FromString,
                     response_serializer=understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.SerializeToString,
+            ),
+            'UpdateProducts': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateProducts,
+                    request_deserializer=understudy_dot_v1_dot_recommendation__pb2.UpdateProductsRequest.FromString,
+                    response_serializer=understudy_dot_v1_dot_recommendation__pb2.UpdateProductsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -271,6 +290,33 @@ class RecommendationService(object):
             '/understudy.v1.RecommendationService/ForgetShopper',
             understudy_dot_v1_dot_recommendation__pb2.ForgetShopperRequest.SerializeToString,
             understudy_dot_v1_dot_recommendation__pb2.ForgetShopperResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateProducts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/understudy.v1.RecommendationService/UpdateProducts',
+            understudy_dot_v1_dot_recommendation__pb2.UpdateProductsRequest.SerializeToString,
+            understudy_dot_v1_dot_recommendation__pb2.UpdateProductsResponse.FromString,
             options,
             channel_credentials,
             insecure,

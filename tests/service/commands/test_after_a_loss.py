@@ -7,7 +7,7 @@ import pytest
 from tests.support.following import has_put_back, problems, restorer, shop
 from tests.support.processes import eventually
 from understudy.commands.bestsellers.releases import served_by
-from understudy.state.redis.keys import StockKeys
+from understudy.state.redis.keys import TableKeys
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
@@ -94,7 +94,7 @@ def test_a_feed_is_merged_with_what_an_old_dump_lacks(follower, commands, file, 
 
 
 def test_a_damaged_bucket_of_stock_is_put_back(follower, commands, redis, start):
-    key = StockKeys("default").buckets
+    key = TableKeys("stock", "default").buckets
     redis.hset(key, mapping=dict.fromkeys(redis.hkeys(key), b"damaged"))
     has_put_back(start())
     assert commands.shown() == list("BCD")

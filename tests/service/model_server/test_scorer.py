@@ -71,6 +71,15 @@ def test_price_and_brand_bind_and_the_list_still_fills(served):
     assert "0-0" not in served.ids(user_id="u6", max_price=5, count=100)  # Its price is unknown.
 
 
+def test_a_new_price_binds_at_once_and_keeps_the_index(served):
+    before, (first, *_) = served.change(), served.ids(user_id="u0", max_price=50)
+    dearer = Product(first, CATALOG.categories_of(first), price=500)
+    after = served.change(assortment=CATALOG.with_products([dearer], {}))
+    assert first not in served.ids(user_id="u0", max_price=50)
+    assert served.ids(user_id="u0", min_price=400) == [first]
+    assert after.sessions is before.sessions
+
+
 def test_a_replaced_catalogue_is_freed_without_the_garbage_collector(served, request):
     gc.disable()
     request.addfinalizer(gc.enable)

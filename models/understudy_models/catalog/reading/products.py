@@ -244,8 +244,11 @@ def _merged(listed: Iterable[Item]) -> dict[str, Item]:
     items: dict[str, Item] = {}
     for item in listed:
         if (other := items.setdefault(item.id, item)) != item:
-            categories = list(dict.fromkeys([*other.categories, *item.categories]))
-            items[item.id] = replace(other.updated(item), categories=categories)
+            lists = {
+                name: list(dict.fromkeys([*getattr(other, name), *getattr(item, name)]))
+                for name in ("categories", "aliases")
+            }
+            items[item.id] = replace(other, **item.stated | lists)
     return items
 
 

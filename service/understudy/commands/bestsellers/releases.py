@@ -7,7 +7,8 @@ from redis import Redis
 
 from understudy.core.filters import Filters
 from understudy.state.lists import Lists
-from understudy.state.redis import records, stock, versions
+from understudy.state.products.applying import in_force
+from understudy.state.redis import records, versions
 from understudy.state.snapshot import Shop, build_shop
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 
@@ -23,7 +24,7 @@ class Changes:
 
 def live_assortment(redis: Redis, store: str) -> Assortment | None:
     version = versions.live(redis, versions.CATALOG, store)
-    return stock.in_force(redis, store, version) if version else None
+    return in_force(redis, store, version) if version else None
 
 
 def lists_of(version: versions.Version | None) -> Lists | None:

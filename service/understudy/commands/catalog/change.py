@@ -7,19 +7,19 @@ import msgspec
 from redis import Redis
 
 from understudy.commands.catalog import guard as catalog_guard
-from understudy.commands.catalog.stock_feed import count_note, next_stamp
-from understudy.state.redis import catalog_parts, heads, stock, versions
+from understudy.state.products.applying import applied
+from understudy.state.products.changing import Counts, next_stamp, tokens_of
+from understudy.state.redis import catalog_parts, heads, product_tables, versions
 from understudy.state.redis.catalog_parts import CatalogSummary
-from understudy.state.redis.heads import STOCK, Place
+from understudy.state.redis.heads import Place
 from understudy.state.redis.versions import CATALOG, SERVED, Corrupt, Version
 from understudy_models.catalog.families import Families
 from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.reading.reader import note_catalog
-from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
 from understudy_models.tables.read_summary import ReadSummary
 
-# Nothing in an export says when it was taken, so its stock is taken to be this old.
+# Nothing in an export says when it was taken, so it is taken to be this old.
 _EXPORT_AGE_HOURS = 24
 _SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said since stays"
 
@@ -30,7 +30,7 @@ class CatalogChange:
     def __init__(self, redis: Redis, store: str, *, replacing: bool) -> None:
         self._redis, self._store = redis, store
         found = heads.read(redis)
-        self._token, self._stock = found.token(Place(STOCK, store)), stock.read(redis, store)
+        self._tokens, self.tables = tokens_of(found, store), product_tables.read_both(redis, store)
         self._live_id = found.fields.get(Place(CATALOG, store))
         self.live: Catalog | None = None
         self._was_listed = self.before = None
@@ -38,7 +38,7 @@ class CatalogChange:
             if self._live_id:
                 version = versions.fetch(redis, CATALOG, store, self._live_id)
                 listed = catalog_parts.assortment_of(version)
-                before = stock.restocked(listed, catalog_parts.index_of(version), self._stock)
+                before = applied(listed, catalog_parts.listing_of(version), self.tables)
                 self.live = catalog_parts.catalog_of(version)
                 self._was_listed, self.before = listed, before
         except Corrupt:  # It must not stand in the way of the file that would replace it.
@@ -46,20 +46,18 @@ class CatalogChange:
                 raise
         self.catalog, self.after = self.live, self.before
         self.file: CatalogFile | None = None
-        self._listed, self._index = self._was_listed, dict[int, bytes]()
+        self._listed, self._lookups = self._was_listed, dict[str, bytes]()
 
-    def stamp(self, *, is_export: bool, dry_run: bool) -> int:
-        """When the file's stock counts as having been counted, in microseconds."""
+    def stamp(self, *, dry_run: bool) -> int:
+        """When the file counts as having been exported, in microseconds."""
         now = next_stamp(self._redis, self._store, dry_run=dry_run)
-        if is_export or self.live is None:
-            return now - _EXPORT_AGE_HOURS * 3600 * 10**6
-        return max([now, *(item.stock_stamp + 1 for item in self.live.items.values())])
+        return now - _EXPORT_AGE_HOURS * 3600 * 10**6
 
     def propose(self, catalog: Catalog, file: CatalogFile) -> None:
         families = Families(catalog.items)
         self.catalog, self.file, self._listed = catalog, file, families.assortment()
-        self._index = Index.pack(families.index())
-        self.after = stock.restocked(self._listed, Index(self._index.get), self._stock)
+        self._lookups = catalog_parts.lookup_parts(catalog, families)
+        self.after = applied(self._listed, catalog_parts.listing_in(self._lookups.get), self.tables)
 
     @cached_property
     def findings(self) -> list[str]:
@@ -76,12 +74,18 @@ class CatalogChange:
         if not (self.file and self.after and self._listed):
             return []
         moved = sum(map(ne, self.after.sale_flags, self._listed.sale_flags))
-        if not (moved and self.file.stock_digest):
+        moved = moved if self.file.stock_digest else 0
+        if not moved and self.after.facts is self._listed.facts:
             return self.file.notes
+        kept = (
+            f"{moved:,} products keep the stock that a feed"
+            if moved
+            else "products keep what an update"
+        )
         return [
             *self.file.notes,
-            f"{moved:,} products keep the stock that a feed has stated: an export overrules only "
-            f"feeds that are over {_EXPORT_AGE_HOURS} hours old",
+            f"{kept} has stated: an export overrules only changes that are over "
+            f"{_EXPORT_AGE_HOURS} hours old",
         ]
 
     def note(self, summary: ReadSummary) -> None:
@@ -95,8 +99,8 @@ class CatalogChange:
         if not (catalog and listed and self.after and self.file):
             return []
         live = self.live
-        was = live and (live.last_full, live.items, self._was_listed)
-        if was == (catalog.last_full, catalog.items, listed):
+        was = live and (live.last_full, live.as_of, live.items, self._was_listed)
+        if was == (catalog.last_full, catalog.as_of, catalog.items, listed):
             return []
         summary = CatalogSummary(
             input=self.file.source.files[0],
@@ -105,9 +109,11 @@ class CatalogChange:
             items=len(catalog.items),
             served_ids=catalog.served_ids,
             serve_column=catalog.serve_column,
-            on_sale_with_stock=count_note(self._token, len(self.after.on_sale)),
+            on_sale_with_stock=Counts(self.after.products, len(self.after.on_sale)).noted(
+                self._tokens
+            ),
         )
-        parts = {SERVED: listed.encode(), **catalog_parts.pack(catalog, self._index)}
+        parts = {SERVED: listed.encode(), catalog_parts.ITEMS: catalog.encode(), **self._lookups}
         return [
             Version.pack(CATALOG, self._store, self._live_id, msgspec.to_builtins(summary), parts)
         ]

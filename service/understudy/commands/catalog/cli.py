@@ -82,7 +82,7 @@ def update(
 @click.option("--stock", is_flag=True, help="Take back the last feed that changed stock instead.")
 @options.group_of(options.redis_url, options.store, options.as_json)
 def rollback(version: str | None, stock: bool, redis_url: str, store: str, as_json: bool) -> None:
-    """Make the previous catalogue, or VERSION, live. What stock feeds have said stays."""
+    """Take back the last partial file or catalogue, or make VERSION live. Stock feeds stay."""
     from understudy.commands.catalog import update as job
     from understudy.state.redis import versions
     from understudy.state.redis.connection import connected
@@ -90,10 +90,9 @@ def rollback(version: str | None, stock: bool, redis_url: str, store: str, as_js
     if stock and version:
         raise click.UsageError("stock feeds have no VERSION: each --stock takes back one more")
     with connected(redis_url) as redis:
-        if stock or (not version and job.only_feeds_to_undo(redis, store)):
-            undone = job.undo_feed(redis, store)
+        if not version and (undone := job.take_back(redis, store, stock=stock)):
             report = vars(undone)
-            words = [f"Took back the stock feed {undone.input}", *_moves(report)]
+            words = [f"Took back {undone.input}", *_moves(report)]
         else:
             manifest = versions.roll_back(redis, versions.CATALOG, store, version).manifest
             report = {"version": manifest.id, **manifest.about}

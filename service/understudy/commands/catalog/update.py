@@ -8,12 +8,14 @@ from understudy.commands.bestsellers import guard
 from understudy.commands.bestsellers.releases import lists_of
 from understudy.commands.catalog import guard as catalog_guard
 from understudy.commands.catalog.change import CatalogChange
-from understudy.commands.catalog.stock_feed import Feeder, FeedResult
 from understudy.older_formats import catalogs as older
-from understudy.state.redis import catalog_parts, deployment, requirements, versions
-from understudy.state.redis.keys import StockKeys
+from understudy.state.products.changing import ProductChanger, last_undo
+from understudy.state.products.planning import ChangeResult
+from understudy.state.redis import catalog_parts, deployment, product_tables, requirements, versions
+from understudy.state.redis.heads import EDITS, STOCK, Place
 from understudy.state.redis.versions import CATALOG, LISTS
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
+from understudy_models.catalog.edits import changes_in
 from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.reading.reader import catalog_file, read_catalog
 from understudy_models.catalog.table import Catalog
@@ -38,7 +40,7 @@ class Update:
     findings: list[str]
     notes: list[str]
     questions: list[Question]  # Those to which a dry run assumed an answer.
-    stock_only: bool = False  # It made no version of the catalogue.
+    stock_only: bool = False  # It changed nothing but stock.
     unknown: list[str] = field(default_factory=list)  # In a file that adds no products.
     added: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)  # In a partial file; dropped by a full one.
@@ -47,7 +49,8 @@ class Update:
 
 def live_catalog(redis: Redis, store: str) -> Catalog | None:
     version = versions.live(redis, CATALOG, store)
-    return catalog_parts.catalog_of(version) if version else None
+    edits = product_tables.read(redis, Place(EDITS, store)).entries()
+    return catalog_parts.catalog_of(version).with_edits(edits) if version else None
 
 
 def for_refresh(
@@ -55,7 +58,7 @@ def for_refresh(
 ) -> CatalogChange:
     change = CatalogChange(redis, store, replacing=bool(inputs.catalog))
     if file := catalog_file(inputs, change.live):
-        stamp = change.stamp(is_export=True, dry_run=dry_run)
+        stamp = change.stamp(dry_run=dry_run)
         catalog = older.refreshed(file, change.live) or Catalog.refreshed(file, change.live, stamp)
         change.propose(catalog, file)
     return change
@@ -77,7 +80,7 @@ def update(
     if full:
         change = CatalogChange(redis, store, replacing=True)
         file = read_catalog(inputs, change.live.serve_column if change.live else "")
-        stamp = change.stamp(is_export=True, dry_run=dry_run)
+        stamp = change.stamp(dry_run=dry_run)
         change.propose(Catalog.of(file, change.live, stamp), file)
         return _publish(redis, store, change, whole=True, dry_run=dry_run, approve=approve)
 
@@ -93,7 +96,7 @@ def update(
     if file.serve_column != serve_column:
         raise UserError("changing --serve-column takes the whole catalogue: pass --full")
     says_more = file.describes_products or not _FACTS.isdisjoint(file.source.columns)
-    if file.may_be_a_feed and found.index.find(file.items)[0]:
+    if file.may_be_a_feed and found.listing.index.named(file.items):
         says_more = False
     if file.items and not (file.levels or says_more):
         raise UserError(
@@ -101,31 +104,35 @@ def update(
             "published or category, or it is empty. Name one, as in --catalog-column stock=HEADER, "
             "or a column for each warehouse, as in stock=Leeds+Bath."
         )
-    feeder = Feeder(redis, found, dry_run, approve)
-    if not file.changes_products:
-        return _of_feed(feeder, file, feeder.feed(file, absent_sold_out=absent_sold_out))
+    if not (file.describes_products and len(file.items) >= _EXPORT_SHARE * found.summary.items):
+        changer = ProductChanger(redis, found, dry_run, approve)
+        return _some_products(changer, file, absent_sold_out=absent_sold_out)
 
     change = CatalogChange(redis, store, replacing=False)
-    if not (live := change.live):
+    if not change.live:
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
-    is_export = file.describes_products and len(file.items) >= _EXPORT_SHARE * len(live.items)
-    stamp = change.stamp(is_export=is_export, dry_run=dry_run)
-    catalog = older.with_updates_marked(live.patched(file, stamp, is_export=is_export), live)
-    if catalog is live and file.levels and not live.repeats_count(file):
-        return _of_feed(feeder, file, feeder.feed(file))
-    change.propose(catalog, file)
+    stamp = change.stamp(dry_run=dry_run)
+    # The edits that this export outdates stay wherever it says nothing.
+    live = change.live.with_edits(change.tables.edits.entries(), until=stamp)
+    patched = live.patched(file, stamp)
+    change.propose(change.live if patched is live else patched, file)
     return _publish(redis, store, change, whole=False, dry_run=dry_run, approve=approve)
 
 
-def only_feeds_to_undo(redis: Redis, store: str) -> bool:
-    found = catalog_parts.live(redis, store)
-    return bool(found and not found.manifest.previous and redis.exists(StockKeys(store).undo))
-
-
-def undo_feed(redis: Redis, store: str) -> FeedResult:
+def take_back(redis: Redis, store: str, *, stock: bool) -> ChangeResult | None:
+    """Takes back the last feed or, without `stock`, the last partial file since the catalogue was
+    loaded. Returns None if there is no such file, and so the catalogue itself is to go back."""
+    deployment.wait_for_put_back(redis)
     if not (found := catalog_parts.live(redis, store)):
         raise UserError(f"store {store!r} has no catalogue")
-    return Feeder(redis, found).undo()
+    edits, feed = (last_undo(redis, Place(kind, store)) for kind in (EDITS, STOCK))
+    if not stock and edits and edits.catalog == found.manifest.id:
+        return ProductChanger(redis, found).take_back(EDITS, edits)
+    if feed and (stock or not found.manifest.previous):
+        return ProductChanger(redis, found).take_back(STOCK, feed)
+    if stock:
+        raise UserError(f"store {store!r} has no stock feed to take back")
+    return None
 
 
 def _first(redis: Redis, store: str, file: CatalogFile, **flags: bool) -> Update:
@@ -178,21 +185,32 @@ def _publish(
     )
 
 
-def _of_feed(feeder: Feeder, file: CatalogFile, result: FeedResult) -> Update:
-    summary = feeder.catalog.summary
-    known = len(file.items) - len(result.unknown)
+def _some_products(changer: ProductChanger, file: CatalogFile, *, absent_sold_out: bool) -> Update:
+    def check(result: ChangeResult, on_sale_before: int) -> list[str]:
+        is_any_known = len(result.unknown) + len(result.added) < len(file.items)
+        emptied = catalog_guard.emptied(on_sale_before, result.on_sale)
+        unknown = catalog_guard.none_known(len(file.items), is_any_known)
+        return unknown + (emptied if result.taken_off_sale else [])
+
+    summary, listing = changer.catalog.summary, changer.catalog.listing
+    dropped = listing.dropped(file.items) if file.changes_products else set()
+    result = changer.apply_file(
+        file.source.files[0], changes_in(file, dropped), check, absent_sold_out=absent_sold_out
+    )
     return Update(
         file.source,
         summary.served_ids,
         result.version,
-        summary.products,
+        result.products,
         result.on_sale,
         result.put_on_sale,
         result.taken_off_sale,
         result.findings,
         file.notes,
         file.questions,
-        stock_only=True,
-        unknown=result.unknown,
-        not_in_file=max(0, summary.items - known),
+        stock_only=result.stock_only,
+        unknown=[i for i in result.unknown if i not in dropped],
+        added=result.added,
+        deleted=[i for i in result.unknown if i in dropped],
+        not_in_file=max(0, summary.items - len(file.items) + len(result.unknown)),
     )

@@ -9,7 +9,7 @@ from redis import Redis
 from understudy.shoppers.lookup import remove_events
 from understudy.state.redis import versions
 from understudy.state.redis.clock import stamp_after
-from understudy.state.redis.heads import STOCK, Head
+from understudy.state.redis.heads import EDITS, STOCK, Head
 from understudy.state.redis.versions import Corrupt
 from understudy.state.replica.copy import Copy, table_of
 from understudy.state.replica.losses import Losses
@@ -68,8 +68,8 @@ def _in_words(losses: Losses, restored: str, kept: str) -> Iterator[str]:
     count = len(losses.lost_records())
     yield f"{restored} {count:,} blocks, switches and other records that Redis lacked."
     for place in sorted(losses.tables):
-        if place.kind == STOCK:
-            yield f"{restored} the stock of store {place.store!r}."
+        if place.kind in (STOCK, EDITS):
+            yield f"{restored} the {place.kind} of store {place.store!r}."
     for place, head in sorted(losses.copy.heads.items()):
         if place in losses.tables:
             yield f"{restored} the {place.kind} of store {place.store!r}: {head.version}."

@@ -75,7 +75,13 @@ events = _counters("events", "Shoppers' events recorded, retries aside.", type=T
 errors = _counters(
     "errors",
     "Calls that were not answered normally.",
-    cause=("invalid_argument", "caller_gone", "events_not_stored", "internal"),
+    cause=(
+        "invalid_argument",
+        "caller_gone",
+        "events_not_stored",
+        "products_not_stored",
+        "internal",
+    ),
 )
 dropped_lines = Counter("understudy_log_lines_dropped", "Log lines lost to a blocked pipe.")
 redis_refills = Counter("understudy_redis_refills", "Times that lost data was put back in Redis.")

@@ -38,7 +38,7 @@ class PageFiller:
         """
         shop = self._visit.shop
         unwanted = self._unwanted(widget)
-        kept = select(ranking.product_ids, widget, shop, unwanted)
+        kept = self._select(ranking, widget, unwanted)
         if len(kept) < widget.min_count:
             return None
         listed, promoted = list(kept), _NONE
@@ -48,7 +48,7 @@ class PageFiller:
             and (pinned := self._pins(ranking, widget, unwanted))
         ):
             promoted = frozenset(pinned.values())
-            kept = select(ranking.product_ids, widget, shop, unwanted | promoted, promoted)
+            kept = self._select(ranking, widget, unwanted | promoted, promoted)
             if not kept:
                 return Shelf(NOTHING)
             listed = list(kept)
@@ -92,12 +92,22 @@ class PageFiller:
         if (deepest := max(wished, default=0)) <= widget.count:
             return wished
         from_top = replace(widget, offset=0, count=deepest)
-        listed = list(select(ranking.product_ids, from_top, self._visit.shop, unwanted))
+        listed = list(self._select(ranking, from_top, unwanted))
         return {
             position: product_id
             for position, product_id in wished.items()
             if product_id not in listed[: (position - 1) // widget.count * widget.count]
         }
+
+    def _select(
+        self,
+        ranking: Ranking,
+        widget: WidgetRequest,
+        unwanted: set[str],
+        beside: frozenset[str] = _NONE,
+    ) -> dict[str, int]:
+        shop = self._visit.shop
+        return select(ranking.product_ids, widget, shop, unwanted, beside, ranking.category)
 
     def _unwanted(self, widget: WidgetRequest) -> set[str]:
         unwanted = {*self._shown, *self._visit.shop.served_ids(widget.exclude)}
@@ -108,7 +118,7 @@ class PageFiller:
     def _reserve_title(self, widget: WidgetRequest) -> None:
         """A list that one widget asks for is not also shown as another widget's fallback."""
         for ranking in self._rankings(PLACEMENTS[widget.placement].chain, widget):
-            kept = select(ranking.product_ids, widget, self._visit.shop, self._unwanted(widget))
+            kept = self._select(ranking, widget, self._unwanted(widget))
             if len(kept) >= widget.min_count:
                 self._note_title(ranking, widget)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Container, Sequence
 
-from understudy.core.filters import CategoryCap
+from understudy.core.filters import RULES, CategoryCap
 from understudy.gateway.pages import WidgetRequest
 from understudy.state.snapshot import Shop
 
@@ -13,14 +13,18 @@ def select(
     shop: Shop,
     unwanted: Container[str],
     beside: Collection[str] = (),
+    category: str = "",
 ) -> dict[str, int]:
     """The list up to the widget's last item, each product with its place in the ranking.
 
-    Products that will stand `beside` these count towards their categories' share.
+    Products that will stand `beside` these count towards their categories' share. `category` is
+    the one that the ranking is for.
     """
     assortment, conditions = shop.assortment, widget.filters.conditions()
     if not assortment and widget.filters.need_catalogue:
         return {}
+    if category and category != widget.filters.category:
+        conditions.append((RULES["category"], category))
     served_as, cap = assortment.served_as if assortment else {}, None
     if assortment and widget.max_per_category:
         cap = CategoryCap(assortment, widget.max_per_category)

@@ -25,6 +25,7 @@ class Ranking(Struct):
     scores: Sequence[float] = ()
     as_of: float | None = None
     stale: bool = False
+    category: str = ""  # Its products were counted in this one, and may have left it since.
 
 
 class _Narrowed(Struct):
@@ -85,7 +86,7 @@ class Sources:
             title = "stale" if stale else "category" if category else "bestseller"
             listed = lists.bestsellers.get(category, ())
             ranked = self._passing(listed, (BESTSELLER, category), visit, filters)
-            yield Ranking(BESTSELLER, title, ranked, as_of=lists.as_of, stale=stale)
+            yield Ranking(BESTSELLER, title, ranked, (), lists.as_of, stale, category)
 
     def _still_new(self, newest: Sequence[str], assortment: Assortment) -> Sequence[str]:
         oldest = self.now() - self.new_for

@@ -1,8 +1,8 @@
-"""The parts of a catalogue's version: what servers load, its items, and an index for feeds."""
+"""The parts of a catalogue's version: what servers load, its items, and tables to find a few."""
 
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,8 @@ from understudy.state.redis import keys, versions
 from understudy.state.redis.heads import CATALOG, NewerFormat
 from understudy.state.redis.versions import MANIFEST, Manifest, Version, reading_archive
 from understudy_models.catalog.assortment import Assortment, NewerAssortment
+from understudy_models.catalog.edits import Listing
+from understudy_models.catalog.families import Families
 from understudy_models.catalog.stock import Index
 from understudy_models.catalog.table import Catalog
 from understudy_models.table_lines import Pause, no_pause
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 ITEMS = "items.msgpack.zlib"
-_INDEX = "index/"
+_INDEX, _FAMILIES, _AS_OF = "index/", "families/", "as-of"
 
 
 class CatalogSummary(msgspec.Struct, frozen=True):
@@ -35,18 +37,25 @@ class CatalogSummary(msgspec.Struct, frozen=True):
     items: int
     served_ids: str  # Where they come from, in words.
     serve_column: str
-    on_sale_with_stock: str = ""  # The stock's token when it was published, and the count then.
+    on_sale_with_stock: str = ""  # `Counts.noted` when it was published.
 
 
 @dataclass(frozen=True)
 class LiveCatalog:
     manifest: Manifest
     summary: CatalogSummary
-    index: Index
+    listing: Listing
 
 
-def pack(catalog: Catalog, index: Mapping[int, bytes]) -> dict[str, bytes]:
-    return {ITEMS: catalog.encode(), **{f"{_INDEX}{n}": bucket for n, bucket in index.items()}}
+def lookup_parts(catalog: Catalog, families: Families) -> dict[str, bytes]:
+    tables = {_INDEX: Index.pack(families.index()), _FAMILIES: catalog.packed_families(families)}
+    parts = {f"{name}{n}": bucket for name, table in tables.items() for n, bucket in table.items()}
+    return {**parts, _AS_OF: str(catalog.as_of).encode()}
+
+
+def listing_in(part: Callable[[str], bytes | None], pause: Pause = no_pause) -> Listing:
+    index, as_of = Index(lambda n: part(f"{_INDEX}{n}"), pause), int(part(_AS_OF) or 0)
+    return Listing(index, lambda n: part(f"{_FAMILIES}{n}"), as_of, pause=pause)
 
 
 def assortment_of(version: Version, pause: Pause = no_pause) -> Assortment:
@@ -62,12 +71,12 @@ def catalog_of(version: Version) -> Catalog:
     return older.decode(version.part(ITEMS))
 
 
-def index_of(version: Version, pause: Pause = no_pause) -> Index:
+def listing_of(version: Version, pause: Pause = no_pause) -> Listing:
     with reading_archive():
-        return _index(zipfile.ZipFile(io.BytesIO(version.archive)), pause)
+        return _listing(zipfile.ZipFile(io.BytesIO(version.archive)), pause)
 
 
-def live(redis: Redis, store: str) -> LiveCatalog | None:
+def live(redis: Redis, store: str, pause: Pause = no_pause) -> LiveCatalog | None:
     """Fetches only the bytes that are asked for, however large the catalogue is."""
     if not (version_id := versions.live_id(redis, CATALOG, store)):
         return None
@@ -78,20 +87,25 @@ def live(redis: Redis, store: str) -> LiveCatalog | None:
     about = manifest.about
     if older.lacks_summary(about):
         about = older.summary_of(older.decode(_part(archive, ITEMS)), about)
-    return LiveCatalog(manifest, msgspec.convert(about, CatalogSummary), _index(archive, no_pause))
+    return LiveCatalog(manifest, msgspec.convert(about, CatalogSummary), _listing(archive, pause))
 
 
-def _index(archive: zipfile.ZipFile, pause: Pause) -> Index:
-    names = {name for name in archive.namelist() if name.startswith(_INDEX)}
-    if not names:
-        rebuilt = cache(lambda: older.index_of(older.decode(_part(archive, ITEMS))))
-        return Index(lambda number: rebuilt().get(number), pause)
+def _listing(archive: zipfile.ZipFile, pause: Pause) -> Listing:
+    """Earlier releases stored fewer parts. Those are worked out when they are first needed."""
+    names = set(archive.namelist())
+    stored = {name.partition("/")[0] for name in names} | {_AS_OF}
 
-    def read(number: int) -> bytes | None:
-        name = f"{_INDEX}{number}"
+    @cache
+    def rebuilt() -> dict[str, bytes]:
+        catalog = older.decode(_part(archive, ITEMS))
+        return lookup_parts(catalog, Families(catalog.items))
+
+    def part(name: str) -> bytes | None:
+        if name.partition("/")[0] not in stored:
+            return rebuilt().get(name)
         return _part(archive, name) if name in names else None
 
-    return Index(read, pause)
+    return listing_in(part, pause)
 
 
 def _part(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -1,7 +1,7 @@
 """The one small hash that servers poll. While it stays the same, nothing else has changed.
 
 It names the deployment, the stored format and each live version, and holds a token that changes
-with the records and another that changes with each store's stock.
+with the records and others that change with each store's stock and its edits.
 """
 
 import secrets
@@ -18,7 +18,8 @@ from understudy.state.redis import keys
 from understudy_models.errors import UserError
 
 FORMAT = 3
-KINDS = (RECORDS := "records", STOCK := "stock", CATALOG := "catalog", LISTS := "lists")
+RECORDS, STOCK, EDITS, CATALOG, LISTS = "records", "stock", "edits", "catalog", "lists"
+KINDS = (RECORDS, STOCK, EDITS, CATALOG, LISTS)
 _DEPLOYMENT, _FORMAT = "deployment", "format"
 
 

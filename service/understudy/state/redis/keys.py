@@ -15,13 +15,15 @@ VIEWS = f"{_PREFIX}:events:views"
 SEEN_EVENTS = f"{_PREFIX}:events:seen"
 
 
-class StockKeys:
-    def __init__(self, store: str) -> None:
-        start = f"{_PREFIX}:{head('stock', store)}"
+class TableKeys:
+    """Of a store's stock, or of its edits."""
+
+    def __init__(self, kind: str, store: str) -> None:
+        start = f"{_PREFIX}:{head(kind, store)}"
         self.buckets = f"{start}:buckets"
         self.checksums = f"{start}:checksums"  # By bucket, so that a server knows which to fetch.
         self.undo = f"{start}:undo"
-        self.stamp = f"{start}:stamp"  # The last feed's.
+        self.stamp = f"{start}:stamp"  # Of the last change to either table.
         self.count = f"{start}:on-sale"
 
 

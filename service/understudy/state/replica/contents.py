@@ -9,13 +9,15 @@ from typing import Any
 from redis import Redis
 
 from understudy.state.lists import Lists
-from understudy.state.redis import catalog_parts, stock, versions
-from understudy.state.redis.heads import CATALOG, LISTS, STOCK, NewerFormat, Place
+from understudy.state.products.applying import applied
+from understudy.state.redis import catalog_parts, versions
+from understudy.state.redis.heads import CATALOG, EDITS, LISTS, STOCK, NewerFormat, Place
+from understudy.state.redis.product_tables import NO_CHANGES, ProductTables
 from understudy.state.redis.versions import Corrupt, Version
 from understudy.state.replica.copy import Copy
 from understudy.state.snapshot import Content
 from understudy_models.catalog.assortment import Assortment
-from understudy_models.catalog.stock import Index
+from understudy_models.catalog.edits import Listing
 from understudy_models.errors import UserError
 from understudy_models.table_lines import Pause
 
@@ -26,8 +28,8 @@ _FREED_AT_ONCE = 32  # Entries, of which each may be a long list.
 @dataclass
 class _Stocked:
     listed: Assortment  # As the catalogue has it.
-    index: Index
-    applied: stock.Stock
+    listing: Listing
+    applied: ProductTables
     result: Assortment
 
 
@@ -79,7 +81,7 @@ class Contents:
         return fetched
 
     def update(self, served: Copy, switches: int) -> None:
-        """Stock is applied as a difference, unless `switches` says that the copy is another."""
+        """Applies only new stock and edits, unless `switches` says that the copy is another."""
         if served is self._source[0]:
             return
         if switches != self._source[1]:
@@ -114,25 +116,24 @@ class Contents:
             return served.versions[head.version] if head else None
 
         lists, catalog = live(LISTS), live(CATALOG)
+        tables = ProductTables(served.table(Place(STOCK, store)), served.table(Place(EDITS, store)))
         return Content(
             self._content_of(lists) if lists else None,
-            self._with_stock(catalog, served.table(Place(STOCK, store))) if catalog else None,
+            self._with_changes(catalog, tables) if catalog else None,
         )
 
-    def _with_stock(self, catalog: Version, levels: stock.Stock) -> Assortment:
-        """The same object for as long as what is on sale stays the same."""
+    def _with_changes(self, catalog: Version, tables: ProductTables) -> Assortment:
+        """The same object for as long as the products and what is on sale stay the same."""
         store, listed = catalog.manifest.store, self._content_of(catalog)
         last = self._stocked.get(store)
         if last is None or last.listed is not listed:
-            index = catalog_parts.index_of(catalog, self._pause)
-            last = self._stocked[store] = _Stocked(listed, index, stock.NO_STOCK, listed)
+            listing = catalog_parts.listing_of(catalog, self._pause)
+            last = self._stocked[store] = _Stocked(listed, listing, NO_CHANGES, listed)
         try:
-            last.result = stock.restocked(
-                last.result, last.index, levels, last.applied, self._pause
-            )
+            last.result = applied(last.result, last.listing, tables, last.applied)
         except ValueError as error:
-            raise Corrupt(f"its stock cannot be applied: {error}") from None
-        last.applied = levels
+            raise Corrupt(f"its stock or edits cannot be applied: {error}") from None
+        last.applied = tables
         return last.result
 
     def _content_of(self, version: Version) -> Any:
@@ -143,7 +144,7 @@ class Contents:
                 owner = content = version.decode(Lists.decode, self._pause)
             else:
                 content = catalog_parts.assortment_of(version, self._pause)
-                owner = content.facts  # Shared by the assortments that differ only in stock.
+                owner = content.facts  # Every assortment that is made from this one refers to it.
             # When the last reader lets go of the owner, its tables pass to `free_retired`.
             weakref.finalize(owner, self._retired.extend, content.large_tables())
             self._decoded[version.manifest.id] = content

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from understudy.state.redis.heads import CATALOG, LISTS, STOCK, Head, Place
-from understudy.state.redis.stock import NO_STOCK
+from understudy.state.redis.heads import CATALOG, LISTS, Head, Place
+from understudy.state.redis.product_tables import EMPTY
 from understudy.state.redis.versions import Version
 from understudy.state.tables import Entry, Table
 from understudy_models.table_lines import Pause, no_pause
@@ -16,7 +16,7 @@ _LIVE = "live"  # The only key in a table of kind CATALOG or LISTS.
 
 
 def empty_table(place: Place) -> Table[Any]:
-    return NO_STOCK if place.kind == STOCK else Table(Entry)
+    return EMPTY.get(place.kind) or Table(Entry)
 
 
 def table_of(head: Head) -> Table[Entry]:

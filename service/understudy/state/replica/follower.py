@@ -76,6 +76,10 @@ class Follower:
         """Whether this server's own background work may write to Redis."""
         return self._has_read_redis and not self._replica.is_in_other_deployment
 
+    @property
+    def deployment_ids(self) -> frozenset[str]:
+        return self._replica.own.deployment
+
     def poll_age(self) -> float:
         """Seconds since blocks were last looked for, whether or not Redis answered."""
         return self._now() - self._finished_at

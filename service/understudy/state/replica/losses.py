@@ -8,8 +8,16 @@ from typing import Any
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.state.redis import deployment, heads, history, keys, records, stock, versions
-from understudy.state.redis.heads import RECORDS, STOCK, Heads, Place
+from understudy.state.redis import (
+    deployment,
+    heads,
+    history,
+    keys,
+    product_tables,
+    records,
+    versions,
+)
+from understudy.state.redis.heads import EDITS, RECORDS, STOCK, Heads, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_format import decoded
 from understudy.state.redis.record_kinds import Erasure
@@ -49,11 +57,12 @@ class Losses:
                 if place.kind == RECORDS:
                     records.write(transaction, found, lost_records)
                     _note(transaction, ALL_STORES, f"lost records: {len(lost_records):,}")
-                elif place.kind == STOCK:
-                    stock.write(transaction, place.store, table, self.reading.copy.table(place))
-                    # Redis lacks the undo entries of the lost feeds, so the rest would mislead.
-                    transaction.delete(keys.StockKeys(place.store).undo)
-                    _note(transaction, place.store, "lost stock")
+                elif place.kind in (STOCK, EDITS):
+                    lost = table.buckets_changed_since(self.reading.copy.table(place))
+                    product_tables.write(transaction, place, lost)
+                    # Redis lacks the undo entries of the lost files, so the rest would mislead.
+                    transaction.delete(keys.TableKeys(*place).undo)
+                    _note(transaction, place.store, f"lost {place.kind}")
                 else:
                     head = self.copy.heads[place]
                     version = self.copy.versions[head.version]

@@ -5,8 +5,8 @@ from typing import Any
 
 from redis import Redis
 
-from understudy.state.redis import heads, keys, records, stock
-from understudy.state.redis.heads import RECORDS, STOCK, Heads, Place
+from understudy.state.redis import heads, keys, product_tables, records
+from understudy.state.redis.heads import EDITS, RECORDS, STOCK, Heads, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.replica.copy import Copy, table_of
 from understudy.state.tables import Entry, Table
@@ -27,7 +27,7 @@ class Mirror:
         self._with_erasures = with_erasures
         self._last = Reading(Heads({}), Copy())
         self._record_count = 0
-        self._checksums: dict[str, dict[int, bytes]] = {}  # Of each store's stock.
+        self._checksums: dict[Place, dict[int, bytes]] = {}  # Of each store's stock and edits.
         self._only = ALL_STORES
 
     def read(self, redis: Redis, only: str = ALL_STORES) -> Reading:
@@ -40,8 +40,8 @@ class Mirror:
         for place in found.places:
             if place.kind == RECORDS or only not in (ALL_STORES, place.store):
                 continue
-            if place.kind == STOCK:
-                tables[place], checksums[place.store] = self._stock(redis, found, place)
+            if place.kind in (STOCK, EDITS):
+                tables[place], checksums[place] = self._buckets(redis, found, place)
             elif head := found.live(place):
                 tables[place] = table_of(head)
         if heads.read(redis).deployment != found.deployment:
@@ -62,13 +62,13 @@ class Mirror:
                 return self._last.copy.table(place).updated(changed)
         return Table(Entry).updated(records.scan(redis, with_erasures=self._with_erasures))
 
-    def _stock(
+    def _buckets(
         self, redis: Redis, found: Heads, place: Place
-    ) -> tuple[stock.Stock, dict[int, bytes]]:
-        known, before = self._last.copy.table(place), self._checksums.get(place.store, {})
+    ) -> tuple[Table[Any], dict[int, bytes]]:
+        known, before = self._last.copy.table(place), self._checksums.get(place, {})
         if before and found.token(place) == self._last.heads.token(place):
             return known, before
-        now = stock.checksums(redis, place.store)
+        now = product_tables.checksums(redis, place)
         same = {n: bucket for n, bucket in known.buckets.items() if now.get(n) == before[n]}
-        changed = stock.read(redis, place.store, now.keys() - same.keys())
+        changed = product_tables.read(redis, place, now.keys() - same.keys())
         return Table(known.entry_type, {**same, **changed.buckets}), now

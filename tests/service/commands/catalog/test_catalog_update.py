@@ -6,7 +6,7 @@ from tests.support.exports import AS_OF
 from tests.support.gateway import Gateway, ids
 from tests.support.processes import free_port
 from understudy.commands.bestsellers.releases import live_assortment
-from understudy.commands.catalog import stock_feed
+from understudy.state.products import changing
 from understudy_models.errors import UserError
 
 SALES = {"A1": 6, "B": 5, "C": 4, "D": 3, "E": 2, "POST": 9}
@@ -82,7 +82,7 @@ def load_export(request, shop, file, orders):
 @pytest.fixture
 def hours_pass(monkeypatch):
     def hours_pass(hours):
-        monkeypatch.setattr(stock_feed, "redis_time", lambda _: time.time() + hours * 3600)
+        monkeypatch.setattr(changing, "redis_time", lambda _: time.time() + hours * 3600)
 
     return hours_pass
 
@@ -109,9 +109,15 @@ def test_an_export_undoes_no_restocking_either_and_says_so(shop, file, load_expo
     assert shop.shown() == list("ABDE")
 
 
-def test_updates_outlive_the_same_catalogue_but_not_a_new_one(shop, file, orders, catalog):
+def test_updates_outlive_the_same_catalogue_and_a_new_one_for_a_day(
+    shop, file, orders, catalog, hours_pass
+):
     shop.update(file("sku,published,category", "C,false,", "NEW,true,x"))
     sales = orders(SALES | {"NEW": 1})
+    shop.update(file("sku,published", *(f"{name},true" for name in "ABCDE")), "--full")
+    assert "C" not in shop.shown()
+    shop.run("catalog", "rollback")
+    hours_pass(25)
     assert shop.refresh(sales, "--catalog", catalog)["product_ids"] == [*"ADE", "NEW"]
     later = file("sku,published", *(f"{name},true" for name in "ABCD"), "A1,false")
     assert shop.refresh(sales, "--catalog", later)["product_ids"] == list("CD")

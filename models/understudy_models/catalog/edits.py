@@ -1,0 +1,157 @@
+"""Changes to single products. They lie over a catalogue, so that none has to rewrite it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from understudy_models.catalog import buckets
+from understudy_models.catalog.buckets import ReadBucket
+from understudy_models.catalog.families import Families
+from understudy_models.catalog.items import CatalogFile, Item
+from understudy_models.catalog.stock import Index, Level, Named, Variant
+from understudy_models.table_lines import Pause, no_pause
+
+ADDED = "id"  # The field that is stated only by the change which adds an item.
+_NOTHING: Mapping[str, Any] = {}
+
+
+class ProductChange(NamedTuple):
+    """One row of a partial file, or one product of an UpdateProducts call."""
+
+    item: Item  # Its id, aliases and parent, and the date that it gets if it is new.
+    ids: Sequence[str]  # Those under which the catalogue may hold it, the most exact first.
+    fields: Mapping[str, Any]  # New values for fields of `Item`. Empty in a stock feed.
+    level: Level | None = None
+    may_add: bool = False  # If the catalogue lacks it.
+
+
+def changes_in(file: CatalogFile, dropped: Container[str]) -> list[ProductChange]:
+    """A warehouse goes on counting what the shop has deleted: only `published` brings it back."""
+    return [
+        ProductChange(
+            item,
+            item.possible_ids,
+            item.stated if file.changes_products else _NOTHING,
+            file.levels.get(item.id),
+            may_add=file.describes_products and bool(item.published or item.id not in dropped),
+        )
+        for item in file.items.values()
+    ]
+
+
+class Stated(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    stamp: int  # Microseconds.
+    value: Any
+
+
+class Edit(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """All that changes have said of one item, other than its stock."""
+
+    stamp: int = 0  # Of the last write.
+    fields: dict[str, Stated] = {}  # By the name of the field in `Item`.
+    related: list[str] = []  # Ids that a change has put in the same family, in either direction.
+
+    def combined(self, other: "Edit") -> "Edit":
+        """The later value of each field."""
+        fields = sorted([*self.fields.items(), *other.fields.items()], key=lambda f: f[1].stamp)
+        related = list(dict.fromkeys([*self.related, *other.related]))
+        return Edit(max(self.stamp + 1, other.stamp), dict(fields), related)
+
+
+def edited(
+    items: Mapping[str, Item], edits: Mapping[str, Edit], after: int, until: float = math.inf
+) -> dict[str, Item]:
+    """The items with what was stated between those two stamps."""
+    result = dict(items)
+    for item_id in sorted(edits):
+        fields = edits[item_id].fields.items()
+        values = {name: stated.value for name, stated in fields if after < stated.stamp <= until}
+        if item_id in items or ADDED in values:
+            result[item_id] = replace(items.get(item_id) or Item(item_id), **values)
+    return result
+
+
+def item_named(change: ProductChange, items: Mapping[str, Item], families: Families) -> str:
+    """The item or the parent that a row stands for, by any of its ids; else the row's own id."""
+    owners = (i if i in items else families.owners.get(i) for i in change.ids)
+    return next(filter(None, owners), change.item.id)
+
+
+def values_by_item(
+    changes: Sequence[ProductChange], items: Mapping[str, Item], families: Families
+) -> dict[str, dict[str, Any]]:
+    """The new values of each item's fields. Naming a parent speaks for its variants."""
+    named = [(item_named(change, items, families), change) for change in changes]
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    # A variant's own row comes after its parent's, and so overrules it.
+    for item_id, change in sorted(named, key=lambda pair: pair[0] not in families.members):
+        fields, family = dict(change.fields), families.members.get(item_id, [])
+        if parent := fields.get("parent"):
+            fields["parent"] = parent = families.owners.get(parent, parent)
+        if item_id in items:
+            if "aliases" in fields:
+                fields["aliases"] = [*dict.fromkeys([*items[item_id].aliases, *fields["aliases"]])]
+            for variant in family if "categories" in fields else ():
+                if variant.categories:  # A product is in the categories of all its variants.
+                    values[variant.id]["categories"] = fields["categories"]
+            values[item_id] |= fields
+        elif family:
+            for variant in family:
+                values[variant.id] |= fields
+        elif change.may_add or item_id in values:
+            is_new_product = parent not in items and parent not in families.members
+            arrival = {"added_at": change.item.added_at} if is_new_product else {}
+            values[item_id] |= arrival | fields | {ADDED: item_id}
+    return values
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Finds products by any id, with the edits applied, without loading the catalogue."""
+
+    index: Index
+    read_families: ReadBucket  # Of `Catalog.packed_families`.
+    as_of: int  # The catalogue overrules what was stated until then.
+    read_edits: ReadBucket | None = None  # None if there are no edits.
+    pause: Pause = no_pause
+
+    def items(self, ids: Iterable[str]) -> dict[str, Item]:
+        """Every item of the families that these ids belong to."""
+        families: dict[str, list[Item]] = {}
+        edits: dict[str, Edit] = {}
+        wanted, seen = set(ids), set[str]()
+        while wanted:
+            served = {named.product for named in self.index.named(wanted).values()}
+            for product, family in self._look_up(self.read_families, served, list[Item]):
+                families[product] = family
+                wanted.update(filter(None, (i for item in family for i in (item.id, item.parent))))
+            found = dict(self._look_up(self.read_edits, wanted - seen, Edit))
+            edits |= found
+            seen |= wanted
+            wanted = {i for edit in found.values() for i in edit.related} - seen
+        # In a fixed order, since the first variant speaks for a product that has no row.
+        listed = {item.id: item for product in sorted(families) for item in families[product]}
+        return edited(listed, edits, self.as_of)
+
+    def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
+        """What each known id stands for, and the variants of those products."""
+        if self.read_edits is None:
+            return self.index.find(ids)
+        entries = Families(self.items(ids := list(ids))).index()
+        named = {i: entries[i] for i in ids if i in entries}
+        return named, {n.product: entries[n.product].variants for n in named.values()}
+
+    def dropped(self, ids: Iterable[str]) -> set[str]:
+        """Those that an earlier catalogue had."""
+        found = self._look_up(self.read_families, ids, list[Item])
+        return {item_id for item_id, family in found if not family}
+
+    def _look_up(
+        self, read: ReadBucket | None, ids: Iterable[str], kind: type[Any]
+    ) -> Iterable[tuple[str, Any]]:
+        return buckets.look_up(read, ids, kind, self.pause) if read else ()

@@ -1,0 +1,120 @@
+"""UpdateProducts: checks the shop's changes, and stores them as `catalog update` would."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from threading import BoundedSemaphore, Lock
+from typing import Any
+
+from redis import Redis
+
+from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
+from understudy.gateway.shopper_calls.writer import MOST_WAITING, NotStored
+from understudy.runtime.threads import waiting
+from understudy.state.products.changing import MOST_PUSHED, ProductChanger
+from understudy.state.redis import catalog_parts, versions
+from understudy.state.redis.catalog_parts import LiveCatalog
+from understudy.state.redis.connection import REDIS_ERRORS
+from understudy.state.replica.follower import Follower
+from understudy.v1 import recommendation_pb2 as pb
+from understudy_models.catalog.edits import ProductChange
+from understudy_models.catalog.items import VARIANT_PREFIX, Item
+from understudy_models.catalog.stock import Level
+from understudy_models.errors import TryAgain, UserError
+from understudy_models.pacing import GiveWay
+
+MAX_CATEGORIES = 20
+MAX_TITLE_BYTES = 1024
+_LONGEST_WAIT_SECONDS = 10
+
+
+class ProductUpdates:
+    """One call at a time writes, so that a worker's calls never make each other start again."""
+
+    def __init__(self, redis: Callable[[], Redis], follower: Follower) -> None:
+        self._redis, self._follower = redis, follower
+        self._places, self._turn = BoundedSemaphore(MOST_WAITING), Lock()
+        self._catalogs: dict[str, LiveCatalog] = {}  # By store.
+
+    def update(self, request: pb.UpdateProductsRequest, time_left: float) -> list[str]:
+        """Returns the unknown ids. Raises Malformed, NotStored or UserError."""
+        store = check_text("store", request.store, MAX_STORE_BYTES) or "default"
+        changes = _read_changes(request.products)
+        if not self._places.acquire(blocking=False):
+            raise NotStored("too many calls already wait for Redis; send this one again")
+        try:
+            with waiting():  # Not past the deadline, or it could overwrite its caller's next call.
+                if not self._turn.acquire(timeout=min(time_left, _LONGEST_WAIT_SECONDS)):
+                    raise NotStored("earlier calls still wait for Redis; send this one again")
+            try:
+                return self._store(store, changes)
+            finally:
+                self._turn.release()
+        finally:
+            self._places.release()
+
+    def _store(self, store: str, changes: Sequence[ProductChange]) -> list[str]:
+        if not self._follower.is_in_own_deployment:
+            raise NotStored("the gateway has not reached its own deployment's Redis; send again")
+        try:
+            redis = self._redis()
+            catalog, ids = self._catalog(redis, store), self._follower.deployment_ids
+            return ProductChanger(redis, catalog, deployment_ids=ids).push(changes).unknown
+        except (*REDIS_ERRORS, TryAgain, versions.Corrupt) as error:
+            self._catalogs.pop(store, None)
+            raise NotStored(f"Redis did not confirm ({type(error).__name__}); send again") from None
+
+    def _catalog(self, redis: Redis, store: str) -> LiveCatalog:
+        known = self._catalogs.get(store)
+        if known and known.manifest.id == versions.live_id(redis, versions.CATALOG, store):
+            return known
+        if found := catalog_parts.live(redis, store, GiveWay()):
+            self._catalogs[store] = found
+            return found
+        if self._follower.snapshot.shop(store).assortment:
+            raise NotStored("Redis has lost the catalogue; send again once it has been put back")
+        raise UserError("the store has no catalogue: load one with `understudy catalog update`")
+
+
+def _read_changes(products: Sequence[pb.ProductUpdate]) -> list[ProductChange]:
+    if not 1 <= len(products) <= MOST_PUSHED:
+        raise Malformed(f"products must hold 1 to {MOST_PUSHED} entries")
+    merged: dict[str, dict[str, Any]] = {}
+    for index, product in enumerate(products):
+        try:
+            merged.setdefault(product.product_id, {}).update(_fields(product))
+        except Malformed as error:
+            raise Malformed(f"products[{index}].{error}") from None
+    return [_change(product_id, fields) for product_id, fields in merged.items()]
+
+
+def _fields(product: pb.ProductUpdate) -> dict[str, Any]:
+    fields: dict[str, Any] = {field.name: value for field, value in product.ListFields()}
+    if not fields.pop("product_id", ""):
+        raise Malformed("product_id is required")
+    for name in ("product_id", "parent_id", "brand"):
+        check_text(name, getattr(product, name))
+    check_text("title", product.title, MAX_TITLE_BYTES)
+    if not 0 <= product.price < math.inf:
+        raise Malformed("price must be a finite number, 0 or more")
+    if not math.isfinite(product.stock):
+        raise Malformed("stock must be a finite number")
+    if len(product.categories) > MAX_CATEGORIES:
+        raise Malformed(f"categories must hold at most {MAX_CATEGORIES} entries")
+    if product.categories:
+        paths = (check_text("categories", path).split(">") for path in product.categories)
+        tidied = (" > ".join(filter(None, map(str.strip, levels))) for levels in paths)
+        fields["categories"] = [path for path in tidied if path]
+    if "parent_id" in fields:
+        parent = fields.pop("parent_id")
+        fields["parent"] = "" if parent == product.product_id else parent
+    return fields
+
+
+def _change(product_id: str, fields: dict[str, Any]) -> ProductChange:
+    level = Level(in_stock=fields.pop("stock") > 0) if "stock" in fields else None
+    may_add = any(map(fields.get, ("parent", "title", "categories", "published")))
+    item = Item(product_id, fields.get("parent", ""), added_at=int(time.time()))
+    # Unlike in a feed, a number that is both a product's and a variant's means the product.
+    ids = item.possible_ids if item.parent else [product_id, VARIANT_PREFIX + product_id]
+    return ProductChange(item, ids, fields, level, may_add)

@@ -1,0 +1,65 @@
+"""Lays stock and edits over a catalogue, at the cost of what has changed since the last time."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from redis import Redis
+
+from understudy.state.redis import catalog_parts, product_tables
+from understudy.state.redis.product_tables import NO_CHANGES, ProductTables
+from understudy.state.redis.versions import Version
+from understudy_models.catalog.assortment import Assortment
+from understudy_models.catalog.edits import Listing
+from understudy_models.catalog.families import Families
+from understudy_models.catalog.stock import is_on_sale
+
+
+def applied(
+    assortment: Assortment,
+    listing: Listing,
+    tables: ProductTables,
+    since: ProductTables = NO_CHANGES,
+) -> Assortment:
+    """`since` has been applied to `assortment` already. The same object if nothing changes."""
+    pause, stock = listing.pause, tables.stock
+    if tables.edits.buckets:
+        listing = replace(listing, read_edits=tables.edits.buckets.get)
+    new_edits = tables.edits.changes_since(since.edits, pause)
+    edited = [item_id for item_id, edit in new_edits if edit.stamp > listing.as_of]
+    assortment, products = _with_facts(assortment, listing, edited)
+    # More stock of what is on sale changes nothing, and is most of what feeds say.
+    restocked = [
+        item_id
+        for item_id, level in stock.changes_since(since.stock, pause)
+        if not (level.in_stock and assortment.is_on_sale(assortment.served_id(item_id)))
+    ]
+    if not (products or restocked):
+        return assortment
+    _, variants = listing.find([*products, *restocked])
+    levels = stock.get((variant.id for some in variants.values() for variant in some), pause)
+    on_sale = dict.fromkeys(products, False)  # One that is no longer a product keeps its row.
+    for product_id, some in variants.items():
+        on_sale[product_id] = is_on_sale(some, levels)
+        pause()
+    return assortment.restocked(on_sale, pause)
+
+
+def in_force(redis: Redis, store: str, version: Version) -> Assortment:
+    """What servers make of this catalogue."""
+    listed, listing = catalog_parts.assortment_of(version), catalog_parts.listing_of(version)
+    return applied(listed, listing, product_tables.read_both(redis, store))
+
+
+def _with_facts(
+    assortment: Assortment, listing: Listing, edited: Iterable[str]
+) -> tuple[Assortment, set[str]]:
+    """Also returns the products that the edited items belong to, or did before."""
+    names = {name for item_id in edited for name in (item_id, assortment.served_id(item_id))}
+    if not names:
+        return assortment, set()
+    items = listing.items(names)
+    families, names = Families(items), names | items.keys()
+    before = {i for i in map(assortment.served_id, names) if i in assortment.facts.row_of}
+    served_as = {name: name for name in names} | families.served_as()
+    products = families.products
+    return assortment.with_products(products.values(), served_as), before | products.keys()

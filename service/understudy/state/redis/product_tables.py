@@ -1,0 +1,55 @@
+"""Each store's stock and edits, item by item. They lie beside the catalogue, without versions."""
+
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, cast
+
+from redis import Redis
+from redis.client import Pipeline
+
+from understudy.state.redis import heads
+from understudy.state.redis.heads import EDITS, STOCK, Place
+from understudy.state.redis.keys import TableKeys
+from understudy.state.tables import Table
+from understudy_models.catalog import buckets
+from understudy_models.catalog.edits import Edit
+from understudy_models.catalog.stock import Level
+
+
+class ProductTables(NamedTuple):
+    stock: Table[Level]
+    edits: Table[Edit]
+
+
+NO_CHANGES = ProductTables(Table(Level), Table(Edit))
+EMPTY: dict[str, Table[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits}  # By kind.
+
+
+def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
+    """Of each bucket that exists."""
+    found = cast(dict[bytes, bytes], redis.hgetall(TableKeys(*place).checksums))
+    return {int(number): checksum for number, checksum in found.items()}
+
+
+def read(redis: Redis, place: Place, numbers: Iterable[int] | None = None) -> Table[Any]:
+    """Those buckets, or all. A damaged one is left out, so a feed or a gateway can replace it."""
+    key, found = TableKeys(*place).buckets, {}
+    for number in checksums(redis, place) if numbers is None else numbers:
+        with suppress(ValueError):
+            if buckets.unpack(bucket := cast(bytes, redis.hget(key, str(number)))):
+                found[number] = bucket
+    return Table(EMPTY[place.kind].entry_type, found)
+
+
+def read_both(redis: Redis, store: str) -> ProductTables:
+    return ProductTables(read(redis, Place(STOCK, store)), read(redis, Place(EDITS, store)))
+
+
+def write(transaction: Pipeline, place: Place, changed: dict[int, bytes]) -> str:
+    """Writes those buckets, and returns the table's new token."""
+    key = TableKeys(*place)
+    for number, bucket in changed.items():
+        transaction.hset(key.buckets, str(number), bucket)
+        transaction.hset(key.checksums, str(number), f"{zlib.crc32(bucket):x}-{len(bucket):x}")
+    return heads.write_token(transaction, place)
