@@ -108,7 +108,7 @@ def test_a_feed_s_status_publishes_nothing(feed, redis):
 
 
 def test_movements_are_not_taken_for_counts(feed):
-    with pytest.raises(UserError, match="does 'movement_type' decide"):
+    with pytest.raises(UserError, match="does 'movement_type' affect"):
         feed("sku,movement_type,quantity HAT,sale,-1")
 
 
