@@ -78,8 +78,7 @@ def _date_order(engine: DuckEngine, tables: list[Table], inputs: Inputs) -> str 
     """Only for dates such as 03/04/2026."""
     found = {
         table.name: engine.rows(
-            f"""SELECT left(ltrim(c{table.layout.positions["timestamp"]}::TEXT), 12) AS day,
-                count(*) FROM {engine.source(table)} WHERE day IS NOT NULL GROUP BY day"""
+            dates.date_counts(f"c{table.layout.positions['timestamp']}", engine.source(table))
         )
         for table in tables
         if not inputs.date_order

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from understudy_models.catalog.reading.reader import catalog_questions
 from understudy_models.orders.files import Holds, OrderFile
 from understudy_models.orders.reader import Orders
-from understudy_models.orders.stages.tally import files_read
 from understudy_models.orders.statuses import Seen, State
 from understudy_models.sources.fetch import fetched
 from understudy_models.tables import dates
@@ -16,12 +15,10 @@ from understudy_models.tables.engine import duck_engine
 from understudy_models.tables.formats import role_of
 from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.questions import OpenQuestions, Question
-from understudy_models.tables.read_summary import FilesRead
 
 
 @dataclass(frozen=True)
 class OrderMapping:
-    sources: list[FilesRead]
     settings: dict[str, list[str]]  # These repeat what is understood, so that a change is noticed.
     questions: list[Question]
 
@@ -35,17 +32,13 @@ def order_mapping(inputs: Inputs) -> OrderMapping:
             questions, seen = read.summary.questions, read.statuses
         except OpenQuestions as stopped:
             questions, seen = stopped.questions, {}
-    files, asked = orders.export.files, {question.column for question in questions}
-    unused = (name for file in files for name in file.table.layout.unused if name not in asked)
     settings = {
-        "column": list(_columns(files, inputs)),
-        "ignore": list(dict.fromkeys([*inputs.ignore, *unused])),
-        "sale_status": _words(seen, State.SALE, inputs.sale_status, inputs),
-        "cancelled_status": _words(seen, State.UNDONE, inputs.cancelled_status, inputs),
-        "no_sale_status": _words(seen, State.NOT_A_SALE, inputs.no_sale_status, inputs),
-        "table": [f"{name}={kind}" for name, kind in inputs.tables.items()],
+        "column": list(_columns(orders.export.files)),
+        "sale_status": list(_words(seen, State.SALE, inputs)),
+        "cancelled_status": list(_words(seen, State.UNDONE, inputs)),
+        "no_sale_status": list(_words(seen, State.NOT_A_SALE, inputs)),
     }
-    return OrderMapping(files_read(files), settings, questions)
+    return OrderMapping(settings, questions)
 
 
 @contextmanager
@@ -62,7 +55,7 @@ def asking_together(inputs: Inputs) -> Iterator[None]:
         raise OpenQuestions(stopped.questions + new) from None
 
 
-def _columns(files: Sequence[OrderFile], inputs: Inputs) -> Iterator[str]:
+def _columns(files: Sequence[OrderFile]) -> Iterator[str]:
     """A role that only some files of lines have is left out, since the others would then fail."""
     headers: dict[str, dict[str, None]] = defaultdict(dict)
     for file in files:
@@ -73,14 +66,9 @@ def _columns(files: Sequence[OrderFile], inputs: Inputs) -> Iterator[str]:
     for role, names in headers.items():
         if role in lent or all(role in f.roles for f in files if f.holds is Holds.LINES):
             yield f"{role}={'+'.join(names)}"
-    yield from (f"{role}=" for role, header in inputs.columns.items() if not header)
 
 
-def _words(seen: Seen, state: State, declared: Sequence[str], inputs: Inputs) -> list[str]:
-    found = (
-        f"{column.header}={value}"
-        for column, values in seen.items()
-        for value in sorted(values)
-        if column.state(value, inputs) is state
-    )
-    return list(dict.fromkeys([*declared, *found]))
+def _words(seen: Seen, state: State, inputs: Inputs) -> Iterator[str]:
+    for column, values in seen.items():
+        meant = (value for value in sorted(values) if column.state(value, inputs) is state)
+        yield from (f"{column.header}={value}" for value in meant)

@@ -1,10 +1,9 @@
 """Copies a query's result, or whole tables, out of a database."""
 
-import csv
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from understudy_models.errors import UserError
 from understudy_models.sources.contents import Contents
@@ -59,11 +58,12 @@ def as_text(cell: str | bytes) -> str:
     return f"\\x{cell.hex()}" if cell else ""
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        writer.writerow(columns)
-        writer.writerows(rows)
+def write_rows(path: Path, description: Any, rows: Iterable[Sequence[object]]) -> list[str]:
+    """For `Database.export`, given a DB-API cursor's description and rows."""
+    if not description:
+        raise UserError("the query must be one SELECT")
+    duck.write_csv(path, rows, len(description))
+    return [column[0] for column in description]
 
 
 def _whole_tables(database: Database, name: str, contents: Contents) -> dict[str, str]:

@@ -14,7 +14,7 @@ from pymysql.cursors import SSCursor
 
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.sources.address import DatabaseServer
-from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_csv
+from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_rows
 
 # Too many connections, shutdown, locks, a killed or timed-out query, and a connection lost.
 _PASSING = {1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 1969, 2002, 2003, 2006, 2013, 3024}
@@ -59,11 +59,7 @@ class MySQL:
     def export(self, query: str, csv_file: Path) -> list[str]:
         cursor = self._connection.cursor(SSCursor)
         cursor.execute(query)
-        if not cursor.description:
-            raise UserError("the query must be one SELECT")
-        columns = [column[0] for column in cursor.description]
-        write_csv(csv_file, columns, cursor)
-        return columns
+        return write_rows(csv_file, cursor.description, cursor)
 
 
 @contextmanager

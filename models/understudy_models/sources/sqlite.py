@@ -7,7 +7,7 @@ from pathlib import Path
 
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.sources.address import Address
-from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_csv
+from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_rows
 from understudy_models.sources.parquet import identifier
 
 _MAGIC = b"SQLite format 3\0"
@@ -31,12 +31,8 @@ class SQLite:
 
     def export(self, query: str, csv_file: Path) -> list[str]:
         cursor = self._connection.execute(query)
-        if not cursor.description:
-            raise UserError("the query must be one SELECT")
-        columns = [column[0] for column in cursor.description]
         rows = ([as_text(cell) if type(cell) is bytes else cell for cell in row] for row in cursor)
-        write_csv(csv_file, columns, rows)
-        return columns
+        return write_rows(csv_file, cursor.description, rows)
 
 
 def _concat(*cells: object) -> str:

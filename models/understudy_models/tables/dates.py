@@ -151,6 +151,13 @@ def read_times(cells: Iterable[str], inputs: Inputs, file: str) -> dict[str, int
         )
 
 
+def date_counts(cell: str, rows: str) -> str:
+    """SQL for `shared_order`. Grouping by the first characters spares the slow expression."""
+    return f"""SELECT regexp_extract(start, '{NUMERIC_DATE}', 0), sum(n) FROM (
+        SELECT left(ltrim(CAST({cell} AS STRING)), 12) AS start, count(*) AS n
+        FROM {rows} AS cells WHERE {cell} IS NOT NULL GROUP BY 1) AS starts GROUP BY 1"""
+
+
 def date_order(cells: Iterable[tuple[str, int]]) -> str | None:
     """The one order in which these dates, each with its count, make sense; None if several do."""
     counts: Counter[tuple[int, ...]] = Counter()

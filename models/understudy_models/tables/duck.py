@@ -70,7 +70,7 @@ def csv_source(path: Path, width: int, delimiter: str = ",", *, padded: bool = F
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]], width: int) -> str:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(range(width))
         writer.writerows(rows)
     return csv_source(path, width)

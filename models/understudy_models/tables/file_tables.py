@@ -71,10 +71,13 @@ class Table(Generic[AnyFormat]):
             {r: at for r, at in positions.items() if not isinstance(header[at], Nested)}
         )
 
+    @property
+    def encoding_note(self) -> str:
+        """Text in cp1252 or CP949 is recognized by its looks, so the user should see the guess."""
+        return "" if self.sheet.encoding == "utf_8" else f", {self.sheet.encoding}"
+
     def source(self, files: list[str]) -> FilesRead:
-        # Text in cp1252 or CP949 is recognized by its looks, so the reader should see the guess.
-        encoding = "" if self.sheet.encoding == "utf_8" else f", {self.sheet.encoding}"
-        return FilesRead(files, self.layout.format.name + encoding, self.layout.names)
+        return FilesRead(files, self.layout.format.name + self.encoding_note, self.layout.names)
 
     def rows(self) -> Iterator[Row]:
         """Each as wide as the header, or with no cells if they cannot be matched to it."""

@@ -14,6 +14,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Literal, TextIO
+from xml.etree import ElementTree
 
 import charset_normalizer
 
@@ -27,6 +28,10 @@ MAX_WORKBOOK_BYTES = 1_000_000_000
 _HEAD_BYTES = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp949", "cp1252"]
 _DELIMITERS = ",\t;|"
+REPEATED = "\x1f"  # Joins the texts of an element that an item has several of.
+_GOOGLE = "{http://base.google.com/"
+_UNUSED = {"description", "summary", "link", "image_link", "additional_image_link"}  # And long.
+_XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<([?]xml|rss|feed|!--)")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
         return [Sheet(path, "parquet", partial(duck.parquet_rows, path))]
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(path)
+    if _XML_START.match(head[:200].replace(b"\0", b"")):
+        return [_merchant_feed(path)]
     if len(head) == _HEAD_BYTES:  # Cut between characters, of one byte or two.
         end = head.rfind(b"\n") + 1 or len(head)
         head = head[: end + (head[end : end + 1] == b"\0" and end % 2)]
@@ -189,6 +196,36 @@ def _workbook(path: Path) -> list[Sheet]:
             "and remove its password if it has one"
         ) from None
     return [Sheet(path, "workbook", partial(rows, name), name) for name in content]
+
+
+def _merchant_feed(path: Path) -> Sheet:
+    """Google's, in RSS or Atom. Each item's row is numbered as the item is."""
+    try:
+        with _opened(path) as file:
+            items = list(_feed_items(file))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path} is not whole, well-formed XML: {error}") from None
+    if not items:
+        raise UserError(f"{path} is XML, but has no <item> or <entry> as a Merchant feed does")
+    header = list(dict.fromkeys(name for item in items for name in item))
+    rows = [header, *([item.get(name, "") for name in header] for item in items)]
+    return Sheet(path, "xml", lambda: enumerate(rows))
+
+
+def _feed_items(file: io.BufferedIOBase) -> Iterator[dict[str, str]]:
+    for _, element in ElementTree.iterparse(file):
+        if element.tag.rpartition("}")[2] not in ("item", "entry"):
+            continue
+        cells: dict[str, str] = {}
+        # Atom has an <id> and a <title> of its own.
+        for child in sorted(element, key=lambda child: not child.tag.startswith(_GOOGLE)):
+            name, text = child.tag.rpartition("}")[2], (child.text or "").strip()
+            if name == "product_type" and name in cells:
+                cells[name] += REPEATED + text
+            elif text and name not in _UNUSED:
+                cells.setdefault(name, text)
+        element.clear()
+        yield cells
 
 
 def _text(value: object) -> str:

@@ -109,7 +109,7 @@ def test_merchant_xml(offered, content):
     [
         (ATOM[:-9], "not whole"),
         (b"<?xml version='1.0'?><shop/>", "no <item>"),
-        (b"<rss><item><title>x</title></item></rss>", "no element for product_id"),
+        (b"<rss><item><title>x</title></item></rss>", "no column for product_id"),
     ],
     ids=range(3),
 )

@@ -267,7 +267,6 @@ def test_writing_down_what_is_understood_changes_nothing(tmp_path, files):
         saved(tmp_path, {name: text.replace("@x.io", "")})
     ranking, summary = week(tmp_path, **pinned(tmp_path))
     assert (ranking, summary.counted) == (["KEPT"], 1)
-    assert not any(source.unused for source in summary.sources)
 
 
 def test_files_of_several_platforms_can_be_written_down_too():
@@ -281,6 +280,7 @@ def test_what_appears_or_vanishes_is_noticed(tmp_path):
         return week(saved(tmp_path, "\n".join([f"{LINES},{columns}", *lines])), **settings)[1]
 
     settings = pinned(saved(tmp_path, f"{LINES},status,city\n1,a,A,1,@,paid,X\n2,b,A,1,@,void,Y"))
+    settings["ignore"] = ("city",)
     summary = read("status,country", "paid,FR", "paid,DE")
     assert summary.sources[0].unused == ["country"]
     assert [note.rpartition(": ")[2] for note in summary.notes] == ["city", "status=void"]

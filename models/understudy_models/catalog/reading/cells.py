@@ -5,11 +5,11 @@ import re
 from enum import StrEnum
 
 from understudy_models.catalog.reading.formats import FORMATS, CatalogFormat
-from understudy_models.catalog.reading.merchant_xml import REPEATED
 from understudy_models.tables.cells import NumberStyle, is_marked, parse_flag
 from understudy_models.tables.formats import StatusWords
 from understudy_models.tables.ids import clean_id
 from understudy_models.tables.inputs import Inputs
+from understudy_models.tables.sheets import REPEATED
 
 
 class ProductStatus(StrEnum):

@@ -9,7 +9,6 @@ from pathlib import Path
 from understudy_models.catalog.reading import formats
 from understudy_models.catalog.reading.cells import NOT_FOR_SALE, CellReader
 from understudy_models.catalog.reading.formats import WORDS, CatalogFormat
-from understudy_models.catalog.reading.merchant_xml import is_xml, xml_sheet
 from understudy_models.catalog.reading.rows import WAREHOUSE, CatalogRows
 from understudy_models.catalog.reading.undeclared import ask_about_columns
 from understudy_models.errors import UserError
@@ -26,7 +25,8 @@ _NUMBERS = ("price", "sale_price", "stock", "reserved", "discount_amount", "disc
 def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     """A partial file need not have every column that the settings name."""
     assert inputs.catalog
-    name, tables = inputs.shown(inputs.catalog), _tables(Path(inputs.catalog), inputs)
+    name = inputs.shown(inputs.catalog)
+    tables = open_tables([Path(inputs.catalog)], formats.header_schema(inputs), inputs.encoding)
     header = list(dict.fromkeys(title for table in tables for title in table.layout.header))
     keys = set(map(header_key, header))
     if keys & WORDS["order_headers"] - set(map(header_key, inputs.catalog_ignore)):
@@ -55,42 +55,25 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
         filled = formats.layout_of(header, chosen, [*inputs.catalog_ignore, *empty], statuses)
         layout = replace(filled, positions=layout.positions | filled.positions)
     titles_by_role = {role: header[at] for role, at in _roles(layout, chosen).items()}
-    numbers = NumberStyle.of(
-        {
-            cell
-            for role, title in titles_by_role.items()
-            if role in _NUMBERS
-            for cell in cells[title]
-        },
-        semicolons=tables[0].sheet.delimiter == ";",
-    )
+    columns = {role: cells[title] for role, title in titles_by_role.items()}
+    numbers = {cell for role in _NUMBERS for cell in columns.get(role, ())}
+    style = NumberStyle.of(numbers, semicolons=tables[0].sheet.delimiter == ";")
     rows = CatalogRows(
         name,
         inputs,
         layout.format,
-        CellReader(layout.format, numbers, inputs),
+        CellReader(layout.format, style, inputs),
         {role: title.strip() for role, title in titles_by_role.items()},
-        {role: cells[title] for role, title in titles_by_role.items()},
+        columns,
         places,
         unreadable=dict.fromkeys(ragged, "its cells do not line up with the header"),
-        encoding=tables[0].sheet.encoding,
+        encoding_note=tables[0].encoding_note,
     )
     rows.unused = [title for title in layout.unused if title not in rows.headers.values()]
     unclear = sorted({*layout.undeclared, *belied})
     undeclared = [at for at in unclear if header[at].strip() in rows.unused]
     ask_about_columns(rows, layout, {at: cells[header[at]] for at in undeclared}, whole=whole)
     return rows
-
-
-def _tables(path: Path, inputs: Inputs) -> list[Table[CatalogFormat]]:
-    schema = formats.header_schema(inputs)
-    if not is_xml(path):
-        return open_tables([path], schema, inputs.encoding)
-    sheet = xml_sheet(path)
-    layout = schema.match(next(sheet.rows())[1])
-    if layout.lacking:
-        raise UserError(f"{path} has no element {' and none '.join(layout.lacking)}. {schema.hint}")
-    return [Table(sheet, 0, layout)]
 
 
 def _belied_by_values(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
@@ -133,9 +116,7 @@ def _cells(
         sheet = table.name.replace(str(path), inputs.shown(path))
         sheet += " item" if table.sheet.kind == "xml" else " line"
         present = [title for title in titles if title in header]
-        pick = itemgetter(
-            *map(header.index, present), 0
-        )  # Never just one, so that it gives tuples.
+        pick = itemgetter(*map(header.index, present), 0)  # With the 0 it always gives tuples.
         picked = []
         for line, row in table.rows():
             if not row:

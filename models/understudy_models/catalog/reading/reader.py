@@ -181,9 +181,7 @@ def _source(rows: CatalogRows) -> FilesRead:
     for key, header in rows.headers.items():
         role = "stock" if key.startswith(WAREHOUSE) else role_of(key)
         columns[role] = f"{columns[role]}+{header}" if role in columns else header
-    # Text in cp1252 or CP949 is recognized by its looks, so the reader should see the guess.
-    encoding = "" if rows.encoding == "utf_8" else f", {rows.encoding}"
-    return FilesRead([rows.name], rows.format.name + encoding, columns, rows.unused)
+    return FilesRead([rows.name], rows.format.name + rows.encoding_note, columns, rows.unused)
 
 
 def _unreadable_in_words(rows: CatalogRows) -> str:

@@ -32,7 +32,7 @@ class CatalogRows:
     headers: dict[str, str]  # By role. A role's further columns are `role_2` and so on.
     columns: dict[str, list[str]]  # By role.
     places: list[tuple[str, int]]  # Each row's sheet and line.
-    encoding: str
+    encoding_note: str
     unused: list[str] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     unreadable: dict[tuple[str, int], str] = field(default_factory=dict)  # place -> reason

@@ -111,13 +111,9 @@ class Survey:
         cells = self.cells
         if cells.spelling.date_order:
             return
-        # Grouped by their first characters, which hold the date, to spare the slow expression.
         found = {
             file.table.name: self._engine.rows(
-                f"""SELECT regexp_extract(start, '{dates.NUMERIC_DATE}', 0), sum(n) FROM (
-                    SELECT left(ltrim(CAST(raw_ordered_at AS STRING)), 12) AS start, count(*) AS n
-                    FROM ({cells.raw(number)}) AS cells
-                    WHERE raw_ordered_at IS NOT NULL GROUP BY 1) AS starts GROUP BY 1"""
+                dates.date_counts("raw_ordered_at", f"({cells.raw(number)})")
             )
             for number, file in enumerate(cells.files)
         }

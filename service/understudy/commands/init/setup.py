@@ -110,7 +110,7 @@ def _with_understood(
         for value in values:
             name, _, headers = value.partition("=")
             is_open = not in_question.isdisjoint([name, *headers.split("+")])
-            if not (setting == "ignore" or is_open or _declares(inputs, setting, value)):
+            if not (is_open or _declares(inputs, setting, value)):
                 inputs = inputs.answered(setting, value)
     return inputs
 
