@@ -28,7 +28,7 @@ MOST_CASES = 3000
 def measure(orders, dates, folder):
     inputs = Inputs((folder / "orders.csv",))
     orders.to_csv(inputs.orders[0], index=False)
-    purchases = read_purchases(inputs, Pseudonyms()).purchases
+    purchases = read_purchases(inputs, Pseudonyms())
     names = purchases.product_ids
     number = {name: i for i, name in enumerate(names)}
     marks, sources = {}, Counter()

@@ -136,7 +136,7 @@ def measure(name, orders, dates, *, titles, baselines, every_task):
         inputs, pseudonyms = Inputs((Path(folder) / "orders.csv",)), Pseudonyms()
         orders = orders if titles else orders.drop(columns=["product_name"], errors="ignore")
         orders.to_csv(inputs.orders[0], index=False)
-        purchases = read_purchases(inputs, pseudonyms).purchases
+        purchases = read_purchases(inputs, pseudonyms)
         customers = {pseudonyms(str(c)): str(c) for c in orders.customer_id.unique()}
         cuts = [int(inputs.moment(d)) for d in dates] or evaluation.latest_cuts(purchases.time, 1)[
             0

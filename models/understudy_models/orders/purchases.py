@@ -25,13 +25,6 @@ class NoPurchases(UserError):
 
 
 @dataclass(frozen=True)
-class Reading:
-    purchases: Purchases
-    assortment: Assortment | None
-    summary: ReadSummary
-
-
-@dataclass(frozen=True)
 class OrderHistory:
     """An export that has been read once, to be netted as often as needed."""
 
@@ -75,11 +68,9 @@ def open_history(
         yield OrderHistory(assortment, summary, engine, read, end, pseudonyms)
 
 
-def read_purchases(
-    inputs: Inputs, pseudonyms: Pseudonyms, until: float | None = None, live: Catalog | None = None
-) -> Reading:
-    with open_history(inputs, pseudonyms, until, live) as history:
-        return Reading(history.purchases(), history.assortment, history.summary)
+def read_purchases(inputs: Inputs, pseudonyms: Pseudonyms, until: float | None = None) -> Purchases:
+    with open_history(inputs, pseudonyms, until) as history:
+        return history.purchases()
 
 
 def _arrays(engine: DuckEngine, bought: Relation, pseudonyms: Pseudonyms) -> Purchases:

@@ -150,17 +150,19 @@ class ColumnJudge:
         return groups.values()
 
     def _belied_by_values(self, file: OrderFile) -> Iterator[int]:
-        """Columns with harmless names that say `cancelled`, or may be the only sign of a refund."""
+        """Columns with harmless names that hold statuses, or may be the only sign of a refund."""
         table, has_price = file.table, file.roles.keys() & {"price", "line_total"}
         has_returns = any(cell.startswith("-") for cell in table.sample("quantity"))
         for at, cells in table.harmless_samples().items():
-            is_negative = any(re.match("-[0-9]+[.,][0-9]{2}$|-[0-9]+$", cell) for cell in cells)
-            if self._says_undone(cells) or (is_negative and not (has_price or has_returns)):
+            is_amount = {"total", "subtotal", "price"} & set(words_in(table.layout.header[at]))
+            is_negative = is_amount and any(re.match("-[0-9]", cell) for cell in cells)
+            states = self._as_statuses(cells)
+            is_status = State.UNDONE in states or states >= {State.SALE, State.NOT_A_SALE}
+            if is_status or (is_negative and not (has_price or has_returns)):
                 yield at
 
-    def _says_undone(self, words: Iterable[str]) -> bool:
-        as_status = StatusColumn("plain", "status", "")
-        return any(as_status.state(word, self.inputs) is State.UNDONE for word in set(words))
+    def _as_statuses(self, words: Iterable[str]) -> set[State | None]:
+        return {StatusColumn("plain", "status", "").state(word, self.inputs) for word in set(words)}
 
     def _may_count(self, file: OrderFile, seen: Seen, left_out: State) -> Iterator[str]:
         if "payment_status" in file.roles:  # An unpaid order may be paid after all.
@@ -223,7 +225,8 @@ class ColumnJudge:
         if column.kind is Kind.CONSTANT:  # It matters if it says `view` on every row.
             sets_rows_apart = bool({State.NOT_A_SALE, State.UNDONE} & set(states.values()))
         else:
-            is_remark = column.kind is Kind.TEXT and not self._says_undone(words_in(name))
+            is_reason = State.UNDONE in self._as_statuses(words_in(name))  # As `cancel_reason`.
+            is_remark = column.kind is Kind.TEXT and not is_reason
             sets_rows_apart = column.kind is Kind.CODES or (column.has_gaps and not is_remark)
         if not (set(roles) - set(file.missing) or (sets_rows_apart and not contested)):
             return

@@ -182,7 +182,7 @@ def test_a_file_that_begins_in_the_week_and_runs_past_it(orders, direction):
 
 
 def purchases(*paths, until=None, **options):
-    return read_purchases(Inputs(paths, **options), Pseudonyms("key"), until).purchases
+    return read_purchases(Inputs(paths, **options), Pseudonyms("key"), until)
 
 
 def test_purchases_are_net_ordered_and_pseudonymous(orders):

@@ -13,7 +13,7 @@ from tests.models.orders.test_shapes import LINES, READ, SOLD, saved
 from tests.support.exports import AS_OF, HEADER, IN_WEEK, SAMPLES, bought, week, write
 from tests.support.jobs import Commands
 from understudy_models.errors import UserError
-from understudy_models.orders.purchases import read_purchases
+from understudy_models.orders.purchases import open_history, read_purchases
 from understudy_models.orders.questions import order_mapping
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.tables.inputs import Inputs
@@ -52,6 +52,10 @@ ASKED = {
     "statuses under a harmless name": (
         f"{LINES},name\n1,a,KEPT,1,@,Complete\n2,b,HAT,1,@,Canceled",
         "--column status=name",
+    ),
+    "events under a harmless name": (
+        f"{LINES},category\n1,a,KEPT,1,@,purchase\n2,b,HAT,1,@,view",
+        "--column status=category",
     ),
     "a refund that only its total shows": (
         f"{LINES},total\n1,a,KEPT,1,@,5.00\n2,b,HAT,1,@,-5.00",
@@ -309,11 +313,12 @@ WOOCOMMERCE = {
 
 def test_woocommerce_customers_are_not_wordpress_users(tmp_path):
     pseudonyms = Pseudonyms("key")
-    alone = read_purchases(Inputs((saved(tmp_path, WOOCOMMERCE),)), pseudonyms)
-    assert alone.purchases.product_ids == ["KEPT"]  # The refund names no customer.
-    assert pseudonyms("7") not in alone.purchases.pseudonyms.tolist()
-    assert "wc_customer_lookup" in alone.summary.notes[0]
+    with open_history(Inputs((saved(tmp_path, WOOCOMMERCE),)), pseudonyms) as history:
+        alone = history.purchases()
+    assert alone.product_ids == ["KEPT"]  # The refund names no customer.
+    assert pseudonyms("7") not in alone.pseudonyms.tolist()
+    assert "wc_customer_lookup" in history.summary.notes[0]
 
     saved(tmp_path, {"wp_wc_customer_lookup.csv": "customer_id,user_id,email\n7,8,\n8,3,\n9,NULL,"})
-    known = read_purchases(Inputs((tmp_path,)), pseudonyms).purchases.pseudonyms.tolist()
+    known = read_purchases(Inputs((tmp_path,)), pseudonyms).pseudonyms.tolist()
     assert set(known) & set(map(pseudonyms, "3789")) == {pseudonyms("8")}

@@ -17,7 +17,7 @@ def test_the_sample_is_the_same_every_time_and_ends_now(tmp_path):
     inputs = write_sample(tmp_path, NOW)
     assert inputs.events[0].read_bytes() == browsing
     assert inputs.orders[0].read_bytes() == first
-    assert NOW - DAY / 4 < read_purchases(inputs, Pseudonyms()).purchases.time.max() < NOW
+    assert NOW - DAY / 4 < read_purchases(inputs, Pseudonyms()).time.max() < NOW
 
 
 def test_the_samples_regulars_have_tastes(tmp_path):

@@ -17,6 +17,8 @@ _HEADERS = {
     "order_id": "order|bestell|commande|pedido|invoice",
     "published": "publish|visible|öffentlich|publi[ée]|publicad|activ|enabled",
     "in_stock": "in.?stock|vorrätig|availability",
+    "reserved": "reserv|allocat",
+    "discount_percent": "(discount|rabatt|remise).*(%|pct|percent|prozent)",
     "stock": "stock|bestand|lager|fulfillable|qty|inventory|existencias",
     "parent_id": "parent|übergeordnet|padre",
     "category": "[ck]at[eé]gor",
@@ -44,10 +46,13 @@ def suggested(question: Question, value: str | None = None) -> Answer | None:
         answers = {answer.setting: answer for answer in question.answers if answer.per_value}
         meaning = _first_match({s: part for s, part in _STATUSES.items() if s in answers}, value)
         return answers[meaning] if meaning else None
-    for answer in question.answers:
-        role, _, header = answer.value.partition("=")
-        if role in _HEADERS and not answer.per_value and re.search(_HEADERS[role], header, re.I):
-            return answer
+    for role, part in _HEADERS.items():
+        for answer in question.answers:
+            # In `stock=A+B`, only B is in question.
+            offered, _, headers = answer.value.partition("=")
+            fits = offered == role and re.search(part, headers.rpartition("+")[2], re.I)
+            if fits and not answer.per_value:
+                return answer
     return None
 
 
