@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import compress, repeat
+from itertools import repeat
 
 import msgspec
 import numpy as np
@@ -134,13 +134,16 @@ class SessionScorer:
     ) -> Result:
         rows, scores = ranking
         kept = (allowed.take(rows) & (rows >= 0)).nonzero()[0][: count + len(unwanted)]
-        ids = list(map(self._ids.__getitem__, rows.take(kept).tolist()))
-        is_wanted = [product_id not in unwanted for product_id in ids]
-        ids, values = (
-            list(compress(ids, is_wanted)),
-            compress(scores.take(kept).tolist(), is_wanted),
-        )
-        return Result(placement, ids[:count], list(values)[:count], not len(rows))
+        ids: list[str] = []
+        values: list[float] = []
+        # Unlike `tolist`, `data` converts only the numbers that are read.
+        for row, score in zip(rows.take(kept).data, scores.take(kept).data, strict=True):
+            if (product_id := self._ids[row]) not in unwanted:
+                ids.append(product_id)
+                values.append(score)
+                if len(ids) == count:
+                    break
+        return Result(placement, ids, values, not len(rows))
 
     def _completed(
         self, result: Result, query: ScoringQuery, unwanted: set[str], allowed: Mask
