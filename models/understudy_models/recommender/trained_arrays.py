@@ -48,7 +48,7 @@ class SparseRows(NamedTuple):
 
 
 def narrowed(products: Indices) -> Indices:
-    """In as few bytes as hold them, since every worker has its own copy."""
+    """In as few bytes as hold them, since a server keeps them all in memory."""
     return products.astype(np.min_scalar_type(products.max(initial=0)))
 
 

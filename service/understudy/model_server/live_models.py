@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from understudy.model_server.shared_arrays import shared
 from understudy.model_server.stocked_model import StockedModel, stocked
 from understudy.older_formats.model_folder import upgraded
 from understudy.state.snapshot import Snapshot
@@ -25,11 +27,17 @@ class _Attempt(NamedTuple):
 
 class LiveModels:
     def __init__(
-        self, root: ModelRoot, snapshot: Callable[[], Snapshot], pseudonyms: Pseudonyms
+        self,
+        root: ModelRoot,
+        snapshot: Callable[[], Snapshot],
+        pseudonyms: Pseudonyms,
+        shared_folder: Path | None = None,
     ) -> None:
+        """Processes that are given the same `shared_folder` hold each model's arrays once."""
         self.by_store: dict[str, StockedModel] = {}
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms
+        self._shared_folder = shared_folder
         self._attempts: dict[str, _Attempt] = {}  # The latest, by store.
         self._trained: dict[str, TrainedModel] = {}
 
@@ -46,14 +54,15 @@ class LiveModels:
             files = folder.last_written(self._root, store, token)
             attempts[store] = _Attempt(token, files, time.monotonic())
             try:
-                models[store] = self._checked(folder.load(self._root, store, token, upgraded))
+                loaded = folder.load(self._root, store, token, upgraded)
+                models[store] = self._taken_up(store, loaded)
                 problems.pop(store, None)
             except (UserError, OSError) as error:
                 problems[store] = str(error)
                 if store not in models:
                     with suppress(UserError, OSError):
                         last_good = folder.load_last_good(self._root, store, upgraded)
-                        models[store] = self._checked(last_good)
+                        models[store] = self._taken_up(store, last_good)
         self._trained, self.problems, self._attempts = models, problems, attempts
 
     def restock(self) -> None:
@@ -74,7 +83,7 @@ class LiveModels:
             or folder.last_written(self._root, store, token) != last.files
         )
 
-    def _checked(self, model: TrainedModel) -> TrainedModel:
+    def _taken_up(self, store: str, model: TrainedModel) -> TrainedModel:
         if model.key_fingerprint != self._pseudonyms.fingerprint:
             raise UserError(f"--user-key is not the key that {model.name} was trained with")
-        return model
+        return shared(self._shared_folder, store, model) if self._shared_folder else model

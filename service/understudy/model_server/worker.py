@@ -11,6 +11,7 @@ from understudy.model_server.scorer import Scorer
 from understudy.model_server.service import ModelService
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.listener import Listener
+from understudy.runtime.process.supervisor import private_folder
 from understudy.runtime.server import Server
 from understudy.runtime.threads import Pool, every
 from understudy.shoppers.events import user_key_problems
@@ -46,7 +47,9 @@ def running(
     root, redis_url, user_key = settings
     pseudonyms = Pseudonyms(user_key)
     snapshot = _follow(redis_url, pseudonyms, log)
-    models = LiveModels(root, snapshot, pseudonyms)
+    models = LiveModels(
+        root, snapshot, pseudonyms, private_folder() if listener.workers > 1 else None
+    )
     with suppress(TryAgain):  # A bucket that is down is waited for, as a missing folder is.
         models.poll()
     if models.problems and not models.by_store:
