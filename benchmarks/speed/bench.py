@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle
+from itertools import count, cycle
 
 import msgspec
 import numpy as np
@@ -146,7 +146,7 @@ class Bench(ExitStack):
     def __init__(self, folder, rounds=3, seconds=1):
         super().__init__()
         self.folder, self.rounds, self.seconds = folder, rounds, seconds
-        self._visits = 0
+        self._visits = self._single_views = 0
 
     def prepare(self, orders, catalog_size, models):
         """Publishes the shop, and trains its model unless the folder `models` exists."""
@@ -200,6 +200,15 @@ class Bench(ExitStack):
             for n, user in enumerate(self.shoppers * each, first)
         ]
 
+    def single_views(self):
+        """A call for each view, and none that a guest has sent lately: a repeat is not counted."""
+        first = self._single_views = self._single_views + 5
+        return [
+            pb.RecordEventsRequest(visitor_id=guest, events=[self._event(pb.EVENT_TYPE_VIEW, k)])
+            for later in range(first, first + 5)
+            for k, guest in zip(count(later, 7), self.guests)
+        ]
+
     def _five_views(self, n):
         return [self._event(pb.EVENT_TYPE_VIEW, 7 * n + k) for k in range(5)]
 
@@ -224,8 +233,9 @@ class Bench(ExitStack):
         return self.start(Gateway(self.folder, self.redis.url, model_url, *options), cores)
 
     @contextmanager
-    def ours(self, models=None, store=""):
-        server = ModelServer(self.folder, models or self.models, "--redis-url", self.redis.url)
+    def ours(self, models=None, store="", model_workers=1):
+        options = ("--redis-url", self.redis.url, "--workers", model_workers)
+        server = ModelServer(self.folder, models or self.models, *options)
         model = self.start(server)
         gateway = self.gateway(model.url)
         gateway.until(lambda answer: answer.source == MODEL, user_id=self.shoppers[0], store=store)

@@ -17,18 +17,16 @@ def pages(bench):
 
 def _product_page(bench, ours):
     """A guest with five views opens a product: one `RecordEvents`, and one call for the widgets."""
-    views, widgets = [], []
+    widgets = []
     for n, guest in enumerate(bench.guests):
         product_id = bench.products[n % 1000]
-        event = {"type": pb.EVENT_TYPE_VIEW, "product_id": product_id}
-        views.append(pb.RecordEventsRequest(visitor_id=guest, events=[event]))
         shown = [{"placement": p, "product_ids": [product_id]} for p in ("also_viewed", "related")]
         shown.append({"placement": "recently_viewed"})
         widgets.append(pb.BatchRecommendRequest(visitor_id=guest, widgets=shown))
     for name, stack in ours.transports().items():
         plain, view, page = bench.in_turns(
             partial(stack.measure, bench.requests()),
-            partial(stack.measure, views),
+            lambda seconds, stack=stack: stack.measure(bench.single_views(), seconds),
             partial(stack.measure, widgets, source=ANY_SOURCE),
         )
         cost = (view.cpu_us + page.cpu_us) / plain.cpu_us
@@ -55,7 +53,21 @@ def _three_widgets(bench, ours):
 
 
 def _beside_writers(bench, ours):
-    with ThreadPoolExecutor() as other_callers:
-        other_callers.submit(ours.driver(bench.visits(10)), 2.5, in_flight=40)
-        beside = ours.measure(bench.requests(), rate=lambda _: 400)
-    show("Recommend at 400/s, 40 RecordEvents callers", beside)
+    def updates(field):
+        changes = [{"product_id": p, field: n} for n in (3, 0) for p in bench.products[1000:1500]]
+        return [pb.UpdateProductsRequest(products=[change]) for change in changes]
+
+    steady = partial(ours.measure, bench.requests(), source=ANY_SOURCE, rate=lambda _: 400)
+    writers = {
+        "200 changes of stock a second": (updates("stock"), {"rate": lambda _: 200}),
+        "200 changes of price a second": (updates("price"), {"rate": lambda _: 200}),
+        "40 RecordEvents callers": (bench.visits(10), {"in_flight": 40}),
+    }
+    show("Recommend at 400/s", quiet := steady(2))
+    for title, (requests, load) in writers.items():
+        with ThreadPoolExecutor() as other_callers:
+            writing = other_callers.submit(ours.driver(requests), 2.5, deadline_ms=5000, **load)
+            beside = steady(2)
+        slowest = max(latency for _, latency, _ in writing.result().calls)
+        show(f"  beside {title}: {beside.p99_ms / quiet.p99_ms:.1f}x p99", beside)
+        show("    the slowest of those calls", f"{slowest * 1000:7.0f} ms")

@@ -7,7 +7,15 @@ import subprocess
 import time
 from threading import Timer
 
-from benchmarks.speed.bench import CLIENT_CORE, FALLBACK, SERVER_CORE, WARM_UP, Stack, show
+from benchmarks.speed.bench import (
+    ANY_SOURCE,
+    CLIENT_CORE,
+    FALLBACK,
+    SERVER_CORE,
+    WARM_UP,
+    Stack,
+    show,
+)
 from tests.support.callers import workers_of
 from tests.support.gateway import assortment, publish
 from tests.support.processes import UNDERSTUDY, eventually, free_port
@@ -77,8 +85,15 @@ def _stores(bench):
             for n, user in enumerate(bench.shoppers)
         ]
         show(f"{STORES} stores, each with its own model", ours.measure(requests))
-        (worker,) = workers_of(ours.model)
-        show("memory of the model server's worker", f"{worker.memory_info().rss / 1e6:7.0f} MB")
+        show("  memory of the model server's one worker", _megabytes(ours.model))
+    with bench.ours(models, names[0], model_workers=4) as ours:
+        ours.measure(requests, source=ANY_SOURCE)
+        show("  and of four workers together", _megabytes(ours.model))
+
+
+def _megabytes(server):
+    """Memory that the workers share counts once."""
+    return f"{sum(worker.memory_full_info().pss for worker in workers_of(server)) / 1e6:7.0f} MB"
 
 
 def _large_catalog(bench):
