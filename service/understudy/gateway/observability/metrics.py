@@ -29,13 +29,21 @@ def _per_store(name: str, about: str, *labels: str) -> Counter:
     return Counter(f"understudy_{name}", about, ("store", *labels))
 
 
-_requests = _per_store("requests", "Widgets answered.", "source")
-_fallbacks = _per_store("fallbacks", "Widgets answered without the model.", "reason", "source")
-_widgets = _per_store("widgets", "Widgets, by who asked and how the model fared.", *Cohort._fields)
-_clicked = _per_store("clicked_widgets", "Widgets that were clicked.", *Cohort._fields)
+_requests = _per_store("requests", "Widgets answered, by where their products came from.", "source")
+_fallbacks = _per_store("fallbacks", "Widgets that fell back, by the reason.", "reason", "source")
+_widgets = _per_store(
+    "widgets", "Widgets, by kind of shopper and whether the model answered.", *Cohort._fields
+)
+_clicked = _per_store("clicked_widgets", "Widgets clicked at least once.", *Cohort._fields)
 _repeats = _per_store("hidden_repeats", "Widgets hidden so that a page shows no list twice.")
-_unmatched = _per_store("unmatched_widgets", "Widgets that name something unknown.", "what")
-events_dropped = _per_store("event_calls_dropped", "Stored calls dropped for lack of room.", "kind")
+_unmatched = _per_store(
+    "unmatched_widgets", "Widgets left empty by an unknown store, category, brand or price.", "what"
+)
+events_dropped = _per_store(
+    "event_calls_dropped",
+    "Stored views or purchases dropped early, for lack of room in Redis.",
+    "kind",
+)
 
 
 class StoreCounters:
@@ -64,17 +72,21 @@ def of_store(store: str, shop: Shop) -> StoreCounters:
     return _of_store(store if is_real(store, shop) else "")
 
 
-verdicts = _counters("review_verdicts", "Predictions reviewed.", verdict=tuple(Verdict))
+verdicts = _counters(
+    "review_verdicts",
+    "The model's lists: ok, revised (some products dropped) or rejected (too few left).",
+    verdict=tuple(Verdict),
+)
 copies = _counters(
     "copied_widgets",
-    "Copies given to the model that the shopper did not see, during a rollout.",
+    "Requests copied to the other model during a rollout. No shopper sees the answers.",
     model=ROLES,
     outcome=OUTCOMES,
 )
-events = _counters("events", "Shoppers' events recorded, retries aside.", type=TYPES)
+events = _counters("events", "Shoppers' events stored. A retry is not counted.", type=TYPES)
 errors = _counters(
     "errors",
-    "Calls that were not answered normally.",
+    "Failed calls. A fallback is not a failed call.",
     cause=(
         "invalid_argument",
         "caller_gone",
@@ -90,17 +102,24 @@ request_seconds = Histogram(
     "understudy_request_duration_seconds", "Time in the handler, per call.", buckets=_SECONDS
 )
 model_seconds = Histogram(
-    "understudy_model_call_duration_seconds", "Time per batch.", ["model"], buckets=_SECONDS
+    "understudy_model_call_duration_seconds",
+    "Time per call to the model, which carries a batch of widgets.",
+    ["model"],
+    buckets=_SECONDS,
 )
 
-breaker_state = _worst("breaker_state", "0 closed, 1 half open, 2 open.", "model")
+breaker_state = _worst(
+    "breaker_state", "0 closed, 1 half open, 2 open, for the model's healthiest replica.", "model"
+)
 model_unreachable = _worst("model_unreachable", "1 while no model server accepts connections.")
 redis_up = Gauge("understudy_redis_up", "Whether Redis answers.", multiprocess_mode="livemin")
 poll_age = _worst("poll_age_seconds", "Time since the last completed poll of Redis.")
-problem = _worst("problem", "1 while the gateway cannot use this.", "what")
+problem = _worst(
+    "problem", "1 while the gateway has this problem, which the runbook explains.", "what"
+)
 lists_held = Gauge("understudy_lists_held", "Stores with a list.", multiprocess_mode="livemin")
 list_age = _worst("list_age_seconds", "Time since the list's week ended.", "store")
-list_stale = _worst("list_stale", "1 if the list is past the age limit.", "store")
+list_stale = _worst("list_stale", "1 if the list is older than --stale-after-days.", "store")
 refresh_refused = _worst("refresh_refused", "1 if the latest refresh was refused.", "store")
 job_failed = _worst("job_failed", "1 if the latest run of this job failed.", "store", "name")
 switched_off = _worst("switched_off", "1 while the model is switched off.", "store")
@@ -109,11 +128,11 @@ rollout_stage = _worst("rollout_stage", "0 off, 1 shadow, 2 canary, 3 live.", "s
 rolled_back = _worst("rollout_rolled_back", "1 after an automatic rollback.", "store")
 last_answer = Gauge(
     "understudy_last_answer_timestamp_seconds",
-    "When a widget was last answered.",
+    "When a widget was last answered; 0 if never.",
     multiprocess_mode="max",
 )
 
 # Last, so that a scrape which has it has every counter. `understudy report` finds restarts by it.
 Gauge(
-    "understudy_start_time_seconds", "When the counters began at 0.", multiprocess_mode="min"
+    "understudy_start_time_seconds", "When the gateway started.", multiprocess_mode="min"
 ).set_to_current_time()
