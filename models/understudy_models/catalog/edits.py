@@ -69,10 +69,13 @@ def edited(
     """The items with what was stated between those two stamps."""
     result = dict(items)
     for item_id in sorted(edits):
-        fields = edits[item_id].fields.items()
-        values = {name: stated.value for name, stated in fields if after < stated.stamp <= until}
+        fields = edits[item_id].fields
+        values = {name: s.value for name, s in fields.items() if after < s.stamp <= until}
+        item = items.get(item_id) or Item(item_id)
+        if "published" in values and fields["published"].stamp <= item.unpublished_stamp:
+            del values["published"]
         if item_id in items or ADDED in values:
-            result[item_id] = replace(items.get(item_id) or Item(item_id), **values)
+            result[item_id] = replace(item, **values)
     return result
 
 

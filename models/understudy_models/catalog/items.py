@@ -39,6 +39,7 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     listed: bool | None = None  # Has a page of its own, which a variant need not.
     warehouses: dict[str, float] = {}
     stock_stamp: int = 0
+    unpublished_stamp: int = 0  # When an export first said so.
 
     @property
     def id_under_parent(self) -> str:

@@ -18,6 +18,8 @@ from understudy_models.catalog.stock import NOT_STATED, Level
 from understudy_models.errors import UserError
 from understudy_models.tables.read_summary import FilesRead
 
+EXPORT_AGE_HOURS = 24  # Nothing in an export says when it was taken, so it is taken to be this old.
+EXPORT_AGE = EXPORT_AGE_HOURS * 3600 * 10**6
 _DROPPED_KEPT = 100_000
 
 
@@ -53,7 +55,7 @@ class Catalog(msgspec.Struct, frozen=True):
             if old and not counted:
                 oversold = old.oversold if level.oversold is None else level.oversold
                 level, at = Level(old.in_stock, oversold, old.warehouses), old.stock_stamp
-            items[item_id] = item.with_level(level, at)
+            items[item_id] = _dated(item.with_level(level, at), old, stamp)
         new = cls(items, file.serve_column, file.source, [], file.digest, "", file.stock_digest)
         new = replace(new, stock_only=not file.changes_products, as_of=stamp)
         if live is None:
@@ -108,6 +110,7 @@ class Catalog(msgspec.Struct, frozen=True):
                 family = [variant.id for variant in families.members.get(item_id, ())]
                 for each in filter(items.__contains__, {item_id, *family}):
                     items[each] = _restocked(items[each], level, stamp)
+        items = {i: _dated(item, self.items.get(i), stamp) for i, item in items.items()}
         count = file.stock_digest or self.last_count
         return replace(self, items=items, last_count=count, as_of=stamp)
 
@@ -130,6 +133,21 @@ class Catalog(msgspec.Struct, frozen=True):
         for item in self.items.values():
             if item.parent or item.served or item.aliases:
                 yield from filter(None, (item.parent, item.served, *item.aliases))
+
+
+def _dated(item: Item, old: Item | None, stamp: int) -> Item:
+    """An export that is the first to take an item off sale overrules even the latest change, since
+    hiding a product wrongly does less harm than offering one that cannot be bought."""
+    if old is None:
+        return item
+    now = stamp + EXPORT_AGE
+    if item.in_stock is False and not item.oversold:
+        since = now if old.level.sellable else old.stock_stamp
+        item = replace(item, stock_stamp=max(item.stock_stamp, since))
+    if item.published is False:
+        since = old.unpublished_stamp if old.published is False else now
+        item = replace(item, unpublished_stamp=since)
+    return item
 
 
 def _restocked(item: Item, stated: Level, stamp: int) -> Item:

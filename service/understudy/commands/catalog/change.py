@@ -16,11 +16,9 @@ from understudy.state.redis.versions import CATALOG, SERVED, Corrupt, Version
 from understudy_models.catalog.families import Families
 from understudy_models.catalog.items import CatalogFile
 from understudy_models.catalog.reading.reader import note_catalog
-from understudy_models.catalog.table import Catalog
+from understudy_models.catalog.table import EXPORT_AGE, EXPORT_AGE_HOURS, Catalog
 from understudy_models.tables.read_summary import ReadSummary
 
-# Nothing in an export says when it was taken, so it is taken to be this old.
-_EXPORT_AGE_HOURS = 24
 _SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said since stays"
 
 
@@ -51,7 +49,7 @@ class CatalogChange:
     def stamp(self, *, dry_run: bool) -> int:
         """When the file counts as having been exported, in microseconds."""
         now = next_stamp(self._redis, self._store, dry_run=dry_run)
-        return now - _EXPORT_AGE_HOURS * 3600 * 10**6
+        return now - EXPORT_AGE
 
     def propose(self, catalog: Catalog, file: CatalogFile) -> None:
         families = Families(catalog.items)
@@ -85,7 +83,7 @@ class CatalogChange:
         return [
             *self.file.notes,
             f"{kept} has stated: an export overrules only changes that are over "
-            f"{_EXPORT_AGE_HOURS} hours old",
+            f"{EXPORT_AGE_HOURS} hours old",
         ]
 
     def note(self, summary: ReadSummary) -> None:

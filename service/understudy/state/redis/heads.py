@@ -53,7 +53,7 @@ class Heads:
 
     @property
     def deployment(self) -> frozenset[str]:
-        """Its ids: one, unless a person has merged two deployments with `restore --approve`."""
+        """Its ids. Each refill of an empty Redis adds one, and so does `restore --approve`."""
         return frozenset(self.fields.get(Place(_DEPLOYMENT), "").split())
 
     @property

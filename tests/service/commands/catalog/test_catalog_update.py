@@ -109,6 +109,16 @@ def test_an_export_undoes_no_restocking_either_and_says_so(shop, file, load_expo
     assert shop.shown() == list("ABDE")
 
 
+def test_an_export_that_is_the_first_to_sell_a_product_out_wins(shop, file, load_export):
+    shop.update(file("sku,stock", "C,3"))
+    for more in ({}, {"E": 9}):
+        load_export(C=0, **more)
+        assert shop.shown() == list("ABDE")
+    shop.update(file("sku,stock", "C,1"))
+    load_export(C=0)
+    assert shop.shown() == list("ABCDE")
+
+
 def test_updates_outlive_the_same_catalogue_and_a_new_one_for_a_day(
     shop, file, orders, catalog, hours_pass
 ):

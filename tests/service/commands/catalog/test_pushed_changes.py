@@ -141,6 +141,18 @@ def test_an_export_overrules_a_change_only_after_a_day(worker, export, a_day_pas
     assert described(worker.sees()) == before
 
 
+def test_an_export_that_is_the_first_to_unpublish_a_product_wins(worker, commands, file):
+    def export(price):
+        rows = (f"{i},{price},{i != 'HAT'}" for i in ("SHOE", "HAT", "MUG", "PEN"))
+        commands.update(file("sku,price,published", *rows), "--full")
+        return worker.sees().is_on_sale("HAT")
+
+    worker.push("HAT", published=True)
+    assert not export(1) and not export(2)
+    worker.push("HAT", published=True)
+    assert export(3)
+
+
 def test_a_change_does_not_keep_a_product_that_the_export_drops(worker, export):
     export("OLD,,Old,x,,1,1")
     worker.push("OLD", title="Old", published=True, stock=1)
