@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import grpc
+import msgspec
 from redis import Redis
 
 from benchmarks.drill import shop
@@ -18,10 +20,14 @@ from tests.support.processes import eventually
 from understudy.client import Answer, Visit, Widget
 from understudy.state.lists import Lists
 from understudy.state.redis import records, versions
+from understudy.state.redis.catalog_parts import CatalogSummary, lookup_parts
 from understudy.state.redis.connection import connected
 from understudy.state.redis.record_kinds import Block, Switch
 from understudy.v1 import recommendation_pb2 as pb
-from understudy_models.catalog.assortment import Assortment, Product
+from understudy_models.catalog.families import Families
+from understudy_models.catalog.items import Item
+from understudy_models.catalog.table import Catalog
+from understudy_models.tables.read_summary import FilesRead
 
 _HALF = shop.RANKED // 2  # Blocks take one half and stock the other, so that each change shows.
 
@@ -32,11 +38,13 @@ class Operator:
         self.seconds_to_follow: list[float] = []
         self.hasty = False  # Whether it writes while the replica or a gateway is cut off.
         self._stage, self._rng = stage, rng
+        self._sold_out: dict[str, set[str]] = {}  # By store, as is the next.
+        self._unpublished: dict[str, list[str]] = defaultdict(list)
 
     def open_shop(self) -> None:
         self.restock(shop.NEW_STORE)
         for store in shop.BUSY_STORES:
-            for change in (self.restock, self.release, self.block):
+            for change in (self.restock, self.release, self.block, self.push):
                 change(store)
             views = [{"type": "EVENT_TYPE_VIEW", "product_id": p} for p in shop.views(store)[::-1]]
             request = pb.RecordEventsRequest(user_id=shop.VIEWER, store=store, events=views)
@@ -59,15 +67,38 @@ class Operator:
 
     def restock(self, store: str) -> None:
         facts, products = self.timelines[store].latest, shop.products(store)
-        sold_out = self._rng.sample(products[_HALF : shop.RANKED], 8)
-        on_sale = set(products) - set(sold_out)
-        listed = [
-            Product(p, (shop.category_of(p),), p in on_sale, "", shop.brand_of(p), shop.price_of(p))
-            for p in products
-        ]
-        catalog = Assortment.of(listed, new_arrivals=_by_category(products[shop.RANKED :]))
-        facts = replace(facts, on_sale=frozenset(on_sale))
-        self._change(store, facts, partial(publish, content=catalog, store=store))
+        sold_out = self._sold_out[store] = set(self._rng.sample(products[_HALF : shop.RANKED], 8))
+        items = {
+            p: Item(
+                p,
+                categories=[shop.category_of(p)],
+                in_stock=p not in sold_out,
+                added_at=int(time.time()) - number if number >= shop.RANKED else None,
+                brand=shop.brand_of(p),
+                price=shop.price_of(p),
+            )
+            for number, p in enumerate(products)
+        }
+        catalog = Catalog(items, "", FilesRead(["drill"], "plain", {}))
+        facts = replace(facts, on_sale=self._on_sale(store))
+        self._change(store, facts, partial(_publish_catalog, catalog=catalog, store=store))
+
+    def push(self, store: str) -> None:
+        """Unpublishes a product through a gateway or, once there are two, publishes one again."""
+        unpublished = self._unpublished[store]
+        choices = unpublished if unpublished[1:] else shop.products(store)[_HALF : shop.RANKED]
+        product = self._rng.choice(choices)
+        published = product in unpublished
+        (unpublished.remove if published else unpublished.append)(product)
+        change = pb.ProductUpdate(product_id=product, published=published)
+        request = pb.UpdateProductsRequest(store=store, products=[change])
+        gateway = self._rng.choice(self._stage.gateways)
+        facts = replace(self.timelines[store].latest, on_sale=self._on_sale(store))
+        self._change(store, facts, lambda _: eventually(partial(_stores, gateway, request)))
+
+    def _on_sale(self, store: str) -> frozenset[str]:
+        off_sale = self._sold_out[store].union(self._unpublished[store])
+        return frozenset(shop.products(store)) - off_sale
 
     def block(self, store: str, product: str | None = None) -> str:
         """Blocks `product` or one more or, once there are eight, lifts a block."""
@@ -109,6 +140,27 @@ def has_followed(gateway: DrilledGateway, store: str, facts: Facts) -> bool:
     """This shopper always gets the whole fallback list, with a reason that shows the switch."""
     visit, widget = Visit(store=store, user_id="unknown-probe"), Widget(count=100)
     return is_honest(facts, visit, [widget], [Answer.of(gateway.recommend(**visit, **widget))])
+
+
+def _publish_catalog(redis: Redis, catalog: Catalog, store: str) -> None:
+    families, previous = Families(catalog.items), versions.live_id(redis, versions.CATALOG, store)
+    count = len(catalog.items)
+    about = msgspec.to_builtins(CatalogSummary("drill", count, count, count, "", ""))
+    parts = {versions.SERVED: families.assortment().encode(), **lookup_parts(catalog, families)}
+    versions.publish(
+        redis, [versions.Version.pack(versions.CATALOG, store, previous, about, parts)]
+    )
+
+
+def _stores(gateway: DrilledGateway, request: pb.UpdateProductsRequest) -> bool:
+    """A gateway that is still finding Redis after a fault asks for the call again."""
+    try:
+        gateway.stub.UpdateProducts(request, timeout=30, wait_for_ready=True)
+    except grpc.RpcError as error:
+        if error.code() != grpc.StatusCode.UNAVAILABLE:
+            raise
+        return False
+    return True
 
 
 def _by_category(ranking: Sequence[str]) -> dict[str, list[str]]:

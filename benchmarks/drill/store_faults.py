@@ -63,6 +63,7 @@ class StoreFaults:
             operator.flip_switch,
             operator.block,
             operator.restock,
+            operator.push,
             operator.flip_switch,
         ):
             change(store)

@@ -1,0 +1,1 @@
+"""A plain django-oscar shop, for a laptop only."""
