@@ -28,9 +28,19 @@ services:
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
-    command: >-
-      redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes --maxmemory 1gb
-      --requirepass ${REDIS_PASSWORD:?}
+    user: redis # The image gives up root by itself only if the command is redis-server.
+    command: # The password goes through standard input, since anyone on the host can read arguments.
+      - sh
+      - -c
+      - |
+        exec redis-server - <<END
+        bind 0.0.0.0
+        port 6379
+        dir /data
+        appendonly yes
+        maxmemory 1gb
+        requirepass "$$REDISCLI_AUTH"
+        END
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD:?}
     healthcheck:

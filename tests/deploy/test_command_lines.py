@@ -191,6 +191,14 @@ def test_the_chart_with_a_bucket_and_tls(exports, tmp_path, running, monkeypatch
         recommend(gateway, ca=issued.ca)
 
 
+def test_composes_redis_demands_its_password(tmp_path, running):
+    containers = compose(tmp_path)
+    server = running.enter_context(Host(containers, tmp_path).process("redis", 6379))
+    assert Redis(port=server.port, password=containers["redis"].env["REDISCLI_AUTH"]).ping()
+    with pytest.raises(AuthenticationError):
+        Redis(port=server.port, retry=None).ping()
+
+
 @pytest.mark.slow
 def test_the_charts_redis_takes_any_password(tmp_path, running):
     containers = Chart().containers()

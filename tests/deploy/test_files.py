@@ -34,6 +34,12 @@ def test_compose_has_no_default_secret(missing, tmp_path):
     assert missing.upper().replace("-", "_") in done.stderr
 
 
+def test_compose_puts_no_secret_into_a_command_line(tmp_path):
+    words = " ".join(word for c in compose(tmp_path).values() for word in c.command)
+    assert "redis-server" in words
+    assert not [secret for secret in SECRETS.values() if secret in words]
+
+
 def test_compose_publishes_ports_on_loopback_alone(tmp_path):
     ports = [port for c in compose(tmp_path).values() for port in c.spec.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}

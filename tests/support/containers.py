@@ -47,7 +47,8 @@ def compose(exports):
     containers = {}
     for name, spec in json.loads(compose_config(exports).stdout)["services"].items():
         default = _ENTRYPOINT if "build" in spec else ["prometheus"] * (name == "prometheus")
-        command = [*(spec["entrypoint"] or default), *(spec["command"] or [])]
+        words = [*(spec["entrypoint"] or default), *(spec["command"] or [])]
+        command = [word.replace("$$", "$") for word in words]  # `config` prints them still escaped.
         mounts = {
             v["target"]: files_in(Path(v["source"]))
             if v["type"] == "bind"
