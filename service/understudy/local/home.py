@@ -49,6 +49,8 @@ def claimed(state_dir: Path, command: str) -> Iterator[Path]:
             raise UserError(
                 f"--state-dir {state_dir} is in use by another `understudy {command}`"
             ) from None
+        # The folder often lies in a project's clone, and it holds the user key and customers' data.
+        write_whole(home / ".gitignore", b"*\n")
         yield home
     finally:
         os.close(lock)
