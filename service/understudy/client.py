@@ -29,6 +29,7 @@ from understudy.client_messages import (
     page_request,
     products_request,
 )
+from understudy.core.defaults import GATEWAY_PORT, LOOPBACK
 from understudy.v1 import recommendation_pb2 as pb
 
 __all__ = [
@@ -111,7 +112,7 @@ class _Connection:
 
     def __init__(
         self,
-        target: str = "127.0.0.1:50051",
+        target: str = f"{LOOPBACK}:{GATEWAY_PORT}",
         *,
         timeout: float = 0.15,
         token: str = "",

@@ -9,6 +9,7 @@ from understudy.commands.common import options
 from understudy.commands.common.listening import FILE, Number
 from understudy.commands.common.options import setting
 from understudy.commands.common.terminal import say
+from understudy.core.defaults import GATEWAY_PORT, LOOPBACK
 from understudy.core.placements import PLACEMENTS
 from understudy_models.errors import UserError
 
@@ -34,8 +35,8 @@ from understudy_models.errors import UserError
 @click.option("--locale", default="", help="For the title, such as ko-KR.")
 @click.option("--opt-out", is_flag=True, help="The shopper refused personalization.")
 @options.store
-@setting("--host", default="127.0.0.1", help="The gateway's.")
-@setting("--port", type=click.IntRange(1, 65535), default=50051, help="The gateway's.")
+@setting("--host", default=LOOPBACK, help="The gateway's.")
+@setting("--port", type=click.IntRange(1, 65535), default=GATEWAY_PORT, help="The gateway's.")
 @click.option("--deadline-ms", type=Number(1, 600_000), default=5000, show_default=True)
 @setting("--token", "tokens", multiple=True, help="A bearer token to send.")
 @click.option("--tls", is_flag=True, help="Use TLS; --ca and --cert imply it.")

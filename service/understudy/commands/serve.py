@@ -18,6 +18,7 @@ from understudy.commands.common.listening import (
 from understudy.commands.common.model_options import model_options
 from understudy.commands.common.options import setting, take
 from understudy.commands.common.shelf_options import shelf_options, take_shelf_settings
+from understudy.core.defaults import GATEWAY_PORT, MODEL_PORT
 from understudy.core.urls import without_secrets
 from understudy_models.errors import UserError
 from understudy_models.files import private_folder
@@ -25,7 +26,7 @@ from understudy_models.recommender.bucket import ModelRoot
 
 
 @click.command()
-@listener_options(port=50051, metrics_port=9464)
+@listener_options(port=GATEWAY_PORT, metrics_port=9464)
 @http_port
 @options.redis_url
 @setting(
@@ -46,7 +47,7 @@ def serve(context: click.Context, /, **given: Any) -> None:
 
 @click.command("serve")
 @click.argument("folder", metavar="DIR", type=options.ModelFolder())
-@listener_options(port=50052, metrics_port=None)
+@listener_options(port=MODEL_PORT, metrics_port=None)
 @setting("--redis-url", show_default=False, help="Follow the catalogue, blocks and events here.")
 @options.user_key
 def serve_model(**given: Any) -> None:

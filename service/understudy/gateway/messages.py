@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.filters import Filters
 from understudy.core.outcomes import Reason
 from understudy.gateway.limits import MAX_WIDGETS
@@ -56,7 +57,7 @@ def write_shelf(shelf: Shelf) -> Fields:
 def _page(
     request: pb.RecommendRequest | pb.BatchRecommendRequest, widgets: list[WidgetRequest]
 ) -> Page:
-    store = request.store or "default"
+    store = request.store or DEFAULT_STORE
     return Page(
         request.user_id, widgets, store, request.locale, request.opt_out, request.visitor_id
     )

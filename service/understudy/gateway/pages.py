@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping, Sequence
 from msgspec import Struct
 
 from understudy.core.cohorts import GUEST, SIGNED_IN, Cohort, outcome_of
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.filters import NO_FILTERS, Filters
 from understudy.core.outcomes import CURRENT, Reason, Verdict
 from understudy.core.session import Session
@@ -28,7 +29,7 @@ class WidgetRequest(Struct):
 class Page(Struct):
     user_id: str
     widgets: Sequence[WidgetRequest]
-    store: str = "default"
+    store: str = DEFAULT_STORE
     locale: str = ""
     opt_out: bool = False
     visitor_id: str = ""

@@ -8,6 +8,7 @@ from typing import Any
 
 from redis import Redis
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
 from understudy.gateway.shopper_calls.writer import MOST_WAITING, NotStored
 from understudy.runtime.threads import waiting
@@ -38,7 +39,7 @@ class ProductUpdates:
 
     def update(self, request: pb.UpdateProductsRequest, time_left: float) -> list[str]:
         """Returns the unknown ids. Raises Malformed, NotStored or UserError."""
-        store = check_text("store", request.store, MAX_STORE_BYTES) or "default"
+        store = check_text("store", request.store, MAX_STORE_BYTES) or DEFAULT_STORE
         changes = _read_changes(request.products)
         if not self._places.acquire(blocking=False):
             raise NotStored("too many calls already wait for Redis; send this one again")

@@ -11,10 +11,12 @@ from understudy.commands.common import options
 from understudy.commands.common.inputs import order_inputs
 from understudy.commands.common.listening import PORT, Number
 from understudy.commands.common.options import Function, setting, take
+from understudy.commands.common.shelf_options import take_restrictions
 from understudy.commands.model.cli import train
 from understudy.commands.recommend import recommend
 from understudy.commands.serve import serve
 from understudy.commands.status.cli import status
+from understudy.core.defaults import TRIAL_HTTP_PORT
 from understudy.local.discovery import default_state_dir
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -96,7 +98,9 @@ def _named(context: click.Context) -> dict[str, Any]:
     + _options_of(train, "events", "events_query", "events_columns", "event_type")
 )
 @order_inputs
-@setting("--http-port", type=PORT, help="For HTTP and JSON.  [default: 8080 if it is free]")
+@setting(
+    "--http-port", type=PORT, help=f"For HTTP and JSON.  [default: {TRIAL_HTTP_PORT} if it is free]"
+)
 @_preview_port
 @setting(
     "--state-dir",
@@ -123,14 +127,17 @@ def up(**given: Any) -> None:
 @click.command(
     params=_options_of(recommend, "host", "port", "tokens", "tls", "ca", "cert", "key", "store")
     + _options_of(status, "redis_url", "metrics_urls", "stale_after_days")
+    + _options_of(serve, "blocked", "switched_off")
 )
 @setting("--models", type=options.ModelFolder(), help="The model folder, to list its history.")
 @_preview_port
-def console(**given: Any) -> None:
+@click.pass_context
+def console(context: click.Context, /, **given: Any) -> None:
     """Serve a page with a deployment's shelves, its status and its history, on loopback."""
     from understudy.local.console import Console
 
-    Console(**given).serve()
+    read_restrictions = take_restrictions(context, given)
+    Console(**given, read_restrictions=read_restrictions).serve()
 
 
 next(parameter for parameter in up.params if parameter.name == "orders").required = False

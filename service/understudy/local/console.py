@@ -3,7 +3,7 @@
 import secrets
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ from understudy.local.deployment import address
 from understudy.local.preview.page import TIMEOUT_SECONDS, Preview
 from understudy.local.preview.products import Products
 from understudy.local.preview.web import serving
+from understudy.state.configured import ConfiguredRestrictions
 from understudy.state.redis import history
 from understudy.state.redis.connection import connected
 from understudy_models.errors import UserError
@@ -44,12 +45,14 @@ class Console:
     stale_after_days: float
     models: ModelRoot | None
     preview_port: int
+    read_restrictions: Callable[[], ConfiguredRestrictions]
 
     def serve(self) -> None:
         # Whoever reads the page sees what customers bought, which the gateway's token protects.
         secret = secrets.token_urlsafe() if self.tokens or self.cert else ""
         with until_a_signal(), self._client() as client:
-            preview = Preview(client, Products(self.redis_url, self.store), self.metrics_urls)
+            products = Products(self.redis_url, self.store, self.read_restrictions)
+            preview = Preview(client, products, self.metrics_urls)
             routes = preview.routes() | {"health": lambda _: self._health()}
             with serving(routes, self.preview_port, secret) as url:
                 say([f"Console  {url}", "Ready. Ctrl-C stops it."])

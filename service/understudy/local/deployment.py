@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from understudy.core.defaults import LOOPBACK
 from understudy.local.children import PYTHON, RUNNING, STOPPED, Child, Children, Program, command
 from understudy.runtime.listener import reserve
 from understudy.state.redis.connection import connected
@@ -19,7 +20,6 @@ from understudy_models.errors import UserError
 from understudy_models.files import private_folder
 from understudy_models.recommender.bucket import ModelRoot
 
-LOOPBACK = "127.0.0.1"
 _RESTART_SECONDS = 5  # The least time between two starts, so that a crash loop stays cheap.
 _CALLED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}
 

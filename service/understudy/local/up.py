@@ -16,8 +16,9 @@ from typing import Any
 from understudy.client import Client
 from understudy.commands.common.terminal import say
 from understudy.commands.controls import restore
+from understudy.core.defaults import DEFAULT_STORE, LOOPBACK, TRIAL_HTTP_PORT
 from understudy.local.children import RUNNING, STOPPED, Children, command, until_a_signal
-from understudy.local.deployment import LOOPBACK, Deployment, Ports, Service, claim, redis_program
+from understudy.local.deployment import Deployment, Ports, Service, claim, redis_program
 from understudy.local.guide import guide, signal_command
 from understudy.local.home import claimed, shop_folder
 from understudy.local.preview.demo import Demo
@@ -69,7 +70,7 @@ def up(settings: UpSettings) -> None:
         _train(deployment, inputs, folder / "models")
 
         say(["[4/4] Starting the model server and the gateway"])
-        products = Products(deployment.redis_url, "default")
+        products = Products(deployment.redis_url, DEFAULT_STORE)
         shop, pseudonyms = products.shop(), Pseudonyms(settings.user_key)
         showcase = read_showcase(
             inputs,
@@ -104,7 +105,7 @@ def _ports(settings: UpSettings) -> Ports:
     http_port = settings.http_port or 0
     if settings.http_port is None:
         with suppress(UserError), ExitStack() as trial:
-            http_port = claim(trial, "--http-port", 8080)
+            http_port = claim(trial, "--http-port", TRIAL_HTTP_PORT)
     return Ports(LOOPBACK, settings.port, http_port, None, settings.metrics_port)
 
 

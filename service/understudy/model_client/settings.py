@@ -47,25 +47,25 @@ class Endpoint:
 @dataclass(frozen=True, repr=False)
 class ModelSettings:
     model_url: tuple[str, ...]
-    model_timeout_ms: float = 50
-    model_name: str = ""
-    model_protocol: str = "instances"
-    model_send_session: bool = False
-    model_token: str = ""
-    model_token_file: Path | None = None
-    model_ca: Path | None = None
-    model_cert: Path | None = None
-    model_key: Path | None = None
-    model_max_batch: int = 100
-    model_max_calls: int = 128
-    candidate_url: tuple[str, ...] = ()
-    candidate_name: str = "candidate"
-    candidate_protocol: str = "instances"
-    candidate_send_session: bool = False
-    candidate_token: str = ""
-    candidate_token_file: Path | None = None
-    max_waiting: int = 96
-    breaker_cool_down_ms: float = 1000
+    model_timeout_ms: float
+    model_name: str
+    model_protocol: str
+    model_send_session: bool
+    model_token: str
+    model_token_file: Path | None
+    model_ca: Path | None
+    model_cert: Path | None
+    model_key: Path | None
+    model_max_batch: int
+    model_max_calls: int
+    candidate_url: tuple[str, ...]
+    candidate_name: str
+    candidate_protocol: str
+    candidate_send_session: bool
+    candidate_token: str
+    candidate_token_file: Path | None
+    max_waiting: int
+    breaker_cool_down_ms: float
 
     @property
     def endpoints(self) -> dict[str, Endpoint]:

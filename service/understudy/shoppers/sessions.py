@@ -11,6 +11,7 @@ from contextlib import suppress
 from redis import Redis
 from redis.exceptions import NoPermissionError, ResponseError
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.session import NO_SESSION, Session
 from understudy.older_formats.events import older_spellings
 from understudy.shoppers.entries import BROWSING, BUYING, LIFETIMES
@@ -99,7 +100,7 @@ class SessionFollower:
         if self._updated.is_ahead_of(redis):
             self._updated = EventCopy(self._most_bytes, self._now)
         snapshot = self._snapshot()
-        published = {space_of(store, snapshot) for store in ("default", *snapshot.shops)}
+        published = {space_of(store, snapshot) for store in (DEFAULT_STORE, *snapshot.shops)}
         self._updated.update(redis, written_spaces(redis) | published)
         self._served = self._updated
 

@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.filters import Rule
 from understudy.state.configured import NOTHING_CONFIGURED, ConfiguredRestrictions
 from understudy.state.lists import Lists
@@ -68,7 +69,7 @@ class Snapshot:
 
 def is_real(store: str, shop: Shop) -> bool:
     """Whether the store exists. Callers can make up any number of other names."""
-    return bool(shop.lists or shop.assortment) or store == "default"
+    return bool(shop.lists or shop.assortment) or store == DEFAULT_STORE
 
 
 def build_shop(

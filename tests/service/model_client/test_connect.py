@@ -11,12 +11,12 @@ import trustme
 
 from tests.support.models import GrpcModel, HttpModel
 from tests.support.processes import eventually
+from understudy.commands.common.model_options import model_settings
 from understudy.core.filters import NO_FILTERS
 from understudy.model_client.connect import connect
 from understudy.model_client.predictions import Prediction, Query
 from understudy.model_client.protocols.discovery import Discovery
 from understudy.model_client.redaction import without_shopper
-from understudy.model_client.settings import ModelSettings
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool
 from understudy_models.errors import UserError
@@ -38,7 +38,7 @@ def query(user_id="ana@example.com", store="default"):
 
 
 def connected(*urls, **settings):
-    settings, log = ModelSettings(urls, model_timeout_ms=20_000, **settings), Log()
+    settings, log = model_settings(model_url=urls, model_timeout_ms=20_000, **settings), Log()
     settings.check()
     model = connect(settings, lambda *_: None, Pool(1), False, log).by_role["current"]
     return lambda *queries: [type(r) is Prediction for r in model.ask(queries, 20)], log.events
@@ -190,4 +190,4 @@ def test_replicas_follow_their_name_and_outlast_its_failure():
 )
 def test_settings_that_cannot_work_are_refused(settings, error):
     with pytest.raises(UserError, match=error):
-        ModelSettings(**{"model_url": ("grpc://127.0.0.1:1",)} | settings).check()
+        model_settings(**{"model_url": ("grpc://127.0.0.1:1",)} | settings).check()

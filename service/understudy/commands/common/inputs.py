@@ -115,6 +115,7 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
     return gather
 
 
+timezone = setting("--timezone", default=Inputs.timezone, help="The shop's, such as Europe/London.")
 catalog_inputs = group_of(
     _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
     setting(
@@ -128,7 +129,7 @@ catalog_inputs = group_of(
     setting("--catalog-currency", help="The shop's, if the catalogue has prices in several."),
     setting("--catalog-query", help="SQL whose result is the catalogue; see docs/sources.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
-    setting("--timezone", default="UTC", help="The shop's, such as Europe/London."),
+    timezone,
     setting("--date-order", type=click.Choice(list(DATE_ORDERS)), help="How to read 03/04/26."),
     setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
     setting(
@@ -197,4 +198,7 @@ event_options = group_of(
     ),
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
+keep_rollback = click.option(
+    "--keep-rollback", is_flag=True, help="For schedulers: fail rather than undo a rollback."
+)
 approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from understudy.commands.common.options import Function, group_of, setting, take
+from understudy.core.defaults import LOOPBACK
 from understudy_models.errors import UserError
 
 PORT = click.IntRange(0, 65535)
@@ -31,7 +32,7 @@ http_port = setting("--http-port", type=PORT, help="Also serve the calls as JSON
 
 def listener_options(port: int, metrics_port: int | None) -> Callable[[Function], Function]:
     return group_of(
-        setting("--host", default="127.0.0.1", help="The address to listen on."),
+        setting("--host", default=LOOPBACK, help="The address to listen on."),
         setting("--port", type=PORT, default=port, help="For gRPC; 0 picks a free one."),
         setting("--metrics-port", type=PORT, default=metrics_port, help="For /metrics."),
         setting("--metrics-host", help="The address for /metrics.  [default: --host]"),

@@ -1,12 +1,17 @@
 """The gateway's settings that concern its models."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from understudy.commands.common.listening import FILE, Number
 from understudy.commands.common.options import group_of, setting
+from understudy.core.defaults import LOOPBACK, MODEL_PORT
 
+if TYPE_CHECKING:
+    from understudy.model_client.settings import ModelSettings
+
+_MODEL_URL = f"grpc://{LOOPBACK}:{MODEL_PORT}"
 _PROTOCOL: dict[str, Any] = {
     "type": click.Choice(["instances", "open-inference", "mlflow"]),
     "default": "instances",
@@ -47,10 +52,10 @@ model_options = group_of(
     setting(
         "--model-url",
         multiple=True,
-        default=["grpc://127.0.0.1:50052"],
+        default=[_MODEL_URL],
         show_default=False,
         help="grpc://, grpcs://, http:// or https://. Repeat it for replicas.  "
-        "[default: grpc://127.0.0.1:50052]",
+        f"[default: {_MODEL_URL}]",
     ),
     setting(
         "--model-name", default="", help="The `source` of its answers.  [default: its own name]"
@@ -82,3 +87,13 @@ model_options = group_of(
     ),
     setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes."),
 )
+
+
+def model_settings(**given: Any) -> "ModelSettings":
+    """With the options' defaults for the rest, whatever variables and the settings file say."""
+    from understudy.model_client.settings import ModelSettings
+
+    command = click.command()(model_options(lambda: None))
+    for option in command.params:
+        option.envvar = None
+    return ModelSettings(**command.make_context(None, []).params | given)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy_models.errors import UserError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -106,16 +107,17 @@ def _items(value: object) -> list[object]:
 def _store_name(_context: click.Context, _option: click.Parameter, name: str) -> str:
     if len(name.encode(errors="replace")) > 64:
         raise click.BadParameter("a store's name is at most 64 bytes")
-    return name or "default"
+    return name or DEFAULT_STORE
 
 
-redis_url = setting(
-    "--redis-url",
-    default="redis://127.0.0.1:6379/0",
-    show_default=False,  # It may hold a password.
-    help="Redis, Sentinel or Cluster.  [default: redis://127.0.0.1:6379/0]",
-)
-store = setting("--store", default="default", callback=_store_name, help="The store's name.")
+def secret_url(flag: str, default: str, description: str) -> Callable[[Function], Function]:
+    """--help shows our default, and never the settings file's value, which may hold a password."""
+    description += f"  [default: {default}]"
+    return setting(flag, default=default, show_default=False, help=description)
+
+
+redis_url = secret_url("--redis-url", "redis://127.0.0.1:6379/0", "Redis, Sentinel or Cluster.")
+store = setting("--store", default=DEFAULT_STORE, callback=_store_name, help="The store's name.")
 user_key = setting(
     "--user-key",
     default="",

@@ -1,5 +1,6 @@
 """The settings that decide what a shelf holds, for `serve` and `export` alike."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import click
 
 from understudy.commands.common.listening import Number, stale_after_days
 from understudy.commands.common.options import Json, group_of, setting, take
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.state.configured import ConfiguredRestrictions
 from understudy_models.errors import UserError
 
@@ -44,9 +46,10 @@ shelf_options = group_of(
 )
 
 
-def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "ShelfSettings":
-    """Removes `shelf_options` from `given`, and checks them."""
-    from understudy.gateway.settings import ShelfSettings
+def take_restrictions(
+    context: click.Context, given: dict[str, Any]
+) -> Callable[[], ConfiguredRestrictions]:
+    """Removes `blocked` and `switched_off` from `given`, and returns a reader of their values."""
 
     def fixed(name: str) -> Any:
         """The file's value is read again at each poll, so that only the file lifts it."""
@@ -54,9 +57,16 @@ def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "Shelf
         return source is not click.core.ParameterSource.DEFAULT_MAP and value
 
     at_start = _restrictions(fixed("blocked") or [], fixed("switched_off"))
-    given["read_restrictions"] = partial(_read_restrictions, context.meta.get("config"), at_start)
+    return partial(_read_restrictions, context.meta.get("config"), at_start)
+
+
+def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "ShelfSettings":
+    """Removes `shelf_options` from `given`, and checks them."""
+    from understudy.gateway.settings import ShelfSettings
+
+    given["read_restrictions"] = take_restrictions(context, given)
     if not isinstance(given["curated"], dict):
-        given["curated"] = {"default": given["curated"]}
+        given["curated"] = {DEFAULT_STORE: given["curated"]}
     settings = take(ShelfSettings, given)
     settings.check()
     return settings

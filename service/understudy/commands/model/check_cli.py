@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from understudy.commands.common import options
-from understudy.commands.common.model_options import access_options
+from understudy.commands.common.model_options import access_options, model_settings
 from understudy.commands.common.terminal import say
 
 if TYPE_CHECKING:
@@ -35,9 +35,8 @@ def check_model(
     from understudy.model_client.checkup import UNKNOWN_ID, examine, sample_queries
     from understudy.model_client.connect import open_transport, token_of
     from understudy.model_client.protocols.discovery import ReplicaAddress, host_of, resolve
-    from understudy.model_client.settings import ModelSettings
 
-    settings = ModelSettings((url,), **access)
+    settings = model_settings(model_url=(url,), **access)
     settings.check()
     endpoint, host = settings.endpoints[CURRENT], host_of(url)
     products = list(product_ids or [UNKNOWN_ID])

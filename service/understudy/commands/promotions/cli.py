@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from understudy.commands.common import options
-from understudy.commands.common.inputs import dry_run
-from understudy.commands.common.options import group_of, setting
+from understudy.commands.common import inputs, options
+from understudy.commands.common.options import group_of
 from understudy.commands.common.terminal import say
 from understudy.commands.controls.cli import point_out_unknown_store
 from understudy.core.placements import PLACEMENTS
@@ -33,8 +32,8 @@ _target = group_of(
 @click.option("--position", type=click.IntRange(1, 100), required=True, help="1 is the first.")
 @click.option("--from", "starts", metavar="WHEN", help="A date (its 00:00) or a time.")
 @click.option("--until", "ends", metavar="WHEN", help="The same; it ends then.")
-@setting("--timezone", default="UTC", help="The shop's, such as Europe/London.")
-@group_of(dry_run, _place)
+@inputs.timezone
+@group_of(inputs.dry_run, _place)
 def promote(
     redis_url: str, as_json: bool, dry_run: bool, timezone: str, reason: str, **given: Any
 ) -> None:

@@ -14,6 +14,7 @@ from understudy.commands.common.listening import Number
 from understudy.commands.common.options import setting
 from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
+from understudy.core.defaults import DEFAULT_STORE
 from understudy_models.tables.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -29,11 +30,8 @@ def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str])
 
 
 @click.command()
-@setting(
-    "--prometheus-url",
-    default="http://127.0.0.1:9090",
-    show_default=False,  # It may hold a password.
-    help="The Prometheus that scrapes the gateways.  [default: http://127.0.0.1:9090]",
+@options.secret_url(
+    "--prometheus-url", "http://127.0.0.1:9090", "The Prometheus that scrapes the gateways."
 )
 @setting("--prometheus-token", default="", show_default=False, help="A bearer token to send it.")
 @setting(
@@ -87,7 +85,7 @@ def _experiments(inputs: Inputs, given: dict[str, Any]) -> list["Experiment"]:
     from understudy.commands.report.experiments import read_experiments
     from understudy_models.pseudonyms import Pseudonyms
 
-    store, pseudonyms, found = given["store"] or "default", Pseudonyms(given["user_key"]), []
+    store, pseudonyms, found = given["store"] or DEFAULT_STORE, Pseudonyms(given["user_key"]), []
     for experiment, summary in read_experiments(given["redis_url"], store, pseudonyms, inputs):
         print_summary(summary)
         found.append(experiment)

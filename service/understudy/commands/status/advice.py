@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from understudy.commands.status.stored import Decision
+from understudy.core.defaults import DEFAULT_STORE
 
 RESTORE = "understudy restore STATE_DIR"
 FALLBACK = "the bestsellers or, without them, the next fallback"
@@ -35,7 +36,7 @@ def who(decision: Decision) -> str:
 
 
 def command(words: str, store: str, undone: Decision | None = None, argument: str = "") -> str:
-    scope = [] if store == "default" else [f"--store={store}"]
+    scope = [] if store == DEFAULT_STORE else [f"--store={store}"]
     if undone and undone.all_stores:
         scope = ["--all-stores"]
     arguments = ["--", argument] if argument.startswith("-") else filter(None, [argument])

@@ -8,6 +8,7 @@ from redis import Redis
 from redis.exceptions import AuthenticationError, NoPermissionError, ResponseError
 
 from understudy.commands.bestsellers.releases import served_by
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.urls import without_secrets
 from understudy.shoppers import quota as shopper_room
 from understudy.state.redis import history, keys, rollouts, versions
@@ -81,7 +82,7 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
             follower.poll(only or ALL_STORES)
             if REDIS in follower.problems:
                 return RedisView(shown, follower.problems[REDIS])
-            known = (_stores_in_use(follower) | expected) - {ALL_STORES} or {"default"}
+            known = (_stores_in_use(follower) | expected) - {ALL_STORES} or {DEFAULT_STORE}
             names = [only] if only else sorted(known)
             stores = {name: _store(redis, follower, name, now) for name in names}
             return RedisView(

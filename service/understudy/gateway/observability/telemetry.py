@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 from understudy.core.cohorts import outcome_of
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.outcomes import NOTHING, Reason
 from understudy.gateway.decision import REASON_FOR
 from understudy.gateway.observability import metrics
@@ -91,7 +92,7 @@ class Telemetry:
         snapshot = follower.snapshot
         metrics.of_store("", snapshot.shop(ALL_STORES))
         metrics.lists_held.set(sum(bool(shop.lists) for shop in snapshot.shops.values()))
-        for store in {"default", *snapshot.shops} - {ALL_STORES}:
+        for store in {DEFAULT_STORE, *snapshot.shops} - {ALL_STORES}:
             shop = snapshot.shop(store)
             metrics.of_store(store, shop)
             if shop.lists:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from redis import Redis
 from redis.exceptions import ResponseError
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.ids import MAX_ID_BYTES
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
 from understudy.gateway.observability import metrics
@@ -123,7 +124,7 @@ def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[Sh
     if not 1 <= len(request.events) <= MAX_EVENTS:
         raise Malformed(f"events must hold 1 to {MAX_EVENTS} entries")
     events = [_event(index, message) for index, message in enumerate(request.events)]
-    store = check_text("store", request.store, MAX_STORE_BYTES) or "default"
+    store = check_text("store", request.store, MAX_STORE_BYTES) or DEFAULT_STORE
     user_id = check_text("user_id", request.user_id)
     visitor_id = check_text("visitor_id", request.visitor_id)
     return (store, "", "", events) if request.opt_out else (store, user_id, visitor_id, events)

@@ -8,6 +8,7 @@ from threading import BoundedSemaphore
 
 from redis import Redis
 
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.session import Session
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
 from understudy.gateway.queries import purchases_query
@@ -130,4 +131,4 @@ class ShopperRights:
 def _checked(store: str, user_id: str) -> str:
     if not check_text("user_id", user_id).strip():
         raise Malformed("user_id is required")
-    return check_text("store", store, MAX_STORE_BYTES) or "default"
+    return check_text("store", store, MAX_STORE_BYTES) or DEFAULT_STORE

@@ -1,10 +1,11 @@
 """The products that the page names and finds, as Redis has them now."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from heapq import nsmallest
 from itertools import chain
 
+from understudy.state.configured import ConfiguredRestrictions
 from understudy.state.redis.connection import on_first_use
 from understudy.state.replica.follower import Follower
 from understudy.state.snapshot import Shop
@@ -14,10 +15,16 @@ _LONGEST_TEXT = 200
 
 
 class Products:
-    def __init__(self, redis_url: str, store: str) -> None:
+    def __init__(
+        self,
+        redis_url: str,
+        store: str,
+        configured: Callable[[], ConfiguredRestrictions] | None = None,
+    ) -> None:
         self.store = store
         self.sold: Mapping[str, str] = {}  # Names from the orders, the most often sold first.
-        self._follower, self._lock = Follower(on_first_use(redis_url), None), threading.Lock()
+        self._follower = Follower(on_first_use(redis_url), None, configured)
+        self._lock = threading.Lock()
 
     def shop(self) -> Shop:
         with self._lock:

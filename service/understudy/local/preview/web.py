@@ -13,7 +13,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from understudy.client import Refused
-from understudy.local.deployment import LOOPBACK, claim
+from understudy.core.defaults import LOOPBACK
+from understudy.local.deployment import claim
 from understudy.local.preview.page import Question, Routes
 from understudy_models.errors import UserError
 
