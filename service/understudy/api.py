@@ -43,10 +43,8 @@ def refresh(orders: object, **options: object) -> dict[str, Any]:
 def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
     """`understudy model train`, into the model folder `out`. Otherwise like `refresh`."""
     given = _settings(model.train, orders, options | {"out": out})
-    pseudonyms = Pseudonyms(given["user_key"])
-    request = training.TrainingRequest(
-        given["inputs"], given["until"], given["store"], pseudonyms, given["redis_url"]
-    )
+    given["pseudonyms"] = Pseudonyms(given["user_key"])
+    request = take(training.TrainingRequest, given)
     report = training.run(request, given["out"], approve=given["approve"])
     if not report["live"]:
         raise Refused(f"{report['version']} {report['objection']}", report)

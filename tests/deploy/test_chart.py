@@ -94,12 +94,21 @@ def test_a_team_can_bring_its_own_model_redis_and_service_account():
     assert "--model-url" not in " ".join(chart.containers()["gateway"].command)
 
 
+def test_no_scheduled_job_undoes_a_rollback():
+    for models in ({}, BUCKET):
+        containers = Chart(settings='catalog = "s3://shop/catalog.csv"', models=models).containers()
+        for job in ("refresh", "catalog", "train"):
+            assert "--keep-rollback" in " ".join(containers[job].command)
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [
         ({"setings": ""}, "setings"),
         ({"settings": "timezone = UTC"}, "not TOML"),
         ({"settings": 'user_key = "k"'}, "ConfigMap"),
+        ({"settings": '[report]\nllm_token = "t"'}, "ConfigMap"),
+        ({"settings": 'prometheus_token = "t"'}, "ConfigMap"),
         ({"settings": 'orders = ["mysql://u@db/shop?ssl_mode=required&password=p"]'}, "ConfigMap"),
         ({"stores": {"de": 'orders = ["postgresql://u:p@db/shop"]'}}, "ConfigMap"),
         ({"model": {"enabled": False}}, "model_url"),

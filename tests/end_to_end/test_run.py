@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import stat
@@ -44,6 +45,7 @@ def test_a_shop_lives_through_crashes_a_reboot_and_a_bad_export(tmp_path):
     key = state_dir / "run-v1/user-key"
     assert stat.S_IMODE(key.stat().st_mode) == 0o600
     assert key.read_text().strip() not in run.output
+    assert key.with_name(".gitignore").read_text() == "*\n"
     run.orders.write_text("colour,size\nred,large\n")
     with run:
         answer = run.recommend("")
@@ -88,9 +90,10 @@ def test_a_named_redis_and_model_are_used_and_stock_follows_its_source(tmp_path,
             assert run.recommend()["source"] == "theirs"
             catalog.write_text(rows.replace("lamp,Home,5", "lamp,Home,0"))
             eventually(lambda: "lamp" not in products(run.recommend()), 120)
-            catalog.write_text("colour,size\nred,large\n")
+            run.command("catalog", "rollback")
             eventually(lambda: run.metric("understudy_job_failed") == 1, 120)
-            assert "catalog job" in run.findings()["job_failed"]
+            assert re.search("catalog job .* paused by a rollback", run.findings()["job_failed"])
+            assert "lamp" in products(run.recommend())
     assert "train: " not in run.output
     assert not (tmp_path / "s/run-v1/redis").exists()
 

@@ -277,6 +277,13 @@ def history(root: Path, store: str) -> list[Change]:
     return changes
 
 
+def is_rolled_back(root: ModelRoot, store: str) -> bool:
+    """Whether the live version is older than the one that training last made live."""
+    published = [change.version for change in history(root, store) if change.action == "publish"]
+    live = live_name(root, store)
+    return bool(published and live and _number(Path(live)) < _number(Path(published[0])))
+
+
 @_in_any_root("live")
 def _live_tokens(root: Path, store: str) -> list[str]:
     return _lineage(root / file_name(store))

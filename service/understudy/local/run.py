@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from understudy.commands.common.terminal import say
+from understudy.core.defaults import DEFAULT_STORE
 from understudy.local import discovery
 from understudy.local.children import STOPPED, Child, Children, Program, command, until_a_signal
 from understudy.local.deployment import Deployment, Ports, Service, claim, redis_program
@@ -102,19 +103,20 @@ def _publish(
 
 
 def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | None) -> Iterator[Job]:
-    # For each job that this deployment has, the values that it is given beside the Redis URL.
+    # For each job that this deployment has, the values that it is given beside `shared`.
     fixed: dict[str, dict[str, object]] = {"refresh": {}}
     if "catalog" in settings.settings_for(JOBS["catalog"]):
         fixed["catalog"] = {}
     if models:
         fixed["train"] = {"user_key": deployment.user_key, "out": models}
+    shared = {"redis_url": deployment.redis_url, "keep_rollback": True}
     for name, words in JOBS.items():
         given = settings.settings_for(words)
-        report = partial(record_run, deployment.redis_url, given.get("store", "default"), name)
+        report = partial(record_run, deployment.redis_url, given.get("store", DEFAULT_STORE), name)
         if name not in fixed:
             report("")  # Or a failure from before a change of settings would show for ever.
         elif settings.minutes[name]:
-            program = command(name, words, fixed[name] | {"redis_url": deployment.redis_url})
+            program = command(name, words, fixed[name] | shared)
             sources = [settings.config, given.get("catalog")]
             sources += [*given.get("orders", ()), *given.get("events", ())]
             yield Job(

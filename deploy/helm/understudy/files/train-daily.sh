@@ -10,7 +10,7 @@ while :; do
         tried=/tmp/tried-${settings##*/} trained=$models/.trained-${settings##*/}
         ! grep -qsx "$day" "$tried" "$trained" || continue
         echo "$day" >"$tried"
-        nice understudy model train --config "$settings" &
+        nice understudy model train --keep-rollback --config "$settings" &
         wait $!
         case $? in
         0) echo "$day" >"$trained" ;;

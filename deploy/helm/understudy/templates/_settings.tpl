@@ -3,7 +3,7 @@
 {{- $text := trimPrefix "\ufeff" . -}}
 {{- with (fromToml $text).Error }}{{ fail (print "the settings are not TOML: " .) }}{{ end -}}
 {{- $values := fromToml $text | toJson -}}
-{{- if regexMatch `"((model|candidate)[-_])?token":|"user[-_]key":|"redis[-_]url":|://[^/@" ]*:[^/@" ]+@|[?&;6]password=` $values -}}
+{{- if regexMatch `"([a-z]+[-_])?token":|"user[-_]key":|"redis[-_]url":|://[^/@" ]*:[^/@" ]+@|[?&;6]password=` $values -}}
 {{- fail "the settings go into a ConfigMap, so they must hold no token, user_key, redis_url or password: use the Secrets named by `secret` and `sources.secret`" -}}
 {{- end -}}
 {{- $text -}}

@@ -25,7 +25,7 @@ spec:
         {{- include "understudy.pod" (list $ (print "understudy-" $job) "jobs" dict) | nindent 8 }}
           restartPolicy: Never
           containers:
-            - args: {{ toJson $command }}
+            - args: {{ append $command "--keep-rollback" | toJson }}
               {{- include "understudy.job" (list $ $job $store.file $jobs.pod) | nindent 14 }}
           volumes:
             - {name: config, configMap: {name: understudy}}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import approve, dry_run, order_inputs
+from understudy.commands.common.inputs import approve, dry_run, keep_rollback, order_inputs
 from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
 from understudy_models.errors import UserError
@@ -35,6 +35,7 @@ def bestsellers() -> None:
 )
 @options.setting("--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb")
 @options.setting("--spark-master", default="local[*]", help="For --engine spark.")
+@keep_rollback
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
 def refresh(as_json: bool, **settings: Any) -> None:
     """Rank the 7 days before --as-of, count what is bought together, and publish.

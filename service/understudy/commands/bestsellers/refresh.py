@@ -17,7 +17,7 @@ from understudy.state.redis import deployment, records, requirements, versions
 from understudy.state.redis.connection import REDIS_ERRORS, connected
 from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.record_kinds import Refresh
-from understudy.state.redis.versions import LISTS, SERVED, Corrupt, Version
+from understudy.state.redis.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog.families import LIST_DEPTH, by_category
 from understudy_models.errors import UserError
@@ -38,9 +38,10 @@ COMPARED_PLACES = 20
 class RefreshRequest:
     store: str
     inputs: Inputs
-    as_of: str = "now"
+    as_of: str
     dry_run: bool = False
     approve: bool = False
+    keep_rollback: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,9 @@ def refresh(
 
     requirements.check_for_job(redis)
     try:
+        if request.keep_rollback:
+            for kind in (LISTS, CATALOG) if request.inputs.catalog else (LISTS,):
+                versions.refuse_if_rolled_back(redis, kind, request.store)
         with fetched(request.inputs) as inputs:
             outcome = _run(redis, engine, replace(request, inputs=inputs), clock)
     except (versions.Superseded, NewerFormat):

@@ -98,7 +98,9 @@ class CatalogChange:
             return []
         live = self.live
         was = live and (live.last_full, live.as_of, live.items, self._was_listed)
-        if was == (catalog.last_full, catalog.as_of, catalog.items, listed):
+        # After a rollback, even the same products are published: that resumes scheduled runs.
+        resumes = catalog is not live and versions.is_rolled_back(self._redis, CATALOG, self._store)
+        if not resumes and was == (catalog.last_full, catalog.as_of, catalog.items, listed):
             return []
         summary = CatalogSummary(
             input=self.file.source.files[0],

@@ -9,7 +9,13 @@ import click
 from click.core import ParameterSource
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import SOURCE, approve, catalog_inputs, dry_run
+from understudy.commands.common.inputs import (
+    SOURCE,
+    approve,
+    catalog_inputs,
+    dry_run,
+    keep_rollback,
+)
 from understudy.commands.common.read_summary import assumptions_in_words, files_in_words
 from understudy.commands.common.terminal import say
 from understudy_models.errors import UserError
@@ -32,6 +38,7 @@ def catalog() -> None:
     "--absent-sold-out", is_flag=True, help="FILE lists all stock: what it lacks is sold out."
 )
 @catalog_inputs
+@keep_rollback
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
 def update(
     file: Path | str | None,
@@ -39,6 +46,7 @@ def update(
     redis_url: str,
     store: str,
     as_json: bool,
+    keep_rollback: bool,
     **flags: bool,
 ) -> None:
     """Apply FILE, a stock feed or a part of the catalogue. What it does not mention stays.
@@ -48,6 +56,7 @@ def update(
     import msgspec
 
     from understudy.commands.catalog import update as job
+    from understudy.state.redis import versions
     from understudy.state.redis.connection import connected
     from understudy_models.sources.fetch import fetched
 
@@ -62,8 +71,11 @@ def update(
         raise click.UsageError("give a FILE, or set `catalog` in the settings file")
     if flags["full"] and flags["absent_sold_out"]:
         raise click.UsageError("--full drops what FILE lacks, so --absent-sold-out cannot apply")
-    with connected(redis_url) as redis, fetched(inputs) as local:
-        done = job.update(redis, store, local, **flags)
+    with connected(redis_url) as redis:
+        if keep_rollback:
+            versions.refuse_if_rolled_back(redis, versions.CATALOG, store)
+        with fetched(inputs) as local:
+            done = job.update(redis, store, local, **flags)
     notes = [*(f"  {note}" for note in done.notes), *assumptions_in_words(done.questions)]
     say([*files_in_words(done.source), *notes], err=True)
     if as_json:

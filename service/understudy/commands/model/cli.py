@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from understudy.commands.common import options
-from understudy.commands.common.inputs import event_options, order_options
+from understudy.commands.common.inputs import event_options, keep_rollback, order_options
 from understudy.commands.common.options import print_json, setting
 from understudy.commands.common.read_summary import print_summary
 from understudy.commands.common.terminal import say
@@ -54,6 +54,7 @@ def model() -> None:
 )
 @_until
 @click.option("--approve", is_flag=True, help="Make it live although the guard objects.")
+@keep_rollback
 @_forgetting
 @options.as_json
 def train(
@@ -61,6 +62,7 @@ def train(
     out: ModelRoot,
     until: str | None,
     approve: bool,
+    keep_rollback: bool,
     redis_url: str | None,
     store: str,
     user_key: str,
@@ -74,7 +76,8 @@ def train(
     def progress(step: str) -> None:
         say([f"[{time.monotonic() - started:3.0f} s] {step}"], err=True)
 
-    request = training.TrainingRequest(inputs, until, store, Pseudonyms(user_key), redis_url)
+    pseudonyms = Pseudonyms(user_key)
+    request = training.TrainingRequest(inputs, until, store, pseudonyms, redis_url, keep_rollback)
     report = training.run(request, out, approve=approve, progress=progress, on_read=print_summary)
     if as_json:
         print_json(report)

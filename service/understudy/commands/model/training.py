@@ -119,6 +119,8 @@ def _train_version(
     if before := _live(root, store, model):
         learned = _learned(about, product_ids)
         findings += guard.findings(learned, before, may_be_older=bool(request.until))
+    if request.keep_rollback and folder.is_rolled_back(root, store):
+        findings.append("would undo a rollback, which stands until a model is made live by hand")
     objection = "; ".join(findings) or None
     live = approve or not objection
     manifest = folder.save(root, store, model, about, operator(), make_live=live)

@@ -42,6 +42,7 @@ class TrainingRequest:
     store: str
     pseudonyms: Pseudonyms
     redis_url: str | None
+    keep_rollback: bool = False
 
     @property
     def end(self) -> float | None:

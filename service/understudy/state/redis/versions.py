@@ -141,6 +141,20 @@ def kept_ids(redis: Redis, kind: str, store: str) -> list[str]:
     return [version_id.decode() for version_id in found]
 
 
+def is_rolled_back(redis: Redis, kind: str, store: str) -> bool:
+    """Whether the live version is not the one that was published last."""
+    return live_id(redis, kind, store) in kept_ids(redis, kind, store)[1:]
+
+
+def refuse_if_rolled_back(redis: Redis, kind: str, store: str) -> None:
+    if is_rolled_back(redis, kind, store):
+        job = {LISTS: "bestsellers refresh", CATALOG: "catalog update"}[kind]
+        raise UserError(
+            f"paused by a rollback of the {kind}; once the source is right, run "
+            f"`understudy {job}` by hand, and scheduled runs resume"
+        )
+
+
 def publish(redis: Redis, versions: Sequence[Version]) -> None:
     """Makes all of them live or none, provided that each one's `previous` is still live."""
 

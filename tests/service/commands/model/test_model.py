@@ -67,6 +67,19 @@ def test_train_history_and_rollback(orders, models):
     assert "reco_model_v2 of" in run("model", "rollback", models, "reco_model_v2").stdout
 
 
+def test_scheduled_training_leaves_a_rollback_in_force(orders, models):
+    by_hand = "model", "train", orders, "--out", models
+    run(*by_hand)
+    assert report(*by_hand, "--keep-rollback")["live"]
+    run("model", "rollback", models)
+    with pytest.raises(UserError, match="reco_model_v3 would undo a rollback"):
+        run(*by_hand, "--keep-rollback")
+    assert folder.live_name(models, "default") == "reco_model_v1"
+    assert folder.is_rolled_back(models, "default")
+    run("model", "rollback", models, "reco_model_v3")
+    assert report(*by_hand, "--keep-rollback")["live"]
+
+
 def test_a_model_that_the_bestsellers_beat_needs_approval(orders, models, monkeypatch):
     run("model", "train", orders, "--out", models)
     monkeypatch.setattr(baselines, "bestsellers", lambda _, cases: [[*c.truth] for c in cases])
