@@ -33,7 +33,12 @@ def bestsellers() -> None:
     metavar="WHEN",
     help="The week's end: now, a date (its 00:00), a time, or latest (after the last order).",
 )
-@options.setting("--engine", type=click.Choice(["duckdb", "spark"]), default="duckdb")
+@options.setting(
+    "--engine",
+    type=click.Choice(["duckdb", "spark"]),
+    default="duckdb",
+    help="What reads the orders.",
+)
 @options.setting("--spark-master", default="local[*]", help="For --engine spark.")
 @keep_rollback
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)

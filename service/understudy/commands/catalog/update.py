@@ -124,7 +124,7 @@ def take_back(redis: Redis, store: str, *, stock: bool) -> ChangeResult | None:
     loaded. Returns None if there is no such file, and so the catalogue itself is to go back."""
     deployment.wait_for_put_back(redis)
     if not (found := catalog_parts.live(redis, store)):
-        raise UserError(f"store {store!r} has no catalogue")
+        raise UserError(f"store {store!r} has no catalogue to go back to")
     edits, feed = (last_undo(redis, Place(kind, store)) for kind in (EDITS, STOCK))
     if not stock and edits and edits.catalog == found.manifest.id:
         return ProductChanger(redis, found).take_back(EDITS, edits)

@@ -34,14 +34,14 @@ def listener_options(port: int, metrics_port: int | None) -> Callable[[Function]
     return group_of(
         setting("--host", default=LOOPBACK, help="The address to listen on."),
         setting("--port", type=PORT, default=port, help="For gRPC; 0 picks a free one."),
-        setting("--metrics-port", type=PORT, default=metrics_port, help="For /metrics."),
+        setting("--metrics-port", type=PORT, default=metrics_port, help="The port of /metrics."),
         setting("--metrics-host", help="The address for /metrics.  [default: --host]"),
         setting("--health-port", type=PORT, help="Also answer health checks here, without TLS."),
-        setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes."),
-        setting("--pin-workers", type=bool, default=True, help="Keep each on one core at a time."),
+        setting("--workers", type=click.IntRange(1, 256), default=1, help="Server processes."),
+        setting("--pin-workers", type=bool, default=True, help="Keep each worker on one core."),
         setting("--token", "tokens", multiple=True, help="A bearer token to accept; repeatable."),
         setting("--tls-cert", type=FILE, help="This server's PEM certificate chain."),
-        setting("--tls-key", type=FILE, help="Its key."),
+        setting("--tls-key", type=FILE, help="The key of --tls-cert."),
         setting("--tls-client-ca", type=FILE, help="Require client certificates from this CA."),
         setting("--mesh-auth", is_flag=True, help="A service mesh authenticates callers."),
         setting(

@@ -15,31 +15,37 @@ _MODEL_URL = f"grpc://{LOOPBACK}:{MODEL_PORT}"
 _PROTOCOL: dict[str, Any] = {
     "type": click.Choice(["instances", "open-inference", "mlflow"]),
     "default": "instances",
-    "help": "How it is asked over HTTP.",
+    "help": "How the model is asked over HTTP.",
 }
 _SESSION: dict[str, Any] = {
     "is_flag": True,
-    "help": "Send it what the shopper has lately viewed, put in the cart and bought.",
+    "help": "Send the model what the shopper has lately viewed, put in the cart and bought.",
 }
 _TOKEN: dict[str, Any] = {
     "default": "",
     "show_default": False,
-    "help": "A bearer token to send it.",
+    "help": "A bearer token to send to the model.",
 }
-_TOKEN_FILE: dict[str, Any] = {"type": FILE, "help": "Or a file that holds one, and is re-read."}
+_TOKEN_FILE: dict[str, Any] = {
+    "type": FILE,
+    "help": "A file that holds the model's token; re-read.",
+}
 
 # What `model check` shares with the gateway.
 access_options = group_of(
     setting("--model-protocol", **_PROTOCOL),
     setting("--model-send-session", **_SESSION),
     setting(
-        "--model-timeout-ms", type=Number(1, 60_000), default=50, help="The longest wait for it."
+        "--model-timeout-ms",
+        type=Number(1, 60_000),
+        default=50,
+        help="The longest wait for a model.",
     ),
     setting("--model-token", **_TOKEN),
     setting("--model-token-file", **_TOKEN_FILE),
     setting("--model-ca", type=FILE, help="The CA that signed the models' certificates."),
     setting("--model-cert", type=FILE, help="A client certificate to show the models."),
-    setting("--model-key", type=FILE, help="Its key."),
+    setting("--model-key", type=FILE, help="The key of --model-cert."),
     setting(
         "--model-max-batch",
         type=click.IntRange(1, 128),
@@ -58,7 +64,7 @@ model_options = group_of(
         f"[default: {_MODEL_URL}]",
     ),
     setting(
-        "--model-name", default="", help="The `source` of its answers.  [default: its own name]"
+        "--model-name", default="", help="The `source` of model answers.  [default: its own name]"
     ),
     access_options,
     setting(
@@ -74,7 +80,7 @@ model_options = group_of(
         show_default=False,
         help="A second model, for `understudy rollout`. Repeat it for replicas.",
     ),
-    setting("--candidate-name", default="candidate", help="The `source` of its answers."),
+    setting("--candidate-name", default="candidate", help="The candidate's `source`."),
     setting("--candidate-protocol", **_PROTOCOL),
     setting("--candidate-send-session", **_SESSION),
     setting("--candidate-token", **_TOKEN),
@@ -85,7 +91,12 @@ model_options = group_of(
         default=96,
         help="Requests per worker that may wait for a model; more are `overloaded`.",
     ),
-    setting("--breaker-cool-down-ms", type=Number(1), default=1000, help="Time between probes."),
+    setting(
+        "--breaker-cool-down-ms",
+        type=Number(1),
+        default=1000,
+        help="Time between probes of a failing model.",
+    ),
 )
 
 
