@@ -117,8 +117,8 @@ class Table(Generic[AnyFormat]):
 
     def harmless_samples(self) -> dict[int, list[str]]:
         """The first cells of the columns that no platform declares, and only a name excuses."""
-        layout = self.layout
-        excused = () if layout.format.known_by else layout.harmless
+        known = self.layout.format
+        excused = () if known.known_by and known.harmless else self.layout.harmless
         return {at: [cells[at].strip() for cells in self.first_rows] for at in excused}
 
     @cached_property

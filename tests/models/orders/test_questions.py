@@ -54,7 +54,7 @@ ASKED = {
         "--column status=name",
     ),
     "events under a harmless name": (
-        f"{LINES},category\n1,a,KEPT,1,@,purchase\n2,b,HAT,1,@,view",
+        "user_id,item_id,timestamp,category\na,KEPT,@,purchase\nb,HAT,@,view",
         "--column status=category",
     ),
     "a refund that only its total shows": (
