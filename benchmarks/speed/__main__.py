@@ -5,6 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.speed.background import jobs, writers
 from benchmarks.speed.bench import CATALOG_SIZES, Bench
 from benchmarks.speed.headline import headline, latency
 from benchmarks.speed.overload import overload
@@ -15,9 +16,9 @@ from benchmarks.speed.width import width
 
 SECTIONS = {
     section.__name__: section
-    for section in (headline, latency, pages, shapes, overload, shopper_calls, width)
+    for section in (headline, latency, pages, shapes, writers, jobs, overload, shopper_calls, width)
 }
-BY_DEFAULT = {"small": list(SECTIONS), "large": ["pages", "shapes"]}
+BY_DEFAULT = {"small": list(SECTIONS), "large": ["pages", "shapes", "writers"]}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("orders", type=Path, help="UCI Online Retail, as CSV")

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, cycle
@@ -54,7 +54,7 @@ def median(runs):
 class Stack:
     gateway: Server
     model: Server | None
-    redis: Server
+    redis: Server | None
     source: str
     speaks_http: bool = False
 
@@ -63,7 +63,11 @@ class Stack:
             psutil.Process(s.process.pid) for s in (self.gateway, self.model, self.redis) if s
         ]
         family = [p for server in servers for p in (server, *server.children(recursive=True))]
-        return sum(sum(process.cpu_times()[:2]) for process in family)
+        seconds = 0
+        for process in family:
+            with suppress(psutil.NoSuchProcess):  # A job of `run` has just ended.
+                seconds += sum(process.cpu_times()[:2])
+        return seconds
 
     def over_http(self):
         return replace(self, speaks_http=True)
@@ -161,6 +165,7 @@ class Bench(ExitStack):
         catalog, views = self.folder / "catalog.csv", self.folder / "views.csv"
         shop_files.catalog(lines, catalog_size).to_csv(catalog, index=False)
         self.redis = self.start(RedisServer(self.folder))
+        self.orders, self.catalog = orders, catalog
         inputs = (orders, "--catalog", catalog)
         place = ("--redis-url", self.redis.url, "--as-of", "latest", "--json")
         ranking = json.loads(_run("bestsellers", "refresh", *inputs, *place))

@@ -1,6 +1,5 @@
 """What a whole page costs: several widgets in one call, and the events that go with them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.speed.bench import ANY_SOURCE, show
@@ -12,7 +11,6 @@ def pages(bench):
         ours.record(bench.guest_visits())
         _product_page(bench, ours)
         _three_widgets(bench, ours)
-        _beside_writers(bench, ours)
 
 
 def _product_page(bench, ours):
@@ -50,24 +48,3 @@ def _three_widgets(bench, ours):
         print(f"three widgets in one call, {name}: {page.cpu_us / 3 / call.cpu_us:.2f} of three")
         show("  one of the three calls", call)
         show("  the page", page)
-
-
-def _beside_writers(bench, ours):
-    def updates(field):
-        changes = [{"product_id": p, field: n} for n in (3, 0) for p in bench.products[1000:1500]]
-        return [pb.UpdateProductsRequest(products=[change]) for change in changes]
-
-    steady = partial(ours.measure, bench.requests(), source=ANY_SOURCE, rate=lambda _: 400)
-    writers = {
-        "200 changes of stock a second": (updates("stock"), {"rate": lambda _: 200}),
-        "200 changes of price a second": (updates("price"), {"rate": lambda _: 200}),
-        "40 RecordEvents callers": (bench.visits(10), {"in_flight": 40}),
-    }
-    show("Recommend at 400/s", quiet := steady(2))
-    for title, (requests, load) in writers.items():
-        with ThreadPoolExecutor() as other_callers:
-            writing = other_callers.submit(ours.driver(requests), 2.5, deadline_ms=5000, **load)
-            beside = steady(2)
-        slowest = max(latency for _, latency, _ in writing.result().calls)
-        show(f"  beside {title}: {beside.p99_ms / quiet.p99_ms:.1f}x p99", beside)
-        show("    the slowest of those calls", f"{slowest * 1000:7.0f} ms")

@@ -13,6 +13,13 @@ def order_lines(orders):
     return lines[~lines["Quantity"].str.startswith("-") & lines["StockCode"].str.match(r"\d")]
 
 
+def ending_yesterday(orders):
+    lines = pd.read_csv(orders, dtype=str)
+    dates = pd.to_datetime(lines["InvoiceDate"])
+    days = (pd.Timestamp.now() - dates.max()).days - 1
+    return lines.assign(InvoiceDate=dates + pd.Timedelta(days=days))
+
+
 def catalog(lines, size=0):
     """Titles and prices are the orders'; the rest gives filters real work.
 

@@ -86,14 +86,17 @@ def _stores(bench):
         ]
         show(f"{STORES} stores, each with its own model", ours.measure(requests))
         show("  memory of the model server's one worker", _megabytes(ours.model))
-    with bench.ours(models, names[0], model_workers=4) as ours:
+    with bench.ours(models, names[0], model_workers=2) as ours:
         ours.measure(requests, source=ANY_SOURCE)
-        show("  and of four workers together", _megabytes(ours.model))
+        show("  and of two workers together", _megabytes(ours.model))
 
 
 def _megabytes(server):
-    """Memory that the workers share counts once."""
-    return f"{sum(worker.memory_full_info().pss for worker in workers_of(server)) / 1e6:7.0f} MB"
+    """A file of arrays that the workers share counts once, and whole, even if little was read."""
+    regions = [region for worker in workers_of(server) for region in worker.memory_maps()]
+    shared = {region.path: region.size for region in regions if region.path.endswith(".arrays")}
+    own = sum(region.pss for region in regions if region.path not in shared)
+    return f"{(own + sum(shared.values())) / 1e6:7.0f} MB"
 
 
 def _large_catalog(bench):
