@@ -3,6 +3,7 @@
 import time
 
 from benchmarks.speed.bench import show
+from tests.support.processes import eventually
 from understudy.shoppers.entries import (
     BROWSING,
     BUYING,
@@ -20,16 +21,15 @@ _AT_ONCE = 10_000
 
 
 def shopper_calls(bench):
-    _fill_streams(bench)
     user_id, (guest_visit, *_) = bench.shoppers[0], bench.guest_visits()
     sign_in = pb.RecordEventsRequest(user_id=user_id)
     sign_in.MergeFrom(guest_visit)
     with bench.ours() as ours:
         stub = ours.gateway.stub
+        _fill_streams(bench)
         ours.record([guest_visit, sign_in])
-        ours.gateway.until(
-            lambda answer: answer.items, user_id=user_id, placement="recently_viewed"
-        )
+        viewed = {"user_id": user_id, "placement": "recently_viewed"}
+        eventually(lambda: ours.gateway.recommend(**viewed).items, 300)  # It has read the streams.
         for name in ("GetShopper", "ForgetShopper"):
             began, cpu_before = time.perf_counter(), ours.cpu_seconds()
             getattr(stub, name)(getattr(pb, f"{name}Request")(user_id=user_id), 300)
