@@ -170,7 +170,14 @@ class Similar:
             if (room := room - len(rows)) <= 0:
                 break
         rows = np.sort(np.concatenate(found))
-        return rows.compress(np.append(True, rows[1:] != rows[:-1]) & (rows != row))
+        is_other = np.append(True, rows[1:] != rows[:-1]) & (rows != row)
+        # The same title under an id that differs only in case, as 85123a and 85123A do, is the
+        # same product listed twice.
+        given = self.product_ids[row].casefold()
+        for place in np.flatnonzero(self._titles.same(row, rows)).tolist():
+            if self.product_ids[rows.item(place)].casefold() == given:
+                is_other[place] = False
+        return rows.compress(is_other)
 
     def _scored(self, row: int, others: Rows, demand_factor: float) -> Alike:
         """Those that are alike at all, in their given order."""
@@ -191,10 +198,7 @@ class Similar:
         repeats = self._titles.repeats(others)
         repeats[twins] |= self._appeal[others[twins]] < self._appeal[row]
         scores[repeats] *= 1 - REPEAT
-        # With an id that differs only in case as well, it is the given product itself.
-        given = self.product_ids[row].casefold()
-        itself = [i for i in twins.tolist() if self.product_ids[others[i]].casefold() == given]
-        return _first(np.delete(others, itself), np.delete(scores, itself), length)
+        return _first(others, scores, length)
 
 
 def _first(rows: Rows, scores: Scores, length: int) -> Alike:

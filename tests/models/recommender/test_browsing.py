@@ -19,8 +19,8 @@ from understudy_models.errors import UserError
 from understudy_models.purchases import NO_PURCHASES
 from understudy_models.recommender.browsing import archive, counting
 from understudy_models.recommender.browsing.scoring import SessionScorer, known_products
-from understudy_models.recommender.browsing.sessions import joined
-from understudy_models.recommender.evaluate import evaluation
+from understudy_models.recommender.browsing.sessions import from_events, joined
+from understudy_models.recommender.evaluate import evaluation, guests
 from understudy_models.recommender.serve.scoring import ScoringQuery
 from understudy_models.recommender.train.history import DAY
 from understudy_models.recommender.train.training import train, with_browsing
@@ -56,6 +56,15 @@ class Shop:
 
 def visits(products, times, first_visitor=10_000, day=1):
     return [(day, first_visitor + n, products) for n in range(times)]
+
+
+def sessions_from(events):
+    """Each event is (visitor, shopper or 0, one of the products a to e), a second apart."""
+    visitor, shopper, products = zip(*events, strict=True)
+    people = np.array(visitor, np.uint64), np.array(shopper, np.uint64)
+    product = np.array(list(map("abcde".index, products)), np.int32)
+    time = START + np.arange(len(events))
+    return from_events(*people, product, time, np.zeros(len(events), bool), "abcde")
 
 
 def listed(sessions):
@@ -104,6 +113,24 @@ def test_a_restless_visitor_and_crawlers_change_no_shelf():
     shop = Shop([*planted_visits(), *restless, *crawlers])
     for product in ("3-1", "3-0", f"3-{AISLE - 1}"):
         assert aisles(shop.also_viewed(product)) == aisles(shop.for_you(product, count=99)) == {3}
+
+
+def test_a_visitor_who_comes_every_hour_sways_neither_the_weights_nor_the_scores(shop):
+    hourly = [(hour / 24, 9999, ["3-1", "3-2"]) for hour in range(60 * 24)]
+    weights = Shop([*planted_visits(), *hourly]).model.browsing.weights
+    assert weights == pytest.approx(shop.model.browsing.weights, abs=0.3)
+    assert len(guests.tasks(sessions_of(hourly), 100)["guest_next_view"]) == 1
+
+
+def test_a_signed_in_shopper_counts_once_whatever_their_visitor_ids():
+    events = [(visitor, 7, product) for visitor in range(1, 9) for product in "ab"]
+    assert listed(sessions_from(events).without_repeats()) == ["ab"]
+
+
+def test_a_product_listed_twice_does_not_follow_a_view_of_itself():
+    titles = {"85123A": "White heart", "85123a": "White heart", "21733": "Red heart"}
+    catalog = Assortment.of(Product(name, title=title) for name, title in titles.items())
+    assert Shop(visits(["21733"], 3), catalog).for_you("85123A") == ["21733"]
 
 
 def test_without_a_catalogue_an_id_that_one_visitor_sent_is_never_shown():
@@ -187,14 +214,21 @@ class TestArchive:
             archive.add(tmp_path / "s.npz", sessions_of([(0, 1, products)]))
         assert listed(archive.read(tmp_path / "s.npz")) == ["abc"]
 
+    def test_a_sign_in_after_a_run_does_not_count_the_session_again(self, tmp_path):
+        as_a_guest = [(1, 0, "a"), (1, 0, "b")]
+        for events in (as_a_guest, [*as_a_guest, (1, 7, "c")]):
+            archive.add(tmp_path / "s.npz", sessions_from(events))
+        assert listed(archive.read(tmp_path / "s.npz")) == ["abc"]
+
     def test_a_visitor_who_returns_between_runs_counts_once(self, tmp_path):
         for day in range(0, 50, 5):
             archive.add(tmp_path / "s.npz", sessions_of([(day, 1, "ab")]))
         assert listed(archive.read(tmp_path / "s.npz")) == ["ab"]
 
-    def test_a_session_in_both_a_log_and_redis_counts_once(self):
-        log = sessions_of([(0, 1, "ab"), (0, 2, "bc")])
-        assert len(joined(log, sessions_of([(0, 1, "ab")])).counted_rows()) == 4
+    @pytest.mark.parametrize("id_in_the_log", [1, 99])
+    def test_a_session_in_both_a_log_and_redis_counts_once(self, id_in_the_log):
+        stored = sessions_of([(0, 1, "ab"), (0.01, 2, "bc"), (1, 3, "ab")])
+        assert listed(joined(stored, sessions_of([(0, id_in_the_log, "ab")]))) == ["ab", "bc", "ab"]
 
     def test_it_is_bounded_and_holds_no_pseudonym_or_exact_time(self, tmp_path, monkeypatch):
         file, visitor = tmp_path / "s.npz", 0x1122334455667788

@@ -10,12 +10,17 @@ import numpy as np
 
 from understudy_models.errors import UserError
 from understudy_models.files import write_whole
-from understudy_models.recommender.browsing.sessions import COLUMNS, NO_SESSIONS, Sessions, joined
+from understudy_models.recommender.browsing.sessions import (
+    COLUMNS,
+    HOUR,
+    NO_SESSIONS,
+    Sessions,
+    concatenated,
+)
 
 FORMAT = 1
 MOST_VIEWS = 5_000_000
 _LONGEST_KEPT = 365 * 86_400
-_HOUR = 3600  # Exact times could be matched with a web server's log, so only the hour is kept.
 
 
 def read(file: Path) -> Sessions:
@@ -36,11 +41,11 @@ def read(file: Path) -> Sessions:
 
 def add(file: Path, new: Sessions) -> None:
     """Adding the same sessions again changes nothing."""
-    kept = joined(read(file), new)
-    kept = kept.select(np.isin(kept.session, kept.session[kept.counted_rows()]))
+    kept = concatenated(read(file), new).without_repeats()
     kept = kept.select(kept.time > new.time.max() - _LONGEST_KEPT).select(slice(-MOST_VIEWS, None))
     kept = kept.within([kept.product_ids[i] for i in np.unique(kept.product).tolist()])
-    kept = replace(kept, time=kept.time // _HOUR * _HOUR)
+    # Exact times could be matched with a web server's log, so only the hour is kept.
+    kept = replace(kept, time=kept.time // HOUR * HOUR)
     content, columns = io.BytesIO(), {name: getattr(kept, name) for name in COLUMNS}
     product_ids = np.frombuffer(msgspec.json.encode(kept.product_ids), np.uint8)
     np.savez(content, format=FORMAT, product_ids=product_ids, **columns)

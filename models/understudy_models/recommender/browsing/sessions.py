@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from understudy_models.purchases import GUEST, Purchases
 from understudy_models.recommender.trained_arrays import Indices, Mask
 
-# People are hashed into this many groups, and a group counts once for each product. So one person
-# cannot count twice, even in a later training run, although a group does not say who they are.
+# In place of an id, a session has the number of one of this many groups that people are hashed
+# into. Each group counts once for a product, so a person who returns is not counted again, even
+# by a later training run.
 GROUPS = 1024
 _PAUSE = 30 * 60  # Seconds without an event that end a session.
-_DAY = 86_400
+HOUR, _DAY = 3600, 86_400
 # A visitor is a crawler if they open more products in a day than the upper limit, or more than
 # both the lower limit and half of all the products that anyone viewed.
 _CRAWL_LIMITS = 30, 200
@@ -46,12 +47,15 @@ class Sessions:
         return np.append(np.flatnonzero(np.diff(self.session, prepend=-1)), len(self))
 
     def renamed(self, rename: Callable[[str], str]) -> "Sessions":
-        """Products that get one name, such as variants, become one product."""
+        """Under new ids. Products that get the same id, such as variants, become one product."""
         names = list(map(rename, self.product_ids))
         return self.within(list(dict.fromkeys(names)), names)
 
     def within(self, product_ids: Sequence[str], names: Sequence[str] | None = None) -> "Sessions":
-        """Numbered by `product_ids`, without other products. `names` replace the present ids."""
+        """Renumbers products by their place in `product_ids`, and drops those not in that list.
+
+        `names`, if given, are looked up in place of `self.product_ids`.
+        """
         number = dict(zip(product_ids, range(len(product_ids)), strict=True))
         numbers = np.array([number.get(name, -1) for name in names or self.product_ids], np.int32)
         found = replace(self, product=numbers[self.product], product_ids=product_ids)
@@ -60,8 +64,12 @@ class Sessions:
         return found if len(np.unique(known)) == len(known) else _each_product_once(found)
 
     def counted_rows(self) -> Indices:
-        """For each product in turn, the latest row of each group that has viewed it."""
+        """The rows that training counts, sorted by product: each group's latest view of it."""
         return _last_of_each(self.product.astype(np.int64) * GROUPS + self.group)
+
+    def without_repeats(self) -> Self:
+        """Drops each session whose products were all viewed again later by the same group."""
+        return self.select(np.isin(self.session, self.session[self.counted_rows()]))
 
 
 NO_SESSIONS = Sessions(
@@ -82,7 +90,10 @@ def from_events(
     is_cart_add: Mask,
     product_ids: Sequence[str],
 ) -> Sessions:
-    """People are pseudonyms, and `shopper` is 0 for a guest. Crawlers are left out."""
+    """Splits events into sessions, and leaves crawlers out.
+
+    `visitor` and `shopper` are pseudonyms, and `shopper` is 0 for a guest.
+    """
     if not len(time):
         return NO_SESSIONS
     order = np.lexsort((time, visitor))
@@ -90,8 +101,9 @@ def from_events(
     is_new_visitor = np.append(True, visitor[1:] != visitor[:-1])
     is_new_session = is_new_visitor | (np.diff(time, prepend=time[0]) > _PAUSE)
     starts, session = np.flatnonzero(is_new_session), is_new_session.cumsum(dtype=np.int32) - 1
-    # Someone who signs in is the same person in every browser.
-    signed_in = np.maximum.reduceat(shopper[order], starts)
+    # A signed-in shopper is the same person in every browser. Only the first event decides: if a
+    # later sign-in changed the group, the next training run would count the session again.
+    signed_in = shopper[order[starts]]
     group = (np.where(signed_in, signed_in, visitor[starts]) % GROUPS).astype(np.uint16)
     found = _each_product_once(
         Sessions(session, product[order], time, group[session], is_cart_add[order], product_ids)
@@ -112,20 +124,35 @@ def from_purchases(purchases: Purchases) -> Sessions:
     return _by_end(_each_product_once(found))
 
 
-def joined(*parts: Sessions) -> Sessions:
-    """A session that is in two parts is there twice, but `counted_rows` has only one of them."""
-    if len(parts := tuple(filter(None, parts))) < 2:
-        return parts[0] if parts else NO_SESSIONS
-    product_ids = list(dict.fromkeys(name for part in parts for name in part.product_ids))
-    first_numbers = np.cumsum([0, *(part.session[-1] + 1 for part in parts)]).tolist()
-    renumbered = [
-        replace(part.within(product_ids), session=part.session + first)
-        for part, first in zip(parts, first_numbers, strict=False)
-    ]
+def joined(stored: Sessions, logged: Sessions) -> Sessions:
+    """The sessions from Redis and from the shop's own log, with those in both taken once.
+
+    The two may have different ids for one visitor, so a stored session is taken for a copy if a
+    logged one has the same products and ended in the same hour.
+    """
+    if stored and logged:
+        is_copy = np.isin(_fingerprints(stored), _fingerprints(logged))
+        stored = stored.select(~is_copy.repeat(np.diff(stored.starts())))
+    return concatenated(stored, logged)
+
+
+def concatenated(first: Sessions, second: Sessions) -> Sessions:
+    if not (first and second):
+        return first or second
+    product_ids = list(dict.fromkeys([*first.product_ids, *second.product_ids]))
+    second = replace(second.within(product_ids), session=second.session + first.session[-1] + 1)
+    parts = first.within(product_ids), second
     columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in renumbered]) for name in COLUMNS
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS
     }
     return _by_end(Sessions(**columns, product_ids=product_ids))
+
+
+def _fingerprints(sessions: Sessions) -> NDArray[np.int64]:
+    """For each session, a hash of its products and of the hour in which it ended."""
+    hashes, starts = np.fromiter(map(hash, sessions.product_ids), np.int64), sessions.starts()
+    last_hour = sessions.time[starts[1:] - 1] // HOUR
+    return np.asarray(np.add.reduceat(hashes[sessions.product], starts[:-1]) + last_hour)
 
 
 def _last_of_each(keys: NDArray[np.int64]) -> Indices:
@@ -135,6 +162,7 @@ def _last_of_each(keys: NDArray[np.int64]) -> Indices:
 
 
 def _each_product_once(sessions: Sessions) -> Sessions:
+    """Keeps a session's last row of each product, marked `in_cart` if any of its rows was."""
     keys = sessions.session.astype(np.int64) << 32 | sessions.product
     rows = np.sort(_last_of_each(keys))
     return replace(sessions.select(rows), in_cart=np.isin(keys[rows], keys[sessions.in_cart]))
@@ -149,6 +177,7 @@ def _is_crawlers(sessions: Sessions, visitor: Indices) -> Mask:
 
 
 def _by_end(sessions: Sessions) -> Sessions:
+    """Sorts and renumbers the sessions by the time at which they ended."""
     starts = sessions.starts()
     by_end = sessions.time[starts[1:] - 1].argsort(kind="stable")
     number = by_end.argsort().astype(np.int32).repeat(np.diff(starts))

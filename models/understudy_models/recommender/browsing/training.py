@@ -118,7 +118,13 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
     cut = sessions.time[last_rows[-held_out]]
     # A visit is held out whole. A buyer's "session" can last years, so it is split at the cut.
     is_past = views.session < views.session[last_rows[-held_out]] if browsed else views.time < cut
-    cases = _cases(sessions.select(~is_past if browsed else sessions.time >= cut))
+    # Repeats are dropped, or a visitor who comes every hour would choose the shop's weights.
+    future = (
+        views.select(~is_past).without_repeats()
+        if browsed
+        else sessions.select(sessions.time >= cut)
+    )
+    cases = _cases(future)
     past = _Candidates(views.select(is_past), between(purchases, end=cut), similar)
     after = cache(past.after)
 

@@ -20,6 +20,7 @@ _GIVEN = 5  # The latest views that a case is given.
 
 def tasks(future: Sessions, most: int) -> dict[str, list[Case]]:
     """One case of each task from each session that has one. `given` is latest first."""
+    future = future.without_repeats()  # Or one restless visitor would decide the scores.
     random, starts = np.random.default_rng(0), future.starts()
     next_view, next_cart_add, also_viewed = [], [], []
 
