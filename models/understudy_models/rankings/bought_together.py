@@ -29,13 +29,13 @@ _PLACES = """
 
 
 def bought_together(read: OrdersRead, as_of: float) -> dict[str, list[str]]:
-    """Best first, from the history that was read."""
+    """For each product, the products that are ordered with it, best first."""
     engine = read.history.engine
     _number_orders(read, int(as_of))
     _choose_products(engine)
     _count_pairs(engine)
     ids = dict(engine.rows("SELECT item, product FROM items"))
-    # The engines order an array in different words, so each entry carries its place with it.
+    # DuckDB and Spark have different SQL for a sorted array, so each entry encodes its own rank.
     lists = engine.rows(
         f"""SELECT item, array_agg(CAST(place AS BIGINT) * {len(ids)} + other) FROM (
             SELECT * FROM ({_PLACES}) AS places WHERE place <= {LIST_LENGTH}
@@ -46,9 +46,9 @@ def bought_together(read: OrdersRead, as_of: float) -> dict[str, list[str]]:
 
 
 def _number_orders(read: OrdersRead, as_of: int) -> None:
-    """Leaves `items`, `baskets` and `contents`, with numbers in place of ids."""
+    """Creates the tables `items`, `baskets` and `contents`, with numbers in place of ids."""
     engine, since, lines = read.history.engine, as_of, 0
-    for hour, count in engine.rows(  # Before netting, which would cost more than all the rest.
+    for hour, count in engine.rows(  # Ignores returns: subtracting them here would be slow.
         f"""SELECT moment - moment % 3600, count(*) FROM {read.lines}
         WHERE verdict = 'read' AND state = {State.SALE} GROUP BY 1 ORDER BY 1 DESC"""
     ):
@@ -80,7 +80,7 @@ def _number_orders(read: OrdersRead, as_of: int) -> None:
 
 
 def _choose_products(engine: Engine) -> None:
-    """Leaves `telling`: the items that several buyers chose, each with its `appeal`.
+    """Creates the table `telling`: the items that several buyers chose, each with its `appeal`.
 
     Appeal favours what sells now over what sold weeks ago, and slightly the rare over the common.
     """
@@ -101,7 +101,7 @@ def _choose_products(engine: Engine) -> None:
 
 
 def _in_most_orders(engine: Engine, weeks: int) -> list[int]:
-    """Each buyer has one vote, shared among their orders, so no wholesaler makes a majority."""
+    """The items in over half of all orders, such as a free gift. Each buyer counts equally."""
     voters = f"SELECT buyer, count(*) AS n FROM baskets WHERE age <= {weeks * _WEEK} GROUP BY buyer"
     [(buyers,)] = engine.rows(f"SELECT count(*) FROM ({voters}) AS voters")
     if buyers < _FEWEST_BUYERS:
@@ -115,7 +115,7 @@ def _in_most_orders(engine: Engine, weeks: int) -> list[int]:
 
 
 def _count_pairs(engine: Engine) -> None:
-    """Leaves `pairs`. A buyer adds at most 1 to a pair's weight, and less by a large order."""
+    """Creates the table `pairs`. A buyer adds at most 1 to a pair's weight; less in a big order."""
     engine.keep(
         "counted_baskets",
         f"""SELECT basket, size, CAST(floor({_ONE} * least(1,

@@ -35,8 +35,8 @@ LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "re
 _MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20
 _TITLES_AT_ONCE = 64
 _COMPARED = 2000  # Products that share the rarest terms; the others are not looked at.
-_SHORT, _LONG = 64, 2500  # The lengths of the lists that are kept.
-_KEPT = 2_000_000  # Places in those lists, of 8 bytes each.
+_SHORT, _LONG = 64, 2500  # The lengths of the cached lists.
+_KEPT = 2_000_000  # The cache's size, in list entries of 8 bytes each.
 
 
 class Alike(NamedTuple):
@@ -45,7 +45,7 @@ class Alike(NamedTuple):
 
 
 class Likeness(NamedTuple):
-    """Of one product to each of several others, from 0 to 1."""
+    """How alike one product is to each of several others, from 0 to 1."""
 
     title: Scores
     category: Scores
@@ -54,7 +54,7 @@ class Likeness(NamedTuple):
 
 
 class Similar:
-    """Its rows are those of `assortment.facts`. `titles` and `prices` fill gaps in the catalogue.
+    """An index over the rows of `assortment.facts`. `titles` and `prices` fill gaps in those.
 
     With the `previous` index, titles that have not changed or moved are not read again.
     """
@@ -131,14 +131,14 @@ class Similar:
         )
 
     def knows(self, product_id: str) -> bool:
-        """Whether it has a title or a category to go by."""
+        """Whether the product has a title or a category to compare."""
         row = self.row_of.get(product_id)
         return row is not None and not (
             self._titles.is_empty(row) and self._categories.is_empty(row)
         )
 
     def among(self, allowed: Mask | None) -> "Shelves":
-        """Keep the result for as long as `allowed` holds: its answers are remembered."""
+        """A ranker limited to the `allowed` rows. Reuse it, because its lists are cached."""
         return Shelves(self, allowed, 0 if allowed is None else next(self._shelves))
 
     def _words(self, titles: list[str], previous: "Similar | None") -> Hashes:
@@ -163,7 +163,7 @@ class Similar:
         room = _COMPARED
         for rows in sorted(self._titles.sharing(row) + self._categories.sharing(row), key=len):
             rows = rows if allowed is None else rows[allowed.take(rows)]
-            # Half the room is enough, if the next term is far more common.
+            # With half the candidates found, a very common term is not worth its cost.
             if room < _COMPARED // 2 and len(rows) > 2 * _COMPARED:
                 break
             found.append(rows)
@@ -180,7 +180,7 @@ class Similar:
         return rows.compress(is_other)
 
     def _scored(self, row: int, others: Rows, demand_factor: float) -> Alike:
-        """Those that are alike at all, in their given order."""
+        """Scores `others`, and drops those below `LEAST_ALIKE`. The order is kept."""
         title, category, brand, price = self.likeness(row, others)
         scores = TITLE * title + CATEGORY * category
         alike = scores >= LEAST_ALIKE
@@ -192,7 +192,7 @@ class Similar:
         others, scores = self._scored(row, others, DEMAND_IF_NEW if self._is_new[row] else 1)
         if len(co_viewed := self._co_viewed(row)):
             scores[~np.isin(others, co_viewed)] *= 1 - NOT_CO_VIEWED
-        others, scores = _first(others[::-1], scores[::-1], 4 * length)  # The newest of equals.
+        others, scores = _first(others[::-1], scores[::-1], 4 * length)  # Ties: newest first.
         # A product that has the given one's title and sells less is probably an older listing.
         twins = np.flatnonzero(self._titles.same(row, others))
         repeats = self._titles.repeats(others)
@@ -220,7 +220,7 @@ class Shelves:
         row_of, unwanted = self._index.row_of, {*exclude, *product_ids}
         given = [row_of[i] for i in dict.fromkeys(product_ids) if i in row_of][:_MOST_GIVEN]
         ids, found, ceiling = self._index.product_ids, dict[str, float](), 1.0
-        # Lists that ignore the filter outlive changes of stock, and nearly always suffice.
+        # Try the unfiltered list first: it stays cached when stock changes, and usually suffices.
         for length, filtered in ((_SHORT, False), (_SHORT, True), (_LONG, True)):
             for row, score in self._merged(given, length, filtered):
                 if (product_id := ids[row]) not in unwanted and product_id not in found:

@@ -50,7 +50,7 @@ class TermIndex:
         self._rows = (places // max(width, 1)).astype(np.int32)
         self._starts = np.concatenate([[0], np.flatnonzero(is_first), [len(keys)]])
         counts = np.maximum(np.diff(self._starts), 1)
-        # Not squared, as is usual: a rare theme would then outweigh what the thing is.
+        # TF-IDF would square this, but a rare word ("paisley") would outweigh the noun ("mug").
         self._weights = np.log1p(products / counts, dtype=np.float32)
         self._weights[counts == 1] *= _UNIQUE
         self._weights[0] = 0
@@ -60,7 +60,7 @@ class TermIndex:
         return not self._terms[row].any()
 
     def repeats(self, rows: Rows) -> NDArray[np.bool_]:
-        """Whether each has terms, and the very same as one before it."""
+        """Whether each of `rows` has exactly the terms of an earlier one. Empty rows never do."""
         fingerprints = self._fingerprints.take(rows)
         repeats: NDArray[np.bool_] = fingerprints != 0
         repeats[np.unique(fingerprints, return_index=True)[1]] = False

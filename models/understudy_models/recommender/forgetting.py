@@ -6,7 +6,7 @@ from understudy_models.recommender.trained_arrays import Mask, SparseRows, Table
 
 
 def without_shoppers(tables: Tables, forgotten: Mask) -> Tables:
-    """Without their rows. What their orders added to the products' own tables stays."""
+    """Removes the `forgotten` shoppers' rows. Product totals still include their orders."""
     kept, purchases = ~forgotten, np.diff(tables.starts)
     kept_purchases = kept.repeat(purchases)
     summary_row = tables.summary_row[kept]

@@ -44,7 +44,7 @@ class ModelManifest(msgspec.Struct, frozen=True):
 
 
 def write(folder: Path, model: TrainedModel, name: str, id: str, about: dict[str, Any]) -> None:
-    """The manifest comes last."""
+    """Writes the manifest last, so that a folder with a manifest is complete."""
     private_folder(folder)
     for table, array in (flattened(model.tables) | flattened(model.browsing, BROWSING)).items():
         descriptor = os.open(folder / f"{table}.npy", os.O_WRONLY | os.O_CREAT, 0o600)
@@ -76,8 +76,8 @@ def read_manifest(folder: Path) -> ModelManifest:
 def read(folder: Path, manifest: ModelManifest, upgrade: Upgrade | None = None) -> TrainedModel:
     """Raises OSError or ValueError. An older format needs `upgrade`.
 
-    It checks the very bytes that it keeps, and maps no file: one that `cp` overwrote would then
-    change under a running server, or crash it.
+    Files are read into memory and not memory-mapped: overwriting a mapped file, as `cp` does,
+    would change the model under a running server, or crash the server.
     """
     files: dict[str, Any] = {}
     for name, checksum in manifest.checksums.items():

@@ -7,16 +7,16 @@ from understudy.model_server.masks import Selection
 from understudy.model_server.stocked_model import StockedModel
 from understudy_models.recommender.serve.scoring import Result
 
-_DEPTH = 100  # Of each look.
+_DEPTH = 100  # Products that are ranked in each pass.
 _MOST_LOOKS = 30
 # Given the products that may be shown, those already seen, and a count.
 Rank = Callable[[Selection, list[str], int], Result]
 
 
 def spread(rank: Rank, live: StockedModel, selection: Selection, most: int, count: int) -> Result:
-    """Each look leaves out the categories that are full.
+    """Ranks in passes, and each pass leaves out the categories that already have `most` products.
 
-    Some runners-up stay in their places, since the gateway may drop what came before them.
+    Some products over the limit are kept as spares, since the gateway may drop higher ones.
     """
     cap, categories_of = CategoryCap(live.assortment, most), live.assortment.categories_of
     found = rank(selection, [], _DEPTH)

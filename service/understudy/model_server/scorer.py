@@ -1,4 +1,4 @@
-"""Queries in, the live models' predictions out. It has no transport, so jobs can call it too."""
+"""Answers queries from the live models. It does no networking, so jobs can call it too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Scorer:
         cart = query.cart_product_ids[:]
         exclude += cart
         if live.shop.assortment is None and live.assortment.served_as:
-            # Nobody else has the catalogue that says which product each variant is.
+            # No catalogue is published, so the gateway could not map variants to their products.
             product_ids, exclude, viewed, bought, cart = (
                 list(map(live.assortment.served_id, ids))
                 for ids in (product_ids, exclude, viewed, bought, cart)

@@ -1,4 +1,4 @@
-"""A model together with its shop's catalogue, stock and blocks. A change costs what it changes."""
+"""A model together with its shop's catalogue, stock and blocked products."""
 
 from dataclasses import dataclass
 
@@ -24,7 +24,7 @@ class StockedModel:
 
 
 def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> StockedModel:
-    """Keeps whatever still holds of `before`."""
+    """Reuses each part of `before` whose inputs have not changed."""
     pause, catalog = GiveWay(), shop.assortment or trained.assortment
     same_model = before if before and before.trained is trained else None
     if catalog:

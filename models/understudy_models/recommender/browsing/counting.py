@@ -14,10 +14,12 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, 
 _HALF_LIFE, _TREND_HALF_LIFE = 60, 7  # In days.
 _STEPS = 50  # Products further apart than this in a session are not counted together.
 _LONG_SESSION = 40  # Products. A longer session counts as less than one viewer.
-_WELL_KNOWN = 10  # Once this many people have met a product, one person's pairs no longer count.
-_DIRECT = 150  # The most products that are kept for each, of those counted with it.
-_FOLLOWED, _EACH_LEADS_TO = 20, 50  # Neighbours, and the neighbours of each of those.
-_PAIRS_AT_ONCE = 5_000_000  # If all sessions are long.
+# Once this many people have viewed or bought a product, its pairs need more than one session.
+_WELL_KNOWN = 10
+_DIRECT = 150  # The most neighbours that are kept for a product.
+# Indirect neighbours are the top 50 neighbours of each of a product's top 20 neighbours.
+_FOLLOWED, _EACH_LEADS_TO = 20, 50
+_PAIRS_AT_ONCE = 5_000_000  # Bounds the memory. Only long sessions reach this many.
 
 
 class _Pairs(NamedTuple):
@@ -42,16 +44,16 @@ class _Index:
         self._first = starts_of(self.people)
 
     def demand(self, half_life: float, *, in_cart: bool = False) -> Floats:
-        """How many people met each product, with older visits counting for less."""
+        """How many people viewed or bought each product, with older visits counting for less."""
         weights = fading(self._age, half_life)
         if in_cart:
             weights *= self._sessions.in_cart[self._counted]
         groups = np.bincount(self._product, weights, len(self.people))
-        # Among many people, some share a group. This is how many it takes to fill so many groups.
+        # Several people can share a group, so estimate people from groups (linear counting).
         return np.asarray(-GROUPS * np.log1p(-groups / (GROUPS + 1)), np.float32)
 
     def pairs(self, start: int, stop: int) -> _Pairs:
-        """For the products in a range."""
+        """The pairs whose first product is numbered from `start` up to `stop`."""
         span = slice(self._first[start], self._first[stop])
         rows = self._counted[span]
         session = self._starts.searchsorted(rows, "right") - 1
@@ -69,7 +71,7 @@ class _Index:
 
 
 class Counts:
-    """`views` and `purchases` have the same `product_ids`."""
+    """Demand and neighbours of every product. Both arguments have the same `product_ids`."""
 
     def __init__(self, views: Sessions, purchases: Sessions) -> None:
         self._views, self._purchases = _Index(views), _Index(purchases)

@@ -1,4 +1,4 @@
-"""What suggests that one product is wanted after another. Training and scoring share this."""
+"""The features that predict which product is wanted after another, for training and scoring."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,7 +33,7 @@ SIGNALS = {
 }
 DEFAULT_WEIGHTS = np.array(list(SIGNALS.values()), np.float32)
 KEPT = 100  # Products in a row of the table, and candidates from each indirect source.
-_AMPLE_PEOPLE = 20  # From here on, searching the catalogue costs much and finds little more.
+_AMPLE_PEOPLE = 20  # With this many viewers and buyers, a catalogue search adds little.
 _LEAST_DEMAND = 0.3  # Added to every count of people, since 0 has no logarithm.
 _NO_PRODUCTS, _NO_VALUES = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
@@ -43,13 +43,13 @@ class Evidence(NamedTuple):
 
     people: int = 0
     direct: Indices = _NO_PRODUCTS  # Products that were viewed or bought with it.
-    counts: Floats = np.zeros((len(COUNTS), 0), np.float32)  # `COUNTS` by `direct`.
+    counts: Floats = np.zeros((len(COUNTS), 0), np.float32)  # A column for each of `direct`.
     indirect: Indices = _NO_PRODUCTS  # Products that those lead to, in ascending order.
     indirect_shares: Floats = _NO_VALUES
 
 
 def demand_traits(demand: Floats, lately: Floats, wanted: Floats, ever: Indices | Floats) -> Floats:
-    """Products by traits, from counts of people."""
+    """A row of demand signals for each product. Each argument counts people, by product."""
     level, recent, intent, past = np.log(np.array([demand, lately, wanted, ever]) + _LEAST_DEMAND)
     return np.column_stack((level, recent - level, intent, past - level, ever == 0)).astype("f4")
 
@@ -69,7 +69,7 @@ NO_BROWSING = BrowsingTables(
 def signals(
     product: int, evidence: Evidence, traits: Floats, similar: Similar
 ) -> tuple[Indices, Floats]:
-    """The candidates to follow a product, and `SIGNALS` by candidates. All are catalogue rows."""
+    """The catalogue rows that may follow `product`, and a column of `SIGNALS` for each."""
     indirect, shares = evidence.indirect, evidence.indirect_shares
     strongest = (-shares).argsort()[: min(KEPT, np.count_nonzero(shares))]
     others = np.concatenate((evidence.direct, indirect[strongest]))

@@ -1,7 +1,7 @@
-"""Sessions and orders in, the table of what is wanted after each product out.
+"""Learns from sessions and orders which products people want after viewing each product.
 
-The weights of the signals come from the latest sessions, predicted from the ones before them. The
-final table is counted from all sessions.
+The signals' weights are fitted by predicting the latest sessions from the earlier ones. The final
+table is then counted from all sessions.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -38,7 +38,7 @@ from understudy_models.recommender.trained_arrays import (
 _CASES = 4000
 _HELD_OUT_SHARE = 0.25  # Of the sessions with several products, at most.
 _PULL_TO_DEFAULT = 20  # The default weights count as much as this many cases that agree with them.
-_AHEAD = 0.7 ** np.arange(5)  # How much each of the next products counts as the right answer.
+_AHEAD = 0.7 ** np.arange(5)  # The credit for predicting the next product, the one after, etc.
 _DECAYS, _POWERS = (0.5, 0.65, 0.95), (1.5, 2.0, 3.0)  # What is tried beside the defaults.
 _SEEN = 5  # The views that a case is given.
 _FEWEST_CASES = 100
@@ -52,7 +52,7 @@ class _Case(NamedTuple):
 
 
 class _Candidates:
-    """The signals for any product, as some sessions and orders give them."""
+    """Finds the products that may follow a product, and their signals, in the given history."""
 
     def __init__(self, views: Sessions, purchases: Purchases, similar: Similar) -> None:
         self.counts = Counts(views, from_purchases(purchases).within(views.product_ids))
@@ -80,7 +80,7 @@ def train_browsing(
     candidates, nothing = _Candidates(views, purchases, similar), SparseRows.empty(1).row(0)
     counts, after, also_viewed = candidates.counts, [], []
     for product in range(catalog.products):
-        if not counts.people[product]:  # Scoring works these out from the live catalogue.
+        if not counts.people[product]:  # With no data, its row is computed when it is viewed.
             after.append(nothing)
             also_viewed.append(nothing)
             continue
@@ -101,14 +101,17 @@ def train_browsing(
 
 
 def _without_a_catalog(views: Sessions, purchases: Purchases) -> Assortment:
-    """An id that was never sold, and that only one visitor sent, may be no product at all."""
+    """The products that sold, or that several visitors viewed. Any other id may be made up."""
     viewers = np.bincount(views.product[views.counted_rows()], minlength=len(views.product_ids))
     sold = (purchases.product_ids[i] for i in np.unique(purchases.product).tolist())
     return Assortment.of(map(Product, sorted({*sold, *compress(views.product_ids, viewers > 1)})))
 
 
 def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTables:
-    """Empty tables with this shop's settings. With little browsing, they come from its orders."""
+    """Chooses the weights, decay and power, and returns them in otherwise empty tables.
+
+    A shop with little browsing has them fitted on its orders.
+    """
     browsed = np.count_nonzero(np.diff(views.starts()) > 1) * _HELD_OUT_SHARE >= _FEWEST_CASES
     sessions = views if browsed else from_purchases(purchases).within(views.product_ids)
     starts = sessions.starts()
@@ -151,7 +154,7 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
         return found
 
     decay, power = chosen.decay.item(), chosen.power.item()
-    if browsed:  # The lines of an order say nothing of how fast interest moves on.
+    if browsed:  # Order lines have no sequence, so they cannot be used to choose the decay.
         decay = _best(decay, _DECAYS, lambda each: marks(each, power))
     power = _best(power, _POWERS, lambda each: marks(decay, each))
     return chosen._replace(decay=np.array(decay), power=np.array(power))

@@ -1,4 +1,4 @@
-"""Questions about guests' later sessions, and the answers of the model and of simple methods."""
+"""Test cases from guests' held-out sessions, and the model's and the baselines' answers."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Questions about the weeks after a cut, with their true answers, and how rankings are marked."""
+"""Test cases from the orders after a cut in time, and the metrics that score rankings on them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ Values = NDArray[np.float64]
 
 
 class Case(NamedTuple):
-    """Numbered as in `Purchases`."""
+    """One query and its right answers. Products and shoppers are numbered as in `Purchases`."""
 
     placement: str
     shopper: int  # GUEST for a cart.
@@ -113,7 +113,7 @@ def ndcg(cases: Sequence[Case], rankings: Sequence[Sequence[int]]) -> Values:
 
 
 def estimate(cuts: Sequence[Values]) -> Estimate | None:
-    """The mean of the cuts' means. The interval is for the choice of cases, and not of weeks."""
+    """The mean of the cuts' means. The interval covers the sampling of cases, not of cuts."""
     cuts = [values for values in cuts if len(values) > 1]
     if not cuts:
         return None

@@ -29,10 +29,10 @@ from understudy_models.recommender.serve.signals import signals
 from understudy_models.recommender.serve.variety import varied
 from understudy_models.recommender.trained_arrays import BrowsingTables, Floats, Indices, Tables
 
-# What a look-alike above it takes from a product's score, which is the logarithm of its odds.
+# Taken from a product's score (its log odds) for each higher-ranked product with a similar title.
 LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
-_FROM_CART = 6  # The latest cart adds. They count before views, and leave room for them.
-_FEW = 200  # More exclusions are quicker to apply as a mask, unless that would be long.
+_FROM_CART = 6  # Only this many of the latest cart adds count, so that views count too.
+_FEW = 200  # Above this many exclusions a mask is faster, except in a large catalogue.
 
 
 class ScoringQuery(NamedTuple):
@@ -48,13 +48,13 @@ class ScoringQuery(NamedTuple):
 
 
 class Result(NamedTuple):
-    placement: str  # The one whose title is true of the items.
+    placement: str  # Decides the widget's title. It can differ from the query's placement.
     product_ids: list[str]
     scores: list[float]  # Descending, and comparable only within one result.
     cold_start: bool
 
     def extend(self, product_ids: list[str], scores: list[float]) -> None:
-        """Adds products that were ranked apart, below those that it has."""
+        """Appends a separate ranking, with its scores lowered so that all scores descend."""
         if self.scores and scores and (excess := scores[0] - self.scores[-1]) >= 0:
             scores = [score - excess - 0.01 for score in scores]
         self.product_ids.extend(product_ids)
@@ -160,7 +160,7 @@ class TrainedModel:
         owned: Indices,
         query: ScoringQuery,
     ) -> Result | None:
-        """Looks ever further, until the answer is full or nothing is left."""
+        """Fills `result` from ever longer shortlists, until it is full or no product is left."""
         wanted = Wanted(query.allowed or self._everything)
         wanted.strike_out(owned)
         if unwanted := (*query.product_ids, *query.exclude, *result.product_ids):
@@ -182,7 +182,7 @@ class TrainedModel:
         span = self.tables.history(self._row_of(query.shopper))
         products, scores = self.tables.bought[span], self.tables.again[span]
         if fresh := self._known(query.bought):
-            # Bought for the first time just now, a product goes amid the shopper's others.
+            # A product first bought since training has no score, so it goes in the middle.
             before, middle = set(products.tolist()), len(products) // 2
             new = [product for product in fresh if product not in before]
             scores = np.insert(scores, [middle] * len(new), scores[middle] if len(scores) else 0)
@@ -192,7 +192,7 @@ class TrainedModel:
     def _filtered(
         self, placement: str, products: Indices, scores: Floats, query: ScoringQuery
     ) -> Result:
-        """The first of a finished ranking that the query lets through."""
+        """The top of a precomputed ranking, after the query's filters and exclusions."""
         if query.allowed:
             kept = query.allowed.mask.take(products)
             products, scores = products.compress(kept), scores.compress(kept)
@@ -212,13 +212,13 @@ class TrainedModel:
         return row if row < len(self._pseudonyms) and self._pseudonyms[row] == pseudonym else None
 
     def _known(self, ids: Sequence[str]) -> list[int]:
-        """Their numbers, each once."""
+        """The model's numbers for these ids, without repeats or unknown ids."""
         if not ids:
             return []
         return [i for i in map(self.numbers.get, dict.fromkeys(ids)) if i is not None]
 
     def _numbers_of(self, ids: Sequence[str]) -> Indices:
-        """Unlike `_known`, it has no loop in Python: there can be a thousand."""
+        """Like `_known`, but keeps repeats, and is fast enough for a thousand exclusions."""
         numbers = np.fromiter(map(self.numbers.get, ids, repeat(-1)), np.intp, len(ids))
         return numbers.compress(numbers >= 0)
 

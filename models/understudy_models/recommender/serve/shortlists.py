@@ -20,7 +20,7 @@ from understudy_models.recommender.trained_arrays import (
     Tables,
 )
 
-_HEAD_START = 0.05  # Added to every affinity in the competition, as a share of the greatest.
+_HEAD_START = 0.05  # Added to each relative affinity, so that demand alone can earn a place.
 _EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)  # Latest first; a history has 1.
 _EVENT_PEAK = 0.8  # An event's strongest neighbour, as a share of the history's.
 _SMALL_CATALOGUE = 20_000
@@ -42,7 +42,7 @@ class Allowed:
 
 
 class Wanted:
-    """What one answer may still hold."""
+    """The products that may still be added to one answer."""
 
     def __init__(self, allowed: Allowed) -> None:
         self.allowed, self.mask, self.struck_out = allowed, allowed.mask.copy(), 0
@@ -53,10 +53,10 @@ class Wanted:
 
 
 class Reach(NamedTuple):
-    """How far to look. It never depends on the count asked for, so pages follow on."""
+    """The size of a search. It ignores the requested count, so that pages are consistent."""
 
     length: int  # Of the shortlist.
-    in_demand: int  # So many of the products most in demand compete even with no affinity.
+    in_demand: int  # This many popular products are candidates even with no affinity.
     partners: int | None  # Of each product in a cart.
 
 
@@ -65,12 +65,12 @@ REACHES = (Reach(160, 70, 100), Reach(1280, 1280, None), Reach(10_000, 10_000, N
 
 
 class Interest(NamedTuple):
-    """What a shopper or a cart points to, before any filter."""
+    """The products that a shopper's history or a cart suggests, before any filter."""
 
     affinity: Floats  # For every product; 0 for most.
     pointed_to: Indices  # Those for which it is above 0.
     vector: Floats
-    is_personal: bool  # Only then may taste and demand alone put a product forward.
+    is_personal: bool  # If so, products with no affinity can be shortlisted by taste and demand.
     is_whole: bool = True  # A longer reach would point to nothing more.
 
 
@@ -94,7 +94,7 @@ def shopper_interest(
         affinity[owned] = 0
     touched = [by_history]
     if any(events):
-        # Events are scaled to the history, so that they are felt however long that is.
+        # Events are scaled to the history's strength, so that a long history does not drown them.
         peak = _EVENT_PEAK * (_greatest(affinity.take(by_history)) or 1)
         for products in filter(None, events):
             seeds = np.array(products[: len(_EVENT_WEIGHTS)])
@@ -163,12 +163,12 @@ def _steered(tables: Tables, vector: Floats, seeds: Indices, weights: Floats) ->
 
 
 def _greatest(values: Floats) -> float:
-    """A third of the time that `max` takes on a short array."""
+    """The maximum, or 0. On a short array this is three times as fast as `max`."""
     return float(values.item(values.argmax())) if len(values) else 0
 
 
 def _above_zero(affinity: Floats, touched: list[Indices]) -> Indices:
-    """In order. Only `touched` can be, and in a large catalogue only those are looked at."""
+    """The products with a positive affinity, in ascending order. All are among `touched`."""
     if len(affinity) <= _SMALL_CATALOGUE:
         return (affinity > 0).nonzero()[0]
     products = np.concatenate(touched, dtype=np.int32)

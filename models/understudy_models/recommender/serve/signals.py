@@ -1,4 +1,4 @@
-"""What a blend weighs to rank a shortlist. Training and scoring share this one definition."""
+"""The features by which a shortlist is ranked. Training and scoring share this definition."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from understudy_models.recommender.trained_arrays import (
     Floats,
 )
 
-# With the weights for a shop that has too few returning shoppers to learn from.
+# Each signal, with its weight in a shop that has too few returning shoppers to fit weights on.
 SIGNALS = {
     "taste": 1.0,
     "eras": 0,
@@ -41,7 +41,7 @@ for _row, _columns in enumerate((TASTE, ERAS, *range(TRAITS.start, TRAITS.stop),
 
 
 def signals(product_vectors: Floats, found: Shortlist) -> Floats:
-    """Signals by products."""
+    """A row for each of `SIGNALS`, and a column for each shortlisted product."""
     rows: Floats = (_PARTS * found.vector).dot(product_vectors.take(found.products, 0).T)
     rows[ROW["passed over"]] = np.log(rows[ROW["passed over"]] + 0.01)
     rows[ROW["suits"]] = suits = np.minimum(np.maximum(rows[ROW["taste"]], 0.1), 0.5)

@@ -23,7 +23,7 @@ from understudy_models.table_lines import Pause, no_pause
 def as_served(
     model: TrainedModel, served_ids: Sequence[str], pause: Pause = no_pause
 ) -> TrainedModel:
-    """`served_ids` has one for each of the model's products."""
+    """`served_ids` gives the catalogue's id for each of `model.product_ids`."""
     if served_ids == model.product_ids:
         return model
     numbers = {served: number for number, served in enumerate(dict.fromkeys(served_ids))}

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from understudy_models.recommender.trained_arrays import Floats, Indices
 
 TITLE_LENGTH = 127  # Of a title's vector, so that its elements fit in a byte.
-_POOL = 48  # So many of the best are put in a new order.
+_POOL = 48  # Only this many of the top products are reordered.
 # The cosine of two titles, from no look-alike to a full one.
 _ALIKE_FROM, _ALIKE_TO = np.float32(0.4), np.float32(0.55)
 _ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
@@ -15,7 +15,7 @@ _ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
 def varied(
     products: Indices, scores: Floats, title_vectors: NDArray[np.int8], penalty: float
 ) -> tuple[Indices, Floats]:
-    """Best first, in and out. `penalty` is what one look-alike takes from a score."""
+    """Reorders a ranking. A score loses `penalty` for each similar title ranked above it."""
     if not title_vectors.shape[1] or len(products) < 3:
         return products, scores
     titles = title_vectors.take(products[:_POOL], 0).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Learns how much each signal counts in this shop."""
+"""Fits a blend: the weight of each ranking signal in this shop."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,9 +15,11 @@ from understudy_models.recommender.train.history import History
 from understudy_models.recommender.trained_arrays import Floats, Indices, Mask
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
-# As much as about so many cases that agree with it. Less lets one fortnight's promotions decide.
+# The default weights count as much as this many cases that agree with them. With a weaker prior,
+# one fortnight's promotions would decide the weights.
 _PULL_TO_DEFAULT = 100
-# With less, an answer could be the bestsellers under a personal title, and deaf to events.
+# The lowest weight allowed for affinity. Below it, an answer could ignore the shopper, and be the
+# bestsellers under a personal title.
 _LEAST_FOR_AFFINITY = 0.25
 
 
@@ -37,7 +39,7 @@ class Examples(NamedTuple):
 
 
 def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Examples:
-    """Of the cases for which the model has an answer."""
+    """Training examples from the cases for which the model has an answer."""
     shortlists = (model.shortlist_for(case.query(history.purchases)) for case in cases)
     answered = {place: found for place, found in enumerate(shortlists) if found}
     shape = len(answered), IN_TRAINING.length

@@ -15,7 +15,7 @@ _LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in 
 def counted_tables(
     history: History, shoppers: Indices, ridge: float, *, with_partners: bool = True
 ) -> Tables:
-    """What has to be learned has its default."""
+    """The blends have their default weights here; training fits them afterwards."""
     evidence, momentum = features.evidence(history), features.momentum(history)
     vectors = features.product_vectors(history, evidence)
     profiles = features.profiles(history)[shoppers]

@@ -20,7 +20,7 @@ from understudy_models.recommender.trained_arrays import (
     Indices,
 )
 
-# Days in which a purchase loses half of its weight. It is long, as the blend knows what sells now.
+# Days in which a purchase loses half of its weight. Other signals cover what sells right now.
 MEMORY = 270
 _ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
 _WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))  # After twenty weeks, four at a time.
@@ -34,12 +34,12 @@ def _interests(history: History, half_life: float) -> Matrix:
 
 
 def profiles(history: History, half_life: float = MEMORY) -> Matrix:
-    """Their interests, each row of length 1."""
+    """`_interests`, with each buyer's row scaled to length 1."""
     return normalize(_interests(history, half_life), copy=False)
 
 
 def evidence(history: History) -> Matrix:
-    """Their interests with long rows shrunk, so that a few wholesalers do not speak for all."""
+    """`_interests`, with long histories scaled down so that a few wholesalers do not dominate."""
     matrix, lengths = _interests(history, MEMORY), history.breadth
     scale = (lengths[lengths > 0].mean() / np.maximum(lengths, 1)) ** 0.3
     return sparse.diags_array(scale.astype(np.float32)) @ matrix
@@ -57,7 +57,7 @@ def momentum(history: History) -> Floats:
 
 
 def traits(history: History) -> Floats:
-    """Products by the traits that `signals.SIGNALS` names."""
+    """A row for each product, with the traits that `signals.SIGNALS` names."""
     on_sale_for = np.zeros(history.products, np.float32)
     np.maximum.at(on_sale_for, history.product, history.age)
     buyers = history.sum_by_product()
@@ -129,7 +129,7 @@ def _price_levels(history: History) -> Floats:
 
 
 def _lines(history: History, ends: Sequence[int], row: Indices, rows: int) -> Floats:
-    """Rows by spans of age: how many lines fall in each."""
+    """Counts order lines in a table: `row` gives each line's row, and its age gives the column."""
     spans = len(ends) + 1
     cell = row.astype(np.int64) * spans + np.searchsorted(ends, history.age)
     return np.bincount(cell, minlength=rows * spans).reshape(rows, spans).astype(np.float32)

@@ -31,10 +31,10 @@ def without(purchases: Purchases, pseudonyms: Collection[int]) -> Purchases:
 
 
 def trading_age(time: NDArray[np.int64]) -> Floats:
-    """How many days of trade came after each row.
+    """Each row's age, counted in days on which the shop sold something.
 
-    A day with few sales counts for less and one with none for nothing, so that a holiday, a gap in
-    the export or one mistyped date does not make everything before it look old.
+    A day with few sales counts as part of a day. So a holiday closure, a gap in the export or one
+    mistyped date does not make everything before it look old.
     """
     if not len(time):
         return np.zeros(0, np.float32)
@@ -45,12 +45,12 @@ def trading_age(time: NDArray[np.int64]) -> Floats:
 
 
 def fading(age: Floats, half_life: float) -> Floats:
-    # The floor keeps old purchases as evidence, and keeps slow subnormal numbers out.
+    # The lower limit lets old purchases count a little, and avoids slow subnormal floats.
     return np.asarray(np.exp2(-np.minimum(age / half_life, 12)), np.float32)
 
 
 class History:
-    """Numbers products from the most in demand, and takes each guest's order for one buyer.
+    """Purchases indexed for training. Product 0 is most in demand, and a guest's order is a buyer.
 
     A pair is a buyer and a product that they bought. Pairs are sorted by buyer.
     """

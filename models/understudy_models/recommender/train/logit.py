@@ -18,7 +18,7 @@ def fit(features: Floats, lengths: Indices, chosen: Floats, prior: Floats, pull:
     totals = np.add.reduceat(chosen, starts_of(lengths)[:-1])
     telling = (totals > 0).repeat(lengths)
     features, chosen = features.compress(telling, 1), chosen[telling]
-    # A list with many choices counts for more, but not for all of them.
+    # A list counts as the square root of its number of choices.
     lengths, totals = lengths[totals > 0], np.sqrt(totals[totals > 0])
     starts = starts_of(lengths)[:-1]
     for row in features:
@@ -26,7 +26,7 @@ def fit(features: Floats, lengths: Indices, chosen: Floats, prior: Floats, pull:
     of_choices = features @ (chosen / totals.repeat(lengths))
     covariance = features @ features.T / len(chosen)
     pulls = pull * (np.sqrt(covariance.diagonal(), dtype=float) + 0.05) ** 2
-    # The search is for a step from the prior, on axes along which the loss curves about alike.
+    # Optimize the difference from the prior, in whitened coordinates, where L-BFGS converges fast.
     axes = np.linalg.inv(np.linalg.cholesky(covariance * totals.sum() + np.diag(pulls)))
 
     def loss(step: NDArray[np.float64]) -> tuple[float, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""How strongly having one product points to wanting another.
+"""Estimates how strongly buying one product predicts buying another.
 
 Among the products most in demand this is EASE (Steck, 2019): a ridge regression of each on all the
 others. Its cost is cubic, so pairs with a rarer product get a one-variable ridge regression, scaled
@@ -16,7 +16,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices
 HEAD = 5000
 NEIGHBOURS = 100
 SUMMARY = 512
-_SAME_TITLE = 10  # Two products with the same title are as if so many buyers had bought both.
+_SAME_TITLE = 10  # Sharing a title counts as much as this many buyers of both products.
 _CHUNK = 512
 _MOST_PRODUCTS_OF_PAIRS = 200_000_000
 
@@ -69,7 +69,7 @@ class Affinity:
         _keep_strongest(rows, self.neighbours, self.strengths)
 
     def summaries(self, profiles: Matrix, momentum: Floats) -> tuple[Indices, Floats]:
-        """For each profile, the most promising new products, from all of it and unpruned."""
+        """For each shopper's profile, the best products not yet bought, by the unpruned weights."""
         products = np.zeros((profiles.shape[0], SUMMARY), np.int32)
         strengths = np.zeros(products.shape, np.float32)
         _keep_strongest(self._sums(profiles), products, strengths, momentum)
@@ -111,7 +111,7 @@ class Affinity:
 
 
 def _affordable(evidence: Matrix) -> Matrix:
-    """Without the faintest entries of the longest rows, which cost their length squared."""
+    """Drops the smallest entries of the longest rows, since a row costs its length squared."""
     lengths = np.diff(evidence.indptr).astype(np.int64)
     limit = int(lengths.max())
     while limit > 20 and lengths @ np.minimum(lengths, limit) > _MOST_PRODUCTS_OF_PAIRS:

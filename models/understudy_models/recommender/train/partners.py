@@ -22,8 +22,8 @@ _HALF_LIFE = 135  # Days in which an order loses half of its weight.
 ORDERS_PER_BUYER = 3  # One buyer's orders of a product count as this many at most.
 _SAME_TITLE = 1.0  # What the same title adds to the logarithm of a strength.
 _SCALE = 10_000  # Brings strengths into the range of a 16-bit float.
-_MOST_PAIRS = 300_000_000  # Of products in one order, over all orders. It bounds the time,
-_PAIRS_AT_ONCE = 4_000_000  # and this the memory.
+_MOST_PAIRS = 300_000_000  # Pairs of products that share an order. Bounds the time.
+_PAIRS_AT_ONCE = 4_000_000  # Bounds the memory.
 
 
 def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
@@ -75,7 +75,7 @@ def _shared(
         shared = add_up @ per_buyer
         per_buyer.data[:] = 1
         buyers = add_up @ per_buyer
-        buyers.data = 1 - 1 / buyers.data  # One buyer's share is taken off: a lone one's is all.
+        buyers.data = 1 - 1 / buyers.data  # So a pair with a single buyer gets a weight of 0.
         together = orders_of_product[start:end] @ baskets
         own_sales = sales[start:end].repeat(np.diff(together.indptr))
         together.data[:] = beats_chance(together.data, own_sales, sales[together.indices], orders)
@@ -86,7 +86,7 @@ def _shared(
 
 def _order_weights(history: History, orders: int) -> Floats:
     buyer = np.zeros(orders, np.int64)
-    buyer[history.purchases.order] = history.buyer + 1  # 0 takes the numbers that no order has.
+    buyer[history.purchases.order] = history.buyer + 1  # Unused order numbers keep buyer 0.
     return np.minimum(1, ORDERS_OF_ONE_BUYER / np.bincount(buyer)[buyer]).astype(np.float32)
 
 
@@ -123,7 +123,7 @@ class _Gifts:
         self._goes_with = shared > np.maximum(1.25 * by_chance, by_chance + 4 * spread)
 
     def tell(self, product: int, others: Indices) -> Mask:
-        """Whether each says something about `product`."""
+        """Whether each of `others` may be listed with `product`, given which are gifts."""
         if self._is_gift[product]:
             return np.asarray(self._goes_with[self._number[product], others])
         telling = ~self._is_gift[others]

@@ -1,5 +1,5 @@
-"""Goes back to the start of a recent fortnight, builds a model from what was known then, and sees
-what was bought next."""
+"""Backtests. A rehearsal builds a model from the orders before a recent fortnight, and compares
+its answers with what was bought in that fortnight."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,7 +19,8 @@ from understudy_models.recommender.train.history import History, select, trading
 from understudy_models.recommender.train.partners import ORDERS_PER_BUYER
 
 REHEARSALS = 4
-_MOST_REHEARSALS, _ENOUGH_ORDERS = 8, 6000  # A shop with fewer in them goes further back.
+# Earlier windows are added, up to the limit, until the windows hold enough orders.
+_MOST_REHEARSALS, _ENOUGH_ORDERS = 8, 6000
 _WINDOW_DAYS = 14
 _WINDOW_ROWS = 3000  # A quiet shop gets longer windows, to have this many in each.
 _CASES = 3000
@@ -34,7 +35,7 @@ class Lessons(NamedTuple):
     product: blend.Examples
     cart: blend.Examples
     buy_again: repeats.RepeatExamples
-    bestsellers: Values  # Their marks on `for_you`'s cases.
+    bestsellers: Values  # The bestsellers' NDCG on each of `for_you`'s cases.
 
 
 class Check(NamedTuple):
@@ -51,7 +52,7 @@ class Check(NamedTuple):
 
 
 def windows(purchases: Purchases) -> list[slice]:
-    """The rows of each rehearsal's future, latest first."""
+    """The held-out rows of each rehearsal, latest first."""
     age = trading_age(purchases.time)
     days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (REHEARSALS + 2))
     cuts = [int(np.count_nonzero(age >= days * i)) for i in range(REHEARSALS + 1)]
@@ -90,7 +91,7 @@ def rehearse(purchases: Purchases, window: slice, ridge: float, with_carts: bool
 
 
 def _few_per_buyer(carts: list[Case]) -> list[Case]:
-    """Or a blend would learn to expect one wholesaler's repeat orders of everybody."""
+    """Keeps a few carts of each buyer, so that one wholesaler does not decide the weights."""
     seen, kept = Counter[int](), []
     for cart in carts:
         seen[cart.buyer] += 1

@@ -1,6 +1,6 @@
 """How likely a shopper is to want again, now, each product that they have bought.
 
-It is the sum of two opinions, which err differently: boosted trees on each purchase alone, and a
+The score adds two models that make different mistakes: boosted trees on each purchase alone, and a
 logit that compares one shopper's purchases with each other.
 """
 
@@ -25,7 +25,7 @@ from understudy_models.recommender.trained_arrays import (
     Tables,
 )
 
-_FEWEST_REPEATS = 300  # With fewer to learn from, a fading count of orders does better.
+_FEWEST_REPEATS = 300  # With fewer repeat purchases, a time-decayed count of orders does better.
 _MOST_PAIRS = 150_000
 _RECENT = 60  # The half-life, in days, of the purchases that a product has to fit with.
 _CHUNK = 200_000
@@ -35,7 +35,7 @@ _PULL_TO_ZERO = 10
 class RepeatExamples(NamedTuple):
     features: Floats
     repeated: Mask
-    lengths: Indices  # How many of them are each shopper's.
+    lengths: Indices  # The number of examples of each shopper.
 
 
 class Habits:

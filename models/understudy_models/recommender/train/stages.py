@@ -18,7 +18,7 @@ Record = TypeVar("Record", bound=tuple[object, ...])
 
 
 class Stages:
-    """With no folder, nothing is saved. What other input or code left there is removed."""
+    """With no folder, nothing is saved. Stages saved for other input or other code are deleted."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Stages:
         if file:
             archive = io.BytesIO()
             np.savez(archive, allow_pickle=False, **flattened(result))
-            with suppress(OSError):  # The run itself can do without.
+            with suppress(OSError):  # Failing to save a stage must not fail the run.
                 write_whole(file, archive.getvalue())
         return result
 

@@ -1,7 +1,7 @@
-"""Purchases and sessions in, a model out.
+"""Trains a model from purchases and sessions.
 
-The ridge, the blends and the comparison with the bestsellers all come from rehearsals on the last
-few fortnights. The final tables are counted from all orders.
+The ridge penalty, the signals' weights ("blends") and the comparison with the bestsellers all come
+from backtests ("rehearsals") on the last few fortnights. The final tables use all orders.
 """
 
 import os
@@ -36,10 +36,11 @@ from understudy_models.recommender.trained_arrays import (
     Tables,
 )
 
-_CART_REHEARSALS = 2  # Carts are plentiful.
-_RANKED_SHOPPERS = 50_000  # Those who ordered last get their answers ranked in training,
-_RANKED_PRODUCTS = 20_000  # and so do the products most in demand,
-_RANKED_DEPTH = 200  # this far down.
+_CART_REHEARSALS = 2  # Two windows hold enough orders to fit the weights for carts.
+# Training precomputes the answers for the latest buyers and for the products most in demand.
+_RANKED_SHOPPERS = 50_000
+_RANKED_PRODUCTS = 20_000
+_RANKED_DEPTH = 200  # Products in each precomputed answer.
 
 
 class Trained(NamedTuple):
@@ -133,7 +134,7 @@ def _described(purchases: Purchases) -> tuple[dict[str, str], dict[str, float]]:
 
 @contextmanager
 def _two_threads() -> Iterator[Executor]:
-    """Each does its own sums: one that is split between threads differs from machine to machine."""
+    """Each task runs on one thread, since a sum split over threads rounds unpredictably."""
     threads = min(2, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp"))
     try:
@@ -143,7 +144,7 @@ def _two_threads() -> Iterator[Executor]:
 
 
 def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) -> Tables:
-    pairs = np.arange(len(tables.bought))  # Guests' pairs come after these.
+    pairs = np.arange(len(tables.bought))  # Known shoppers' purchases; guests' come after them.
     latest = [each.buy_again for each in lessons[: rehearsals.REHEARSALS]]
     again = repeats.Habits(history, tables).scores(pairs, latest)
     order = np.lexsort((-again, history.pair_buyer[pairs]))

@@ -1,4 +1,4 @@
-"""Chooses the ridge of the neighbours on weeks that they were not fitted on."""
+"""Chooses the ridge penalty for `neighbours.py`, by testing values on held-out weeks."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,7 +17,7 @@ _PRODUCTS = 2000  # The most in demand. The cost of a trial is cubic in them.
 
 
 def choose_ridge(history: History, cases: Sequence[Case]) -> float:
-    """One step up or two down, each only for a gain of more than its standard error."""
+    """Tries 4, 1/4 and 1/16 times the default. Each must gain more than its standard error."""
     if len(cases) < _FEWEST_CASES:
         return DEFAULT_RIDGE
     together = gram(features.evidence(history)[:, :_PRODUCTS])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 _COLLAPSE = 1 / 3
-_SMALLEST_BASELINE = 5  # Below it, any change is chance.
+_SMALLEST_BASELINE = 5  # A drop from a smaller count may be chance.
 _SHARED_PRODUCTS = 1 / 5
 
 
