@@ -21,7 +21,7 @@ _AT_ONCE = 10_000
 
 
 def shopper_calls(bench):
-    user_id, (guest_visit, *_) = bench.shoppers[0], bench.guest_visits()
+    user_id, guest_visit = "to-be-forgotten", bench.guest_visits()[0]
     sign_in = pb.RecordEventsRequest(user_id=user_id)
     sign_in.MergeFrom(guest_visit)
     with bench.ours() as ours:
