@@ -5,13 +5,26 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 PROTOC = .venv/protoc/bin/python -m grpc_tools.protoc -Iprotos protos/understudy/v1/*.proto \
 	--python_out=$(1) --pyi_out=$(1) --grpc_python_out=$(1)
 
-.PHONY: demo test lint stubs stubs-are-current reference lock bench drill redis
+# One process more than two cores, since many tests wait for servers. A file stays in one process,
+# so that its servers start once.
+PYTEST = $(BIN)/pytest --numprocesses 3 --dist loadfile
+QUICK = tests/service/gateway tests/service/model_server tests/service/runtime \
+	tests/service/shoppers tests/service/state tests/models/catalog tests/models/rankings \
+	tests/models/test_cases.py tests/end_to_end/test_gateway.py
+
+.PHONY: demo quick test slow lint stubs stubs-are-current reference lock bench drill redis
 
 demo: .venv/has-base
 	$(BIN)/understudy up $(ORDERS)
 
+quick: .venv/has-test redis
+	$(PYTEST) -m "not slow" $(QUICK)
+
 test: .venv/has-test redis
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+slow: .venv/has-dev redis
+	$(PYTEST) -m slow
 
 lint: .venv/has-dev stubs-are-current
 	$(BIN)/ruff check

@@ -9,6 +9,8 @@ import yaml
 from tests.support.containers import Chart, render
 from tests.support.prometheus import DEPLOY, RULES
 
+pytestmark = pytest.mark.slow
+
 BUCKET = {"url": "s3://shop/models"}
 CATALOG = 'catalog = "s3://shop/catalog.csv"'
 

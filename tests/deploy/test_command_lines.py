@@ -23,6 +23,8 @@ from understudy.channels import Credentials, open_channel
 from understudy.v1 import recommendation_pb2 as pb
 from understudy.v1.recommendation_pb2_grpc import RecommendationServiceStub
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def exports(tmp_path):
@@ -122,7 +124,6 @@ def documented_exec(words):
     return name, shlex.split(command.replace("SHOPPER", SHOPPER), comments=True)
 
 
-@pytest.mark.slow
 def test_the_chart(exports, tmp_path, running):
     chart = Chart(settings='orders = ["/exports/orders"]', sources={"claim": "exports"})
     containers = chart.containers({"exports": files_in(exports)})
@@ -163,7 +164,6 @@ def test_the_chart(exports, tmp_path, running):
     assert "reco_model_v1" in run("forget")
 
 
-@pytest.mark.slow
 def test_the_chart_with_a_bucket_and_tls(exports, tmp_path, running, monkeypatch):
     s3 = running.enter_context(databases.seaweedfs(monkeypatch))  # Processes inherit its settings.
     s3.upload_file(exports / "orders/orders.csv", databases.BUCKET, "orders.csv")
@@ -199,7 +199,6 @@ def test_composes_redis_demands_its_password(tmp_path, running):
         Redis(port=server.port, retry=None).ping()
 
 
-@pytest.mark.slow
 def test_the_charts_redis_takes_any_password(tmp_path, running):
     containers = Chart().containers()
     containers["redis"].env["REDISCLI_AUTH"] = password = """a "b" \\c $d `e` 'f' #g"""

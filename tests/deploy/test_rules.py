@@ -8,6 +8,8 @@ from tests.support.prometheus import DEPLOY, RULES
 from tests.support.tools import require
 from understudy.core.outcomes import UNHEALTHY, Reason
 
+pytestmark = pytest.mark.slow
+
 RUNBOOK = '{{ or $externalLabels.runbook (print $externalURL "/user/runbook.md") }}'
 CASES = sorted(RULES.parent.glob("tests/*.yml"))
 GROUPS = yaml.safe_load(RULES.read_text())["groups"]

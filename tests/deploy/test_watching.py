@@ -12,6 +12,8 @@ from tests.support.processes import understudy
 from tests.support.prometheus import ask
 from understudy.gateway.rollouts.comparison import wilson_interval
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("title", PANELS)
 def test_every_query_of_the_panel_has_data(watched, title):

@@ -15,6 +15,8 @@ from benchmarks.drill.model import NAME
 from benchmarks.drill.oracle import Timeline, is_honest
 from understudy.client import Answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(900)
 def test_every_answer_is_honest_and_none_fails_through_every_fault(tmp_path):

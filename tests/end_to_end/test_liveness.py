@@ -18,6 +18,8 @@ from tests.support.processes import eventually, free_port
 from tests.support.shop import SHOPPER, trained
 from understudy.v1 import recommendation_pb2 as pb
 
+pytestmark = pytest.mark.slow
+
 SERVING, NOT_SERVING = HealthCheckResponse.SERVING, HealthCheckResponse.NOT_SERVING
 SOONER_THAN_A_SLOW_PEER_IS_CANCELLED = 15
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")

@@ -12,6 +12,8 @@ from tests.support.gateway import Gateway, ids, publish, reason
 from tests.support.processes import Server, eventually, free_port, listening, understudy
 from tests.support.tools import require
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SERVERS = Path(os.environ.get("MODEL_SERVERS", ROOT / ".tools/model-servers"))
 PAGE = (ROOT / "docs/own-model.md").read_text()

@@ -17,6 +17,8 @@ from tests.support.node import installed
 from tests.support.processes import UNDERSTUDY, Server, eventually, free_port
 from tests.support.tools import require
 
+pytestmark = pytest.mark.slow
+
 # Each calls until its standard input closes, and then prints how many calls were lost.
 PYTHON = """
 import select, sys

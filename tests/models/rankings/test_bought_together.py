@@ -138,6 +138,7 @@ def test_the_lists_hold_just_the_pairs_of_several_buyers_in_any_order_of_lines(l
     assert lists(lines) == found
 
 
+@pytest.mark.slow
 def test_spark_gives_the_same_lists(lists):
     pytest.importorskip("pyspark")
     lines = [line for basket in busy_shop() for line in basket] + orders(60, ["gift", "P1", "P2"])

@@ -18,6 +18,8 @@ from understudy_models.sources import mysql, sqlite
 from understudy_models.sources.address import name_of
 from understudy_models.sources.fetch import session
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'Tée, "big" 컵'
 LINES = bought({"00123": 4, AWKWARD: 3, "1.10": 2})
 RANKING = ["00123", AWKWARD, "1.10"]

@@ -9,6 +9,8 @@ from tests.support.processes import free_port
 from understudy import api
 from understudy_models.errors import TryAgain, UserError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def put(s3, tmp_path):

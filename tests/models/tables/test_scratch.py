@@ -5,7 +5,7 @@ from understudy_models.tables.scratch import scratch_folder
 
 KILLED = """
 import os
-from understudy_models.exports.scratch import scratch_folder
+from understudy_models.tables.scratch import scratch_folder
 with scratch_folder() as folder:
     (folder / "orders.csv").write_text("ann@example.com")
     os._exit(1)

@@ -19,6 +19,8 @@ from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.scratch import scratch_folder
 from understudy_models.tables.spark import SparkEngine, spark_engine
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("pyspark")
 
 MASTER = "local[2]"
