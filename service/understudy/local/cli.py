@@ -66,7 +66,10 @@ def run(context: click.Context, /, **given: Any) -> None:
         return _named(command.make_context(None, [f"--config={config}"], resilient_parsing=True))
 
     if "orders" not in settings_for("bestsellers refresh") and given["refresh_minutes"]:
-        raise click.UsageError(f"{config} names no `orders`; `understudy init` writes them")
+        raise click.UsageError(
+            f"{config} names no `orders`; `understudy init` writes them. "
+            "To learn from views alone until there are orders, give --refresh-minutes 0."
+        )
     given |= settings_for("serve") | _named(context)
     settings = runner.RunSettings(
         config=config.absolute(),

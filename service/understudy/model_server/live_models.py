@@ -74,7 +74,7 @@ class LiveModels:
         }
 
     def _is_worth_trying(self, store: str, token: str) -> bool:
-        """A version that failed to load may still have been on its way from another machine."""
+        """A failed load is retried, because a copy of its files may have been in progress."""
         last = self._attempts.get(store)
         if last is None or last.token != token:
             return True

@@ -24,7 +24,7 @@ from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.recommender.bucket import ModelRoot
 
 _SERVICE = DESCRIPTOR.services_by_name["ModelService"]
-_BUCKET_POLL_SECONDS = 2.0  # Each request is paid for.
+_BUCKET_POLL_SECONDS = 2.0  # S3 charges for each request.
 _MAX_REQUEST_BYTES = 64 * 2**20  # A full batch of the largest requests that the gateway accepts.
 
 _trained_at = Gauge(

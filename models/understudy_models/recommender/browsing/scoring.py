@@ -23,7 +23,7 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, 
 from understudy_models.table_lines import Pause, no_pause
 
 _MOST_VIEWS, _MOST_FROM_CART, _MOST_GIVEN = 20, 6, 20
-_HISTORY_WEIGHT = 0.5  # Of all that the shopper has bought, where the latest view has 1.
+_HISTORY_WEIGHT = 0.5  # The weight of the purchase history. The latest view weighs 1.
 _FROM_HISTORY = 50  # Products.
 _ROWS_CACHED = 20_000
 _AT_ONCE = 1000  # Products, between pauses.
@@ -47,14 +47,14 @@ class SessionScorer:
         self._facts = facts = assortment.facts
         self._ids, self._row_of = facts.ids, facts.row_of
         self._decays = (self._tables.decay ** np.arange(_MOST_VIEWS + 1)).tolist()
-        # The model's numbers and the catalogue's rows, both ways, with -1 for none. Of variants
-        # that are now one product, the one most in demand speaks for all.
+        # `_rows` maps the model's product numbers to catalogue rows, and `_numbers` maps back. -1
+        # means none. Variants that are now one product use the data of the one most in demand.
         self._rows = _catalog_rows(_browsed_ids(model), assortment, pause)
         by_demand = self._tables.demand.argsort(kind="stable")
         numbers = np.full(len(self._ids) + 1, -1, np.int32)
         numbers[self._rows[by_demand]] = by_demand
         numbers = numbers[:-1]
-        # A product that is newer than the model has had no chance yet, so it counts as a usual one.
+        # A product launched since training has no data yet, so it is given the median demand.
         demand = self._tables.demand
         usual = np.median(demand[demand > 0]) if demand.any() else 0
         people = np.full(1, usual, np.float32)
@@ -148,7 +148,7 @@ class SessionScorer:
     def _completed(
         self, result: Result, query: ScoringQuery, unwanted: set[str], allowed: Mask
     ) -> Result:
-        """A long page or a narrow filter goes on with the orders' model, or else with `similar`."""
+        """Fills a short answer from the orders' model, and an empty one from `similar` too."""
         missing, exclude = query.count - len(result.product_ids), [*unwanted, *result.product_ids]
         more = self._model.answer(query._replace(count=missing, exclude=exclude))
         if not (result.product_ids or more.product_ids):

@@ -34,7 +34,7 @@ class Score(NamedTuple):
     cases: int
     ndcg: Estimate
     hit_rate: float  # The share of cases with a right answer in the top 10.
-    behind_model: Estimate  # Case by case, and so much tighter than the two intervals suggest.
+    behind_model: Estimate  # Paired by case, so its interval is tighter than those of the scores.
     coverage: float  # The share of the products known so far that were in anyone's top 10.
 
 

@@ -16,7 +16,7 @@ from understudy_models.tables.read_summary import ReadSummary
 
 
 class Comparison(NamedTuple):
-    cuts: list[str]  # Those that had enough on both sides.
+    cuts: list[str]  # The dates that had enough orders before and after them.
     days: int
     guest_cuts: list[str]  # The same for the guests' tasks, since browsing may span other days.
     guest_days: int

@@ -60,7 +60,7 @@ class InRedis:
 class TrainingData:
     """Without forgotten shoppers, and without anything after `--until`."""
 
-    # All purchases, with no return after the given cut taken off a purchase before it.
+    # Returns all purchases. Given a cut, later returns are not subtracted from earlier purchases.
     known_at: Callable[[int | None], Purchases]
     views: Sessions
     assortment: Assortment | None
@@ -68,7 +68,7 @@ class TrainingData:
 
 
 def read_redis(request: TrainingRequest) -> InRedis:
-    """Raises if the given Redis does not answer, because the forgotten would then be used."""
+    """Raises if Redis does not answer: training would otherwise use forgotten shoppers' data."""
     if not request.redis_url:
         return InRedis(Ledger())
     with connected(request.redis_url) as redis:
@@ -131,21 +131,23 @@ def _logged(
     progress("Reading the events")
     try:
         log = read_events(request.inputs, request.pseudonyms)
-    except OpenQuestions as stopped:  # The catalogue's and the orders' join them in one message.
+    except OpenQuestions as stopped:  # Ask the questions about all inputs in one message.
         with fetched(request.inputs) as local, asking_together(local):
             raise OpenQuestions([*stopped.questions, *catalog_questions(local)]) from None
     read = *files_in_words(log.summary.source), log.summary.in_words()
     for line in (*read, *assumptions_in_words(log.summary.questions)):
         progress(line)
     people = np.fromiter(forgotten, np.uint64)
-    kept = ~(np.isin(log.shopper, people) | np.isin(log.visitor, people))
+    # The browsers that they signed in on go too, since those hold what they viewed as guests.
+    browsers = log.visitor[np.isin(log.shopper, people)]
+    kept = ~np.isin(log.visitor, np.concatenate((people, browsers)))
     who, what = (log.visitor[kept], log.shopper[kept]), (log.product[kept], log.time[kept])
     found = sessions.from_events(*who, *what, log.is_cart_add[kept], log.product_ids)
     return found, msgspec.to_builtins(log.summary)
 
 
 def _in_catalog(data: TrainingData, inputs: Inputs, logged: Sessions) -> TrainingData:
-    """Under the served ids. A log of other ids would teach nothing, so it is refused."""
+    """Maps viewed products to the catalogue's ids, and refuses a log whose ids do not match."""
     if not (data.assortment and data.views):
         return data
     if logged:

@@ -218,6 +218,16 @@ def test_until_and_forgetting_apply_to_a_log(models, tmp_path, redis_server):
     assert also_viewed(models, "a") == ["b"]
 
 
+def test_forgetting_covers_what_a_log_shows_before_the_sign_in(models, tmp_path, redis_server):
+    events = write_events(
+        tmp_path / "events.csv", [(1, n, "ab" if n < 3 else "ac") for n in range(5)]
+    )
+    events.write_text(f"{events.read_text()}\nv4,ann,c,view,{START + DAY + 60}")
+    run("forget", "ann", "--redis-url", redis_server.url)
+    run("model", "train", "--events", events, "--redis-url", redis_server.url, "--out", models)
+    assert also_viewed(models, "a") == ["b"]
+
+
 def test_a_log_of_other_ids_than_the_catalogues_is_refused(events, models, tmp_path):
     (catalog := tmp_path / "catalog.csv").write_text("product_id,category\nmug,Kitchen")
     with pytest.raises(UserError, match="catalogue knows the products of only 0%"):
