@@ -21,7 +21,7 @@ _TABLES = ("catalog", "customer_map")  # Like the orders, these may be data fram
 
 
 class Refused(UserError):
-    """The guard objected, and what was live still is. `report` is what the call would return."""
+    """The input or model failed the checks, so nothing went live. `report` has the details."""
 
     def __init__(self, message: str, report: dict[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -52,7 +52,7 @@ def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
 
 
 def _settings(command: click.Command, orders: object, options: dict[str, object]) -> dict[str, Any]:
-    """The command's options supply the defaults and checks, so that the two ways agree."""
+    """Parses `options` as the command's flags, so that defaults and checks are the same."""
     tables: dict[str, Any] = {
         name: options.pop(name)
         for name in _TABLES

@@ -27,7 +27,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class Credentials:
-    """How a client proves itself and checks its server. Any certificate implies TLS."""
+    """A client's token and TLS files. Giving any certificate turns TLS on."""
 
     token: str = field(default="", repr=False)
     tls: bool = False
@@ -43,7 +43,7 @@ class Credentials:
 def open_channel(
     api: ModuleType, target: str, credentials: Credentials, options: Sequence[tuple[str, Any]] = ()
 ) -> Any:
-    """`api` is `grpc` or `grpc.aio`."""
+    """Opens a channel, with TLS if the credentials ask for it. `api` is `grpc` or `grpc.aio`."""
     merged = list((_OPTIONS | dict(options)).items())
     if not (credentials.tls or credentials.ca or credentials.cert):
         return api.insecure_channel(target, merged)

@@ -14,7 +14,7 @@ import click
 
 
 def main() -> None:
-    from understudy import cli  # Not at the top: a server's workers import this module again.
+    from understudy import cli  # Imported late, since a server's workers re-import this module.
 
     fixed = pickle.load(sys.stdin.buffer)
     command: Any = cli.understudy

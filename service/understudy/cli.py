@@ -50,7 +50,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
         if file:
             context.meta["config"] = file
             in_file = values_of(file, understudy, path)
-            if not context.resilient_parsing:  # `run` is asking what the file itself says.
+            # `run` parses resiliently, to get the file's values alone.
+            if not context.resilient_parsing:
                 state_dir = values_of(file, understudy, ["run"]).get("state_dir")
                 in_file = with_addresses(in_file, path, file, state_dir)
             context.default_map = in_file | dict(context.default_map or {})
@@ -92,12 +93,12 @@ for _module in (
 def main(
     args: Sequence[str] | None = None, command: click.Command = understudy, **arguments: Any
 ) -> None:
-    gc.set_threshold(100_000, 1000)  # Jobs make millions of small objects, and hardly a cycle.
+    gc.set_threshold(100_000, 1000)  # Collect rarely: jobs make many objects but few cycles.
     words = sys.argv[1:] if args is None else args
-    # Looked for here, since a mistake among the other words ends the parsing.
+    # Look for --json before parsing, so that a usage error is also printed as JSON.
     as_json = "--json" in takewhile(lambda word: word != "--", words)
     run = failures.ending_in_json if as_json else failures.ending_of
     try:
         sys.exit(run(lambda: command.main(words, standalone_mode=False, **arguments)).status)
     finally:
-        gc.freeze()  # Or the interpreter would search all that is loaded for cycles as it exits.
+        gc.freeze()  # Skips the slow search for cycles when the interpreter exits.

@@ -1,4 +1,4 @@
-"""The storefront's client. A service that is out of reach hides widgets; it never breaks a page."""
+"""The storefront's Python client. In an outage it returns empty widgets instead of raising."""
 
 import json
 import logging
@@ -53,8 +53,8 @@ _UPDATE_SECONDS = 5.0
 # A server that is stopping cancels the calls that it has not yet begun.
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _HEALTHY_ONLY = json.dumps({"healthCheckConfig": {"serviceName": _SERVICE}})
-# For the retries. A draining gateway still answers, and it may be the only one that is known yet
-# or, behind a proxy, have spoken for the others.
+# Retries ignore health checks, since a draining gateway still answers. It may be the only gateway
+# known so far, or a proxy may have reported its health for all the gateways.
 _ANY_GATEWAY = json.dumps(
     {
         # gRPC can crash when two round_robin channels start to watch a connection that they share.
@@ -86,7 +86,8 @@ _MISTAKE_WORDS = re.compile(
     "CERTIFICATE|UNKNOWN_CA|WRONG_VERSION_NUMBER|verification check failed"
     "|create security handshaker|message larger than max"
 )
-# Under TLS 1.3, a server refuses our certificate only by hanging up after the handshake.
+# Under TLS 1.3, a server refuses a client certificate by closing the connection after the
+# handshake.
 _HUNG_UP = re.compile(r"last error: UNAVAILABLE: \S+ (Socket closed|recvmsg|sendmsg)")
 
 
@@ -121,7 +122,7 @@ class _Connection:
         cert: Path | str | None = None,
         key: Path | str | None = None,
     ) -> None:
-        """Calls spread over all addresses of `target`. `timeout` is seconds, retries included."""
+        """Calls are spread over `target`'s addresses. `timeout` is in seconds, with retries."""
         if target.startswith(("http://", "https://", "grpc://", "grpcs://")):
             raise ValueError("the target is not a URL, but the gateway's gRPC address: host:port")
         if not re.fullmatch("[!-~]*", token):
@@ -135,7 +136,7 @@ class _Connection:
     def _send(self, service_config: str, method: str, request: Message, deadline: float) -> Any:
         # Opened on first use, and so in the process and the event loop that will use it.
         if not (channel := self._channels.get(service_config)):
-            # An option of its own keeps other clients off this one's connections.
+            # A unique option stops gRPC from sharing this client's connections with other clients.
             options = [("grpc.service_config", service_config), ("understudy.id", f"{id(self)}")]
             channel = open_channel(self._api, self._target, self._credentials, options)
             channel = self._channels.setdefault(service_config, channel)
@@ -172,7 +173,7 @@ class _Connection:
 
 
 class Client(_Connection):
-    """Make one for each process, and share it between threads."""
+    """The blocking client. Make one for each process, and share it between threads."""
 
     _api = grpc
 
@@ -188,7 +189,7 @@ class Client(_Connection):
         timeout: float | None = None,
         **visit: Unpack[PageOptions],
     ) -> list[Answer]:
-        """An answer for each widget, under one deadline, with no product twice."""
+        """Returns an answer for each widget, under one deadline, with no product shown twice."""
         with self._surviving_outages("recommendations"):
             response = self._call("BatchRecommend", page_request(widgets, visit), timeout)
             return [Answer.of(widget) for widget in response.widgets]
@@ -197,7 +198,7 @@ class Client(_Connection):
     def record_events(
         self, events: Sequence[Event], *, timeout: float | None = None, **shopper: Unpack[Shopper]
     ) -> bool:
-        """Whether they are known to be stored. After False, sending them again is safe."""
+        """Returns True if the events were stored. After False, sending them again is safe."""
         with self._surviving_outages("events"):
             self._call("RecordEvents", events_request(events, shopper), timeout)
             return True
@@ -210,7 +211,7 @@ class Client(_Connection):
         store: str = "",
         timeout: float = _UPDATE_SECONDS,
     ) -> bool:
-        """Whether the changes are known to be stored. After False, sending them again is safe."""
+        """Returns True if the changes were stored. After False, sending them again is safe."""
         with self._surviving_outages("product updates"):
             return _stored(self._call("UpdateProducts", products_request(products, store), timeout))
         return False
@@ -218,14 +219,14 @@ class Client(_Connection):
     def get_shopper(
         self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
     ) -> pb.GetShopperResponse:
-        """What is held of them. An outage raises grpc.RpcError: it must not pass for nothing."""
+        """Returns the shopper's stored data. An outage raises grpc.RpcError, never "no data"."""
         request = build(pb.GetShopperRequest, {"user_id": user_id, "store": store})
         return cast(pb.GetShopperResponse, self._call("GetShopper", request, timeout))
 
     def forget_shopper(
         self, user_id: str, *, store: str = "", timeout: float = _ERASURE_SECONDS
     ) -> pb.ForgetShopperResponse:
-        """Erases them for good. After grpc.RpcError, calling again is safe."""
+        """Erases the shopper permanently. After grpc.RpcError, calling again is safe."""
         request = build(pb.ForgetShopperRequest, {"user_id": user_id, "store": store})
         return cast(pb.ForgetShopperResponse, self._call("ForgetShopper", request, timeout))
 

@@ -1,4 +1,4 @@
-"""What the storefront's client takes and returns, and the same as protobuf messages."""
+"""The client's argument and result types, and their conversion to and from protobuf."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -76,17 +76,18 @@ class ProductUpdate(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Answer:
-    """One widget. With no `product_ids`, hide it."""
+    """The answer for one widget. If `product_ids` is empty, hide the widget."""
 
     source: str
     title: str = ""
     product_ids: tuple[str, ...] = ()
-    scores: tuple[float | None, ...] = ()  # One each, if the model gave them; None if promoted.
+    # One for each product, if the model gave scores. A promoted product's is None.
+    scores: tuple[float | None, ...] = ()
     fallback_reason: str | None = None  # Such as "timeout"; None if it is no fallback.
     request_id: str = ""
     list_as_of: datetime | None = None
     stale: bool = False
-    promoted: frozenset[str] = frozenset()  # Those of `product_ids` that need a label.
+    promoted: frozenset[str] = frozenset()  # The `product_ids` to label as promoted.
     arm: str = ""
 
     @classmethod
@@ -139,11 +140,11 @@ def _listed(name: str, entries: Iterable[object]) -> Iterator[Mapping[str, Any]]
 
 
 def build(kind: type[_Message], fields: Mapping[str, Any]) -> _Message:
-    """Protobuf's own errors do not say which field is wrong."""
+    """Builds a message field by field, so that an error can name the field that is wrong."""
     message = kind()
     for name, value in fields.items():
         if name.endswith(("_ids", "categories")) and isinstance(value, str):
-            # Each letter would pass for an entry.
+            # Protobuf would take each letter of the string as one entry.
             raise TypeError(f"{name} must be a list of {name.split('_')[-1]}, not one string")
         try:
             message.MergeFrom(kind(**{name: value}))

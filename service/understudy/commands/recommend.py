@@ -17,32 +17,36 @@ from understudy_models.errors import UserError
 @click.command()
 @click.option("--user", "user_id", default="", help="The shopper.  [default: a guest]")
 @click.option("--visitor", "visitor_id", default="", help="The browser's cookie.")
-@click.option("--product", "product_ids", multiple=True, help="Being viewed; repeatable.")
+@click.option("--product", "product_ids", multiple=True, help="A product being viewed; repeatable.")
 @click.option(
-    "--exclude", "exclude_product_ids", multiple=True, help="Not to be shown; repeatable."
+    "--exclude", "exclude_product_ids", multiple=True, help="A product to leave out; repeatable."
 )
 @click.option("--placement", default="for_you", help=f"{', '.join(PLACEMENTS)}.")
 @click.option("--count", type=int, default=10, show_default=True, help="How many products.")
-@click.option("--min-count", type=int, default=1, help="The fewest worth showing.")
+@click.option("--min-count", type=int, default=1, help="The fewest products worth showing.")
 @click.option("--category", default="", help="Only products of this category.")
 @click.option("--brand", default="", help="Only products of this brand.")
 @click.option("--min-price", type=float, help="Only products that cost at least this.")
 @click.option("--max-price", type=float, help="Only products that cost at most this.")
 @click.option("--exclude-purchased", is_flag=True, help="Nothing that the shopper has bought.")
-@click.option("--max-per-category", type=int, default=0, help="At most so many of one category.")
+@click.option(
+    "--max-per-category", type=int, default=0, help="The most products from one category."
+)
 @click.option("--offset", type=int, default=0, help="How many products earlier pages showed.")
 @click.option("--allow-promoted", is_flag=True, help="Show promotions too.")
-@click.option("--locale", default="", help="For the title, such as ko-KR.")
+@click.option("--locale", default="", help="The title's locale, such as ko-KR.")
 @click.option("--opt-out", is_flag=True, help="The shopper refused personalization.")
 @options.store
-@setting("--host", default=LOOPBACK, help="The gateway's.")
-@setting("--port", type=click.IntRange(1, 65535), default=GATEWAY_PORT, help="The gateway's.")
+@setting("--host", default=LOOPBACK, help="The gateway's host.")
+@setting(
+    "--port", type=click.IntRange(1, 65535), default=GATEWAY_PORT, help="The gateway's gRPC port."
+)
 @click.option("--deadline-ms", type=Number(1, 600_000), default=5000, show_default=True)
 @setting("--token", "tokens", multiple=True, help="A bearer token to send.")
 @click.option("--tls", is_flag=True, help="Use TLS; --ca and --cert imply it.")
 @click.option("--ca", type=FILE, help="The CA that signed the gateway's certificate.")
 @click.option("--cert", type=FILE, help="A client certificate.")
-@click.option("--key", type=FILE, help="Its key.")
+@click.option("--key", type=FILE, help="The key of --cert.")
 @options.as_json
 def recommend(
     host: str,
@@ -79,7 +83,7 @@ def recommend(
         raise UserError(f"the request cannot be sent: {error}") from None
     target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     credentials = Credentials(token, tls, ca, cert, key)
-    # Not through Client, which would hide an outage and pass over a gateway that is not ready.
+    # Call gRPC directly: Client would hide an outage and skip a gateway that is not ready.
     with open_channel(grpc, target, credentials) as channel:
         call = RecommendationServiceStub(channel).Recommend  # type: ignore[no-untyped-call]
         try:
@@ -93,7 +97,7 @@ def recommend(
             response, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
         )
         for item in printed["items"]:
-            if not item["promoted"]:  # Like `score`, it is there only where it applies.
+            if not item["promoted"]:  # Like `score`, `promoted` is printed only where it applies.
                 del item["promoted"]
         options.print_json(printed)
     else:

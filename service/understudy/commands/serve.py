@@ -32,12 +32,22 @@ from understudy_models.recommender.bucket import ModelRoot
 @setting(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Keeps the last good copy.  [default: one per Redis URL in ~/.local/state/understudy]",
+    help="Keeps a copy of Redis.  [default: one per Redis URL in ~/.local/state/understudy]",
 )
 @options.user_key
 @model_options
-@setting("--reserve-ms", type=Number(0), default=10, help="Kept from the deadline for answering.")
-@setting("--ready-timeout", type=Number(0, 600), default=3, help="Seconds to wait for a list.")
+@setting(
+    "--reserve-ms",
+    type=Number(0),
+    default=10,
+    help="Part of the deadline kept for the reply.",
+)
+@setting(
+    "--ready-timeout",
+    type=Number(0, 600),
+    default=3,
+    help="Seconds to wait for a bestseller list at start-up.",
+)
 @shelf_options
 @click.pass_context
 def serve(context: click.Context, /, **given: Any) -> None:
@@ -51,8 +61,8 @@ def serve(context: click.Context, /, **given: Any) -> None:
 @setting("--redis-url", show_default=False, help="Follow the catalogue, blocks and events here.")
 @options.user_key
 def serve_model(**given: Any) -> None:
-    """Serve the live models in DIR, taking up new versions, and DIR itself, as they appear."""
-    # One thread per worker: scoring is too small for BLAS to gain by more.
+    """Serve the live models in DIR, and load new versions as they appear. DIR may come later."""
+    # One thread per worker: scoring is too small a job to gain from more BLAS threads.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
     run_server("understudy.model_server.worker:running", given, _model_settings)
 
@@ -78,7 +88,7 @@ def _gateway_settings(context: click.Context, state_dir: Path | None, **rest: An
 
 
 def _default_state_dir(redis_url: str) -> Path:
-    """Per Redis, so that a gateway never starts from the lists of another deployment."""
+    """Returns a folder per Redis URL, so that a gateway never loads another deployment's lists."""
     home = os.environ.get("XDG_STATE_HOME") or Path("~/.local/state").expanduser()
     name = hashlib.sha256(without_secrets(redis_url).encode()).hexdigest()[:12]
     return Path(home, "understudy", name)

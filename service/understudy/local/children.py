@@ -1,4 +1,4 @@
-"""Child processes that never outlive this one, however it ends."""
+"""Starts and stops child processes, and kills them even if this process is killed."""
 
 import logging
 import os
@@ -20,10 +20,11 @@ from typing import Self
 from understudy_models.errors import UserError
 
 RUNNING, FROZEN, STOPPED = "running", "frozen", "stopped"
-PYTHON = (sys.executable, "-P", "-m")  # -P: a file in the current folder must not pass for ours.
+PYTHON = (sys.executable, "-P", "-m")  # -P keeps the working directory off sys.path.
 _LINES_KEPT = 10_000
 _LONGEST_TEMPORARY_FOLDER = 60  # A unix socket's whole path may have 103 bytes on macOS.
-# Reads the current process groups, a line at a time. Its input ends when we do, even by SIGKILL.
+# A watchdog script. Each input line lists the children's process groups. The input closes when this
+# process ends, even by SIGKILL. The script then kills the groups and removes the scratch folder.
 _GUARD = """
 while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done
@@ -36,8 +37,9 @@ class Program:
     name: str
     arguments: Sequence[object]
     stdin: bytes = field(default=b"", repr=False)
-    shares_stdout: bool = False  # Whether it writes straight to ours, and only stderr is read.
-    stop_seconds: float = 10  # After SIGINT, until it is killed.
+    # If true, the child inherits our stdout and only its stderr is captured.
+    shares_stdout: bool = False
+    stop_seconds: float = 10  # How long to wait after SIGINT before sending SIGKILL.
 
 
 def command(name: str, words: str, fixed: Mapping[str, object]) -> Program:
@@ -46,7 +48,7 @@ def command(name: str, words: str, fixed: Mapping[str, object]) -> Program:
 
 
 class Child:
-    """A process group of its own. Its latest output is in `lines`, and all of it goes to `log`."""
+    """A child in its own process group. `lines` has its latest output, and `log` gets all of it."""
 
     def __init__(
         self, program: Program, environment: Mapping[str, str], log: logging.Handler
@@ -62,7 +64,8 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=None if program.shares_stdout else output,
                 stderr=output,
-                process_group=0,  # Not a new session, between which Linux may ignore niceness.
+                # A group, not a session: Linux may ignore niceness across sessions.
+                process_group=0,
             )
         self.group = self._process.pid
         self._reader = threading.Thread(target=self._read, args=(reading, log), daemon=True)
@@ -70,7 +73,7 @@ class Child:
 
     @property
     def state(self) -> str:
-        """As the kernel has it, so that signals from another terminal show too."""
+        """Asks the kernel for the state, so that signals sent from another terminal show too."""
         with self._lock:
             if self._state != STOPPED:
                 pid, status = os.waitpid(self.group, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
@@ -79,7 +82,7 @@ class Child:
                 elif pid and os.WIFCONTINUED(status):
                     self._state = RUNNING
                 elif pid:
-                    self._send(signal.SIGKILL)  # Workers that it left behind.
+                    self._send(signal.SIGKILL)  # Kill any workers that the child left behind.
                     self._process.returncode = os.waitstatus_to_exitcode(status)
                     self._state = STOPPED
             return self._state
@@ -91,7 +94,7 @@ class Child:
 
     def signal(self, *signals: signal.Signals) -> None:
         with self._lock:
-            if self._state != STOPPED:  # The number may belong to another program by now.
+            if self._state != STOPPED:  # A dead child's pid may have been reused.
                 for number in signals:
                     self._send(number)
 
@@ -126,7 +129,7 @@ class Child:
             raise self.failure()
 
     def failure(self) -> UserError:
-        """The command's own error message, or else how it ended and its last lines."""
+        """Returns the command's own error message, or else its exit status and last lines."""
         self._reader.join(3)
         last_lines = "".join(f"\n{line}" for line in list(self.lines)[-40:])
         _, found, message = last_lines.partition("\nError: ")
@@ -134,7 +137,8 @@ class Child:
         return UserError(message if found else ending + last_lines)
 
     def _send(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS, for a group of zombies.
+        # macOS raises PermissionError for a group of zombies.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.group, number)
 
     def _read(self, descriptor: int, log: logging.Handler) -> None:
@@ -149,7 +153,7 @@ class Child:
 
 
 class Children:
-    """On leaving, stops them all, newest first, and removes `scratch`, their temporary folder."""
+    """Starts children. On exit, stops them newest first and removes their `scratch` folder."""
 
     def __init__(
         self, environment: Mapping[str, str], open_log: Callable[[str], logging.Handler]
@@ -159,7 +163,8 @@ class Children:
         self._environment = {**environment, "TMPDIR": str(self.scratch), "PYTHONUTF8": "1"}
         self._open_log = open_log
         self._living: list[Child] = []
-        # Signals interrupt the main thread alone, so none falls between a start and its record.
+        # Children are started on another thread. Signals interrupt only the main thread, so Ctrl-C
+        # cannot come between starting a child and recording it.
         self._starter = ThreadPoolExecutor(1)
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD, "understudy-guard", self.scratch],
@@ -180,7 +185,7 @@ class Children:
         return self._starter.submit(start).result()
 
     def forget_the_dead(self) -> None:
-        """So that the guard never holds a number that has gone to another program."""
+        """Drops dead children from the watchdog's list, since their pids may be reused."""
         if any(child.state == STOPPED for child in self._living):
             self._starter.submit(self._tell_guard).result()
 
@@ -204,7 +209,7 @@ class Children:
 
 @contextmanager
 def until_a_signal() -> Iterator[None]:
-    """The first signal ends the block quietly. Later ones must not cut its clean-up short."""
+    """Ends the block quietly at the first signal, and ignores later signals during clean-up."""
     signalled = threading.Event()
 
     def interrupt(*_: object) -> None:
@@ -214,7 +219,7 @@ def until_a_signal() -> Iterator[None]:
 
     signal.signal(signal.SIGINT, interrupt)
     signal.signal(signal.SIGTERM, interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP; keep it so.
         signal.signal(signal.SIGHUP, interrupt)
     try:
         yield

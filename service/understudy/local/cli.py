@@ -20,18 +20,23 @@ from understudy.core.defaults import TRIAL_HTTP_PORT
 from understudy.local.discovery import default_state_dir
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
-_preview_port = setting("--preview-port", type=PORT, default=0, help="For the page; 0 picks one.")
+_preview_port = setting(
+    "--preview-port", type=PORT, default=0, help="The preview page's port; 0 picks a free one."
+)
 
 
 def _options_of(command: click.Command, *names: str) -> list[click.Parameter]:
-    """Shared, so that each setting and its default is declared once."""
+    """Returns another command's options, so that each setting is declared only once."""
     by_name = {parameter.name: parameter for parameter in command.params}
     return [by_name[name] for name in names]
 
 
 def _minutes(job: str, default: int, what: str) -> Callable[[Function], Function]:
     return setting(
-        f"--{job}-minutes", type=Number(0), default=default, help=f"Between {what}; 0 for none."
+        f"--{job}-minutes",
+        type=Number(0),
+        default=default,
+        help=f"Minutes between {what}; 0 for none.",
     )
 
 
@@ -41,9 +46,13 @@ def _minutes(job: str, default: int, what: str) -> Callable[[Function], Function
     )
 )
 @setting("--model-metrics-port", type=PORT, help="For the model server's /metrics.")
-@setting("--state-dir", type=_FOLDER, help="Keeps its data.  [default: NAME.state, by NAME.toml]")
-@setting("--redis-url", help="Redis, Sentinel or Cluster.  [default: a Redis of its own]")
-@setting("--user-key", help="Keys the hash of customer ids.  [default: one that it makes]")
+@setting(
+    "--state-dir",
+    type=_FOLDER,
+    help="The folder for all data.  [default: NAME.state, beside NAME.toml]",
+)
+@setting("--redis-url", help="A Redis, Sentinel or Cluster URL.  [default: start a private Redis]")
+@setting("--user-key", help="Secret that keys the hash of customer ids.  [default: generated]")
 @_minutes("refresh", 360, "refreshes of the lists")
 @_minutes("catalog", 5, "updates of the catalogue and its stock")
 @_minutes("train", 1440, "training runs")
@@ -91,7 +100,7 @@ def _named(context: click.Context) -> dict[str, Any]:
     sources = {name: context.get_parameter_source(name) for name in context.params}
     named = [name for name, source in sources.items() if source is not ParameterSource.DEFAULT]
     for name in named:
-        if context.params[name] is None:  # Resilient parsing drops a value that it cannot take.
+        if context.params[name] is None:  # Resilient parsing turns an invalid value into None.
             raise click.UsageError(f"`{context.command.name}` cannot use this `{name}` setting")
     return {name: context.params[name] for name in named}
 
@@ -136,7 +145,7 @@ def up(**given: Any) -> None:
 @_preview_port
 @click.pass_context
 def console(context: click.Context, /, **given: Any) -> None:
-    """Serve a page with a deployment's shelves, its status and its history, on loopback."""
+    """Serve a read-only page on localhost with a deployment's widgets, status and history."""
     from understudy.local.console import Console
 
     read_restrictions = take_restrictions(context, given)

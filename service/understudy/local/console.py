@@ -48,7 +48,7 @@ class Console:
     read_restrictions: Callable[[], ConfiguredRestrictions]
 
     def serve(self) -> None:
-        # Whoever reads the page sees what customers bought, which the gateway's token protects.
+        # The page shows what customers bought. If the gateway needs credentials, so must the page.
         secret = secrets.token_urlsafe() if self.tokens or self.cert else ""
         with until_a_signal(), self._client() as client:
             products = Products(self.redis_url, self.store, self.read_restrictions)

@@ -26,7 +26,7 @@ _CALLED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}
 
 @dataclass(frozen=True)
 class Ports:
-    """The gateway's. The fields are named after the parameters of `serve`."""
+    """The gateway's addresses. The fields are named after the parameters of `serve`."""
 
     host: str
     port: int
@@ -66,7 +66,7 @@ def claim(claims: ExitStack, flag: str, port: int, host: str = LOOPBACK) -> int:
 
 
 def address(host: str, port: int) -> str:
-    """Where this machine calls a server that listens on `host`."""
+    """Returns host:port for calling, from this machine, a server that listens on `host`."""
     host = _CALLED_AT.get(host, host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
@@ -93,7 +93,7 @@ class Service:
 
 
 class Deployment:
-    """Starts each command with the values that tie it to the others."""
+    """Starts the servers, and gives each the addresses and secrets that it needs for the others."""
 
     def __init__(self, children: Children, user_key: str, redis_url: str = "") -> None:
         self.children, self.user_key, self.redis_url = children, user_key, redis_url
@@ -101,7 +101,7 @@ class Deployment:
         self._model_access: dict[str, object] = {}
 
     def start_redis(self, folder: Path, socket: Path) -> Service:
-        """Without a Redis on PATH, fakeredis stands in, and keeps nothing."""
+        """Starts Redis. With none on PATH, starts fakeredis, which saves nothing to disk."""
         arguments: list[object] = [*PYTHON, "understudy.local.memory_redis", socket]
         if program := redis_program():
             arguments = [program, "--port", 0, "--unixsocket", socket, "--loglevel", "warning"]
@@ -115,7 +115,7 @@ class Deployment:
         return False
 
     def start_model(self, models: ModelRoot, port: int, **fixed: object) -> Service:
-        """It serves the gateway alone, whatever the settings say about listening."""
+        """Starts the model server on loopback for the gateway alone, ignoring listener settings."""
         token = secrets.token_hex()
         listening = {"host": LOOPBACK, "port": port, "tokens": (token,), "drain_seconds": 0}
         unused = ("health_port", "metrics_port", "tls_cert", "tls_key", "tls_client_ca")

@@ -20,14 +20,14 @@ _SERVERS = ("run", "up", "serve")  # These start a deployment, and must not join
 
 
 class Addresses(msgspec.Struct, omit_defaults=True):
-    """Named after the parameters of the commands that use them."""
+    """Where a `run` can be reached. The fields are named after the commands' parameters."""
 
     redis_url: str
     host: str
     port: int
     metrics_urls: list[str]
     models: str | None = None
-    user_key: str | None = None  # Only if `run` made it.
+    user_key: str | None = None  # Set only if `run` generated the key.
 
 
 def default_state_dir(config: Path) -> Path:
@@ -35,7 +35,10 @@ def default_state_dir(config: Path) -> Path:
 
 
 def publish(addresses: Addresses, state_dir: Path, config: Path, in_file: str | None) -> None:
-    """`in_file` is the file's own `state_dir`. Raises OSError if a link is needed and refused."""
+    """Writes the addresses, and links to `state_dir` if the settings file does not lead there.
+
+    `in_file` is the file's own `state_dir`. Raises OSError if the link cannot be made.
+    """
     write_whole(_addresses_file(state_dir), msgspec.json.encode(addresses))
     if _state_dir(config, in_file) != state_dir:
         _link(config).unlink(missing_ok=True)
@@ -45,10 +48,10 @@ def publish(addresses: Addresses, state_dir: Path, config: Path, in_file: str | 
 def with_addresses(
     settings: Mapping[str, Any], command: Sequence[str], config: Path, in_file: str | None
 ) -> dict[str, Any]:
-    """Adds to the file's `settings` for one command, such as `["model", "train"]`.
+    """Adds `run`'s addresses to the `settings` of one command, such as `["model", "train"]`.
 
-    The addresses outlast `run`, so that a command fails while it is stopped, and does not change
-    some other Redis at the default address.
+    The addresses stay after `run` stops. A command then fails, rather than changing some other
+    Redis at the default address.
     """
     if command[-1] in _SERVERS:
         return dict(settings)

@@ -12,7 +12,8 @@ from understudy.commands.common.answer_text import in_words
 from understudy.local.deployment import Ports, Service
 from understudy.local.preview.demo import Demo
 
-_PASSING = ("unreachable", "model_error", "timeout", "circuit_open")  # While connections are made.
+# Fallback reasons that are normal while the servers are still connecting.
+_PASSING = ("unreachable", "model_error", "timeout", "circuit_open")
 _PATIENCE_SECONDS = 15
 
 
@@ -63,6 +64,6 @@ def _ask(client: Client, deadline: float, request: Request) -> Answer:
 
 
 def _program() -> list[str]:
-    """A full path, since another terminal may not have this environment on its PATH."""
+    """Returns the command that runs Understudy, as a full path that works in any terminal."""
     script = Path(sys.argv[0]).absolute()
     return [str(script)] if script.name == "understudy" else [sys.executable, "-m", "understudy"]

@@ -49,7 +49,7 @@ def claimed(state_dir: Path, command: str) -> Iterator[Path]:
             raise UserError(
                 f"--state-dir {state_dir} is in use by another `understudy {command}`"
             ) from None
-        # The folder often lies in a project's clone, and it holds the user key and customers' data.
+        # The folder often lies inside a Git clone, and holds the user key and customers' data.
         write_whole(home / ".gitignore", b"*\n")
         yield home
     finally:
@@ -57,7 +57,7 @@ def claimed(state_dir: Path, command: str) -> Iterator[Path]:
 
 
 def kept_user_key(home: Path) -> str:
-    """Made at the first start. Events, erasures and models are tied to it for good."""
+    """Returns the user key, generated on first use. Stored events, erasures and models need it."""
     path = home / "user-key"
     if not path.exists():
         write_whole(path, f"{secrets.token_hex()}\n".encode())
@@ -67,7 +67,7 @@ def kept_user_key(home: Path) -> str:
 
 
 def shop_folder(home: Path, inputs: Inputs, user_key: str) -> Path:
-    """The same files are the same shop, so its events and history are there the next time."""
+    """Returns a folder named after the inputs, so that the same inputs find their earlier state."""
     given = (*inputs.orders, inputs.catalog)
     files = [str(s.resolve()) if isinstance(s, Path) else s and name_of(s) for s in given]
     files += map(name_of, inputs.addresses)

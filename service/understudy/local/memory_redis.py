@@ -1,4 +1,4 @@
-"""Redis's protocol from memory, on a unix socket, for a machine with no redis-server."""
+"""An in-memory Redis (fakeredis) on a unix socket, for a machine with no redis-server."""
 
 import socket
 import sys
@@ -14,16 +14,18 @@ class _Server(TcpFakeServer):
     def __init__(self, path: Any) -> None:
         super().__init__(path)
         self.daemon_threads = True
-        bases: Any = (_WholeReplies, self.RequestHandlerClass)  # Its handler has no public name.
+        # fakeredis's handler class has no public name.
+        bases: Any = (_WholeReplies, self.RequestHandlerClass)
         self.RequestHandlerClass = type("Handler", bases, {})
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, _ = super().get_request()
-        return connection, ("unix", next(self.client_ids))  # It tells clients apart by address.
+        # fakeredis needs a distinct address for each client.
+        return connection, ("unix", next(self.client_ids))
 
 
 class _WholeReplies:
-    """fakeredis writes without blocking, which cuts off a reply larger than the socket holds."""
+    """Sends replies in blocking mode. fakeredis would cut off one that overfills the socket."""
 
     def setup(self: Any) -> None:
         def write(reply: bytes) -> None:

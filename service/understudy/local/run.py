@@ -22,14 +22,14 @@ from understudy_models.errors import UserError
 from understudy_models.recommender.bucket import ModelRoot
 
 _LONGEST_SOCKET_PATH = 103  # On macOS; Linux allows 107 bytes.
-_NICENESS = 10  # A job then gets about a tenth of a busy core, and so still ends.
+_NICENESS = 10  # A job then gets about a tenth of a busy core, which is enough to finish.
 JOBS = {"refresh": "bestsellers refresh", "catalog": "catalog update", "train": "model train"}
 
 
 @dataclass(frozen=True, repr=False)
 class RunSettings:
     config: Path
-    # What variables and the file say to a command such as "model train", by parameter.
+    # Given a command such as "model train", returns its settings from variables and the file.
     settings_for: Callable[[str], Mapping[str, Any]]
     ports: Ports
     state_dir: Path
@@ -71,7 +71,7 @@ def run(settings: RunSettings) -> None:
             )
         deployment.start_gateway(
             ports,
-            shares_stdout=True,  # A line for each request is too much to pass on.
+            shares_stdout=True,  # Relaying a log line for each request would cost too much.
             state_dir=settings.state_dir,
             drain_seconds=settings.drain_seconds,
         )
@@ -103,7 +103,7 @@ def _publish(
 
 
 def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | None) -> Iterator[Job]:
-    # For each job that this deployment has, the values that it is given beside `shared`.
+    # The jobs that this deployment has, each with its own parameters in addition to `shared`.
     fixed: dict[str, dict[str, object]] = {"refresh": {}}
     if "catalog" in settings.settings_for(JOBS["catalog"]):
         fixed["catalog"] = {}
@@ -114,7 +114,7 @@ def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | Non
         given = settings.settings_for(words)
         report = partial(record_run, deployment.redis_url, given.get("store", DEFAULT_STORE), name)
         if name not in fixed:
-            report("")  # Or a failure from before a change of settings would show for ever.
+            report("")  # Clear any old failure of a job that is no longer configured.
         elif settings.minutes[name]:
             program = command(name, words, fixed[name] | shared)
             sources = [settings.config, given.get("catalog")]
@@ -124,12 +124,13 @@ def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | Non
                 partial(_start_with_low_priority, deployment.children, program),
                 report,
                 files=[Path(source) for source in sources if source],
-                runs_alone=name == "refresh",  # It publishes the catalogue that the others use.
+                # A refresh publishes the catalogue that the other jobs read.
+                runs_alone=name == "refresh",
             )
 
 
 def _start_with_low_priority(children: Children, program: Program) -> Child:
-    """The servers get the CPU first. If memory runs out, Linux kills the job and not them."""
+    """Starts a job that yields the CPU to the servers, and is killed first if memory runs out."""
     child = children.start(program)
     with suppress(OSError):
         os.setpriority(os.PRIO_PGRP, child.group, os.nice(0) + _NICENESS)
@@ -138,7 +139,7 @@ def _start_with_low_priority(children: Children, program: Program) -> Child:
 
 
 def _log_to_stderr(name: str) -> logging.Handler:
-    """The servers' lines are JSON, and pass unchanged."""
+    """Prefixes a job's lines with its name. The servers' JSON lines pass unchanged."""
     handler = logging.StreamHandler()
     if name in JOBS:
         handler.setFormatter(logging.Formatter(f"{name}: %(message)s"))

@@ -1,4 +1,4 @@
-"""An invented shop, the same on every run, whose sales and browsing end now."""
+"""Writes an invented sample shop: the same on every run, with dates that end at the present."""
 
 import csv
 import tomllib
@@ -92,7 +92,7 @@ def _shelves(random: Random) -> dict[str, list[list[_Product]]]:
 
 
 def _new_editions(products: list[_Product]) -> Iterator[_Product]:
-    """Nobody has bought them yet."""
+    """Yields new arrivals: copies of a few products, which nobody has bought yet."""
     for product in [product for product in products if not product.used_up][::11]:
         yield replace(product, id=f"{product.id}-N", title=f"{product.title}, new edition")
 

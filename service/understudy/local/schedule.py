@@ -19,7 +19,7 @@ class Job:
     seconds: float  # Between the starts of two runs.
     launch: Callable[[], Child]
     report: Callable[[str], None]  # Gets the error of each run, which is empty after a success.
-    files: Sequence[Path] = ()  # After a failure, a change to one of them starts the job again.
+    files: Sequence[Path] = ()  # After a failure, a change to any of these files restarts the job.
     runs_alone: bool = False
 
     _child: Child | None = None
@@ -49,7 +49,8 @@ class Job:
             child.stop()
         if (status := child.exit_status) is None:
             return
-        # An outage or a kill may be over soon. Bad input would only fail again in the same way.
+        # Retry soon after an outage or a kill. Bad input would fail again, so it is not retried
+        # early.
         if status == os.EX_TEMPFAIL or not 0 <= status < _CAUGHT_SIGNAL:
             pause = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 7)
             self._due_at = now + min(pause, self.seconds)
@@ -64,7 +65,7 @@ class Job:
 
 
 def advance(jobs: Sequence[Job], now: float) -> None:
-    """Starts the jobs that are due, in their given order. At first they all are."""
+    """Starts the jobs that are due, in the given order. At start-up, every job is due."""
     for job in jobs:
         job.check(now)
     for job in jobs:

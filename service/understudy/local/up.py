@@ -63,7 +63,7 @@ def up(settings: UpSettings) -> None:
         children = running.enter_context(Children(_environment(), partial(_open_log, logs)))
         deployment = Deployment(children, settings.user_key)
 
-        # Once, here: standard input can be read only once.
+        # Fetch the inputs once for all jobs, since standard input can be read only once.
         given = running.enter_context(fetched(settings.inputs))
         _start_redis(deployment, folder / "redis", state_dir)
         inputs, published = _refresh(deployment, given)
@@ -82,7 +82,7 @@ def up(settings: UpSettings) -> None:
         children.forget_the_dead()
         claims.close()
         model = deployment.start_model(folder / "models", model_port)
-        model.restarts = False  # Its absence is what the demo shows.
+        model.restarts = False  # A killed model stays down, so that the demo can show the fallback.
         model.wait_for_start()
         gateway = deployment.start_gateway(
             ports, state_dir=state_dir, model_timeout_ms=settings.model_timeout_ms
@@ -110,7 +110,7 @@ def _ports(settings: UpSettings) -> Ports:
 
 
 def _environment() -> dict[str, str]:
-    """Without the user's own settings, which could point a child at their real Redis."""
+    """Returns the environment without the user's settings, which could name their real Redis."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("UNDERSTUDY_")}
     return inherited | {"UNDERSTUDY_CONFIG": os.devnull}
 
@@ -126,7 +126,7 @@ def _start_redis(deployment: Deployment, folder: Path, state_dir: Path) -> None:
         _detail("No redis-server or valkey-server is on PATH, so fakeredis stands in, from memory.")
     redis = deployment.start_redis(folder, deployment.children.scratch / "redis.sock")
     redis.child.wait_until(deployment.redis_answers)
-    # The copied lists may be another shop's. Blocks, the switch and erasures carry over.
+    # Drop the saved lists, which may be another shop's. Blocks, the switch and erasures carry over.
     StateFolder(state_dir).drop_versions()
     with connected(deployment.redis_url) as client:
         with suppress(UserError):  # There may be no copy.
@@ -152,7 +152,8 @@ def _refresh(deployment: Deployment, inputs: Inputs) -> tuple[Inputs, Any]:
 
 def _train(deployment: Deployment, inputs: Inputs, models: Path) -> None:
     def step(line: str) -> None:
-        if line.startswith("["):  # Steps begin with the time; the rest repeats the refresh's lines.
+        # Show only progress lines, such as "[  3 s] …". The rest repeats the refresh.
+        if line.startswith("["):
             _detail(line)
 
     say(["[3/4] Training the model"])
@@ -165,7 +166,7 @@ def _run_job(
     deployment: Deployment, words: str, progress: Callable[[str], None], **fixed: object
 ) -> Any:
     """Returns the command's JSON report."""
-    # The guard compares with the run before, which here is no reason to refuse.
+    # Pass `approve`: in a trial, a large difference from the previous run is no reason to refuse.
     fixed |= {"redis_url": deployment.redis_url, "orders": (), "approve": True, "as_json": True}
     job = deployment.children.start(command(words.split()[-1], words, fixed))
     reports: list[str] = []

@@ -1,1 +1,1 @@
-"""Opens what earlier releases stored, one module for each thing stored. No other code knows how."""
+"""Reads what earlier releases stored, one module for each kind. Start at state_folder.py."""

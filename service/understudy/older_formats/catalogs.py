@@ -13,7 +13,7 @@ from understudy_models.table_lines import Line, decode_lines, encode_lines
 
 
 def current_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """An encoded assortment of any format, as `Assortment.decode` takes it."""
+    """Converts an encoded assortment of any format to the lines that `Assortment.decode` takes."""
     rest = iter(lines)
     first = next(rest, b"")
     if first.startswith(b'["format"'):
@@ -51,19 +51,22 @@ def summary_of(catalog: Catalog, about: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_format_1(catalog: Catalog) -> bool:
-    """It stays so until a whole file replaces it."""
+    """Whether the catalogue came from format 1, and no complete file has replaced it since."""
     return not catalog.last_full
 
 
 def decode(content: bytes) -> Catalog:
-    """Format 1 did not say whether it came from a file of ids and stock, so it may have."""
+    """Decodes a catalogue. Format 1 did not record `stock_only`, so it is assumed to be true."""
     catalog = Catalog.decode(content)
     return replace(catalog, stock_only=True) if _is_format_1(catalog) else catalog
 
 
 def refreshed(file: CatalogFile, live: Catalog | None) -> Catalog | None:
-    """None unless `live` is of format 1. The file may be the very one that `live` was made from,
-    so this once every update stays."""
+    """Applies a refresh's file to a format 1 catalogue. Returns None for any other catalogue.
+
+    Format 1 kept no digest, so we cannot tell whether the file is new. To be safe, this first
+    refresh keeps all updates that were made to `live`.
+    """
     if live is None or not _is_format_1(live):
         return None
     new = replace(Catalog.of(file, live), last_refreshed=file.digest)

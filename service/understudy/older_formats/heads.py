@@ -1,10 +1,10 @@
-"""Format 1 kept only the id of a live version, in Redis and in the state folder."""
+"""Dates a format 1 live version, for which Redis and the state folder kept only an id."""
 
 from datetime import UTC, datetime
 
 
 def implied_time(version_id: str) -> float:
-    """When the version was made, which stands in for when it went live."""
+    """Returns the creation time in the version's id, as an estimate of when it went live."""
     try:
         return datetime.strptime(version_id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC).timestamp()
     except ValueError:

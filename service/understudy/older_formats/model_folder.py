@@ -15,14 +15,14 @@ from understudy_models.table_lines import encode_tables
 
 
 def upgraded(stored_format: int, files: dict[str, Any]) -> dict[str, Any]:
-    """A `model_files.Upgrade`. Format 2 learned nothing from browsing."""
+    """Converts an older model's files to the current format, with empty browsing tables."""
     if stored_format == 1:
         files = _from_format_1(files)
     return files | flattened(NO_BROWSING, BROWSING)
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """It had shorter vectors, three signals fewer, no titles and no answers ranked in training."""
+    """Converts format 1: pads its vectors, and adds blank titles, rankings and three signals."""
     products, width = old["related_neighbours"].shape
     new: dict[str, NDArray[Any]] = {"title_vectors": np.zeros((products, 0), np.int8)}
     for name in ("shopper_vectors", "product_vectors"):

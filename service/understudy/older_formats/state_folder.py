@@ -41,7 +41,7 @@ def load(root: Path) -> Saved:
         except _DAMAGE as error:
             problems.append(f"{folder} is damaged: {error}")
             continue
-        with suppress(*_DAMAGE):  # It held only zeros until the disk was full.
+        with suppress(*_DAMAGE):  # The spare file holds records only if the disk was once full.
             found = found.merged(_records(folder / "records.spare"))
         for store in stores:
             try:
@@ -60,7 +60,7 @@ def remove(root: Path) -> None:
 
 
 def _records(*paths: Path) -> Copy:
-    """These formats did not say when a copy was last current. It was at its latest change."""
+    """Reads record files. They have no save time, so the last record's time is used."""
     contents = (gzip.decompress(path.read_bytes()) for path in paths)
     rows = [row for content in contents for row in msgspec.json.decode(content, type=list[Row])]
     records = sorted(map(from_row, rows), key=lambda record: record.at)

@@ -1,4 +1,4 @@
-"""`understudy bestsellers`: publish the week's lists, look at them, and go back."""
+"""`understudy bestsellers`: publish the week's lists, show them, and roll them back."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -37,9 +37,9 @@ def bestsellers() -> None:
     "--engine",
     type=click.Choice(["duckdb", "spark"]),
     default="duckdb",
-    help="What reads the orders.",
+    help="The SQL engine that reads the orders.",
 )
-@options.setting("--spark-master", default="local[*]", help="For --engine spark.")
+@options.setting("--spark-master", default="local[*]", help="The master URL, for --engine spark.")
 @keep_rollback
 @options.group_of(dry_run, approve, options.redis_url, options.store, options.as_json)
 def refresh(as_json: bool, **settings: Any) -> None:
@@ -61,8 +61,10 @@ def refresh(as_json: bool, **settings: Any) -> None:
 
 
 @bestsellers.command()
-@click.option("--category", default="", help="That category's list.")
-@click.option("--count", type=click.IntRange(1), help="How many.  [default: 10; all with --json]")
+@click.option("--category", default="", help="Show the list of this category.")
+@click.option(
+    "--count", type=click.IntRange(1), help="Products to show.  [default: 10; all with --json]"
+)
 @options.group_of(options.redis_url, options.store, options.as_json)
 def show(category: str, count: int | None, redis_url: str, store: str, as_json: bool) -> None:
     """Print the live list as it is served: without what is blocked or not on sale."""

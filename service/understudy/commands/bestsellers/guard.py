@@ -1,4 +1,4 @@
-"""What keeps a bad input from replacing good lists. Plain values, no I/O."""
+"""The guard: checks that stop a bad export from replacing good bestseller lists. No I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,14 +29,17 @@ class Week:
 
     @classmethod
     def of_release(cls, about: Mapping[str, Any]) -> Self | None:
-        """As a baseline for later weeks. None if no refresh published it."""
+        """Reads a published version's week, as a baseline. None if no refresh published it."""
         if not {"sales_until", "usual_orders", "products"} <= about.keys():
             return None
         return cls(int(about["sales_until"]), about["usual_orders"], about["products"])
 
 
 def usual_orders(new: Week, live: Week | None) -> float:
-    """The next baseline. It falls slowly, so that orders which dwindle daily are still noticed."""
+    """Returns the order count that the next refresh is compared with.
+
+    This baseline falls only slowly, so that a feed which shrinks a little each day is noticed.
+    """
     if live is None:
         return new.orders
     return max(new.orders, _expected_orders(new, live))
@@ -60,9 +63,9 @@ def days_of_release(about: Mapping[str, Any]) -> Daily:
 
 
 def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
-    """Whether the orders stop before the week's `end`, on days when the shop usually sells.
+    """Returns a finding if the orders stop before the week's `end`, on usual trading days.
 
-    A day on which the `live` release saw orders is one of those, whatever earlier weeks say.
+    A day on which the `live` version saw orders is a trading day, whatever earlier weeks say.
     """
     today, first = end.date(), min(orders, default=date.max)
     missing: dict[date, int] = {}
@@ -84,7 +87,7 @@ def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
 
 
 def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
-    """Orders by day, for `missing_days`. Days before a short export come from the live release."""
+    """Counts orders by day. Days before the export begins are taken from the live version."""
     first = min(orders, default=date.max)
     days = {day: count for day, count in live.items() if day <= first}
     days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
@@ -95,7 +98,7 @@ def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
 def strangers(
     leaders: Sequence[str], known: Collection[str], where: str, expected: float = LEADERS_EXPECTED
 ) -> list[str]:
-    """A finding if few of the live bestsellers appear in `known`. Their order does not matter."""
+    """Returns a finding if `known` has too few of `leaders`, the live list's top products."""
     found = sum(product_id in known for product_id in leaders[:LEADERS])
     if found >= expected * (asked := len(leaders[:LEADERS])):
         return []

@@ -1,4 +1,4 @@
-"""Ranks a week of orders, puts the result to the guard, and publishes it."""
+"""Ranks a week of orders, checks the result against the live lists, and publishes it."""
 
 import time
 from collections.abc import Callable
@@ -48,10 +48,10 @@ class RefreshRequest:
 class Outcome:
     as_of: str
     product_ids: list[str]  # As they would be served.
-    buyers: dict[str, int]  # Of each of those, in the week.
+    buyers: dict[str, int]  # How many buyers each of `product_ids` had in the week.
     orders: int
     categories: int
-    bought_together: int  # How many products have such a list.
+    bought_together: int  # How many products have a bought-together list.
     changes: releases.Changes
     account: ReadSummary
     compared: bool  # False if no release was live for the guard to compare with.
@@ -60,12 +60,12 @@ class Outcome:
     version: str | None = None  # None if nothing was published.
 
     def report(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the object that `--json` prints."""
         return {**msgspec.to_builtins(self), "published": bool(self.version)}
 
 
 def run(redis_url: str, engine: str, spark_master: str, **request: Any) -> Outcome:
-    """`refresh`, from the settings of the command."""
+    """Opens Redis and the SQL engine that the command's settings name, and calls `refresh`."""
     asked = RefreshRequest(**request)
     zone = asked.inputs.zone.key
     opened = spark_engine(spark_master, zone) if engine == "spark" else duck_engine()
@@ -76,7 +76,7 @@ def run(redis_url: str, engine: str, spark_master: str, **request: Any) -> Outco
 def refresh(
     redis: Redis, engine: Engine, request: RefreshRequest, clock: Callable[[], float] = time.time
 ) -> Outcome:
-    """Unless it is a dry run, how it ended is recorded for `status` and the gateway's metrics."""
+    """Refreshes the lists. Except in a dry run, records the outcome for `status` and metrics."""
 
     def record(note: str, *, refused: bool) -> None:
         if not request.dry_run:
@@ -91,7 +91,7 @@ def refresh(
         with fetched(request.inputs) as inputs:
             outcome = _run(redis, engine, replace(request, inputs=inputs), clock)
     except (versions.Superseded, NewerFormat):
-        raise  # The other run's record stands.
+        raise  # A concurrent run or a newer release has written to Redis, so record nothing.
     except (UserError, *REDIS_ERRORS) as error:
         record(str(error).partition("\n")[0], refused=True)
         raise
@@ -119,7 +119,7 @@ def _run(
     ranking = list(bought)
     lists = _lists(read, as_of, ranking, assortment)
 
-    # Read this late, so that a long run is compared with anything published meanwhile.
+    # The live lists are read last, so that the comparison includes anything published meanwhile.
     live_id, live = _live_lists(redis, store)
     live_lists = releases.lists_of(live)
     week = guard.Week(as_of, account.orders, len(ranking))
@@ -162,7 +162,8 @@ def _run(
         "input": inputs.name,
         "lines": account.lines,
         "as_of": outcome.as_of,
-        # `latest` can lie hours ahead, which must not make the next run at `now` look older.
+        # `--as-of latest` can be hours in the future. Capping the time keeps the next run with
+        # `--as-of now` from being refused as older.
         "sales_until": min(as_of, clock()),
         "orders": week.orders,
         "usual_orders": guard.usual_orders(week, None if findings else live_week),
@@ -184,7 +185,7 @@ def _lists(
 
 
 def _live_lists(redis: Redis, store: str) -> tuple[str | None, Version | None]:
-    """A damaged version must not stand in the way of the refresh that would replace it."""
+    """Returns the live id and version. A damaged version is None, so a refresh can replace it."""
     version_id = versions.live_id(redis, LISTS, store)
     try:
         version = versions.fetch(redis, LISTS, store, version_id) if version_id else None
@@ -206,7 +207,7 @@ def _wrong_file(
 ) -> list[str]:
     served_id = assortment.served_id if assortment else str
     leaders = [served_id(i) for i in live.bestsellers.get(EVERY_CATEGORY, [])[: guard.LEADERS]]
-    # The bestsellers nearly always appear in the week, which saves reading the whole input again.
+    # The live bestsellers nearly always sold this week too, so check the week before all the input.
     if not guard.strangers(leaders, set(ranked), "the week"):
         return []
     return guard.strangers(leaders, set(map(served_id, orders.products())), "the input")

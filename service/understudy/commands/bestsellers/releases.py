@@ -1,4 +1,4 @@
-"""What a store's live release would serve, and how another would differ."""
+"""Which bestsellers a store's live lists would serve, and how a new ranking differs from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 
 @dataclass(frozen=True)
 class Changes:
-    """Among the first places of two lists; a rank is None where the product is not listed."""
+    """How the top of a ranking changed. A rank is None where the product is not listed."""
 
     entered: list[dict[str, object]]
     left: list[dict[str, object]]

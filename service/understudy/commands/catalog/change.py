@@ -23,7 +23,10 @@ _SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said 
 
 
 class CatalogChange:
-    """From the live catalogue to the next. `before` and `after` are as servers would have them."""
+    """The change from the live catalogue to the next one.
+
+    `before` and `after` are what servers would see, with stock feeds and product edits applied.
+    """
 
     def __init__(self, redis: Redis, store: str, *, replacing: bool) -> None:
         self._redis, self._store = redis, store
@@ -39,7 +42,7 @@ class CatalogChange:
                 before = applied(listed, catalog_parts.listing_of(version), self.tables)
                 self.live = catalog_parts.catalog_of(version)
                 self._was_listed, self.before = listed, before
-        except Corrupt:  # It must not stand in the way of the file that would replace it.
+        except Corrupt:  # A damaged catalogue must not block the file that would replace it.
             if not replacing:
                 raise
         self.catalog, self.after = self.live, self.before
@@ -47,7 +50,7 @@ class CatalogChange:
         self._listed, self._lookups = self._was_listed, dict[str, bytes]()
 
     def stamp(self, *, dry_run: bool) -> int:
-        """When the file counts as having been exported, in microseconds."""
+        """Returns the assumed time at which the file was exported, in microseconds."""
         now = next_stamp(self._redis, self._store, dry_run=dry_run)
         return now - EXPORT_AGE
 
@@ -92,13 +95,13 @@ class CatalogChange:
             summary.catalog_note = "; ".join(self.notes())
 
     def versions(self) -> list[Version]:
-        """One, or none if nothing would change."""
+        """Returns the new catalogue version in a list, which is empty if nothing would change."""
         catalog, listed = self.catalog, self._listed
         if not (catalog and listed and self.after and self.file):
             return []
         live = self.live
         was = live and (live.last_full, live.as_of, live.items, self._was_listed)
-        # After a rollback, even the same products are published: that resumes scheduled runs.
+        # After a rollback, publish even an unchanged catalogue, so that scheduled runs resume.
         resumes = catalog is not live and versions.is_rolled_back(self._redis, CATALOG, self._store)
         if not resumes and was == (catalog.last_full, catalog.as_of, catalog.items, listed):
             return []

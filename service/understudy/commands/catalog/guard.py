@@ -1,4 +1,4 @@
-"""What keeps a wrong file from replacing a good catalogue. Plain values, no I/O."""
+"""The guard: checks that stop a wrong file from replacing a good catalogue. No I/O."""
 
 from understudy_models.catalog.assortment import Assortment
 

@@ -39,11 +39,13 @@ class Update:
     taken_off_sale: list[str]
     findings: list[str]
     notes: list[str]
-    questions: list[Question]  # Those to which a dry run assumed an answer.
-    stock_only: bool = False  # It changed nothing but stock.
-    unknown: list[str] = field(default_factory=list)  # In a file that adds no products.
+    questions: list[Question]  # Open questions whose answers a dry run assumed.
+    stock_only: bool = False  # Whether the update changed nothing but stock.
+    # Ids that are not in the catalogue, and that this kind of file cannot add.
+    unknown: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)  # In a partial file; dropped by a full one.
+    # Ids in the file that stay out because they were deleted earlier.
+    deleted: list[str] = field(default_factory=list)
     not_in_file: int = 0  # Items that a partial update left as they were.
 
 
@@ -112,7 +114,7 @@ def update(
     if not change.live:
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
     stamp = change.stamp(dry_run=dry_run)
-    # The edits that this export outdates stay wherever it says nothing.
+    # Merge in the edits that predate this export, so that they survive where the file is silent.
     live = change.live.with_edits(change.tables.edits.entries(), until=stamp)
     patched = live.patched(file, stamp)
     change.propose(change.live if patched is live else patched, file)
@@ -120,8 +122,10 @@ def update(
 
 
 def take_back(redis: Redis, store: str, *, stock: bool) -> ChangeResult | None:
-    """Takes back the last feed or, without `stock`, the last partial file since the catalogue was
-    loaded. Returns None if there is no such file, and so the catalogue itself is to go back."""
+    """Undoes the last stock feed or, without `stock`, the last partial file.
+
+    Returns None if there is nothing to undo. The caller then rolls back the catalogue version.
+    """
     deployment.wait_for_put_back(redis)
     if not (found := catalog_parts.live(redis, store)):
         raise UserError(f"store {store!r} has no catalogue to go back to")

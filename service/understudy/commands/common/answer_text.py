@@ -1,4 +1,4 @@
-"""An answer as lines for a terminal."""
+"""Formats one widget's answer as lines for a terminal."""
 
 from collections.abc import Mapping
 

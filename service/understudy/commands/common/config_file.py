@@ -1,4 +1,8 @@
-"""The TOML file: top-level lines reach every command that has the setting, `[serve]` only one."""
+"""Reads the TOML settings file.
+
+A top-level key applies to every command that has the setting. A key in a section such as `[serve]`
+applies only to that command.
+"""
 
 import json
 import tomllib
@@ -15,7 +19,7 @@ DEFAULT_FILE = Path("understudy.toml")  # Read from the working directory if no 
 
 
 def values_of(path: Path, root: click.Group, commands: list[str]) -> dict[str, Any]:
-    """The file's values for one command. Its own section overrides the top level."""
+    """Returns the file's values for one command, whose own section overrides the top level."""
     return {name: level[name] for level in read_levels(path, root, commands) for name in level}
 
 
@@ -38,7 +42,7 @@ def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict
 
 
 def _check_names(table: dict[str, Any], command: click.Command) -> None:
-    """A misspelt line is refused: ignoring it could leave a block or a token out."""
+    """Refuses unknown keys, since ignoring a misspelt key could leave out a block or a token."""
     sections, known = _sections(table, command), dict(_settings(command))
     for key in table:
         if isinstance(command, click.Group) and key in sections:
@@ -69,7 +73,7 @@ def _sections(table: dict[str, Any], command: click.Command) -> dict[str, dict[s
 
 
 def _settings(command: click.Command) -> Iterator[tuple[str, click.Parameter]]:
-    """By flag, for this command and those under it. An argument counts as a flag of its name."""
+    """Yields (flag, parameter) for the command and its subcommands. ORDERS counts as --orders."""
     for parameter in command.params:
         if parameter.envvar:
             yield _flag(parameter.opts[0].removeprefix("--")), parameter

@@ -25,7 +25,7 @@ class Ending:
 
 
 def ending_of(command: Callable[[], int | None]) -> Ending:
-    """Runs it, and says on standard error why it failed. A bug keeps its traceback."""
+    """Runs the command, and prints any failure on standard error. A bug keeps its traceback."""
     try:
         return Ending(command() or 0)
     except SystemExit as leaving:
@@ -36,21 +36,21 @@ def ending_of(command: Callable[[], int | None]) -> Ending:
     except click.Abort:
         return Ending(_INTERRUPTED, "interrupted")
     except click.ClickException as error:
-        # A stray argument is not echoed: after `--token A B`, it is a secret.
+        # Do not echo a stray argument: in `--token A B`, the stray B is a secret.
         message = re.sub(r"(?s)(unexpected extra arguments?) \(.*", r"\1", error.format_message())
         ending = Ending(error.exit_code, message)
     except (TryAgain, ConnectionError, TimeoutError) as error:
         ending = Ending(os.EX_TEMPFAIL, str(error))
     except (UserError, OSError) as error:
         ending = Ending(1, str(error))
-    # An address in the wrong place, such as that of a command or a file, is echoed with its login.
+    # Remove `user:password@` from any URL that the error quotes, such as one given as a file name.
     message = re.sub(r"(\w:/{1,2})[^\s/:]*:\S*@", r"\1", ending.error)
     say(f"Error: {message}".split("\n"), err=True)
     return Ending(ending.status, message)
 
 
 def ending_in_json(command: Callable[[], int | None]) -> Ending:
-    """Holds the command's report back, so that a later failure becomes part of the same object."""
+    """Runs the command with its output buffered, so that an error joins the same JSON object."""
     held = io.StringIO()
     try:
         with redirect_stdout(held):
@@ -67,7 +67,7 @@ def ending_in_json(command: Callable[[], int | None]) -> Ending:
 
 def _print_failure(printed: str, ending: Ending) -> None:
     report: dict[str, object] = {}
-    with suppress(ValueError, TypeError):  # It failed before it had anything to report.
+    with suppress(ValueError, TypeError):  # The command may have failed before it printed any JSON.
         report |= json.loads(printed)
     error = ending.error or report.get("error") or f"ended with exit status {ending.status}"
     print_json(report | {"error": error, "exit_status": ending.status})

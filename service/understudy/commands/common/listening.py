@@ -25,7 +25,7 @@ class Number(click.FloatRange):
 
 
 stale_after_days = setting(
-    "--stale-after-days", type=Number(0), default=8, help="The age limit of a list."
+    "--stale-after-days", type=Number(0), default=8, help="Days after which a list counts as stale."
 )
 http_port = setting("--http-port", type=PORT, help="Also serve the calls as JSON over HTTP here.")
 
@@ -33,7 +33,7 @@ http_port = setting("--http-port", type=PORT, help="Also serve the calls as JSON
 def listener_options(port: int, metrics_port: int | None) -> Callable[[Function], Function]:
     return group_of(
         setting("--host", default=LOOPBACK, help="The address to listen on."),
-        setting("--port", type=PORT, default=port, help="For gRPC; 0 picks a free one."),
+        setting("--port", type=PORT, default=port, help="The gRPC port; 0 picks a free one."),
         setting("--metrics-port", type=PORT, default=metrics_port, help="The port of /metrics."),
         setting("--metrics-host", help="The address for /metrics.  [default: --host]"),
         setting("--health-port", type=PORT, help="Also answer health checks here, without TLS."),
@@ -61,7 +61,7 @@ def listener_options(port: int, metrics_port: int | None) -> Callable[[Function]
 
 
 def run_server(target: str, options: dict[str, Any], settings: Callable[..., object]) -> None:
-    """`settings` receives the options that are not the listener's."""
+    """Runs the workers of `target`. `settings` builds their settings from non-listener options."""
     from understudy.runtime.listener import Listener
     from understudy.runtime.process.supervisor import supervise
 

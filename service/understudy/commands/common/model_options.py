@@ -28,10 +28,10 @@ _TOKEN: dict[str, Any] = {
 }
 _TOKEN_FILE: dict[str, Any] = {
     "type": FILE,
-    "help": "A file that holds the model's token; re-read.",
+    "help": "A file that holds the model's token. It is re-read when it changes.",
 }
 
-# What `model check` shares with the gateway.
+# The options that `model check` shares with the gateway.
 access_options = group_of(
     setting("--model-protocol", **_PROTOCOL),
     setting("--model-send-session", **_SESSION),
@@ -101,7 +101,7 @@ model_options = group_of(
 
 
 def model_settings(**given: Any) -> "ModelSettings":
-    """With the options' defaults for the rest, whatever variables and the settings file say."""
+    """Builds model settings from `given` and the defaults, ignoring variables and the file."""
     from understudy.model_client.settings import ModelSettings
 
     command = click.command()(model_options(lambda: None))

@@ -43,7 +43,7 @@ class Prometheus:
     token: str = field(default="", repr=False)
 
     def query(self, expression: str, at: float) -> list[dict[str, Any]]:
-        """Refuses a partial answer, from which a count could come out too high or too low."""
+        """Runs a PromQL query. Raises on a partial answer, which would make the counts wrong."""
         arguments = urlencode({"query": expression, "time": f"{at:.3f}"})
         page = _get(self.url, 60, f"/api/v1/query?{arguments}", self.token)
         try:
@@ -51,7 +51,7 @@ class Prometheus:
             result, warnings = list(answer["data"]["result"]), answer.get("warnings")
         except (ValueError, KeyError, TypeError):
             raise MonitoringError(self.url, "it does not answer as Prometheus does") from None
-        if warnings or answer.get("isPartial"):  # VictoriaMetrics says it the second way.
+        if warnings or answer.get("isPartial"):  # `isPartial` is VictoriaMetrics's flag.
             cause = f": {printable(str(warnings[0]))}" if warnings else ""
             raise MonitoringError(
                 self.url, f"its answer is partial, so counts would be wrong{cause}"
@@ -60,7 +60,7 @@ class Prometheus:
 
 
 def selector(names: str, labels: Mapping[str, str]) -> str:
-    """`names` is a pattern. Label values stay text: PromQL reads JSON's escapes."""
+    """Builds a PromQL selector. `names` is a regex; label values are quoted as JSON strings."""
     equal = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items()]
     return "{" + ",".join([f'__name__=~"{names}"', *equal]) + "}"
 
@@ -83,7 +83,7 @@ def _get(url: str, timeout: float, below: str = "", token: str = "") -> bytes:
         raise MonitoringError(url, f"HTTP {error.code} {error.reason}") from None
     except OSError as error:
         raise MonitoringError(url, getattr(error, "reason", error)) from None
-    except (ValueError, HTTPException):  # Their text can quote a password or a token.
+    except (ValueError, HTTPException):  # These errors' text can quote a password or a token.
         raise MonitoringError(
             url, "the URL or the token is malformed, or this is not HTTP"
         ) from None

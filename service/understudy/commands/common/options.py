@@ -1,4 +1,4 @@
-"""Settings: each is a flag, else an `UNDERSTUDY_*` variable, else a line of the TOML file."""
+"""Helpers that declare settings: a flag overrides a variable, which overrides the TOML file."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _Settings = TypeVar("_Settings")
 
 
 class Json(click.ParamType[Any]):
-    """A TOML value in the file; JSON in a flag or a variable."""
+    """A structured setting, written as TOML in the file and as JSON in a flag or a variable."""
 
     name = "json"
 
@@ -45,7 +45,7 @@ class ModelFolder(click.Path):
         from understudy_models.recommender.bucket import ModelBucket
         from understudy_models.sources.address import Address
 
-        # As a path, any address would silently become a local folder with a name like `gs:`.
+        # Refuse other URLs, or `gs://bucket` would silently become a local folder named `gs:`.
         if address := re.match(r"([A-Za-z][\w+.-]+:/+)(.*)", str(value)):
             if address[1].lower() == "s3://":
                 return ModelBucket(Address("s3", address[2]))
@@ -54,9 +54,12 @@ class ModelFolder(click.Path):
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
-    """For what can be configured once. Use `click.option` for what concerns one run alone."""
+    """Declares an option that a variable or the settings file can also set.
+
+    Use `click.option` for an option that concerns only one run, such as --dry-run.
+    """
     variable = "UNDERSTUDY_" + flag.removeprefix("--").replace("-", "_").upper()
-    # Where there is no default of ours, --help would show the file's value, which may be a secret.
+    # Without a declared default, --help would show the settings file's value, which may be secret.
     attributes.setdefault("show_default", "default" in attributes)
     return click.option(flag, *names, envvar=variable, **attributes)
 
@@ -111,12 +114,14 @@ def _store_name(_context: click.Context, _option: click.Parameter, name: str) ->
 
 
 def secret_url(flag: str, default: str, description: str) -> Callable[[Function], Function]:
-    """--help shows our default, and never the settings file's value, which may hold a password."""
+    """Declares a URL setting. --help hides the file's value, which may hold a password."""
     description += f"  [default: {default}]"
     return setting(flag, default=default, show_default=False, help=description)
 
 
-redis_url = secret_url("--redis-url", "redis://127.0.0.1:6379/0", "Redis, Sentinel or Cluster.")
+redis_url = secret_url(
+    "--redis-url", "redis://127.0.0.1:6379/0", "A Redis, Sentinel or Cluster URL."
+)
 store = setting("--store", default=DEFAULT_STORE, callback=_store_name, help="The store's name.")
 user_key = setting(
     "--user-key",

@@ -1,4 +1,4 @@
-"""Says how a run read its input, and what became of every line."""
+"""Prints how a run read its input, and how many lines were counted, cancelled or left out."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -26,7 +26,7 @@ def assumptions_in_words(questions: "Sequence[Question]") -> list[str]:
 
 
 def print_summary(summary: "ReadSummary") -> None:
-    """On standard error, so that standard output can be JSON."""
+    """Prints the summary on standard error, so that standard output can be JSON."""
     lines = files_in_words(summary.catalog) if summary.catalog else []
     lines += filter(None, [summary.catalog_note])
     for source in summary.sources:

@@ -1,4 +1,4 @@
-"""The settings that decide what a shelf holds, for `serve` and `export` alike."""
+"""The settings that decide what a widget shows, shared by `serve` and `export`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,19 +19,28 @@ if TYPE_CHECKING:
 _IDS = Json(list[str | int])
 shelf_options = group_of(
     stale_after_days,
-    setting("--new-for-days", type=Number(0), default=60, help="The age limit of a new arrival."),
+    setting(
+        "--new-for-days",
+        type=Number(0),
+        default=60,
+        help="Days for which a product counts as a new arrival.",
+    ),
     setting(
         "--chains",
         type=Json(dict[str, list[str]]),
         default="{}",
         help='A placement\'s fallbacks, in order: {"related": ["bestsellers"]}.',
     ),
-    setting("--default-locale", default="en", help="For requests whose locale has no titles."),
+    setting(
+        "--default-locale",
+        default="en",
+        help="The locale to use when a request's locale has no titles.",
+    ),
     setting(
         "--titles",
         type=Json(dict[str, dict[str, str]]),
         default="{}",
-        help='By locale: {"fr": {"for_you": "Pour vous"}}.',
+        help='Widget titles by locale: {"fr": {"for_you": "Pour vous"}}.',
     ),
     setting(
         "--curated",
@@ -52,7 +61,7 @@ def take_restrictions(
     """Removes `blocked` and `switched_off` from `given`, and returns a reader of their values."""
 
     def fixed(name: str) -> Any:
-        """The file's value is read again at each poll, so that only the file lifts it."""
+        """Returns a flag's or variable's value. A value from the file is re-read at each poll."""
         value, source = given.pop(name), context.get_parameter_source(name)
         return source is not click.core.ParameterSource.DEFAULT_MAP and value
 
@@ -75,7 +84,7 @@ def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "Shelf
 def _read_restrictions(
     config: Path | None, restrictions: ConfiguredRestrictions
 ) -> ConfiguredRestrictions:
-    """Adds what the file says now, at any level, to what flags and variables fixed at start-up."""
+    """Adds the file's current blocks and switch to those that flags and variables set at start."""
     from understudy.cli import understudy
     from understudy.commands.common.config_file import read_levels
 

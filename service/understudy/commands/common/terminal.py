@@ -1,4 +1,4 @@
-"""Printing what may hold users' text."""
+"""Prints lines safely, although they may contain text from users' files or requests."""
 
 from collections.abc import Iterable
 
@@ -11,5 +11,5 @@ def say(lines: Iterable[str], *, err: bool = False) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text with control characters spelled out, so that it cannot drive the terminal."""
+    """Escapes control characters, so that users' text cannot send commands to the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""Blocking and unblocking products, and what the operator should know about it."""
+"""Blocks and unblocks products, and returns remarks, such as that an id is unknown."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,13 +17,13 @@ def set_blocked(
     """Makes the change, then returns whatever the operator should know about it."""
     deployment.wait_for_put_back(redis)
     follower = Follower(lambda: redis, None, for_command=True)
-    follower.poll(store)  # Other stores matter only to the remarks, so the block does not wait.
+    follower.poll(store)  # Load only this store first, so that the block takes effect quickly.
     before = follower.snapshot
     stores = list(before.shops) if store == ALL_STORES else [store]
     was_blocked = {name: follower.ledger.blocks(name) for name in stores}
 
     def entries_of(product_id: str) -> dict[str, str]:
-        """By store, the other id under which the product is served, or was at an earlier block."""
+        """Returns, by store, any other id that the product is or was served as (its parent's)."""
         earlier = [(name, was_blocked[name].get(product_id, product_id)) for name in stores]
         now = [(name, before.shop(name).served_ids([product_id])[0]) for name in stores]
         return {name: entry for name, entry in earlier + now if entry != product_id}

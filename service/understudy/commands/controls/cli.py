@@ -18,7 +18,7 @@ store_scope = group_of(
     options.store,
     click.option("--all-stores", is_flag=True, help="Every store, future ones included."),
 )
-_reason = click.option("--reason", default="", help="Why; it goes into the history.")
+_reason = click.option("--reason", default="", help="A note for the history.")
 _ids = click.argument("product_ids", metavar="ID...", nargs=-1, required=True)
 
 
@@ -28,7 +28,7 @@ _ids = click.argument("product_ids", metavar="ID...", nargs=-1, required=True)
 @_reason
 @options.as_json
 def block(**given: Any) -> None:
-    """Serve these products from no source, within 2 s."""
+    """Block products, so that no widget shows them. It takes effect within 2 s."""
     _set_blocked(True, **given)
 
 
@@ -38,7 +38,7 @@ def block(**given: Any) -> None:
 @_reason
 @options.as_json
 def unblock(**given: Any) -> None:
-    """Lift blocks."""
+    """Allow blocked products to be shown again."""
     _set_blocked(False, **given)
 
 

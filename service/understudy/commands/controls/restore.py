@@ -17,13 +17,14 @@ from understudy.state.replica.mirror import Mirror
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import TryAgain, UserError
 
-_ATTEMPTS = 20  # One is enough, unless somebody writes within the same milliseconds.
+_ATTEMPTS = 20  # A retry is needed only if another client writes to Redis during the restore.
 
 
 def restore(redis: Redis, state_dir: Path, *, approve: bool = False) -> tuple[list[str], list[str]]:
-    """Keeps the later of each thing, however old the copy. Returns what was done, and problems.
+    """Merges the state folder into Redis. Where both have an item, the newer one wins.
 
-    With `approve`, a copy of another deployment is merged too, and the two become one.
+    Returns what was done, and any problems. With `approve`, a folder from another deployment is
+    merged too, and the two deployments become one.
     """
     saved, problems = StateFolder(state_dir).load()
     if not (saved and (saved.deployment or saved.ahead_of(Copy()))):
@@ -42,7 +43,7 @@ def restore(redis: Redis, state_dir: Path, *, approve: bool = False) -> tuple[li
 
 
 def _in_place_of_damaged_versions(redis: Redis, saved: Copy, found: Copy) -> Copy:
-    """Stamps a release anew where Redis's own is damaged, so that it wins even if it is older."""
+    """Where Redis's live version is damaged, re-dates the saved one so that it wins the merge."""
     tables = dict(saved.tables)
     for place in saved.heads.keys() & found.heads.keys():
         ours, theirs = saved.heads[place], found.heads[place]

@@ -1,4 +1,4 @@
-"""One widget for each of many shoppers: the gateway's own decision, with the model in process."""
+"""Computes a widget for each shopper with the gateway's own logic and an in-process model."""
 
 import math
 from collections import Counter
@@ -53,7 +53,7 @@ class _LocalModel:
 
 
 def page_of(fields: dict[str, Any]) -> Page:
-    """From a RecommendRequest's fields, checked as the gateway checks them."""
+    """Builds a page from a RecommendRequest's fields, and checks it as the gateway would."""
     try:
         check_page(page := read_request(RecommendRequest(**fields)))
     except (Malformed, ValueError) as error:
@@ -64,7 +64,10 @@ def page_of(fields: dict[str, Any]) -> Page:
 def decider_for(
     redis: Redis, root: ModelRoot, store: str, pseudonyms: Pseudonyms, settings: ShelfSettings
 ) -> Decider:
-    """Of the shop as it is now. A page must go out whatever is broken, but a campaign can wait."""
+    """Builds a decider from the shop's current state.
+
+    Unlike the gateway, this raises if Redis or the model cannot be read: an export can be retried.
+    """
     shopper_events.check_key(redis, pseudonyms)
     follower = Follower(lambda: redis, None, settings.read_restrictions)
     follower.poll()

@@ -1,4 +1,4 @@
-"""`understudy export`."""
+"""`understudy export`: the flags, the progress bar and the summary."""
 
 import sys
 from pathlib import Path
@@ -30,18 +30,24 @@ _PLACEMENTS = [name for name, placement in PLACEMENTS.items() if not placement.n
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .csv or .parquet file.",
 )
-@click.option("--encoding", help="Of the users file.  [default: detected]")
+@click.option("--encoding", help="The users file's encoding.  [default: detected]")
 @click.option("--placement", type=click.Choice(_PLACEMENTS), default="for_you", show_default=True)
 @click.option("--count", type=click.IntRange(1, 100), default=10, show_default=True)
-@click.option("--min-count", type=click.IntRange(1), default=1, help="The fewest worth sending.")
+@click.option(
+    "--min-count", type=click.IntRange(1), default=1, help="The fewest products worth sending."
+)
 @click.option("--category", default="", help="Only products of this category.")
 @click.option("--brand", default="", help="Only products of this brand.")
 @click.option("--min-price", type=float, help="Only products that cost at least this.")
 @click.option("--max-price", type=float, help="Only products that cost at most this.")
-@click.option("--exclude", "exclude_product_ids", multiple=True, help="Not to be sent; repeatable.")
+@click.option(
+    "--exclude", "exclude_product_ids", multiple=True, help="A product to leave out; repeatable."
+)
 @click.option("--exclude-purchased", is_flag=True, help="Nothing that the shopper has bought.")
-@click.option("--max-per-category", type=int, default=0, help="At most so many of one category.")
-@click.option("--locale", default="", help="For the titles of shoppers who have none in the file.")
+@click.option(
+    "--max-per-category", type=int, default=0, help="The most products from one category."
+)
+@click.option("--locale", default="", help="The locale for shoppers who have none in the file.")
 @options.store
 @options.redis_url
 @options.user_key
@@ -78,7 +84,7 @@ def export(
         with connected(redis_url) as redis:
             decider = job.decider_for(redis, models, page.store, Pseudonyms(user_key), settings)
         with (
-            threadpool_limits(1),  # Scoring is too small for BLAS to gain by more.
+            threadpool_limits(1),  # Scoring is too small a job to gain from more BLAS threads.
             writing(out) as write,
             click.progressbar(
                 length=recipients.count, label="Exporting", show_pos=True, file=sys.stderr

@@ -1,4 +1,4 @@
-"""An export's file, as CSV or Parquet. It is private to its owner, and either whole or absent."""
+"""Writes the export as CSV or Parquet, atomically and readable only by its owner."""
 
 import csv
 import os
@@ -26,7 +26,7 @@ COLUMNS = {
 Row = tuple[str, int, str, float | None, str, str, str]
 WriteRows = Callable[[Iterable[Row]], None]
 
-# Where a spreadsheet would see a formula begin. In many locales a semicolon starts a new cell.
+# Matches where a spreadsheet would start a formula. In many locales a semicolon starts a cell.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r])")
 
 

@@ -1,4 +1,4 @@
-"""The file of shoppers that an export is for."""
+"""Reads the --users file, which lists the shoppers to export recommendations for."""
 
 import re
 import sqlite3
@@ -39,7 +39,7 @@ class Recipient(NamedTuple):
 
 @dataclass
 class Recipients:
-    """Each once, in the file's order. They wait on disk, so that memory does not grow with them."""
+    """The distinct shoppers in the file's order, kept in SQLite so that memory stays flat."""
 
     _database: sqlite3.Connection
     count: int = 0
@@ -59,7 +59,7 @@ def read_recipients(path: Path, encoding: str | None) -> Iterator[Recipients]:
     with closing(sqlite3.connect("")) as database:  # A private file that dies with the process.
         database.execute("CREATE TABLE users (known_as TEXT UNIQUE, user_id, locale, opt_out)")
         found = Recipients(database)
-        # Whoever has opted out on any line has opted out.
+        # A shopper who is listed twice has opted out if either line says so.
         with_id = database.executemany(
             """INSERT INTO users VALUES (?, ?, ?, ?)
             ON CONFLICT (known_as) DO UPDATE SET opt_out = opt_out OR excluded.opt_out""",
@@ -90,7 +90,7 @@ def _rows(
                 raise UserError(f"{name} line {line}: an id is at most {MAX_ID_BYTES} bytes")
             if "+" in known_as and re.match(ROUNDED, known_as):
                 raise UserError(f"{name} line {line}: a spreadsheet has rounded the id; use text")
-            # An address keeps its case, so that the export can be joined to the mailing list.
+            # An email address keeps its case, so that the export can be joined to the mailing list.
             user_id = clean_id(cell["user_id"]) if "@" in known_as else known_as
             yield known_as, user_id, cell.get("locale", "").strip(), opt_out
 

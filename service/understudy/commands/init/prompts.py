@@ -1,4 +1,4 @@
-"""Puts a question to the person at the terminal."""
+"""Asks `init`'s questions at the terminal."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def ask_for_ids(given: StorefrontIds) -> StorefrontIds:
 
 
 def ask(question: Question, inputs: Inputs) -> Inputs:
-    """The inputs with the answer added, or unchanged if the question was left open."""
+    """Returns the inputs with the answer added, or unchanged if the question was left open."""
     say(["", f"{question.source}: {question.text}"])
     if question.seen:
         seen = (f"{value or '(blank)'} ({count:,})" for value, count in question.seen.items())

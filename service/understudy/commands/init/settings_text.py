@@ -25,7 +25,7 @@ def settings_text(
     questions: Sequence[Question],
     folder: Path,
 ) -> str:
-    """`parameters` are the command's, which give each setting its name and its comment."""
+    """Returns the file's text. Each setting's name and comment come from `parameters`."""
     lines = [_comment(line) for line in notes]
     for number, question in enumerate(questions, 1):
         lines += ["", *map(_comment, _question_in_words(number, question))]
@@ -59,7 +59,7 @@ def _question_in_words(number: int, question: Question) -> Iterator[str]:
 
 
 def _choices(questions: Sequence[Question]) -> defaultdict[str, list[tuple[str, str]]]:
-    """By setting, each value that would answer a question, with a comment on when it is right."""
+    """Returns, by setting, each possible answer to a question and a comment on when it applies."""
     choices = defaultdict(list)
     for number, question in enumerate(questions, 1):
         for answer in question.answers:

@@ -1,4 +1,4 @@
-"""The sources as the settings file will name them: with their queries, and without passwords."""
+"""Prepares the data sources for the settings file: adds queries and moves passwords out."""
 
 import os
 import tempfile
@@ -37,7 +37,7 @@ def _platform_of(source: Path | str) -> ShopPlatform | None:
 
 
 def source_settings(inputs: Inputs, folder: Path) -> dict[str, object]:
-    """The sources, valid from any working directory. Passwords are moved to files in `folder`."""
+    """Returns the sources with absolute paths. Passwords are moved to files in `folder`."""
 
     @cache
     def spelled(source: str) -> str:

@@ -1,4 +1,4 @@
-"""Guesses at the answer to a question. Only a person can turn one into a setting."""
+"""Suggests answers to `init`'s questions. A suggestion applies only if a person accepts it."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from understudy_models.tables.questions import Answer, Question
 from understudy_models.tables.read_summary import FilesRead
 
-# By role, parts of the headers that often play it. The first match is suggested.
+# For each role, a regex for the headers that often have that role. The first match is suggested.
 _HEADERS = {
     "refunded_quantity": "(refund|return).*(qty|quantity)|(qty|quantity).*(refund|return)",
     "cancelled_at": "cancel|storn|annul",
@@ -28,7 +28,7 @@ _HEADERS = {
     "title": "title|titel|titre|t[ií]t[ou]lo|^nom|bezeichnung",
     "product_id": "sku|product|artikel|article|item",
 }
-# By setting, parts of the statuses that it often holds. "unpaid" must be tried before "paid".
+# For each setting, a regex for its usual statuses. "unpaid" must be tried before "paid".
 _STATUSES = {
     "cancelled_status": "cancel|refund|return|void|storn|annul|anul|erstatt|rembours",
     "no_sale_status": "unpaid|unbezahlt|fail|draft|cart|checkout|address|quot|await|view|read",
@@ -36,12 +36,12 @@ _STATUSES = {
     "off_sale_status": "^(-1|0|nein|non?)$|draft|entwurf|brouillon|ina[ck]tiv|hidden",
     "on_sale_status": "^(1|ja|oui|s[iíì])$|a[ck]tiv|live|online",
 }
-# A catalogue can be read without these, so its reader asks no question about them.
+# These roles are optional, so the catalogue reader never asks about them.
 _DESCRIPTIVE_ROLES = ("title", "category", "brand", "price", "sale_price", "parent_id")
 
 
 def suggested(question: Question, value: str | None = None) -> Answer | None:
-    """The likely answer to the whole question, or else for one of its undefined values."""
+    """Returns the likely answer to the question or, given a status `value`, to what it means."""
     if value is not None:
         answers = {answer.setting: answer for answer in question.answers if answer.per_value}
         meaning = _first_match({s: part for s, part in _STATUSES.items() if s in answers}, value)

@@ -32,8 +32,8 @@ class Trial:
     summary: ReadSummary
     assortment: Assortment | None
     week_end: float
-    buyers: dict[str, int]  # Of the products that are on sale, best first.
-    titles: dict[str, str]  # Of every product that was sold, as the orders call it.
+    buyers: dict[str, int]  # Buyers of each product that is on sale, most first.
+    titles: dict[str, str]  # Each sold product's title in the orders.
     customers: set[str]
 
     @classmethod
@@ -51,7 +51,7 @@ class Trial:
             buyer_rows = engine.rows(f"SELECT DISTINCT customer FROM {read.history}")
         customers = {customer for (customer,) in buyer_rows}
         note_catalog(summary, file, catalog, None)
-        summary.questions = []  # `init` lists the open ones itself.
+        summary.questions = []  # `init` lists the open questions itself.
         on_sale = {p: n for p, n in ranked.items() if not assortment or assortment.is_on_sale(p)}
         return cls(inputs, summary, assortment, end, on_sale, dict(titles), customers)
 
@@ -104,7 +104,8 @@ class Trial:
 
     def catalog_settings(self) -> dict[str, list[str]]:
         columns = self.summary.catalog.columns if self.summary.catalog else {}
-        roles = [role for role in columns if role != "served"]  # `serve_column` names that one.
+        # The role `served` is set by `serve_column`.
+        roles = [role for role in columns if role != "served"]
         return {"catalog_column": [f"{role}={columns[role]}" for role in roles]}
 
     def _title(self, product: str) -> str:
@@ -112,7 +113,7 @@ class Trial:
         return (listed or self.titles.get(product) or "(no name)")[:60]
 
     def _serves(self, product: str) -> bool:
-        """To know a product by that id is not enough: the storefront must be answered with it."""
+        """Whether answers would carry exactly this id. A variant served as its parent fails."""
         if self.assortment:
             return self.assortment.knows(product) and self.assortment.served_id(product) == product
         return product in self.titles
@@ -122,7 +123,7 @@ class Trial:
 
 
 def _each_column(sources: list[FilesRead], setting: str, role: str) -> list[Answer]:
-    """Of the columns that could hold ids."""
+    """Returns one possible answer for each column that could hold ids."""
     headers = [
         header
         for source in sources

@@ -1,4 +1,4 @@
-"""`understudy model check`."""
+"""`understudy model check`: send a model sample queries, and report its faults and speed."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.command("check")
 @click.argument("url")
 @click.option("--user-id", help="A shopper whom the model knows.")
-@click.option("--product-id", "product_ids", multiple=True, help="A product that it knows.")
+@click.option("--product-id", "product_ids", multiple=True, help="A product that the model knows.")
 @options.store
 @access_options
 @options.as_json
@@ -46,7 +46,7 @@ def check_model(
         address = ReplicaAddress(url, ip)
         with closing(open_transport(endpoint, token_of(endpoint), address)) as model:
             replicas.append(examine(str(address), model, queries, settings.model_max_batch))
-    if host == "localhost":  # Few servers listen on both of its addresses.
+    if host == "localhost":  # Few servers listen on both 127.0.0.1 and ::1.
         replicas = [found for found in replicas if found.reached] or replicas[:1]
 
     problems = sum(len(found.problems) for found in replicas)

@@ -53,7 +53,7 @@ def model() -> None:
     help="The model folder or s3://BUCKET/PREFIX, which `model serve` follows.",
 )
 @_until
-@click.option("--approve", is_flag=True, help="Make it live although the guard objects.")
+@click.option("--approve", is_flag=True, help="Make the model live even if it fails the checks.")
 @keep_rollback
 @_forgetting
 @options.as_json
@@ -99,7 +99,7 @@ def train(
     "cuts",
     multiple=True,
     metavar="DATE",
-    help="Train before it and test on the 14 days after.  [default: the last three fortnights]",
+    help="Train before DATE and test on the 14 days after.  [default: the last three fortnights]",
 )
 @setting(
     "--models",

@@ -30,9 +30,9 @@ def run(
     progress: Callable[[str], None],
     on_read: Callable[[ReadSummary], None],
 ) -> Comparison:
-    """With no dates, it cuts before each of the last three fortnights.
+    """Trains on the data before each of `dates`, and scores the methods on the days after it.
 
-    The sessions that training has kept in `models` are used too.
+    With no dates, the last three fortnights are tested. Sessions kept in `models` are used too.
     """
     request = replace(request, inputs=replace(request.inputs, assume=True))
     inputs, stored = request.inputs, read_redis(request)

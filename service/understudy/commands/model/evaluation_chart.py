@@ -10,7 +10,8 @@ from understudy_models.recommender.evaluate.evaluation import MODEL, Score
 
 
 def save_chart(scores: Sequence[Score], path: Path) -> None:
-    scores = [score for score in scores if "," not in score.task]  # Without the groups of cases.
+    # Leave out the rows for subgroups.
+    scores = [score for score in scores if "," not in score.task]
     tasks = {task: list(rows) for task, rows in groupby(scores, lambda score: score.task)}
     figure = Figure((7, 0.8 + 0.45 * len(tasks) + 0.3 * len(scores)), dpi=150, layout="constrained")
     heights = [len(rows) for rows in tasks.values()]

@@ -29,7 +29,7 @@ def findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterator[str
         yield f"knows only {shared:,} of the live model's {had:,} products"
     if _collapsed(new.sessions, live.sessions):
         yield f"learned from {new.sessions:,} sessions, against the live model's {live.sessions:,}"
-    # A day's grace, since the very last orders may have been cancelled meanwhile.
+    # Allow one day, since the newest orders may have been cancelled after the last training.
     ours, theirs = new.last_order, live.last_order
     if not may_be_older and ours and theirs and (theirs - ours).days > 0:
         yield f"has orders to {ours:%F}, and the live model to {theirs:%F}"

@@ -41,7 +41,7 @@ def run(
     progress: Callable[[str], None] = lambda step: None,
     on_read: Callable[[ReadSummary], None] = lambda summary: None,
 ) -> dict[str, Any]:
-    """Returns the report that `--json` prints. Redis, if one is given, is told how it ended."""
+    """Trains, and returns the `--json` report. Records the outcome in Redis, if one is given."""
     record = partial(record_run, request.redis_url, request.store, "train")
     try:
         report = _run(request, root, approve, progress, on_read)
@@ -60,7 +60,7 @@ def _run(
     on_read: Callable[[ReadSummary], None],
 ) -> dict[str, Any]:
     stored = read_redis(request)
-    # These come first, so that they are done even if the orders turn out to be unusable.
+    # Erase forgotten shoppers first, so that they are erased even if the orders are unusable.
     for store in folder.stores(root):
         forgotten = stored.ledger.forgotten(store)
         if forgotten and (erased := folder.erase(root, store, forgotten, upgraded)):
@@ -69,7 +69,7 @@ def _run(
     with opened(request, stored, progress, on_read) as data:
         purchases = data.known_at(None)
     if isinstance(root, Path):
-        private_folder(root)  # Fails now, if it is going to, and not after the training.
+        private_folder(root)  # If the folder cannot be made, fail before the long training.
     return _train_version(request, purchases, data, root, approve, progress) | data.accounts
 
 
@@ -129,12 +129,12 @@ def _train_version(
 
 
 def _live(root: ModelRoot, store: str, new: TrainedModel) -> guard.Learned | None:
-    """With its products under the ids that the new model would give them."""
+    """Returns what the live model learned, with product ids mapped as the new model maps them."""
     try:
         live = folder.load_last_good(root, store, upgraded)
     except TryAgain:  # An outage must not switch the guard off.
         raise
-    except UserError:  # There is none, or none that could be served.
+    except UserError:  # No usable model is live, so there is nothing to compare with.
         return None
     about = next(kept.about for kept in folder.kept(root, store) if kept.name == live.name)
     return _learned(

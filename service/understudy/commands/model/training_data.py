@@ -58,7 +58,7 @@ class InRedis:
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Without forgotten shoppers, and without anything after `--until`."""
+    """The data to train on, without forgotten shoppers or anything after `--until`."""
 
     # Returns all purchases. Given a cut, later returns are not subtracted from earlier purchases.
     known_at: Callable[[int | None], Purchases]
@@ -125,7 +125,7 @@ def opened(
 def _logged(
     request: TrainingRequest, forgotten: Collection[int], progress: Callable[[str], None]
 ) -> tuple[Sessions, Any]:
-    """The sessions of `--events`, and what was read."""
+    """Returns the sessions in the `--events` logs, and a summary of what was read."""
     if not request.inputs.events:
         return NO_SESSIONS, None
     progress("Reading the events")

@@ -21,23 +21,25 @@ _place = group_of(options.redis_url, options.store, options.as_json)
 _target = group_of(
     click.argument("product_id", metavar="[ID]", default=""),
     click.option("--brand", default="", help="In place of ID: this brand's best-ranked product."),
-    click.option("--category", default="", help="In place of ID: this category's."),
+    click.option(
+        "--category", default="", help="In place of ID: this category's best-ranked product."
+    ),
     click.option("--placement", type=click.Choice([*PLACEMENTS]), help="[default: all]"),
-    click.option("--reason", default="", help="Why; it goes into the history."),
+    click.option("--reason", default="", help="A note for the history."),
 )
 
 
 @click.command()
 @_target
 @click.option("--position", type=click.IntRange(1, 100), required=True, help="1 is the first.")
-@click.option("--from", "starts", metavar="WHEN", help="A date (its 00:00) or a time.")
-@click.option("--until", "ends", metavar="WHEN", help="The same; it ends then.")
+@click.option("--from", "starts", metavar="WHEN", help="The start: a date (its 00:00) or a time.")
+@click.option("--until", "ends", metavar="WHEN", help="The end: a date (its 00:00) or a time.")
 @inputs.timezone
 @group_of(inputs.dry_run, _place)
 def promote(
     redis_url: str, as_json: bool, dry_run: bool, timezone: str, reason: str, **given: Any
 ) -> None:
-    """Put a product at a fixed position, marked, for callers that set allow_promoted."""
+    """Pin a product to a position, marked as promoted, in requests that set allow_promoted."""
     from understudy.commands.promotions import preview as promoting
     from understudy.state.redis import records
     from understudy.state.redis.connection import connected
@@ -73,7 +75,7 @@ def promote(
 def unpromote(
     redis_url: str, store: str, as_json: bool, reason: str, placement: str | None, **target: str
 ) -> None:
-    """Withdraw a promotion: from one placement, or wherever it stands."""
+    """Withdraw a promotion from one placement, or from all of them."""
     from msgspec.structs import replace
 
     from understudy.state.redis import records

@@ -15,7 +15,7 @@ from understudy.state.snapshot import Shop
 
 
 def preview(shop: Shop, promotion: Promotion) -> list[dict[str, object]]:
-    """The bestsellers as they would be served when it begins, if they stood in its placement."""
+    """Returns the bestsellers with the promotion applied, as on the day that it begins."""
     others = [other for other in shop.promotions if other.subject != promotion.subject]
     shop = replace(shop, promotions=(promotion, *others))
     begins = max(time.time(), promotion.starts or 0)

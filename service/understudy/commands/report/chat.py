@@ -18,7 +18,7 @@ from understudy.model_client.protocols.http_errors import error_message
 
 _MAX_REPLY_BYTES = 2**20
 _MAX_ERROR_CHARACTERS = 300
-# Servers have many names for a normal end, such as `stop` and `eos`, and few for these.
+# The `finish_reason`s of a cut-off answer. Normal ends have too many names (`stop`, `eos`) to list.
 _CUT_OFF = {"length", "model_length", "max_tokens", "content_filter", "error", "abort"}
 
 
@@ -31,7 +31,7 @@ class LanguageModel:
 
 
 class ChatFailure(Exception):
-    """Its text holds no secret."""
+    """A failed chat request. The message never contains a secret."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
@@ -57,12 +57,13 @@ class _Completion(msgspec.Struct):
 
 
 def complete(model: LanguageModel, prompt: str) -> str:
-    """The model's answer, without its reasoning. Raises only ChatFailure."""
+    """Returns the model's answer, without its reasoning. Raises only ChatFailure."""
     try:
         status, body = asyncio.run(asyncio.wait_for(_post(model, prompt), model.timeout))
     except TimeoutError:
         raise ChatFailure(Reason.TIMEOUT, f"no answer within {model.timeout:g} s") from None
-    except (aiohttp.ClientError, OSError, ValueError) as error:  # Its text can hold the URL.
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        # The error's text can quote the URL.
         raise ChatFailure(Reason.MODEL_ERROR, type(error).__name__) from None
     if status != 200:
         reason = Reason.RATE_LIMITED if status == 429 else Reason.MODEL_ERROR

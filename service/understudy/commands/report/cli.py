@@ -33,7 +33,9 @@ def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str])
 @options.secret_url(
     "--prometheus-url", "http://127.0.0.1:9090", "The Prometheus that scrapes the gateways."
 )
-@setting("--prometheus-token", default="", show_default=False, help="A bearer token to send it.")
+@setting(
+    "--prometheus-token", default="", show_default=False, help="A bearer token for Prometheus."
+)
 @setting(
     "--label",
     "labels",
@@ -42,15 +44,31 @@ def _labels(_context: click.Context, _option: click.Parameter, pairs: list[str])
     callback=_labels,
     help="Only the gateways with this target label; repeatable.",
 )
-@click.option("--days", type=click.IntRange(1, 366), default=7, show_default=True, help="How many.")
-@click.option("--last-day", type=click.DateTime(["%Y-%m-%d"]), help="Included.  [default: today]")
+@click.option(
+    "--days",
+    type=click.IntRange(1, 366),
+    default=7,
+    show_default=True,
+    help="How many days to report.",
+)
+@click.option(
+    "--last-day",
+    type=click.DateTime(["%Y-%m-%d"]),
+    help="The last day to include.  [default: today]",
+)
 @setting("--store", help="Only this store.  [default: all; with --orders, `default`]")
 @click.option("--orders", multiple=True, metavar="ORDERS", help="Compare revenue between arms.")
 @options.group_of(options.redis_url, options.user_key, order_options)
-@setting("--llm-url", show_default=False, help="An OpenAI-compatible API, to write it in words.")
-@setting("--llm-model", help="The model's name there.")
-@setting("--llm-token", default="", show_default=False, help="A bearer token to send it.")
-@setting("--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds to wait for it.")
+@setting(
+    "--llm-url",
+    show_default=False,
+    help="An OpenAI-compatible API that picks the report's key facts.",
+)
+@setting("--llm-model", help="The model's name at --llm-url.")
+@setting("--llm-token", default="", show_default=False, help="A bearer token for --llm-url.")
+@setting(
+    "--llm-timeout", type=Number(0.001, 3600), default=30, help="Seconds to wait for --llm-url."
+)
 @options.as_json
 def report(inputs: Inputs, as_json: bool, **given: Any) -> None:
     """What each source served and how often it was clicked; with --orders, what it earned."""
@@ -138,7 +156,7 @@ def _narrate(
 
 
 def _figures(served: "Report | None", experiments: Sequence["Experiment"]) -> dict[str, Any]:
-    """The figures behind the facts. Those that are not known are None."""
+    """Returns the figures behind the report's sentences. An unknown figure is None."""
     from understudy.commands.report.served import ServedReport
 
     known = asdict(served) if served else {}

@@ -1,7 +1,8 @@
-"""Whole-number counts from Prometheus, across restarts.
+"""Reads exact counts from Prometheus, across gateway restarts.
 
-`increase()` extrapolates, and misses what a process counted before its first scrape. So each run
-of a gateway, known by its start time, is read at its last scrape and at its baseline instead.
+`increase()` extrapolates, and misses what a process counted before its first scrape. Instead, for
+each gateway process (identified by its start time), we subtract the counters at the start of the
+period from those at its last scrape.
 """
 
 from collections import Counter, defaultdict
@@ -21,7 +22,7 @@ _LABELS = {
     "understudy_errors_total": ("cause",),
 }
 REQUESTS, FALLBACKS, WIDGETS, CLICKED, ERRORS = _LABELS
-STORES = "stores"  # REQUESTS again, by store.
+STORES = "stores"  # A second key for the REQUESTS counts, split by store instead of source.
 _STARTED = "understudy_start_time_seconds"
 _LONGEST_GAP = 300  # Seconds without a scrape after which Prometheus considers a series ended.
 
@@ -42,7 +43,7 @@ class Period:
 def count(
     prometheus: Prometheus, labels: Mapping[str, str], store: str | None, begin: float, end: float
 ) -> Period:
-    """What was counted after `begin` and up to `end`. Nothing is carried over from before."""
+    """Returns what the gateways counted after `begin` and up to `end`."""
     period, horizon = Period(), begin - _LONGEST_GAP
     for target, started, scrapes in _runs(prometheus, labels, horizon, end):
         before = [at for at in scrapes if at <= begin]
@@ -52,7 +53,8 @@ def count(
         counts = _read(prometheus, target, store, within[-1])
         if before:
             counts -= _read(prometheus, target, store, before[-1])
-        elif started < horizon:  # It ran unscraped, so its first counts may be another day's.
+        elif started < horizon:
+            # The gateway ran unscraped, so its first reading may include earlier days. Subtract it.
             counts -= _read(prometheus, target, store, within[0])
         period.counts += counts
         period.scrapes += within
@@ -62,7 +64,7 @@ def count(
 def _runs(
     prometheus: Prometheus, labels: Mapping[str, str], begin: float, end: float
 ) -> Iterator[tuple[dict[str, str], float, list[float]]]:
-    """Each run's target, start time, and the times at which it was scraped."""
+    """Yields each gateway process's target labels, start time and scrape times."""
     for series in prometheus.query(f"{selector(_STARTED, labels)}[{ceil(end - begin)}s]", end):
         target = {name: value for name, value in series["metric"].items() if name != "__name__"}
         by_start = defaultdict(list)

@@ -37,7 +37,7 @@ class Run:
 @dataclass(frozen=True)
 class Arm:
     name: str
-    share: float  # Of the shoppers who are compared.
+    share: float  # This arm's share of the shoppers who are compared.
     buyers: int
     orders: int
     revenue: float

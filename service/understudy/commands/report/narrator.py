@@ -1,6 +1,6 @@
-"""The report in words. A language model chooses and orders facts, and none of its words is shown.
+"""The report as sentences. A language model picks and orders facts that Understudy wrote.
 
-No check can tell whether a free sentence is true, or holds a figure in some language's words.
+The model's own words are never shown, because no check could prove them free of invented figures.
 """
 
 import re
@@ -59,7 +59,7 @@ def narrate(model: LanguageModel, facts: Sequence[Fact], log: EventLog) -> Narra
 
 
 def _review(answer: str, facts: dict[str, Fact]) -> tuple[Verdict, list[Fact]]:
-    """The facts whose labels the answer names, and then the essential ones that it omits."""
+    """Returns the facts that the answer names, followed by any essential facts that it omits."""
     labels = _LABEL.findall(answer.upper())
     chosen = [facts[label] for label in dict.fromkeys(labels) if label in facts]
     if not chosen:

@@ -1,4 +1,4 @@
-"""What was served, day by day, and how often it was clicked. What was not counted is None."""
+"""What was served each day, and how often it was clicked. A figure without data is None."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,7 +41,8 @@ class ServedReport:
     by_store: dict[str, int]  # Stores with nothing published are counted under the name "".
     by_reason: dict[str, int]
     unhealthy: int
-    unhealthy_rate: float | None  # Of the widgets that needed the model.
+    # The share of the widgets that needed the model and fell back because of a fault.
+    unhealthy_rate: float | None
 
     @property
     def personal(self) -> int:
@@ -88,7 +89,7 @@ class Report:
     summary: ServedReport | None
     days: list[Day]
     click_days: tuple[str, str] | None  # The first and the last day with a click.
-    event_calls_refused: int | None  # Clicks that were not sent again are missing.
+    event_calls_refused: int | None  # Failed RecordEvents calls, whose clicks may be missing.
     comparisons: list[Comparison]
 
 
@@ -108,7 +109,8 @@ def read_report(
         count(prometheus, labels, store, midnight(d), midnight(d + timedelta(1))) for d in dates
     ]
     watched = [period.counts for period in periods if period.scrapes]
-    # Days before the storefront sent clicks, or after it stopped, would count as never clicked.
+    # Compare only from the first day with a click to the last. On other days the storefront may not
+    # have sent clicks, which would lower the rates.
     tracked = [n for n, p in enumerate(periods) if any(key[0] == CLICKED for key in p.counts)]
     compared = periods[tracked[0] : tracked[-1] + 1] if tracked else periods
     counts = _total(period.counts for period in compared)

@@ -15,7 +15,7 @@ _place = group_of(options.redis_url, options.store)
 
 @click.group()
 def rollout() -> None:
-    """Bring in the gateway's --candidate-url by stages, or hold shoppers out."""
+    """Roll out a second model (--candidate-url) in stages, or keep a holdout group."""
 
 
 @rollout.command()
@@ -68,7 +68,7 @@ def holdout(percent: float, redis_url: str, store: str) -> None:
 @_place
 @options.as_json
 def show(redis_url: str, store: str, as_json: bool) -> None:
-    """The stage, and the two models side by side."""
+    """Print the rollout's stage, and the two models' results side by side."""
     from understudy.commands.rollout.summary import describe
     from understudy.state.redis.connection import connected
 

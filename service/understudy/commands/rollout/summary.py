@@ -12,7 +12,7 @@ from understudy.state.redis.record_kinds import OFF, Holdout
 
 
 def describe(redis: Redis, store: str) -> dict[str, Any]:
-    """At stage `off`, the figures are those of the stage before it."""
+    """Returns the report of `rollout show`. At stage `off`, the figures are the last stage's."""
     ledger = records.read_decisions(redis)
     rollout, holdout = rollouts.rollout_of(ledger, store), ledger.latest(Holdout, store)
     counted = rollout.claimed or rollout.stage == OFF

@@ -28,7 +28,7 @@ _about_one_shopper = options.group_of(
     options.setting(
         "--models",
         type=options.ModelFolder(exists=True),
-        help="The model folder, to say what it holds of them.",
+        help="The model folder, to list the versions that hold the shopper's purchases.",
     ),
     options.user_key,
     options.as_json,
@@ -42,7 +42,7 @@ _about_one_shopper = options.group_of(
 def shopper(
     user_id: str, models: ModelRoot | None, user_key: str, as_json: bool, redis_url: str, store: str
 ) -> None:
-    """Show what is held of a shopper."""
+    """Show the data that is stored about a shopper."""
     from understudy.commands.shoppers import in_models
     from understudy.shoppers.erasure import ShopperRecords
     from understudy.state.redis.connection import connected

@@ -1,4 +1,4 @@
-"""What the model folder holds of one shopper."""
+"""Finds one shopper's purchases in the stored model versions."""
 
 from understudy.shoppers.identity import normalized
 from understudy.state.redis.history import ALL_STORES
@@ -11,7 +11,7 @@ from understudy_models.recommender.bucket import ModelRoot
 def purchases(
     root: ModelRoot, store: str, user_id: str, pseudonyms: Pseudonyms
 ) -> dict[str, list[str]]:
-    """Their products, by the name of each version that holds any. `store` may be ALL_STORES."""
+    """Returns the shopper's purchased products by model version. `store` may be ALL_STORES."""
     stores = list(folder.live_versions(root))
     if not stores:
         raise UserError(f"--models {root} holds no model")

@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from understudy.commands.status.gateways import GatewayView
     from understudy.commands.status.stored import StoreView
 
-_SOMETHING_FOUND, _NOTHING_SEEN = 3, 4  # 1 and 2 are every command's own errors.
+_SOMETHING_FOUND, _NOTHING_SEEN = 3, 4  # Exit statuses. Every command uses 1 and 2 for errors.
 _UNDOS_SHOWN = 12
 
 
 @click.command()
 @options.redis_url
-@setting("--store", help="Of what Redis holds, only this store's.  [default: every store]")
+@setting("--store", help="Check only this store in Redis.  [default: every store]")
 @setting(
     "--metrics-url",
     "metrics_urls",
@@ -31,7 +31,11 @@ _UNDOS_SHOWN = 12
     help="A gateway's http://HOST:PORT/metrics, to see the model and the answers; repeatable.",
 )
 @click.option(
-    "--seconds", type=Number(0, 600), default=2, show_default=True, help="To watch its answers."
+    "--seconds",
+    type=Number(0, 600),
+    default=2,
+    show_default=True,
+    help="How long to watch each gateway's traffic.",
 )
 @stale_after_days
 @options.as_json

@@ -1,4 +1,4 @@
-"""From what was seen to what is failing, what is served instead, and what to do."""
+"""Turns the readings of Redis and the gateways into findings: problem, effect and next step."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,7 +32,7 @@ def findings(
     found += _of_redis(redis)
     for name, store in redis.stores.items():
         holders = [gateway for gateway in gateways if name in gateway.stores_with_list]
-        # A gateway's own age limit is the one that counts.
+        # If a gateway has the list, its own --stale-after-days decides whether the list is stale.
         too_old = (store.list_age_seconds or 0) > stale_after
         stale = any(name in gateway.stale for gateway in holders) if holders else too_old
         found += _of_store(name, store, in_gateway=bool(holders), stale=stale)

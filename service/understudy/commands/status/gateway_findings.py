@@ -1,4 +1,4 @@
-"""What is wrong with a gateway's state."""
+"""Findings of `status` about a gateway's own state, such as a lost Redis or a stuck poll."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ from understudy.commands.status.stored import RedisView
 from understudy.commands.status.traffic_findings import of_traffic
 from understudy.state.redis.versions import LISTS
 
-_STUCK_SECONDS = 8  # Reading very many erasures after a loss takes a few.
+_STUCK_SECONDS = 8  # A healthy poll can take a few seconds, if it reloads very many erasures.
 _TELL_OF_REPLACEMENT_SECONDS = 60
 # By `understudy_problem`: what it means, what is served, and what to do.
 _PROBLEMS = {
@@ -89,7 +89,7 @@ def of_gateway(gateway: GatewayView, redis: RedisView) -> Iterator[Finding]:
     this = f"The gateway at {gateway.url}"
     yield from _of_workers(gateway, this)
     yield from of_traffic(gateway, this)
-    # These are told once, from Redis's side, when that shows them too.
+    # Skip a gateway's problem if the findings about Redis already report it.
     told = {
         "redis": redis.error,
         "redis_too_old": redis.too_old,

@@ -20,14 +20,16 @@ class GatewayView:
     sources: dict[str, int] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
     outcomes: dict[str, int] = field(default_factory=dict)
-    stand_ins: dict[str, list[str]] = field(default_factory=dict)  # Sources, by reason.
-    unmatched: dict[str, int] = field(default_factory=dict)  # By what they named in vain.
+    # The fallback sources that were served, by fallback reason.
+    stand_ins: dict[str, list[str]] = field(default_factory=dict)
+    # Widgets that named something unknown, by its kind (such as brand).
+    unmatched: dict[str, int] = field(default_factory=dict)
     hidden_repeats: int = 0
     # Calls between the two readings.
     errors: dict[str, int] = field(default_factory=dict)
     tokens_refused: int = 0
     purchases_dropped: dict[str, int] = field(default_factory=dict)  # By store.
-    # Its state at the second.
+    # The gateway's state at the second reading.
     open_breakers: list[str] = field(default_factory=list)
     model_unreachable: bool = False
     problems: list[str] = field(default_factory=list)
@@ -43,7 +45,7 @@ class GatewayView:
 
 
 def look_at_gateways(urls: Sequence[str], wait: Callable[[], None]) -> list[GatewayView]:
-    """All at once, so that several which hang take no longer than one."""
+    """Reads each gateway's metrics twice, in parallel so that timeouts do not add up."""
     with ThreadPoolExecutor(max(1, len(urls))) as pool:
         first = list(pool.map(_try, urls))
         if any(isinstance(reading, list) for reading in first):
@@ -82,7 +84,7 @@ def _view(url: str, before: list[Sample] | str, after: list[Sample] | str) -> Ga
 
     reasons = grown("fallbacks_total", "reason")
     dropped = grown("event_calls_dropped_total", "store", kind="purchases")
-    dropped.pop("", None)  # Stores that callers made up.
+    dropped.pop("", None)  # The empty label stands for store names that do not exist.
     return GatewayView(
         without_secrets(url),
         sources=grown("requests_total", "source"),

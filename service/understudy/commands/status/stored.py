@@ -1,4 +1,4 @@
-"""What Redis holds for each store."""
+"""Reads what Redis holds for each store, and Redis's own health, for `status`."""
 
 import time
 from dataclasses import dataclass, field
@@ -46,9 +46,9 @@ class Decision:
 class StoreView:
     list_as_of: str | None
     list_age_seconds: float | None
-    list_unusable: bool  # None of it may be served.
+    list_unusable: bool  # Whether every product on the list is blocked or off sale.
     live: dict[str, str | None]  # Version ids, by kind.
-    previous: dict[str, str | None]  # Where a rollback would lead.
+    previous: dict[str, str | None]  # The version that a rollback would make live, by kind.
     refusal: Decision | None
     failed_jobs: list[Decision]
     switched_off: Decision | None
@@ -73,7 +73,7 @@ class RedisView:
 
 
 def look_at_redis(url: str, expected: set[str], only: str | None, now: float) -> RedisView:
-    """`expected` stores are looked for even if Redis knows nothing of them."""
+    """Reads Redis's state. The `expected` stores are reported even if Redis lacks them."""
     shown = without_secrets(url)
     try:
         with connect(url, _TIMEOUT) as redis:
@@ -98,7 +98,7 @@ def look_at_redis(url: str, expected: set[str], only: str | None, now: float) ->
             )
     except NewerFormat as error:
         return RedisView(shown, newer_format=str(error))
-    except (AuthenticationError, ResponseError):  # A server's own words can quote the password.
+    except (AuthenticationError, ResponseError):  # Redis's error can quote the password.
         return RedisView(shown, "it refuses this user, password or command")
     except REDIS_ERRORS as error:
         return RedisView(shown, str(error))
@@ -108,7 +108,7 @@ def _why_writes_fail(redis: Redis) -> str | None:
     try:
         redis.set(keys.NOTHING, "", xx=True)  # Writes nothing, since the key does not exist.
     except NoPermissionError:
-        pass  # This user's limits say nothing of other users'.
+        pass  # This Redis user is read-only, but other users may be able to write.
     except ResponseError as error:
         return str(error)
     return None
@@ -122,7 +122,7 @@ def _clock_ahead(redis: Redis) -> int:
 
 
 def _stores_in_use(follower: Follower) -> set[str]:
-    """Leaves out a store whose only records have been undone, as after a mistyped --store."""
+    """Returns the stores with data. Undone records, as after a mistyped --store, do not count."""
     shops = follower.snapshot.shops
     published = {name for name, shop in shops.items() if shop.lists or shop.assortment}
     return published | {r.store for r in follower.ledger.decisions() if _stands(r)}
@@ -170,7 +170,7 @@ def _previous(redis: Redis, kind: str, store: str) -> str | None:
     try:
         live = versions.live(redis, kind, store)
     except (versions.Corrupt, NewerFormat):
-        # It cannot say what came before it, so offer the newest other one.
+        # An unreadable live version cannot name its predecessor, so offer the newest other one.
         return next(
             (other for other in kept if other != versions.live_id(redis, kind, store)), None
         )

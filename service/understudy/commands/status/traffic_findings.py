@@ -1,4 +1,4 @@
-"""What is wrong with the calls that a gateway gets, or with its answers."""
+"""Findings of `status` about a gateway's traffic: fallbacks, empty widgets and failed calls."""
 
 from collections.abc import Iterator
 
@@ -15,9 +15,11 @@ from understudy.core.outcomes import (
     Reason,
 )
 
-_WORTH_TELLING = 0.05  # Of the widgets in view; the odd timeout is normal.
+# The share of widgets that must fail for a finding. A rare timeout is normal.
+_WORTH_TELLING = 0.05
 _FEWEST = 2
-# Traffic is gone only if it had lasted, and this many widgets are missing at its usual rate.
+# Silence is reported only after this much earlier traffic, this long without a request, and this
+# many widgets missed at the usual rate.
 _LASTED_SECONDS, _SILENT_SECONDS, _MISSING_WIDGETS = 300, 5, 100
 _SOURCES = {
     BOUGHT_TOGETHER: "what is often bought together",
@@ -59,7 +61,7 @@ def of_traffic(gateway: GatewayView, this: str) -> Iterator[Finding]:
 
 
 def _of_the_model(gateway: GatewayView, this: str) -> Iterator[Finding]:
-    reasons = UNHEALTHY - {Reason.NOT_READY}  # That one is told as the gateway's own state.
+    reasons = UNHEALTHY - {Reason.NOT_READY}  # gateway_findings.py reports NOT_READY.
     unhealthy = {reason: n for reason, n in gateway.reasons.items() if reason in reasons}
     failed = sum(unhealthy.values())
     needed = failed + gateway.outcomes.get("personal", 0) + gateway.outcomes.get("cold_start", 0)

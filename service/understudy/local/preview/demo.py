@@ -57,7 +57,7 @@ class Demo:
         return self.preview.client.record_events([event], **question.shopper)
 
     def _crowd(self) -> None:
-        """A few other visitors, one of them a guest, so that the chart has traffic to show."""
+        """Sends requests for a guest and a few shoppers, so that the chart has traffic to show."""
         for user_id in ["", *random.choices(self.shoppers or [""], k=random.randint(3, 7))]:
             if self.preview.client.recommend(user_id=user_id) == UNREACHABLE:
                 return

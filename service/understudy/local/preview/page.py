@@ -1,4 +1,4 @@
-"""What the page shows of any deployment. The widgets come from its running gateway."""
+"""The preview page's data: widgets from a running gateway, product search and counts."""
 
 import secrets
 import time
@@ -22,7 +22,8 @@ _COUNT, _FOUND = 6, 12
 _HOME = ("for_you", "buy_again", "recently_viewed")
 _PRODUCT_PAGE = ("related", "also_viewed", "similar", "for_you", "recently_viewed")
 _LISTS = ("new_arrivals", "bestsellers")
-_SHOWN_AS_FAILED = UNHEALTHY | {Reason.SWITCHED_OFF}  # To a shop's owner, that is an outage too.
+# The page shows a switched-off model as an outage too.
+_SHOWN_AS_FAILED = UNHEALTHY | {Reason.SWITCHED_OFF}
 _WHY: dict[str | None, str] = {
     Reason.TIMEOUT: "The model did not answer in time.",
     Reason.MODEL_ERROR: "The model could not be reached, or answered with an error.",
@@ -45,14 +46,14 @@ class Question(msgspec.Struct):
     user_id: str = ""
     visitor_id: str = ""
     locale: str = ""
-    product_id: str = ""  # Whose page is open.
+    product_id: str = ""  # The product whose page is open.
     lists: bool = False  # Whether the page of bestsellers and new arrivals is open.
-    request_id: str = ""  # Of the widget in which the product was clicked.
+    request_id: str = ""  # The request id of the widget in which the product was clicked.
     search: str = ""
 
     @property
     def shopper(self) -> Shopper:
-        """An id that is pasted from an export is read as the export was."""
+        """The shopper's ids, with the user id normalized as in exports (15221.0 becomes 15221)."""
         return Shopper(user_id=customer_id(self.user_id), visitor_id=self.visitor_id)
 
 
@@ -64,7 +65,7 @@ class Preview:
     client: Client
     products: Products
     metrics_urls: Sequence[str]
-    run: str = field(default_factory=secrets.token_hex)  # By which an open tab notices a restart.
+    run: str = field(default_factory=secrets.token_hex)  # Lets an open tab notice a restart.
 
     def routes(self) -> Routes:
         return {"page": self.page, "search": self.search, "state": lambda _: self.state()}
@@ -74,7 +75,7 @@ class Preview:
         return self.products.describe(self.products.search(question.search, _FOUND, shop), shop)
 
     def page(self, question: Question, *, counted: bool = False) -> dict[str, Any]:
-        """Unless it is `counted`, the gateway leaves it out of its metrics and its log."""
+        """Asks for a page's widgets. Only a `counted` page enters the gateway's metrics and log."""
         viewed = [question.product_id] if question.product_id else []
         placements = _PRODUCT_PAGE if viewed else _LISTS if question.lists else _HOME
         widgets: list[Any] = [

@@ -1,4 +1,4 @@
-"""The products that the page names and finds, as Redis has them now."""
+"""Product names, categories and search for the preview page, from Redis's current state."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
@@ -48,7 +48,7 @@ class Products:
         return title or self.sold.get(product_id, product_id)
 
     def search(self, text: str, count: int, shop: Shop) -> list[str]:
-        """Products whose name or id holds every word. An exact id leads, then what sells."""
+        """Finds products whose name or id has every word: an exact id first, then bestsellers."""
         words = text.casefold().split()
         exact = shop.assortment.served_id(text.strip()) if shop.assortment else text.strip()
         bestsellers = shop.lists.bestsellers.get(EVERY_CATEGORY, ()) if shop.lists else ()

@@ -1,4 +1,4 @@
-"""The product names and the shoppers that `up` takes from the orders, kept in memory alone."""
+"""Product names and sample shoppers that `up` reads from the orders. They are never saved."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ _REGULARS = f"""
     SELECT customer, list_distinct(arg_max(product, (moment, product), 6)) FROM {{sales}}
     WHERE customer IS NOT NULL AND moment >= {{since}} GROUP BY customer
     ORDER BY count(DISTINCT moment // {DAY}) DESC, count(*) DESC, customer LIMIT {_SHOPPERS}"""
-# The commonest, since a name column also holds stock notes.
+# Take each product's commonest title, since exports also put stock notes in that column.
 _NAMES = """
     SELECT product, coalesce(mode(nullif(trim(title), '')), product) FROM {sales}
     GROUP BY product ORDER BY count(*) DESC, product"""
@@ -33,7 +33,7 @@ def read_showcase(
 ) -> Showcase:
     with duck_engine() as engine:
         orders = Orders(engine, replace(inputs, min_match=0, assume=True), titles=True)
-        # The jobs have judged the export.
+        # Not strict, because the refresh and the training have already checked the export.
         sales = orders.read_sales(0, as_of, assortment, strict=False).sales
         regulars, names = (
             engine.rows(_REGULARS.format(sales=sales, since=int(as_of - 56 * DAY))),

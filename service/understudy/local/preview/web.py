@@ -27,7 +27,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-# Any other name could be an attacker's, made to resolve to us. A tunnel may change the port.
+# Other Host headers are refused, to stop DNS rebinding. Any port is allowed, for tunnels.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]+)?")
 _MOST_BYTES = 4096
 
@@ -80,7 +80,7 @@ async def _file(request: web.Request) -> web.FileResponse:
 
 @web.middleware
 async def _own_page_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Questions come by POST as well as commands, because then a browser names the origin."""
+    """Refuses other hosts and origins. Even reads use POST, so that browsers send `Origin`."""
     host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
     if not _OWN_HOST.fullmatch(host) or (request.method == "POST" and origin != f"http://{host}"):
         raise web.HTTPForbidden(text=f"open this page at {LOOPBACK} or localhost")
