@@ -3,7 +3,7 @@
     python -m benchmarks.guests FOLDER...
 
 Each folder holds orders.csv.gz, events.csv.gz, perhaps catalog.csv.gz, and cases.jsonl.gz with
-later sessions. docs/model.md has the protocol. Needs redis-server.
+later sessions. docs/measurements.md has the protocol. Needs redis-server.
 """
 
 import gzip

@@ -3,7 +3,7 @@
     python -m benchmarks.quality --online-retail online_retail.csv.gz --ta-feng ta_feng.csv.zip
     python -m benchmarks.quality --complete-journey transactions.parquet --shop marketplace
 
-docs/model.md has the protocol and says where the data comes from. Needs redis-server.
+docs/measurements.md has the protocol and says where the data comes from. Needs redis-server.
 """
 
 import tempfile

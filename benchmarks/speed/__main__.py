@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed ONLINE_RETAIL.csv.gz: every figure of docs/performance.md."""
+"""python -m benchmarks.speed ONLINE_RETAIL.csv.gz: the serving figures of docs/measurements.md."""
 
 import argparse
 import tempfile

@@ -1,4 +1,4 @@
-# For the Compose file. docs/monitoring.md explains the two settings that are commented out.
+# For the Compose file. docs/operations.md explains the two settings that are commented out.
 global:
   scrape_interval: 15s
   evaluation_interval: 30s

@@ -2,7 +2,7 @@
 # so that a busy deployment or store does not hide the failures of a quiet one.
 #
 # Each `runbook_url` starts with Prometheus's external label `runbook`, if it is set, and otherwise
-# points at the copy that Prometheus serves. See docs/monitoring.md.
+# points at the copy that Prometheus serves. See docs/operations.md.
 groups:
   - name: understudy-fallbacks
     rules:

@@ -43,7 +43,7 @@ def settings_page() -> Iterator[str]:
     yield "# Settings"
     yield (
         "The setting `redis_url` is the flag `--redis-url`, the variable `UNDERSTUDY_REDIS_URL`, "
-        "or a line of the [settings file](../operations.md), in that order of "
+        "or a line of the [settings file](../operations.md#change-settings), in that order of "
         "precedence. A setting has several rows if its meaning depends on the command."
     )
     used_by = defaultdict(list)

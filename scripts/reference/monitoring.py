@@ -22,7 +22,7 @@ _RULES = ROOT / "deploy/prometheus/rules.yml"
 
 def metrics_page() -> Iterator[str]:
     yield "# Metrics"
-    yield "[Operations](../operations.md) explains how to read these."
+    yield "[Operations](../operations.md#read-the-metrics-and-the-log) explains how to read these."
     for heading, module in _MODULES.items():
         yield f"## {heading}"
         yield table(("Name", "Type", "Labels", "Meaning"), sorted(_metrics_of(module)))

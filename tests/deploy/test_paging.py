@@ -36,7 +36,7 @@ def webhook():
 
 
 def documented_alertmanager(folder, webhook_url):
-    (routing,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "monitoring.md").read_text(), re.DOTALL)
+    (routing,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "operations.md").read_text(), re.DOTALL)
     routing = routing.replace("PAGER_URL", f'"{webhook_url}/pager"')
     routing = routing.replace("TICKETS_URL", f'"{webhook_url}/tickets"')
     port, config = free_port(), folder / "alertmanager.yml"

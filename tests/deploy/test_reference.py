@@ -1,16 +1,18 @@
-"""docs/metrics.md, the rules and the dashboard name only what the code emits."""
+"""The docs, the rules and the dashboard name only the metrics and events that the code emits."""
 
 import re
 
 from tests.support.prometheus import DEPLOY, RULES
 
 ROOT = DEPLOY.parent
-PAGE = (ROOT / "docs" / "metrics.md").read_text()
+METRICS = (ROOT / "docs/reference/metrics.md").read_text()
+OPERATIONS = (ROOT / "docs/operations.md").read_text()
+LOG_EVENTS = "Read the metrics and the log"
 
 
-def rows(heading):
+def rows(heading, page=METRICS):
     """A table's rows, by the name in their first cell."""
-    section = PAGE.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    section = page.partition(f"## {heading}\n")[2].partition("\n## ")[0]
     return dict(re.findall(r"^\| `([\w:]+)` (\|.*)", section, re.MULTILINE))
 
 
@@ -31,11 +33,11 @@ def test_the_page_lists_every_metric_with_its_type_and_labels(watched):
 
 def test_the_page_lists_every_log_event():
     source = "".join(path.read_text() for path in (ROOT / "service").rglob("*.py"))
-    assert set(rows("Log events")) == set(re.findall(r'[._]emit\(\s*"(\w+)"', source))
+    assert set(rows(LOG_EVENTS, OPERATIONS)) == set(re.findall(r'[._]emit\(\s*"(\w+)"', source))
 
 
 def test_the_page_lists_the_fields_of_the_events_that_an_outage_logs(watched):
-    documented = rows("Log events")
+    documented = rows(LOG_EVENTS, OPERATIONS)
     for event in watched.events:
         fields = set(re.findall(r"`(\w+)`", documented[event["event"]].split("|")[1]))
         assert fields == event.keys() - {"event", "time"}

@@ -38,7 +38,7 @@ from understudy_models.errors import UserError
 
 SECRET = "hunter2"  # Part of every secret here, so that one search finds any of them.
 OLD, NEW = f"{SECRET}-old", f"{SECRET}-new"
-_DOCUMENT = (Path(__file__).parents[2] / "docs/security.md").read_text()
+_DOCUMENT = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 USERS = dict(re.findall(r"ACL SETUSER (\w+) on >PASSWORD (.+)", _DOCUMENT))
 PURCHASE = pb.RecordEventsRequest(
     user_id=SHOPPER, events=[{"type": pb.EVENT_TYPE_PURCHASE, "product_id": "A"}]

@@ -11,7 +11,7 @@ from tests.support.processes import eventually, understudy
 from tests.support.shop import SHOPPER, trained, write_orders
 from understudy.v1 import recommendation_pb2 as pb
 
-# Generous, since a busy machine must pass. docs/reliability.md has the run at 0.15.
+# Generous, since a busy machine must pass. docs/measurements.md has the run at 0.15.
 DEADLINE = float(os.environ.get("OUTAGE_DEADLINE", 10))
 
 

@@ -16,6 +16,7 @@ from tests.support.tools import require, unavailable
 from tests.support.up import Up
 from understudy.v1 import recommendation_pb2 as pb
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/storefront.md").read_text(encoding="utf-8")
 
@@ -168,10 +169,11 @@ def test_the_client_installs_by_itself_beside_an_older_grpc(up, tmp_path):
     assert len(run(python, "-m", "pip", "freeze", **alone).splitlines()) <= 4
 
 
-def test_the_page_names_every_field():
+def test_the_reference_names_every_field():
+    reference = (ROOT / "docs/reference/api.md").read_text()
     messages = (pb.RecommendRequest, pb.RecommendResponse, pb.Item, pb.Event)
     names = {field.name for message in messages for field in message.DESCRIPTOR.fields}
-    assert {name for name in names if f"`{name}`" not in PAGE} == set()
+    assert {name for name in names if f"`{name}`" not in reference} == set()
 
 
 def test_the_contracts_pass_buf_lint():

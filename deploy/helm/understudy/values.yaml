@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: [] # Names of Secrets.
 
-# The settings file, as text: --set-file settings=understudy.toml. See docs/settings.md.
+# The settings file, as text: --set-file settings=understudy.toml. See docs/reference/settings.md.
 # A change rolls the pods, except that running gateways re-read `blocked` and `switched_off`.
 settings: |
   timezone = "UTC" # The shop's. Jobs are scheduled in it.

@@ -138,7 +138,7 @@ def _tls_settings(server: DatabaseServer, options: dict[str, str]) -> dict[str, 
 def _explained(error: pymysql.Error, server: DatabaseServer, *, logging_in: bool) -> UserError:
     code, beneath = error.args[0] if error.args else None, error.__context__
     if logging_in and isinstance(beneath, ssl.SSLError) and not isinstance(beneath, _CUT_OFF):
-        return UserError(f"{server}: TLS failed ({beneath}); see ssl_mode in docs/sources.md")
+        return UserError(f"{server}: TLS failed ({beneath}); see ssl_mode in docs/data.md")
     quotable = logging_in or code in _QUOTABLE
     cause = error.args[-1] if quotable else f"the query failed with error {code}"
     return (TryAgain if code in _PASSING else UserError)(f"{server}: {cause}")

@@ -74,7 +74,7 @@ def check_key(redis: Redis, pseudonyms: Pseudonyms) -> bool:
     if found and found != pseudonyms.fingerprint.encode():
         raise WrongUserKey(
             "--user-key differs from the key that this Redis is used with; give every command "
-            "the same one (docs/shoppers.md says how to change it)"
+            "the same one (docs/operations.md says how to change it)"
         )
     return bool(found)
 

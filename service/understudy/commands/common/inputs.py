@@ -127,7 +127,7 @@ catalog_inputs = group_of(
     _statuses("--on-sale-status", "puts a product on sale"),
     _statuses("--off-sale-status", "takes a product off sale"),
     setting("--catalog-currency", help="The shop's, if the catalogue has prices in several."),
-    setting("--catalog-query", help="SQL whose result is the catalogue; see docs/sources.md."),
+    setting("--catalog-query", help="SQL whose result is the catalogue; see docs/data.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
     timezone,
     setting("--date-order", type=click.Choice(list(DATE_ORDERS)), help="How to read 03/04/26."),
@@ -161,7 +161,7 @@ order_options = group_of(
     setting(
         "--ignore", type=_Phrase(), multiple=True, help="A column, sheet or file to leave unread."
     ),
-    setting("--query", help="SQL whose result is the order lines; see docs/sources.md."),
+    setting("--query", help="SQL whose result is the order lines; see docs/data.md."),
     setting("--catalog", type=SOURCE, help="The full catalogue: variants, categories and stock."),
     setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
     setting(
@@ -173,7 +173,7 @@ order_options = group_of(
     catalog_inputs,
 )
 event_options = group_of(
-    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
+    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/data.md."),
     setting("--events-query", help="SQL whose result is the log of browsing."),
     _columns("--events-column", "events_columns", "Which column of the log plays a role."),
     setting(
@@ -187,7 +187,7 @@ order_inputs = group_of(
     click.argument("orders", nargs=-1, required=True, envvar="UNDERSTUDY_ORDERS"), order_options
 )
 event_options = group_of(
-    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/sources.md."),
+    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/data.md."),
     setting("--events-query", help="SQL whose result is the log of browsing."),
     _columns("--events-column", "events_columns", "Which column of the log plays a role."),
     setting(

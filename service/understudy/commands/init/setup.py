@@ -20,7 +20,9 @@ from understudy_models.sources.fetch import fetched
 from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.questions import Question
 
-_HEADING = "Written by `understudy init`. Edit it freely: docs/settings.md lists every setting."
+_HEADING = (
+    "Written by `understudy init`. Edit it freely: docs/reference/settings.md lists every setting."
+)
 
 
 def run(

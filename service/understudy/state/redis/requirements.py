@@ -69,4 +69,4 @@ def _lacking(redis: Redis, probes: Probes) -> str:
                 names.append(name)
     if not names:
         return ""
-    return f"this Redis lacks {', '.join(names)}, which Understudy needs (see docs/storage.md)"
+    return f"this Redis lacks {', '.join(names)}, which Understudy needs (see docs/operations.md)"
