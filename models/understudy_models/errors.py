@@ -2,8 +2,8 @@
 
 
 class UserError(Exception):
-    """Its message names the cause and the way out; commands print it with no traceback."""
+    """An error whose message names the cause and the fix. Commands print it with no traceback."""
 
 
 class TryAgain(UserError):
-    """Nothing is wrong with what was asked: the same run may succeed later. Exit status 75."""
+    """A temporary failure: the same command may succeed later. The exit status is 75."""

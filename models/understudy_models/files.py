@@ -1,4 +1,4 @@
-"""Files that are private to their owner, and either whole or absent."""
+"""Helpers for files that only their owner can read, and that are written atomically."""
 
 import os
 import tempfile
@@ -19,7 +19,7 @@ def private_folder(path: Path) -> Path:
 
 
 def signature(path: Path | str) -> object:
-    """Changes whenever the file does. None if there is no such file."""
+    """A value that changes whenever the file does, or None if there is no such file."""
     try:
         status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
     except OSError:

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 FEWEST_BUYERS = 30  # In each arm.
-WORTH_FINDING = 0.05
+WORTH_FINDING = 0.05  # The smallest lift that an experiment should be able to detect.
 _SHUFFLES = 4000
-_TOP_SPENDERS = 500  # Reassigned one by one. The sum of the others is close to normal.
-_POWER = (1.96 + 0.84) / 1.96  # To find a lift four times in five, it must be so many half-widths.
+_TOP_SPENDERS = 500  # Reassigned one by one. The sum of the others is drawn from a normal curve.
+# For 80% power, the lift must be this many times the half-width of the confidence interval.
+_POWER = (1.96 + 0.84) / 1.96
 
 Verdict = Literal["higher", "lower", "no_difference", "not_enough_data"]
 
@@ -26,12 +27,15 @@ Verdict = Literal["higher", "lower", "no_difference", "not_enough_data"]
 class Lift:
     verdict: Verdict
     lift: float | None = None  # 0.1 is 10% more. None if noise could explain it.
-    interval: tuple[float, float] | None = None  # 95%
-    buyers_needed: int | None = None  # In both arms together, to find WORTH_FINDING.
+    interval: tuple[float, float] | None = None  # The 95% confidence interval of the lift.
+    buyers_needed: int | None = None  # In both arms together, to detect a lift of WORTH_FINDING.
 
 
 def lift(treated: Sequence[float], control: Sequence[float], control_share: float) -> Lift:
-    """Each sequence holds one total for each buyer. The share is of both arms together."""
+    """Compares two arms, each given as one spending total per buyer.
+
+    `control_share` is the control arm's fraction of the shoppers in the two arms.
+    """
     ours, theirs = (np.sort(np.array(arm, float).clip(0)) for arm in (treated, control))
     buyers = len(ours) + len(theirs)
     if min(np.count_nonzero(ours), np.count_nonzero(theirs)) < FEWEST_BUYERS:
@@ -64,7 +68,9 @@ def _moved(
 
 
 def _buyers_needed(totals: NDArray[np.float64], share: float) -> int:
-    """Works with few buyers or none: spending is assumed to vary at least as much as its mean."""
+    """Estimates the sample size even from few buyers or none, by assuming that the standard
+    deviation of spending is at least its mean.
+    """
     unevenness = len(totals) * totals.dot(totals) / totals.sum() ** 2 if totals.any() else 0
     per_buyer = max(2, unevenness) / (share * (1 - share))
     return _roughly(per_buyer * (_POWER * 1.96 / log(1 + WORTH_FINDING)) ** 2)

@@ -1,4 +1,4 @@
-"""Long work in a server's background thread, without making requests wait for it."""
+"""Lets a server's background thread do long work without making requests wait for the GIL."""
 
 import time
 
@@ -7,7 +7,10 @@ _REST_SECONDS = 0.0003
 
 
 class GiveWay:
-    """A `Pause`. Python would let a busy thread run for 5 ms each time that a request needs it."""
+    """A `Pause` that sleeps briefly after every 0.3 ms of work, to release the GIL.
+
+    Otherwise a request would wait up to 5 ms each time that it needs the GIL.
+    """
 
     def __init__(self) -> None:
         self._rested = time.perf_counter()

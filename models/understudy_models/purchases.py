@@ -1,4 +1,4 @@
-"""What the order reader hands to training and evaluation."""
+"""The purchase history as arrays, which the order reader hands to training and evaluation."""
 
 from dataclasses import dataclass, field
 

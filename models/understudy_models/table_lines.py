@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-# Called between short steps of long work. A server passes one that lets requests go first.
+# Called between the short steps of long work. A server passes `GiveWay`, so requests go first.
 Pause = Callable[[], None]
 Line = tuple[str, dict[str, Any]]  # A table's name, and some of its entries.
 Encoded = bytes | Iterable[bytes]  # Whole, or line by line.
@@ -52,7 +52,7 @@ def _parts(table: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def shared(part: dict[str, Any]) -> dict[str, Any]:
-    """The same entries, with one copy of each id however often it occurs."""
+    """Interns the entries' strings in place, so that a repeated id takes memory only once."""
     for key, value in part.items():
         if isinstance(value, str):
             part[key] = sys.intern(value)

@@ -29,16 +29,17 @@ from understudy_models.table_lines import (
 
 EVERY_CATEGORY = ""
 FORMAT = 2
-_CLOCK_SLACK_SECONDS = 60  # A product that another machine has just added is not in the future.
+# A product just added by a machine whose clock runs this far ahead still counts as a new arrival.
+_CLOCK_SLACK_SECONDS = 60
 
 
 class NewerAssortment(UserError):
-    """It is in a format that only a later release can read."""
+    """The catalogue is in a format that only a later release can read."""
 
 
 class Product(msgspec.Struct, gc=False):
-    id: str  # As it is served.
-    categories: tuple[str, ...] = ()  # With their ancestors.
+    id: str  # The served id, which recommendations return.
+    categories: tuple[str, ...] = ()  # Including the parent categories.
     on_sale: bool = True
     title: str = ""
     brand: str = ""
@@ -74,7 +75,10 @@ class Assortment:
         return self.served_as.get(product_id, product_id)
 
     def knows(self, product_id: str) -> bool:
-        """By any of its ids. The methods below take served ids."""
+        """Whether the catalogue has this id, even as a variant's or an alias.
+
+        The `…_of` methods, `is_on_sale` and `added_at` take only served ids.
+        """
         return product_id in self.facts.row_of or product_id in self.served_as
 
     def unknown(self, ids: Iterable[str]) -> set[str]:
@@ -90,7 +94,7 @@ class Assortment:
         return () if row is None else self.category_sets[self.facts.category_keys[row]]
 
     def leaf_categories_of(self, product_id: str) -> tuple[str, ...]:
-        """Without those that it is in only by way of a more specific one."""
+        """The product's most specific categories: "Home > Mugs", but not also "Home"."""
         return leaves(self.categories_of(product_id))
 
     def title_of(self, product_id: str) -> str:
@@ -102,7 +106,7 @@ class Assortment:
         return "" if row is None else self.facts.brands[row]
 
     def price_of(self, product_id: str) -> float:
-        """NaN if unknown, so that it passes no comparison."""
+        """The price, or NaN if it is unknown, so that every price filter rejects the product."""
         row = self.facts.row_of.get(product_id)
         return math.nan if row is None else self.facts.prices[row] or math.nan
 
@@ -121,7 +125,7 @@ class Assortment:
 
     @cached_property
     def brands(self) -> frozenset[str]:
-        """Casefolded."""
+        """All brand names, casefolded."""
         return frozenset(brand.casefold() for brand in self.facts.brands.distinct if brand)
 
     @property
@@ -140,20 +144,26 @@ class Assortment:
         return [i for i, flag in zip(self.facts.ids, self.sale_flags, strict=True) if not flag]
 
     def restocked(self, on_sale: Mapping[str, bool], pause: Pause = no_pause) -> Self:
-        """Itself if nothing changes; else a copy that shares all but a byte for each product."""
+        """A copy with these products put on or off sale, or `self` if nothing changes.
+
+        The copy shares everything but `sale_flags`.
+        """
         flags = bytearray(self.sale_flags)
         for product_id, flag in on_sale.items():
             flags[self.facts.row_of[product_id]] = flag
             pause()
         if flags == self.sale_flags:
             return self
-        restocked = copy(self)  # With `categories` and `brands`, if they have been worked out.
+        restocked = copy(self)  # Keeps the cached `categories` and `brands`.
         vars(restocked)["sale_flags"] = bytes(flags)
         return restocked
 
     def with_products(self, products: Collection[Product], served_as: Mapping[str, str]) -> Self:
-        """With these products' facts, but not their stock: a new one is off sale. It shares all
-        that stays the same. An id that `served_as` maps to itself is no longer another's."""
+        """A copy with these products added or updated, which shares all unchanged data.
+
+        Stock is not changed, so a new product starts off sale. An id that `served_as` maps to
+        itself stops being an alias of another product.
+        """
         keys, sets = {}, {}
         for product in products:
             row = self.facts.row_of.get(product.id)
@@ -184,7 +194,9 @@ class Assortment:
         return new
 
     def _arrivals_with(self, products: Collection[Product]) -> dict[str, list[str]]:
-        """A product may stay in the list of a category that it has left: filters drop it there."""
+        """The new-arrival lists with these products added. A product may stay listed under a
+        category that it has left, because the request's category filter removes it.
+        """
         entering, soon = defaultdict(list), time.time() + _CLOCK_SLACK_SECONDS
         for product in products:
             if 0 < product.added_at < soon:

@@ -38,7 +38,10 @@ def pack_all(entries: Mapping[str, Any]) -> dict[int, bytes]:
 
 
 def unpack(bucket: bytes | None) -> dict[str, msgspec.Raw]:
-    """Values stay encoded, since most are not wanted. Raises ValueError if it is damaged."""
+    """A bucket's entries, with the values left encoded because most are never needed.
+
+    Raises ValueError if the bucket is damaged.
+    """
     try:
         return _ENTRIES.decode(zlib.decompress(bucket)) if bucket else {}
     except zlib.error as error:
@@ -48,7 +51,7 @@ def unpack(bucket: bytes | None) -> dict[str, msgspec.Raw]:
 def look_up(
     read: ReadBucket, keys: Iterable[str], kind: type[T], pause: Pause = no_pause
 ) -> Iterator[tuple[str, T]]:
-    """Those of `keys` that are there. Each bucket is read once."""
+    """Yields each of `keys` that exists, with its value. Each bucket is read once."""
     decode = msgspec.msgpack.Decoder(kind).decode
     for number, wanted in by_bucket(keys, pause).items():
         entries = unpack(read(number))

@@ -1,4 +1,4 @@
-"""A catalogue's rows, and one file of them."""
+"""One row of a catalogue (`Item`), and the contents of one catalogue file (`CatalogFile`)."""
 
 import dataclasses
 import hashlib
@@ -13,7 +13,7 @@ from understudy_models.catalog.stock import NOT_STATED, Level
 from understudy_models.tables.questions import Question
 from understudy_models.tables.read_summary import FilesRead
 
-# Begins a variant's id in a catalogue whose variants and products are numbered apart.
+# Prefixes a variant's id where variants and products have separate, overlapping numbers.
 VARIANT_PREFIX = "variant:"
 _FACTS = (
     "parent", "served", "categories", "published", "added_at", "title", "brand", "price", "listed",
@@ -21,12 +21,15 @@ _FACTS = (
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):
-    """A product or a variant. What is empty or None was not stated. New fields go last."""
+    """A product or a variant. An empty or None field means that the source did not say.
+
+    Fields are stored by position, so add new ones at the end.
+    """
 
     id: str
     parent: str = ""
     aliases: list[str] = []
-    served: str = ""  # Its cell in the served column.
+    served: str = ""  # The item's cell in the `--serve-column` column.
     categories: list[str] = []
     in_stock: bool | None = None
     oversold: bool | None = None
@@ -36,19 +39,19 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     title: str = ""
     brand: str = ""
     price: float | None = None
-    listed: bool | None = None  # Has a page of its own, which a variant need not.
+    listed: bool | None = None  # Whether the item has its own page. A variant can sell without one.
     warehouses: dict[str, float] = {}
     stock_stamp: int = 0
-    unpublished_stamp: int = 0  # When an export first said so.
+    unpublished_stamp: int = 0  # When an export first showed the item as unpublished.
 
     @property
     def id_under_parent(self) -> str:
-        """For the second of two products that share a SKU."""
+        """The id that a variant gets when a variant of another product has the same SKU."""
         return f"{self.parent}/{self.id}"
 
     @property
     def possible_ids(self) -> list[str]:
-        """Those under which a catalogue may hold this row, the most exact first."""
+        """The ids that a catalogue may have for this row, the most exact first."""
         if self.parent:
             return [self.id_under_parent, VARIANT_PREFIX + self.id, self.id]
         return [
@@ -81,18 +84,19 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 class CatalogFile:
     items: dict[str, Item]  # Without their stock.
     levels: dict[str, Level]  # By item, where stated.
-    quantities: dict[str, float]  # By item. They only tell one count from another.
+    quantities: dict[str, float]  # By item. Used only to recognize a repeated stock count.
     source: FilesRead
     serve_column: str
-    describes_products: bool  # If not, it adds none.
-    changes_products: bool  # If not, it is a stock feed.
-    may_be_a_feed: bool  # It has only ids and names, beside columns that are not known.
+    describes_products: bool  # If false, the file cannot add products.
+    changes_products: bool  # If false, the file is a stock feed.
+    may_be_a_feed: bool  # Only id and name columns were recognized, and another may hold the stock.
     notes: list[str]
-    questions: list[Question] = dataclasses.field(default_factory=list)  # Answered by assuming.
+    # Those to which the run assumed an answer.
+    questions: list[Question] = dataclasses.field(default_factory=list)
 
     @cached_property
     def stock_digest(self) -> str:
-        """The same whenever the same count is read again; empty if the file has none."""
+        """A hash of the file's quantities, or "" if it has none."""
         return _digest(_in_order(self.quantities)) if self.quantities else ""
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a catalogue says of each product, in columns: small, and quick to load and to free."""
+"""Products' categories, titles, brands, prices and dates, stored by column to save memory."""
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +54,7 @@ class Labels:
 
 @dataclass
 class Texts:
-    """A column of texts, end to end."""
+    """A column of strings, concatenated in one buffer."""
 
     utf8: bytearray = field(default_factory=bytearray)
     starts: "array[int]" = field(default_factory=lambda: array("q", [0]))
@@ -76,7 +76,7 @@ class Texts:
 
 @dataclass
 class Facts:
-    """A row for each served id, on sale or not. It is only extended while it is being built."""
+    """A row for each served id, on sale or not. Call `extend` only while building the table."""
 
     row_of: dict[str, int] = field(default_factory=dict)
     category_keys: Labels = field(default_factory=Labels)
@@ -84,12 +84,14 @@ class Facts:
     brands: Labels = field(default_factory=Labels)
     prices: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
     added: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
-    # The facts as they were loaded, whose tables are freed when they are no longer referred to.
+    # Keeps the facts as first loaded alive, since their tables are freed with the last reference.
     origin: "Facts | None" = field(default=None, compare=False)
 
     @cached_property
     def ids(self) -> list[str]:
-        """Made on demand: a gateway needs none, and the garbage collector would walk through it."""
+        """The ids in row order. Built on demand, because a gateway never needs the list and a large
+        list slows down garbage collection.
+        """
         return list(self.row_of)
 
     def extend(self, rows: Rows) -> None:
@@ -104,7 +106,7 @@ class Facts:
         self.added.extend(rows.added)
 
     def changed(self, rows: Rows) -> "Facts":
-        """With these products' rows replaced or added. It shares the columns that stay the same."""
+        """A copy with these rows replaced or added, which shares the unchanged columns."""
         new, count = copy(self), len(self.row_of)
         new.origin = self.origin or self
         if added := [i for i in rows.ids if i not in self.row_of]:

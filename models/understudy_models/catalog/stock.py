@@ -9,17 +9,17 @@ from understudy_models.catalog import buckets
 from understudy_models.catalog.buckets import ReadBucket
 from understudy_models.table_lines import Pause, no_pause
 
-TOTAL = ""  # In place of a warehouse's name.
+TOTAL = ""  # The warehouse name of a count that covers all warehouses.
 
 
 class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """One item's stock. None was not stated."""
+    """One item's stock. None means that the source did not say."""
 
     in_stock: bool | None = None
-    oversold: bool | None = None  # Untracked, or on back-order when the count reaches zero.
+    oversold: bool | None = None  # Can be sold at zero stock: untracked or on back-order.
     warehouses: dict[str, float] = {}
-    dated: dict[str, int] = {}  # By warehouse, or TOTAL: the time that the row itself gave.
-    stamp: int = 0  # Microseconds. Of two statements, the one with the later stamp counts.
+    dated: dict[str, int] = {}  # By warehouse, or TOTAL: the count's own time, from its row.
+    stamp: int = 0  # Microseconds. Of two levels for one item, the later stamp wins.
 
     @property
     def sellable(self) -> bool:
@@ -29,9 +29,8 @@ class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return replace(self, dated=other.dated, stamp=other.stamp) == other
 
     def after(self, stated: "Level") -> "Level":
-        """Applies a row. A warehouse's count replaces that warehouse's, and a total replaces all.
-
-        A row whose own time is earlier than that of the count in force is ignored.
+        """The level after applying a row. A warehouse's count replaces only that warehouse's count,
+        while a total overrules them all. A row dated before the current count is ignored.
         """
         counts, dated = stated.warehouses, self.dated
         if stated.dated:
@@ -53,11 +52,11 @@ NOT_STATED = Level()
 
 
 class Variant(msgspec.Struct, array_like=True, gc=False):
-    """What a shopper can put in a cart. A product without variants is its own."""
+    """What a shopper can put in a cart. A product without variants is its own single variant."""
 
     id: str
     published: bool
-    listed: Level  # In the catalogue.
+    listed: Level  # The stock according to the catalogue.
 
     def level(self, feed: Level | None) -> Level:
         """The later of the catalogue's level and the one that feeds have stated."""
@@ -70,7 +69,7 @@ class Variant(msgspec.Struct, array_like=True, gc=False):
         return Level(warehouses=feed.warehouses).after(self.listed)
 
     def after_feed(self, before: Level | None, stated: Level) -> Level:
-        """The level to store for a feed's row. What no feed has stated stays unstated."""
+        """The level to store after a feed's row. Fields that no feed has given stay None."""
         if before is None or before.stamp <= self.listed.stamp:
             before = Level(warehouses=self.level(before).warehouses)
         return before.after(stated)
@@ -88,8 +87,8 @@ class Named(msgspec.Struct, array_like=True, gc=False):
     """What an id stands for, in a catalogue's index."""
 
     product: str  # The served id.
-    variant: str = ""  # Empty if it stands for all of them.
-    variants: list[Variant] = []  # Of the product that is served under this id, if one is.
+    variant: str = ""  # Empty if the id names the whole product.
+    variants: list[Variant] = []  # Filled only in the entry of a served id.
 
 
 class Index:

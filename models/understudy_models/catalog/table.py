@@ -18,20 +18,21 @@ from understudy_models.catalog.stock import NOT_STATED, Level
 from understudy_models.errors import UserError
 from understudy_models.tables.read_summary import FilesRead
 
-EXPORT_AGE_HOURS = 24  # Nothing in an export says when it was taken, so it is taken to be this old.
+EXPORT_AGE_HOURS = 24  # Exports do not say when they were taken, so each is assumed to be this old.
 EXPORT_AGE = EXPORT_AGE_HOURS * 3600 * 10**6
 _DROPPED_KEPT = 100_000
 
 
 class Catalog(msgspec.Struct, frozen=True):
-    """Where a method takes a `stamp`, that is when the file counts as having been exported. It
-    overrules only what feeds, partial files and the shop's calls have said before then."""
+    """A store's catalogue. Where a method takes a `stamp`, that is the file's assumed export time.
+    The file overrules only those stock feeds, partial files and API calls that came earlier.
+    """
 
     items: dict[str, Item]
     serve_column: str
     source: FilesRead  # The last full file.
-    dropped: list[str] = []  # What full files no longer hold, latest last.
-    # Digests, by which a file is known when it comes again.
+    dropped: list[str] = []  # Ids that earlier full files had and the last one lacks, latest last.
+    # Digests of earlier files, to recognize one that is loaded again.
     last_full: str = ""
     last_refreshed: str = ""
     last_count: str = ""
@@ -40,7 +41,9 @@ class Catalog(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, file: CatalogFile, live: "Catalog | None" = None, stamp: int = 0) -> Self:
-        """Replaces all, but for stock of which the file says nothing, or nothing new."""
+        """A catalogue from a full file. Stock stays as in `live` if the file has no quantities, or
+        the same ones as last time.
+        """
         if file.serve_column and "served" not in file.source.columns:
             raise UserError(
                 f"{file.source.files[0]} has no column {file.serve_column!r}, whose ids the store "
@@ -72,7 +75,7 @@ class Catalog(msgspec.Struct, frozen=True):
 
     @property
     def served_ids(self) -> str:
-        """Where they come from, in words."""
+        """The columns that served ids come from, for messages."""
         columns = self.source.columns
         roles = ["served"] if "served" in columns else ["parent_id", "product_id"]
         return ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
@@ -81,12 +84,15 @@ class Catalog(msgspec.Struct, frozen=True):
         return file.stock_digest not in ("", self.last_count)
 
     def repeats_count(self, file: CatalogFile) -> bool:
-        """Whether a partial file is the last catalogue again. A feed may return to those counts."""
+        """Whether a partial file is a catalogue with the same quantities as last time.
+
+        A stock feed never counts as a repeat, since stock can really return to earlier counts.
+        """
         return file.describes_products and bool(file.stock_digest) and not self.is_new_count(file)
 
     @classmethod
     def refreshed(cls, file: CatalogFile, live: "Catalog | None", stamp: int = 0) -> "Catalog":
-        """A file that was loaded before undoes none of the updates since."""
+        """Like `of`, but a file that was loaded before returns `live`, so later updates stay."""
         if live and file.digest in (live.last_full, live.last_refreshed):
             return live
         return replace(cls.of(file, live, stamp), last_refreshed=file.digest)
@@ -95,7 +101,7 @@ class Catalog(msgspec.Struct, frozen=True):
         return replace(self, items=edited(self.items, edits, self.as_of, until)) if edits else self
 
     def patched(self, file: CatalogFile, stamp: int = 0) -> Self:
-        """Takes an export that drops nothing. Itself if that changes nothing."""
+        """Applies an export without dropping absent products. Returns `self` if nothing changes."""
         items, families = dict(self.items), Families(self.items)
         changes = changes_in(file, set(self.dropped))
         for item_id, values in values_by_item(changes, self.items, families).items():
@@ -136,8 +142,10 @@ class Catalog(msgspec.Struct, frozen=True):
 
 
 def _dated(item: Item, old: Item | None, stamp: int) -> Item:
-    """An export that is the first to take an item off sale overrules even the latest change, since
-    hiding a product wrongly does less harm than offering one that cannot be bought."""
+    """Stamps an item that this export newly takes off sale with the present time, so that the
+    export overrules even recent updates. Hiding a product wrongly does less harm than offering one
+    that cannot be bought.
+    """
     if old is None:
         return item
     now = stamp + EXPORT_AGE

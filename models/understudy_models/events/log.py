@@ -12,7 +12,7 @@ from understudy_models.tables.read_summary import FilesRead
 
 class EventSummary(msgspec.Struct):
     source: FilesRead
-    lines: int  # The sum of the next five.
+    lines: int  # The sum of the next five fields.
     views: int
     cart_adds: int
     other_types: int

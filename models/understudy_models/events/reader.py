@@ -75,7 +75,7 @@ def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
 
 
 def _date_order(engine: DuckEngine, tables: list[Table], inputs: Inputs) -> str | None:
-    """Only for dates such as 03/04/2026."""
+    """The order of day and month in dates such as 03/04/2026, from the settings or the data."""
     found = {
         table.name: engine.rows(
             dates.date_counts(f"c{table.layout.positions['timestamp']}", engine.source(table))
@@ -105,7 +105,7 @@ def _typed_rows(
             if meaning != "other"
         )
         is_cart_add = f"CASE raw_event_type::TEXT WHEN '' THEN NULL {' '.join(cases)} END::BOOLEAN"
-    # A placeholder such as `guest` or 0 is many people. The storefront's own ids keep their case.
+    # Placeholders such as `guest` or 0 identify nobody. Real visitor ids keep their case.
     return f"""SELECT product_id, is_cart_add,
             NOT ragged AND coalesce(product_id, '') = '' AS is_blank,
             {cell_sql.customer(engine, "user_id")} AS user_id,
@@ -132,7 +132,7 @@ def _products(engine: DuckEngine) -> tuple[NDArray[np.int32], list[str]]:
 
 
 def _numbered(engine: DuckEngine, column: str, number: Callable[[str], int]) -> NDArray[np.uint64]:
-    """The `number` of each row's cell, or 0 for NULL. Rows find theirs by DuckDB's hash."""
+    """Applies `number` once to each distinct cell, and returns each row's result (0 for NULL)."""
     distinct = engine.connection.execute(
         f"SELECT hash({column}) AS key, any_value({column}) FROM wanted GROUP BY key ORDER BY key"
     )

@@ -12,7 +12,7 @@ from understudy_models.tables.formats import WORDS, Format, Schema, header_key
 from understudy_models.tables.ids import clean_id, customer_id, is_binary, without_zero_decimals
 from understudy_models.tables.inputs import Inputs
 
-# An id that no map has must not pass for the storefront's id of somebody else.
+# The prefix keeps an unmapped id from matching another shopper's storefront id.
 _UNMAPPED = "'unmapped:' || customer"
 _ADDRESS = "customer LIKE '%@%'"
 _NOBODY = {*WORDS["missing"], *WORDS["guests"]}
@@ -39,7 +39,7 @@ _SCHEMA = Schema(
 class CustomerIds:
     served: str = "customer"  # SQL for the id that the storefront sends, given the `join`.
     join: str = ""
-    share: float | None = None  # Of customers' lines, those that a map gives a user_id.
+    share: float | None = None  # The fraction of non-guest lines that the map gives a user_id.
     notes: Sequence[str] = ()
 
 

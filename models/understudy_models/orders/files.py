@@ -22,7 +22,8 @@ from understudy_models.tables.questions import IRRELEVANT, Answer, Question
 OrderTable = Table[OrderFormat]
 _NAMES = {kind: set(words) for kind, words in DECLARED["table_names"].items()}
 _UUID = re.compile("(?<![a-z0-9])[0-9a-f]{4,}(?![a-z0-9])")
-# One column does not play both roles of a pair, and `--column ROLE=` empties both.
+# A column that has the second role of a pair cannot also have the first. Clearing the second role,
+# as in `--column customer_id=`, clears the first too.
 _TWINS = {"email": "customer_id", "visitor_id": "customer_id", "other_id": "product_id"}
 
 
@@ -42,7 +43,7 @@ class Holds(Enum):
 class OrderFile:
     table: OrderTable
     holds: Holds
-    missing: Sequence[str] = ()  # Roles without which it cannot be read.
+    missing: Sequence[str] = ()  # Essential roles for which the file has no column.
 
     @property
     def roles(self) -> dict[str, int]:
@@ -53,12 +54,12 @@ class OrderFile:
 class Export:
     files: Sequence[OrderFile]
     unused: Sequence[str]  # The names of its other files and sheets.
-    questions: Sequence[Question]  # About those whose purpose is unclear.
+    questions: Sequence[Question]  # About files and sheets whose purpose is unclear.
     customer_table: Path | None  # See `OrderFormat.customer_table`.
 
 
 def numbers_of(files: Sequence[OrderFile], *holds: Holds) -> str:
-    """For SQL's `IN`."""
+    """The indexes of the files of these kinds, comma-separated for SQL's `IN`."""
     return ", ".join(str(number) for number, file in enumerate(files) if file.holds in holds)
 
 
@@ -84,7 +85,7 @@ def open_export(inputs: Inputs) -> Export:
     sales = [table for table in tables if kinds[table.name] in (None, "sales")]
     files = _lines_and_orders(sales, schema)
     odd = [f for f in files if not kinds[f.table.name] and _stands_out(f, files, own_words)]
-    # Until the user says what they hold, those that are not plainly lines are left out if possible.
+    # Until the user says what they hold, doubtful files are left out, if the rest can be read.
     doubtful = {file.table.name for file in odd if file.missing or file.holds is Holds.ORDERS}
     rest = _lines_and_orders([table for table in sales if table.name not in doubtful], schema)
     if rest and not any(file.missing for file in rest):
@@ -107,7 +108,7 @@ def open_export(inputs: Inputs) -> Export:
 
 
 def _tidied(table: OrderTable, inputs: Inputs) -> OrderTable:
-    """With the status columns that `HEADER=VALUE` names, and none in two roles of one kind."""
+    """Adds the status columns that `HEADER=VALUE` settings name, and removes duplicate roles."""
     header, roles = table.layout.header, dict(table.layout.positions)
     chosen = {at for role, at in roles.items() if role_of(role) in inputs.columns}
     for role, twin in _TWINS.items():
@@ -132,7 +133,7 @@ def _label(table: OrderTable) -> str:
 
 
 def _is_other_list(table: OrderTable) -> bool:
-    """Such as `products.csv` in a dump of the whole shop."""
+    """Whether the table is not about orders, such as `products.csv` in a dump of the whole shop."""
     words = set(words_in(_label(table))) - {"export"}
     is_orders = table.layout.positions.keys() & {"order_id", "event_type"}
     return bool(words) and words <= _NAMES["other_lists"] and not is_orders
@@ -153,7 +154,9 @@ def _own_words(tables: Sequence[OrderTable]) -> dict[str, set[str]]:
 
 
 def _stands_out(file: OrderFile, files: Sequence[OrderFile], words: dict[str, set[str]]) -> bool:
-    """`chargebacks.csv` beside `orders.csv` does, and so does a summary beside a fuller sheet."""
+    """Whether to ask what the file holds: for example `chargebacks.csv` beside `orders.csv`, or a
+    summary sheet beside a fuller one.
+    """
     own, others = words[file.table.name], [other for other in files if other is not file]
     is_lesser_sheet = any(
         (other.table.sheet.path, other.holds) == (file.table.sheet.path, file.holds)
@@ -216,7 +219,7 @@ def _keyed(table: OrderTable, lines: OrderTable) -> OrderTable:
     """A table of orders, with the column on which its lines join it as `order_id`."""
     roles, keys = table.layout.positions, list(map(header_key, table.layout.header))
     joins = [header_key(lines.layout.names.get("order_id", "order_id"))]
-    # A list of customers or products also has an `id`.
+    # Only a table of orders may join on `id`: lists of customers and products have one too.
     named = "order" in _label(table).lower() or table.sheet.path.parent.name == "orders"
     if joins == ["orderid"] and ("order_id" in roles or named):
         joins += ["entityid", "id"]
@@ -227,7 +230,9 @@ def _keyed(table: OrderTable, lines: OrderTable) -> OrderTable:
 
 
 def _is_dated_by_its_order(lines: OrderTable, schema: Schema[OrderFormat]) -> bool:
-    """A line's own `created_at` may be when it was put into the cart, or when it was loaded."""
+    """Whether lines should take their order's time. A line's own `created_at` may only be when it
+    was put into the cart, or loaded into a warehouse.
+    """
     layout = lines.layout
     is_vague = header_key(layout.names.get("ordered_at", "")) in map(
         header_key, schema.vague["ordered_at"]
@@ -241,7 +246,7 @@ def _as_returns(table: OrderTable, *, cancelled: bool) -> Holds | None:
     roles = table.layout.positions
     if {"product_id", "ordered_at"} <= roles.keys():
         return Holds.CANCELLED if cancelled else Holds.CREDITS
-    # An amount alone may be any part of the order.
+    # A refund that gives only an amount does not say which products came back.
     partial = "product_id" not in roles and "amount" in words_in(" ".join(table.layout.header))
     return Holds.REFUNDS if "order_id" in roles and not partial else None
 
@@ -249,7 +254,7 @@ def _as_returns(table: OrderTable, *, cancelled: bool) -> Holds | None:
 def _check_settings(
     files: Sequence[OrderFile], schema: Schema[OrderFormat], inputs: Inputs
 ) -> None:
-    """A column that the settings name must be there, so that its vanishing stops the run."""
+    """Raises if a column that the settings name is gone, rather than reading on without it."""
     if not numbers_of(files, Holds.LINES):
         raise UserError(f"{inputs.name} holds returns, and no order lines")
     lent = {role for file in files if file.holds is Holds.ORDERS for role in file.roles}

@@ -12,9 +12,9 @@ from understudy_models.tables.inputs import Inputs
 class OrderFormat(Format):
     order_on_first_row: bool = False  # An order's later rows leave its status blank.
     times_in_utc: bool = False
-    date_order: str | None = None  # For when its dates do not tell.
+    date_order: str | None = None  # Used when the dates do not show the order of day and month.
     not_products: str = ""  # A regular expression for postage and fees.
-    # The table that turns its `customer_id`, which the storefront never sees, into a `user_id`.
+    # The platform's table that maps its internal `customer_id` to the storefront's `user_id`.
     customer_table: str = ""
 
 

@@ -19,7 +19,7 @@ _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
 class ProductIds:
-    """Only ids that change go back to the engine."""
+    """Maps product cells to served ids. Only the ids that change are sent to the SQL engine."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class ProductIds:
         fees = "|".join({file.table.layout.format.not_products for file in rows.files})
         is_fee = re.compile(fees).fullmatch
         by_other_id = _by_other_id(rows, assortment) if assortment else {}
-        renamed = {}  # To nothing, if it is no product.
+        renamed = {}  # Product -> served id, or "" for a fee or an unknown product.
         for cell in cells:
             product = clean.get(cell, cell)
             if is_fee(product) or (not assortment and _TIP.fullmatch(product)):
@@ -57,7 +57,7 @@ class ProductIds:
         )
 
     def respelling(self) -> Lookup:
-        """Gives `clean_product`: a return must meet its sale, even if one has quotes or spaces."""
+        """Adds `clean_product`, without stray quotes or spaces, so that returns match sales."""
         if not self._respelled:
             return Lookup(["product AS clean_product"], [], [])
         table = Relation.loaded(self._engine, ("written", "clean"), self._respelled)
@@ -65,7 +65,7 @@ class ProductIds:
         return Lookup(["coalesce(clean, product) AS clean_product"], [join], [])
 
     def served(self, net: Relation) -> str:
-        """A query for the net sales that are of products, under their served ids."""
+        """A query for the net sales under their served ids, without fees and unknown products."""
         if not self._renamed:
             return f"SELECT * FROM {net}"
         return f"""SELECT moment, order_id, customer, coalesce(served, product) AS product, title,
@@ -73,7 +73,7 @@ class ProductIds:
             WHERE NOT ({_UNKNOWN})"""
 
     def unknown(self, net: Relation) -> Counter[str]:
-        """The lines that name no product, by what they name."""
+        """The number of lines for each id that is a fee or is not in the catalogue."""
         if self._all_known:
             return Counter()
         query = f"""SELECT product, count(*) FROM {net} JOIN {self._renamed} ON product = cell
@@ -85,7 +85,7 @@ class ProductIds:
     ) -> None:
         if not self._assortment:
             return
-        # Old orders are full of products that have rightly left the catalogue.
+        # Check only the last 28 days, since older orders name many discontinued products.
         [(total, lost)] = self._engine.rows(
             f"""SELECT count(*), count(CASE WHEN {_UNKNOWN} THEN 1 END)
             FROM {net} LEFT JOIN {self._renamed} ON product = cell
@@ -104,7 +104,10 @@ class ProductIds:
 
 
 def product_reader(ids: Collection[str], known: Callable[[str], bool]) -> Callable[[str], str]:
-    """`101.0` is `101` among whole numbers alone, or beside a `101`. Else it may be a size."""
+    """A function that reads `101.0` as `101` if all ids are whole numbers or `101` is an id too.
+
+    Otherwise the `.0` stays, since it may be a size.
+    """
     all_whole = all(without_zero_decimals(id_).isdigit() for id_ in ids)
 
     def read(product: str) -> str:
@@ -115,7 +118,7 @@ def product_reader(ids: Collection[str], known: Callable[[str], bool]) -> Callab
 
 
 def _by_other_id(rows: TypedRows, assortment: Assortment) -> dict[str, str]:
-    """The products whose lines, by their other id, all name one product of the catalogue."""
+    """Product cell -> served id, where the lines' `other_id` names just one catalogue product."""
     found = defaultdict(set)
     for product, cell in rows.engine.rows(
         f"SELECT DISTINCT product, other_id FROM {rows} WHERE other_id IS NOT NULL"

@@ -26,7 +26,7 @@ class NoPurchases(UserError):
 
 @dataclass(frozen=True)
 class OrderHistory:
-    """An export that has been read once, to be netted as often as needed."""
+    """An export that has been read once, and can give net purchases for any cut-off time."""
 
     assortment: Assortment | None
     summary: ReadSummary
@@ -36,7 +36,7 @@ class OrderHistory:
     _pseudonyms: Pseudonyms
 
     def purchases(self, cut: float | None = None) -> Purchases:
-        """What was bought before a `cut` is netted only by the returns that were known by then."""
+        """All purchases. Those before `cut` are reduced only by returns made before `cut`."""
         bought: Relation = self._read.sales
         if cut is not None:
             earlier, later = self._read.between(0, cut), self._read.between(cut, self._end)
@@ -48,7 +48,7 @@ class OrderHistory:
 def open_history(
     inputs: Inputs, pseudonyms: Pseudonyms, until: float | None = None, live: Catalog | None = None
 ) -> Iterator[OrderHistory]:
-    """What was bought before `until`, or else up to the last order, strays aside."""
+    """Reads the purchases before `until`, or else up to `Orders.latest`."""
     with fetched(inputs) as inputs, duck_engine() as engine:
         with asking_together(inputs):
             file = catalog_file(inputs, live)
@@ -82,7 +82,7 @@ def _arrays(engine: DuckEngine, bought: Relation, pseudonyms: Pseudonyms) -> Pur
         )
         for name in ("customer", "product")
     )
-    # Without order ids, a customer's day is one order, and so is each line of a guest.
+    # Without order ids, a customer's lines of one day are one order, and each guest line is one.
     columns = engine.connection.sql(
         f"""SELECT coalesce(customer_number, {GUEST}) AS customer, product_number, moment,
             CASE WHEN order_id IS NOT NULL THEN hash(order_id, customer)

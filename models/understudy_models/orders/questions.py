@@ -1,4 +1,4 @@
-"""What is understood of the orders and what is not, without stopping at any question."""
+"""Reports which columns and statuses of the orders are understood, and the open questions."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,13 @@ from understudy_models.tables.questions import OpenQuestions, Question
 
 @dataclass(frozen=True)
 class OrderMapping:
-    settings: dict[str, list[str]]  # These repeat what is understood, so that a change is noticed.
+    # Settings that pin what was understood, so that a changed export is noticed.
+    settings: dict[str, list[str]]
     questions: list[Question]
 
 
 def order_mapping(inputs: Inputs) -> OrderMapping:
-    """Of all the orders in `inputs`, which have been fetched."""
+    """Examines all the orders in `inputs`, which must already be local files."""
     with duck_engine() as engine:
         orders = Orders(engine, replace(inputs, assume=True, customer_map=None))
         try:
@@ -43,7 +44,7 @@ def order_mapping(inputs: Inputs) -> OrderMapping:
 
 @contextmanager
 def asking_together(inputs: Inputs) -> Iterator[None]:
-    """If the events or the catalogue raise questions, the later sources' join them."""
+    """If events or the catalogue raise questions, adds those of the sources not read yet."""
     try:
         yield
     except OpenQuestions as stopped:
@@ -56,7 +57,9 @@ def asking_together(inputs: Inputs) -> Iterator[None]:
 
 
 def _columns(files: Sequence[OrderFile]) -> Iterator[str]:
-    """A role that only some files of lines have is left out, since the others would then fail."""
+    """The `column` settings. A role that only some order-line files have is left out, because
+    naming it would make the other files fail.
+    """
     headers: dict[str, dict[str, None]] = defaultdict(dict)
     for file in files:
         for key, header in file.table.layout.names.items():

@@ -1,9 +1,10 @@
-"""The one order reader. It gives a window's net sales, and accounts for each line.
+"""Reads order exports into the net sales of a time window, and accounts for every line.
 
-The files (files.py) are looked over (survey), and the rows near the window are read (typed_rows).
-These get a state and a verdict (lines), lose their older versions (versions) and their returns
-(netting), and take the storefront's ids (products.py, customers.py). `tally` counts what became of
-them. Whatever is not understood on the way is asked (undeclared.py), all in one message.
+files.py sorts the files by what they hold. Then, in stages/, survey.py counts rows by day,
+typed_rows.py reads those near the window, lines.py classifies each line, versions.py sets aside
+older versions of an order, netting.py subtracts returns, and tally.py counts the outcomes.
+products.py and customers.py map ids to the storefront's. undeclared.py asks about whatever is not
+understood, all in one message.
 """
 
 import time
@@ -49,14 +50,12 @@ class OrdersRead:
     summary: ReadSummary
     sales: Sales  # Of the window.
     history: Sales  # Of all the time that was read.
-    between: Callable[
-        [float, float], Sales
-    ]  # Of a part of it, net of the returns within that part.
+    between: Callable[[float, float], Sales]  # Sales less returns, both between two times.
     lines: Lines  # Before netting.
     statuses: Seen
 
     def orders_per_day(self, zone: ZoneInfo) -> dict[date, int]:
-        """The orders placed on each of the shop's days that were read, whatever came of them."""
+        """The number of orders placed on each local day, even if unpaid or later cancelled."""
         orders: Counter[date] = Counter()
         for quarter, count in self.lines.engine.rows(
             f"""SELECT moment - moment % {QUARTER_HOUR}, {_ORDERS} FROM {self.lines}
@@ -75,7 +74,7 @@ class Orders:
         self._survey: Survey | None = None
 
     def latest(self) -> float | None:
-        """The midnight after the last order, strays aside."""
+        """The midnight after the last order, ignoring the outliers that `last_trading_day` does."""
         orders = self._surveyed(fine=True).by_day("orders")
         if not (last := last_trading_day(orders, self._day(time.time()))):
             return None
@@ -98,9 +97,10 @@ class Orders:
         *,
         strict: bool = True,
     ) -> OrdersRead:
-        """The history starts later than `history_from` where it would exceed HISTORY_LINES.
+        """Reads the sales from `start` to `end`, and a longer history from `history_from`.
 
-        The summary and the refusals concern the window alone.
+        The history is shortened to about HISTORY_LINES lines. The summary and the checks on data
+        quality cover only `start` to `end`.
         """
         engine, inputs, files = self._engine, self._inputs, self.export.files
         survey = self._surveyed(fine=False)
@@ -175,7 +175,9 @@ class Orders:
         return undeclared.ColumnJudge(self._engine, cells.files, cells.spelling, self._inputs)
 
     def _surveyed(self, *, fine: bool) -> Survey:
-        """If the rows cannot be read as orders yet, this asks all that can be asked without."""
+        """The survey of the rows. If a column or the date order is missing, raises OpenQuestions
+        with every question that can be asked so far.
+        """
         blocking: list[Question] = []
         try:
             if not self._survey or (fine and not self._survey.fine):
@@ -226,7 +228,9 @@ class Orders:
 
 
 def _assuming(inputs: Inputs, questions: list[Question]) -> Inputs:
-    """Where no status of a column is known to be a sale, leaving all out would show nothing."""
+    """Counts unknown statuses as sales in a column that has no known sale status, since a preview
+    that left them all out would show nothing.
+    """
     words = [
         f"{question.column}={value}"
         for question in questions

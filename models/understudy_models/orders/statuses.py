@@ -17,7 +17,7 @@ KINDS = {"order": ORDER_STATUSES, "line": LINE_STATUSES}
 
 
 class State(IntEnum):
-    """Where the columns of a line disagree, the greatest holds."""
+    """What a status means. Where a line's columns disagree, the highest value wins."""
 
     SALE = 0
     UNKNOWN = 1
@@ -39,7 +39,7 @@ def words_of(*statuses: str) -> list[str]:
 
 @dataclass(frozen=True)
 class StatusColumn:
-    """Files of one format share it, if they give the same header the same role."""
+    """A status column. Files of one format with the same header and role have an equal one."""
 
     platform: str
     role: str
@@ -47,7 +47,7 @@ class StatusColumn:
 
     @classmethod
     def all_in(cls, file: OrderFile, roles: Sequence[str]) -> dict["StatusColumn", int]:
-        """Each with its position."""
+        """The file's status columns in these roles, each with its position."""
         layout = file.table.layout
         return {
             cls(layout.format.name, role_of(key), layout.names[key]): layout.positions[key]
@@ -55,13 +55,13 @@ class StatusColumn:
         }
 
     def state(self, cell: str, inputs: Inputs) -> State | None:
-        """A repeated header says nothing, nor a blank to which the settings give no meaning."""
+        """The cell's meaning. None for a repeated header, or a blank that no setting defines."""
         own = inputs.sale_status, inputs.no_sale_status, inputs.cancelled_status
         state = _vocabulary(self.platform, self.role, *own).meaning(self.header, cell)
         return State.UNKNOWN if state is None and cell not in ("", self.header) else state
 
 
-Seen = Mapping[StatusColumn, Counter[str]]  # The values of each, with their numbers of rows.
+Seen = Mapping[StatusColumn, Counter[str]]  # Each column's values, with their row counts.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Statuses:
     def state(self, inputs: Inputs) -> State | None:
         states = {column: column.state(cell, inputs) for column, cell in self.cells.items()}
         paid = any(c.role == "payment_status" and s is State.SALE for c, s in states.items())
-        # The payment's own column knows better than an order that is still "pending".
+        # A paid payment status overrules an order status that is still "pending".
         said = (State.SALE if paid and s is State.UNPAID else s for s in states.values())
         return max((state for state in said if state is not None), default=None)
 

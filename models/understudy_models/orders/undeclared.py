@@ -88,7 +88,7 @@ def _about_values(
 
 
 def _understood(states: Mapping[str, State | None]) -> str:
-    """Answering puts the known words to work too, so the user should see them."""
+    """Lists the column's known statuses, since answering the question makes those apply too."""
     known = [
         f"{value!r} as {_STATES[state]}" for value, state in states.items() if state in _STATES
     ]
@@ -111,7 +111,7 @@ class ColumnJudge:
     inputs: Inputs
 
     def statuses(self) -> Seen:
-        """Of the whole input, for when its rows cannot be read as orders yet."""
+        """The statuses of the whole input, whatever the rows' dates or missing columns."""
         seen: dict[StatusColumn, Counter[str]] = defaultdict(Counter)
         for alike in self._by_header():
             columns = StatusColumn.all_in(alike[0], STATUS_ROLES)
@@ -121,13 +121,13 @@ class ColumnJudge:
         return seen
 
     def questions(self, seen: Seen, left_out: State) -> list[Question]:
-        """Rows with a status from `left_out` on never count, so their cells are not looked at."""
+        """The questions about columns. Rows whose state is `left_out` or higher are ignored."""
         questions: list[Question] = []
         for alike in self._by_header():
             file, tables = alike[0], [file.table for file in alike]
             layout = file.table.layout
             source = tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else "")
-            unclear = sorted({*layout.undeclared, *self._belied_by_values(file)})
+            unclear = sorted({*layout.undeclared, *self._suspect_columns(file)})
             wanted = range(len(layout.header)) if file.missing else unclear
             where = " AND ".join(["true", *self._may_count(file, seen, left_out)])
             columns = profile(self.engine, tables, wanted, where)
@@ -149,7 +149,7 @@ class ColumnJudge:
             groups[file.holds, *file.table.layout.header].append(file)
         return groups.values()
 
-    def _belied_by_values(self, file: OrderFile) -> Iterator[int]:
+    def _suspect_columns(self, file: OrderFile) -> Iterator[int]:
         """Columns with harmless names that hold statuses, or may be the only sign of a refund."""
         table, has_price = file.table, file.roles.keys() & {"price", "line_total"}
         has_returns = any(cell.startswith("-") for cell in table.sample("quantity"))
@@ -248,14 +248,18 @@ class ColumnJudge:
         yield Question(source, name, text, column.shown(), answers, undefined, IRRELEVANT)
 
     def _add(self, file: OrderFile, role: str, name: str) -> Answer:
-        """Naming a column displaces those that the role has by default, so they are named too."""
+        """An answer that adds a column to a role. It repeats the role's default columns, which
+        naming a column would otherwise replace.
+        """
         layout = file.table.layout
         others = [] if self.inputs.columns.get(role) else layout.columns_of(role)
         value = "+".join([*(layout.names[key] for key in others), name])
         return Answer(_FLAGS.get(role, "it is a status"), "column", f"{role}={value}")
 
     def _competes(self, role: str, file: OrderFile, rival: Column) -> bool:
-        """A product's other id or its name is no rival to a column that is called `product_id`."""
+        """Whether to ask about a second column that fits the role. A SKU or product name does not
+        compete with a column that is called `product_id`.
+        """
         if role == "product_id":
             names = header_key(file.table.layout.names[role]), header_key(rival.name)
             return names[0] != "productid" and names[1] != "product"
@@ -283,7 +287,7 @@ class ColumnJudge:
         return is_id or (role == "customer_id" and column.is_mostly(".+@.+"))
 
     def _differs(self, alike: Sequence[OrderFile], role: str, at: int) -> bool:
-        """Whether any row has another value there than in the role's column. A day is no matter."""
+        """Whether column `at` differs from the role's column on any row. Times may be a day out."""
         other = cell_sql.stated(self.engine, "trim(CAST(raw_other AS STRING))")
         for file in alike:
             table = file.table.with_roles({role: file.roles[role], "other": at})

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from understudy_models.errors import UserError
 
 STANDARD_INPUT = "-"
-# One slash is enough, because a `Path` makes one of two.
+# One slash is enough, because `Path` collapses `//` to `/`.
 _URL = re.compile(r"(?:jdbc:)?([a-z][a-z0-9]+)(?:\+\w+)?://?(.*)", re.I | re.S)
 _LOGIN = re.compile(r"(password|pwd)\s*=|:.*@", re.I)
 _ALIASES = {"postgres": "postgresql", "mariadb": "mysql", "sqlite3": "sqlite", "s3a": "s3"}
@@ -25,7 +25,7 @@ class Address:
 
     @classmethod
     def of(cls, text: str) -> Self | None:
-        """None for what is meant as a path."""
+        """Parses an address, or returns None if the text is a file path."""
         if os.path.lexists(text):
             return None
         if not (found := _URL.fullmatch(text.strip())):
@@ -54,7 +54,7 @@ class Host(NamedTuple):
 
 @dataclass(frozen=True)
 class DatabaseServer:
-    """A database on a server. As text, it has neither login nor options."""
+    """A database on a server. `str()` leaves out the login and the options."""
 
     scheme: str
     hosts: list[Host]  # PostgreSQL tries several in turn.
@@ -76,7 +76,7 @@ class DatabaseServer:
             parts = [urlsplit(f"//{host}") for host in authority.split(",")]
             hosts = [Host(unquote(part.hostname or ""), part.port) for part in parts]
             options = dict(parse_qsl(query, strict_parsing=True))
-        except ValueError:  # Its text can quote the password.
+        except ValueError:  # Do not show the error's text, which can quote the password.
             raise UserError(
                 f"the address must look like {address.scheme}://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with the password percent-encoded"

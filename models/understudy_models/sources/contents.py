@@ -1,13 +1,14 @@
-"""What a source is read for, which decides the names of its tables and of its flags."""
+"""The kinds of data that a source can hold, each with its query flag and usual table names."""
 
 from typing import NamedTuple
 
 
 class Contents(NamedTuple):
     query_flag: str
-    tables: tuple[str, ...]  # What a database may call the table. The first also names a lone file.
+    # The table's usual names. The first also names a single file in a query.
+    tables: tuple[str, ...]
     line_tables: tuple[str, ...] = ()  # The first of these that a database has is read too.
-    further_tables: tuple[str, ...] = ()  # So is each of these.
+    further_tables: tuple[str, ...] = ()  # Each of these that exists is read too.
 
 
 ORDERS = Contents(

@@ -15,7 +15,7 @@ _LONGEST_ROW = 2**26
 
 
 class Database(Protocol):
-    """A read-only session, in which all queries see the same moment."""
+    """A read-only session, in which all queries see the same snapshot."""
 
     def tables(self) -> list[str]: ...
 
@@ -28,7 +28,7 @@ class Database(Protocol):
 def copy(
     database: Database, name: str, contents: Contents, query: str | None, folder: Path
 ) -> dict[Path, str]:
-    """Parquet files of text, each with the name to show for it."""
+    """Copies the rows to Parquet files of text columns. Returns each file and its display name."""
     select = (query or "").strip().rstrip("; \t\r\n")
     queries = {name: select} if select else _whole_tables(database, name, contents)
     copies = {}
@@ -49,7 +49,7 @@ def copy(
 
 
 def as_text(cell: str | bytes) -> str:
-    """Bytes that are not text are marked as PostgreSQL marks them, and cannot be a product's id."""
+    """Decodes a cell. Binary data becomes hex in PostgreSQL's style, which `is_binary` detects."""
     if isinstance(cell, str):
         return cell
     with suppress(UnicodeDecodeError):

@@ -24,7 +24,7 @@ from understudy_models.sources.query import write_result
 from understudy_models.tables.inputs import Inputs
 from understudy_models.tables.scratch import scratch_folder
 
-Copies = dict[Path, str]  # A local file or folder -> what to call it.
+Copies = dict[Path, str]  # A local file or folder -> its name in messages.
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def fetched(inputs: Inputs) -> Iterator[Inputs]:
 def local_files(
     given: Iterable[object], contents: Contents, query: str | None, inputs: Inputs
 ) -> Iterator[Copies]:
-    """The sources as files that last until the block ends, or else the result of the query."""
+    """Yields the sources as local files or, given a query, its result. Copies are temporary."""
     sources = [source for source in given if source is not None]
     on_server = list(map(is_database, sources))
     if query and any(on_server) and not all(on_server):
@@ -106,7 +106,7 @@ def _local(source: object, contents: Contents, query: str | None, folder: Path) 
             raise UserError("`-` reads standard input, and nothing is piped into it")
         return {_drained(sys.stdin.buffer, nameless): name}
     path = Path(source)
-    if path.is_fifo():  # As from `<(command)`. The reader makes more than one pass.
+    if path.is_fifo():  # As from `<(command)`. Copied, because the reader makes several passes.
         with path.open("rb") as pipe:
             return {_drained(pipe, nameless): name}
     lake_tables.refuse_path(path)

@@ -1,4 +1,4 @@
-"""A data frame of pandas, Polars or Arrow, as Parquet."""
+"""Saves a pandas, Polars or Arrow data frame as Parquet."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from understudy_models.tables import duck
 
 
 def save(frame: Any, path: Path) -> None:
-    # Polars, which DuckDB could read only with PyArrow's help.
+    # Polars writes its own Parquet, because DuckDB would need PyArrow to read the frame.
     if write := getattr(frame, "write_parquet", None) or getattr(frame, "sink_parquet", None):
         write(str(path))
         return
@@ -20,14 +20,14 @@ def save(frame: Any, path: Path) -> None:
         indexed = [name for name in frame.index.names if name and name not in frame.columns]
         frame = frame.reset_index(indexed)
     with duck.connect() as (connection, _):
-        # Or a column of Python objects would be given the type of its first thousand.
+        # By default DuckDB guesses an object column's type from only a thousand values.
         connection.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
             connection.register("frame", frame)
             rows = connection.table("frame")
             names = frame.columns if is_pandas else rows.columns
             write_parquet(connection, rows, path, [str(name) for name in names])
-        except (duckdb.Error, TypeError) as error:  # Its text can quote a cell.
+        except (duckdb.Error, TypeError) as error:  # The error's text can quote a cell.
             raise UserError(
                 f"this {type(frame).__name__} cannot be read ({type(error).__name__}): orders are "
                 "a path, an address, or a data frame of pandas, Polars or Arrow"

@@ -1,4 +1,4 @@
-"""Table formats whose folders keep deleted and replaced rows, and so cannot be read as files."""
+"""Refuses Delta Lake, Iceberg and Hudi tables, whose files also hold deleted and old rows."""
 
 import re
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ def refuse_among(entries: Iterable[str], name: str) -> None:
 
 
 def refuse_path(path: Path) -> None:
-    """A folder that holds such a table, or a partition or a data file of one."""
+    """Raises if the path holds a lake table, or is a partition or a data file of one."""
     if path.is_dir():
         refuse_among((entry.relative_to(path).as_posix() for entry in path.rglob("*")), str(path))
     elif path.suffix != ".parquet":

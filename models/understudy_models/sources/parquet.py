@@ -1,4 +1,4 @@
-"""Rows that came from no file, as one that the order reader and both engines can read."""
+"""Writes a query's result or a data frame as Parquet, which both DuckDB and Spark can read."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,9 @@ def identifier(name: str) -> str:
 def write_parquet(
     connection: DuckDBPyConnection, rows: DuckDBPyRelation, path: Path, names: Sequence[str]
 ) -> None:
-    """`SELECT *` over a join repeats names. A repeat must agree with its first, or be an `id`."""
+    """Writes the rows. `SELECT *` over a join repeats column names: equal columns are merged,
+    differing `id` columns are renamed, and any other clash is an error.
+    """
     connection.execute("SET preserve_insertion_order = true")
     rows.create_view("_result")
     places: dict[str, list[int]] = {}
@@ -29,7 +31,8 @@ def write_parquet(
         differ = " OR ".join(f"{cells[0]} IS DISTINCT FROM {cell}" for cell in cells[1:])
         if not others or not connection.execute(f"FROM _result WHERE {differ} LIMIT 1").fetchall():
             columns.append(f"#{first} AS {identifier(name or f'column {first}')}")
-        elif key == "id":  # Each table's own row number: none of them may pass for the order's.
+        # Each table's own key. Renamed so that none is taken for a line's or an order's id.
+        elif key == "id":
             columns += [f'#{place} AS "id of column {place}"' for place in (first, *others)]
         else:
             raise UserError(

@@ -12,12 +12,12 @@ from understudy_models.sources.address import DatabaseServer
 from understudy_models.sources.databases import CONNECT_SECONDS
 from understudy_models.sources.parquet import identifier
 
-# By SQLSTATE: connection, conflict, resources, a lock not had, shutdown or timeout.
-_PASSING = ("08", "40", "53", "55P03", "57")
-# Only these name no value from the rows: unsupported, read-only, schema, syntax and access.
-_QUOTABLE = ("0A", "25", "3F", "42", *_PASSING)
-# A failure to connect has no SQLSTATE, only libpq's words.
-_LASTING = (
+# SQLSTATE prefixes of temporary errors: connection, conflict, resources, lock, shutdown or timeout.
+_TEMPORARY = ("08", "40", "53", "55P03", "57")
+# Errors whose messages cannot quote a row: unsupported, read-only, schema, syntax and access.
+_QUOTABLE = ("0A", "25", "3F", "42", *_TEMPORARY)
+# A failure to connect has no SQLSTATE. These words from libpq show that retrying will not help.
+_PERMANENT = (
     "authentication failed",
     "no password supplied",
     "does not exist",
@@ -57,7 +57,7 @@ class PostgreSQL:
         return identifier(table)
 
     def export(self, query: str, csv_file: Path) -> list[str]:
-        # A cursor is declared, never run: that takes one SELECT alone, and gives its columns.
+        # Declaring a cursor checks that the query is a single SELECT, and gives its columns.
         with self._connection.cursor("columns") as declared:
             columns = [column.name for column in declared.execute(query.encode()).description or ()]
         statement = f"COPY (\n{query}\n) TO STDOUT (FORMAT csv, HEADER)".encode()
@@ -91,10 +91,10 @@ def _explained(error: psycopg.Error, server: DatabaseServer) -> UserError:
     attempts = "\n".join([first, *(line for line in others if line.startswith("- host"))])
     cause = error.diag.message_primary or (first if error.sqlstate else attempts)
     if state := error.sqlstate:
-        passing = state.startswith(_PASSING)
+        temporary = state.startswith(_TEMPORARY)
         if not state.startswith(_QUOTABLE):
             cause = f"the query failed on a row ({type(error).__name__}, SQLSTATE {state})"
     else:
-        lasting = any(words in cause for words in _LASTING)
-        passing = isinstance(error, psycopg.OperationalError) and not lasting
-    return (TryAgain if passing else UserError)(f"{server}: {cause}")
+        permanent = any(words in cause for words in _PERMANENT)
+        temporary = isinstance(error, psycopg.OperationalError) and not permanent
+    return (TryAgain if temporary else UserError)(f"{server}: {cause}")

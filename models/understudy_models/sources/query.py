@@ -1,4 +1,4 @@
-"""The user's SQL over files, each a table named after its file or folder."""
+"""Runs the user's SQL over files. Each file or folder is a table of the same name."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from understudy_models.tables.engine import duck_engine
 from understudy_models.tables.inputs import Inputs
 
 _SUFFIX = re.compile(r"(\.[a-z][a-z0-9]*)?(\.gz)?$", re.I)
-# These are raised before any row is read, so they cannot quote one.
+# These errors are raised before any row is read, so their messages cannot quote customer data.
 _MISTAKES = (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException)
 
 
@@ -62,7 +62,7 @@ def _tables(paths: Sequence[Path], default_name: str) -> dict[str, list[Path]]:
 
 
 def _named_in(query: str, tables: dict[str, list[Path]]) -> dict[str, list[Path]]:
-    """The others need not be readable as tables at all."""
+    """The tables that the query mentions. The other files are never opened."""
     return {
         name: paths
         for name, paths in tables.items()
@@ -71,6 +71,6 @@ def _named_in(query: str, tables: dict[str, list[Path]]) -> dict[str, list[Path]
 
 
 def _names(path: Path) -> set[str]:
-    """`order-items.csv` is both "order-items" and order_items."""
+    """The table names of a path: `order-items.csv` is both "order-items" and order_items."""
     name = (path.resolve().name if path.is_dir() else _SUFFIX.sub("", path.name)).lower()
     return {name, re.sub(r"\W+", "_", name)}

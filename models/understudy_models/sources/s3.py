@@ -31,12 +31,13 @@ _NO_ANSWER = (
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
 )
-# Replaced or removed since it was listed, timed out, or throttled. So is every 5xx.
-_PASSING = ("PreconditionFailed", "NoSuchKey", "RequestTimeout", "SlowDown", "TooManyRequests")
+# Temporary errors, besides every 5xx: the object changed since it was listed, a timeout, or
+# throttling.
+_TEMPORARY = ("PreconditionFailed", "NoSuchKey", "RequestTimeout", "SlowDown", "TooManyRequests")
 
 
 def download(address: Address, folder: Path) -> dict[Path, str]:
-    """The copy, a file or a folder, with the name to show for it."""
+    """Downloads an object or a prefix. Returns the local file or folder and its display name."""
     bucket, key = bucket_and_key(address)
     name = f"s3://{bucket}/{key}"
     with _explaining_errors(name):
@@ -47,7 +48,7 @@ def download(address: Address, folder: Path) -> dict[Path, str]:
 
 @contextmanager
 def _explaining_errors(name: str, harmless: Collection[str] = ()) -> Iterator[None]:
-    """Suppresses the error codes in `harmless`."""
+    """Turns boto3's errors into UserError or TryAgain, and suppresses the codes in `harmless`."""
     try:
         yield
     except exceptions.ClientError as error:
@@ -55,8 +56,10 @@ def _explaining_errors(name: str, harmless: Collection[str] = ()) -> Iterator[No
         code = error.response["Error"].get("Code")
         if code in harmless:
             return
-        passing = code in _PASSING or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
-        raise (TryAgain if passing else UserError)(f"{name}: the server said {code}") from None
+        temporary = (
+            code in _TEMPORARY or error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
+        )
+        raise (TryAgain if temporary else UserError)(f"{name}: the server said {code}") from None
     except exceptions.SSLError:
         raise UserError(f"{name}: TLS failed; AWS_CA_BUNDLE names a private authority") from None
     except _NO_ANSWER as error:
@@ -71,7 +74,7 @@ def _explaining_errors(name: str, harmless: Collection[str] = ()) -> Iterator[No
 
 
 class Objects:
-    """Those under one prefix, by the rest of their keys."""
+    """The objects under one prefix of a bucket. Keys are relative to the prefix."""
 
     def __init__(self, bucket: str, prefix: str) -> None:
         self._bucket, self._prefix = bucket, prefix
@@ -87,7 +90,7 @@ class Objects:
         return None
 
     def download(self, key: str, path: Path) -> bool:
-        """Whether the object exists."""
+        """Saves the object to `path`. Returns False if the object does not exist."""
         with self._explained(["NoSuchKey"]):
             _save(self._client.get_object(**self._at(key)), path)
             return True
@@ -98,7 +101,7 @@ class Objects:
             self._client.put_object(**self._at(key), Body=file)
 
     def replace(self, key: str, content: bytes, etag: str | None) -> None:
-        """Does nothing unless the object has that ETag or, given None, does not exist."""
+        """Writes the object only if it has this ETag or, given None, does not exist yet."""
         condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
         with self._explained(["PreconditionFailed", "ConditionalRequestConflict"]):
             self._client.put_object(**self._at(key), Body=content, **condition)
@@ -108,7 +111,7 @@ class Objects:
             self._client.delete_object(**self._at(key))
 
     def listed(self, start: str) -> dict[str, datetime]:
-        """When each was written."""
+        """Each key that begins with `start`, with its modification time."""
         with self._explained():
             entries = _listed(self._client, self._bucket, self._prefix + start)
             return {e["Key"].removeprefix(self._prefix): e["LastModified"] for e in entries}
@@ -122,7 +125,7 @@ class _Bucket:
         self._client, self._bucket, self._name = client, bucket, name
 
     def download(self, key: str, folder: Path) -> str:
-        """Keys become paths under the folder. Returns the one that holds all that was asked for."""
+        """Saves objects under `folder` by their keys. Returns the key or prefix that holds them."""
         if version := self._version_of(key):
             root, versions = key, {key: version}
         else:
@@ -134,14 +137,14 @@ class _Bucket:
         return root
 
     def _version_of(self, key: str) -> str | None:
-        """Asks without listing, which a reader of one object may have no right to."""
+        """The object's ETag, or None. Uses HEAD, since the user may lack permission to list."""
         if not key or key.endswith("/"):
             return None
         try:
             found = self._client.head_object(Bucket=self._bucket, Key=key)
         except exceptions.ClientError as error:
             if error.response["ResponseMetadata"]["HTTPStatusCode"] in (400, 403, 404):
-                return None  # The listing says why, which an answer to HEAD does not.
+                return None  # The caller then tries a listing, whose error gives a reason.
             raise
         return str(found["ETag"]) if found["ContentLength"] else None
 

@@ -40,7 +40,10 @@ def _concat(*cells: object) -> str:
 
 
 def file_at(address: Address) -> Path:
-    """Three slashes begin a relative path and four an absolute one, though three will do."""
+    """The database's path. `sqlite:///a.db` is relative and `sqlite:////a.db` is absolute.
+
+    Three slashes also mean an absolute path if only that file exists.
+    """
     path = address.rest.partition("?")[0]
     relative = Path(path.removeprefix("/"))
     return Path(path) if Path(path).is_file() and not relative.exists() else relative
@@ -63,5 +66,5 @@ def session(path: Path, name: str) -> Iterator[SQLite]:
             yield SQLite(connection)
     except sqlite3.Error as error:
         locked = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-        cause = str(error).partition(" with text ")[0]  # What follows is the cell.
+        cause = str(error).partition(" with text ")[0]  # The rest of the message quotes a cell.
         raise (TryAgain if locked else UserError)(f"{name}: {cause}") from None

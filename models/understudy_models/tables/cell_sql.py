@@ -1,4 +1,4 @@
-"""The SQL that reads one cell, in words that DuckDB and Spark share."""
+"""SQL expressions that read one cell, in syntax that both DuckDB and Spark accept."""
 
 import re
 from collections.abc import Iterable
@@ -15,19 +15,19 @@ def among(engine: Engine, cell: str, words: Iterable[str]) -> str:
 
 
 def says(engine: Engine, cell: str, words: Iterable[str]) -> str:
-    """Whether it is one of the words, whatever its case and whatever stands between them."""
+    """SQL for whether the cell is one of the words, ignoring case, spaces, `-` and `_`."""
     squeezed = {re.sub("[-_ ]", "", word.lower()) for word in words}
     said = among(engine, f"translate(lower({cell}), '-_ ', '')", sorted(squeezed))
     return f"coalesce({said}, false)"
 
 
 def stated(engine: Engine, cell: str) -> str:
-    """NULL for whatever stands in an empty cell."""
+    """SQL for the cell, or NULL if it is blank or a placeholder such as `N/A`."""
     return f"CASE WHEN NOT {among(engine, cell, ['', *WORDS['null']])} THEN {cell} END"
 
 
 def identifier(engine: Engine, cell: str) -> str:
-    """Of an order or a customer. `ids.customer_id` does the same for one that is typed."""
+    """SQL for a cleaned order or customer id. `ids.customer_id` does the same in Python."""
     wrapped = engine.text("""^(?:="|')([^"]*)"?$""")
     return f"""CASE WHEN {cell} LIKE '%@%' THEN lower({cell})
         WHEN {cell} LIKE '="%"' OR {cell} LIKE {engine.text("'%")}
@@ -38,7 +38,7 @@ def identifier(engine: Engine, cell: str) -> str:
 
 
 def customer(engine: Engine, cell: str) -> str:
-    """NULL for a guest."""
+    """SQL for a customer's cleaned id, or NULL for a guest."""
     nobody = [word.lower() for kind in ("null", "missing", "guests") for word in WORDS[kind]]
     return f"""CASE WHEN {cell} LIKE '%@%' THEN lower({cell})
         WHEN NOT {among(engine, f"lower({cell})", nobody)}

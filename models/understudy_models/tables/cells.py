@@ -13,7 +13,7 @@ from understudy_models.tables.formats import WORDS, header_key
 UNSET = frozenset(
     word.lower() for kind in ("null", "missing", "no", "unset") for word in WORDS[kind]
 )
-# So do zero amounts, and the dates that stand for "never".
+# Zero amounts, and placeholder dates such as 0000-00-00, also say that nothing happened.
 NEVER = (
     "^([^0-9]*0[0.,]*[^0-9]*$|0000|0001-|1753-|1899-12-3|1900-01-01|1969-12-31|1970-01-01|9999-"
     "|00[/.]00|0?1[/.]0?1[/.](0001|1900|1970))"
@@ -31,14 +31,14 @@ _LONGEST_NUMBER = 60
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """How a file means `5.000` and `5,000`. Every other spelling of a number speaks for itself."""
+    """How a file means `5.000` and `5,000`, the only ambiguous ways to write a number."""
 
     points_group: bool = False  # 5.000 is five thousand.
     commas_group: bool = True  # 5,000 is five thousand.
 
     @classmethod
     def of(cls, cells: Iterable[str], *, semicolons: bool = False) -> Self:
-        """From a file's numbers: beside `0,05`, a point stands between thousands.
+        """Infers the style from a file's numbers: if one is `0,05`, then `5.000` is five thousand.
 
         Where no number shows its decimal mark, semicolons between the cells imply a decimal comma.
         """
@@ -49,7 +49,7 @@ class NumberStyle:
         )
 
     def number(self, cell: str) -> float | None:
-        """As in 2, 1.5, 1,5, 5 000, 1.234,5 and 1e3. Both (2) and 2- are negative."""
+        """Reads 2, 1.5, 1,5, 5 000, 1.234,5, 1e3 and the like. Both (2) and 2- are negative."""
         return self._read(cell, currency=False)
 
     def money(self, cell: str) -> float | None:
@@ -93,7 +93,7 @@ def _parts(cell: str) -> re.Match[str] | None:
 
 
 def _decimal_mark(digits: str) -> str:
-    """The mark that these digits show to be the decimal one, if they show any."""
+    """The decimal mark that these digits imply, or "" if they do not show one."""
     marks = re.findall("[.,]", digits)
     if not marks or _AMBIGUOUS.fullmatch(digits):
         return ""

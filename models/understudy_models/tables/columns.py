@@ -1,4 +1,4 @@
-"""What the values of a column look like. This decides only whether a question is asked."""
+"""Classifies a column by its values, only to decide whether to ask the user about the column."""
 
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ _CODE_OR_WORDS = r"[A-Za-z0-9_-]+|.*[^\W\d]{4}.*"
 
 
 class Kind(Enum):
-    CONSTANT = auto()  # Or empty. It sets no row apart from another.
+    CONSTANT = auto()  # One value, or empty.
     TEXT = auto()  # Free text, e-mail addresses, links, times of day, or states of the US.
     TIMES = auto()
     NUMBERS = auto()  # Amounts with fractions, or many different counts.
@@ -39,11 +39,11 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Column:
     name: str
-    cells: Mapping[str, int]  # Its values, or a few thousand of them, with their numbers of rows.
+    cells: Mapping[str, int]  # Value -> row count. Sampled if there are thousands of values.
 
     @cached_property
     def values(self) -> Counter[str]:
-        """With every spelling of a blank as the empty string."""
+        """The counts by cleaned value, in which `NULL`, `N/A` and the like become ""."""
         found: Counter[str] = Counter()
         for cell, count in self.cells.items():
             found[clean_id(cell)] += count
@@ -73,7 +73,7 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """`9,50 €` and `CHF 12.-` are amounts, but `c12` is a code."""
+        """Whether all values are numbers or amounts. `9,50 €` is an amount, but `c12` is a code."""
         style, marked = NumberStyle(), list(filter(is_marked, self.values))
         return bool(marked) and all(
             style.number(value) is not None

@@ -1,4 +1,4 @@
-"""Times as people spell them, read on purpose: nothing is left to a sniffer."""
+"""Parses dates and times in the spellings that exports use, with no guessing by DuckDB."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ from understudy_models.tables.questions import Answer, OpenQuestions, Question
 # A date whose order has to be worked out, such as 03/04/2026 or 26.3.4.
 NUMERIC_DATE = "^ *([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{1,2})"
 _DAY_IS_MONTH = r" *0?(\d\d?)[-/.] ?0?\1[-/.]"
-EARLIEST, LATEST = 31_536_000, 7_258_118_400  # 1971 and 2200: beyond them lie placeholders.
+EARLIEST, LATEST = 31_536_000, 7_258_118_400  # 1971 to 2200. Times outside are placeholders.
 
 _ANY_TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -30,7 +30,7 @@ _ANY_TIME = (
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "kst": 9, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-# `clock_time` is what the clock showed, and `zone_offset` how far that is from UTC, if it says.
+# `clock_time` is the local time as written. `zone_offset` is its UTC offset, if the cell has one.
 MACROS = rf"""
 CREATE MACRO time_parts(cell) AS regexp_extract(
     trim(regexp_replace(lower(cell), '[\s\pZ]+', ' ', 'g')), '{_ANY_TIME}',
@@ -79,7 +79,7 @@ class Spelling:
         return epoch(timestamp if utc else f"timezone({text(self.timezone)}, {timestamp})")
 
     def roughly(self, cell: str, sample: Sequence[str]) -> str:
-        """Only the sample's spelling, and with no regard to zones: several times quicker."""
+        """Fast SQL for a rough time: tries only the sample's format and ignores the shop's zone."""
         example = next(filter(None, sample), "")
         if re.fullmatch("[0-9]{10}", example):
             return f"try_cast({cell} AS UINTEGER)::BIGINT"
@@ -88,7 +88,7 @@ class Spelling:
         return self.seconds(cell, sample)
 
     def seconds(self, cell: str, sample: Sequence[str]) -> str:
-        """Reads any spelling; the sample only picks the one that is tried first, being cheap."""
+        """SQL for the time in any format. The sample only picks the format that is tried first."""
         short_dates = _SHORT_DATES[self.date_order] + _NAMED_MONTHS
         clock = f"clock_time(p, {short_dates})"
         spelled = f"""list_transform([time_parts({cell})], lambda p:
@@ -109,13 +109,14 @@ class Spelling:
             return anything
         parsed = f"try_strptime({cell}, '{usual}')"
         quick = epoch(parsed) if usual.endswith(("Z", "%z")) else self.local(parsed)
-        # %Y also takes the 26 of 26-03-13, as a year in antiquity.
+        # %Y would read the 26 of 26-03-13 as the year 26, so times before 1970 take the slow
+        # branch.
         # The CASE keeps DuckDB from computing parts of the slow branch for every line.
         slow = f"CASE WHEN {cell} IS NOT NULL THEN {anything} END"
         return f"coalesce(nullif(greatest({quick}, 0), 0), {slow})"
 
     def _abbreviations(self) -> dict[str, int]:
-        """The shop's own come first: CST is Chicago's, but also Shanghai's."""
+        """Zone abbreviation -> UTC offset. The shop's own zone wins: CST is Chicago or Shanghai."""
         offsets = {name: 3600 * hours for name, hours in _ZONES.items()}
         for month in (1, 7):
             time = datetime(datetime.now().year, month, 1, tzinfo=ZoneInfo(self.timezone))
@@ -152,14 +153,14 @@ def read_times(cells: Iterable[str], inputs: Inputs, file: str) -> dict[str, int
 
 
 def date_counts(cell: str, rows: str) -> str:
-    """SQL for `shared_order`. Grouping by the first characters spares the slow expression."""
+    """SQL that counts each date for `shared_order`. It groups first, to save regex calls."""
     return f"""SELECT regexp_extract(start, '{NUMERIC_DATE}', 0), sum(n) FROM (
         SELECT left(ltrim(CAST({cell} AS STRING)), 12) AS start, count(*) AS n
         FROM {rows} AS cells WHERE {cell} IS NOT NULL GROUP BY 1) AS starts GROUP BY 1"""
 
 
 def date_order(cells: Iterable[tuple[str, int]]) -> str | None:
-    """The one order in which these dates, each with its count, make sense; None if several do."""
+    """ "dmy", "mdy" or "ymd", whichever alone fits these (date, count) pairs; None if unclear."""
     counts: Counter[tuple[int, ...]] = Counter()
     for cell, count in cells:
         if found := re.match(NUMERIC_DATE, cell):
@@ -170,20 +171,22 @@ def date_order(cells: Iterable[tuple[str, int]]) -> str | None:
         "ymd": sum(n for (_, b, c), n in counts.items() if 1 <= c <= 31 and 1 <= b <= 12),
     }
     firsts, lasts = (len({date[at] for date in counts}) for at in (0, 2))
-    if firsts != lasts:  # The year is the end that varies less.
+    if firsts != lasts:  # Of the first and the last number, the year is the one that varies less.
         fits |= {"ymd": 0} if firsts > lasts or not fits["ymd"] else {"dmy": 0, "mdy": 0}
     if all(a == b for a, b, _ in counts) and fits["dmy"] > fits["ymd"]:
         return "dmy"
     best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
     for_best, against = counts.total() - fits[second], counts.total() - fits[best]
-    # One mistyped date must not settle the matter for a whole file, nor unsettle it.
+    # Require a clear margin, so that one mistyped date cannot decide or block the result.
     return best if for_best > max(10 * against, counts.total() / 200) else None
 
 
 def shared_order(
     files: Mapping[str, Sequence[tuple[str, int]]], usual: str | None = None
 ) -> str | None:
-    """The order of all these files' dates, unless one file's own dates say otherwise."""
+    """The day-month order of all the files. Raises if files disagree, or if the dates are ambiguous
+    and there is no `usual` order to fall back on.
+    """
     telling = {
         name: date_order(row for row in cells if not re.match(_DAY_IS_MONTH, row[0]))
         for name, cells in files.items()
@@ -196,7 +199,7 @@ def shared_order(
         return order
     cells = [row for rows in files.values() for row in rows]
     numeric = sum(n for cell, n in cells if re.match(NUMERIC_DATE, cell))
-    # A few such dates among others are left unreadable.
+    # If at most 2% of the dates are ambiguous, leave those unreadable rather than ask.
     if usual or 50 * numeric <= sum(n for _, n in cells):
         return usual
     answers = [Answer(f"it is {name}", "date_order", o) for o, name in DATE_ORDERS.items()]

@@ -1,4 +1,4 @@
-"""Where the SQL runs. All that reads and ranks orders is written once, for both engines."""
+"""A common interface to DuckDB and Spark, so that the SQL for orders is written only once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from understudy_models.tables.inputs import Inputs
 _SPARE_COLUMNS = 8
 _NAMES = map("relation_{}".format, count())
 _NO_ROLES = Schema([Format("plain")], (), "")
-_SPARKS_WORDS = """
+_SPARK_FUNCTIONS = """
 CREATE MACRO regexp_like(text, pattern) AS regexp_matches(text, pattern);
 CREATE MACRO xxhash64(one, other) AS hash(one, other);
 """
@@ -59,7 +59,7 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Relation:
-    """Rows in an engine, handed from one step to the next. In a query it stands for its name."""
+    """A view or table in an engine. `str()` gives its name, for use in SQL."""
 
     engine: Engine
     name: str
@@ -91,13 +91,13 @@ class Relation:
 
 
 class DuckEngine:
-    """Reads a file in place, unless DuckDB finds it malformed: then `_mend` chooses another way."""
+    """Reads each file directly with DuckDB, and falls back to slower readers if it is malformed."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self._scratch = connection, scratch
         self._views: dict[tuple[Path, str], str] = {}
-        self._unproven: dict[str, Table] = {}  # By view.
-        connection.execute(_SPARKS_WORDS + dates.MACROS)
+        self._unproven: dict[str, Table] = {}  # By view: files that may still prove malformed.
+        connection.execute(_SPARK_FUNCTIONS + dates.MACROS)
 
     def rows(self, query: str) -> list[Any]:
         return self._run(query)
@@ -127,7 +127,9 @@ class DuckEngine:
         return with_partition(self, table, self._views[key])
 
     def named_rows(self, path: Path, inputs: Inputs) -> str:
-        """A query for all of a file or folder (of a workbook, its likeliest sheets), by header."""
+        """A query for a file or folder, with columns named by its header. Of a workbook, it reads
+        the sheets that have the best header.
+        """
         parts = []
         for sheets in likely_tables([path], _NO_ROLES, inputs.encoding, inputs.shown).values():
             best = max(sheets, key=lambda table: table.fit).layout.header
@@ -149,7 +151,7 @@ class DuckEngine:
         at, column = table.layout.positions[role], f"raw_{role}"
         if table.sheet.kind == "parquet" and at < table.width:
             name, kind, *_ = self.rows(f"DESCRIBE FROM {duck.parquet_source(table.sheet.path)}")[at]
-            # Spark's and Hive's old timestamps are instants, though they do not say so.
+            # INT96 timestamps, as Spark and Hive write them, are in UTC without saying so.
             if "TIME ZONE" in kind or self.rows(
                 f"""FROM parquet_schema({duck.file_pattern(table.sheet.path)})
                 WHERE name = {duck.text(name)} AND type = 'INT96'"""
@@ -184,7 +186,7 @@ class DuckEngine:
         return copy
 
     def _padded(self, view: str, table: Table) -> str:
-        """For lines with too few cells or too many, such as a footer."""
+        """A query that tolerates lines with too few or too many cells, such as a footer."""
         path, width = self._in_utf8(view, table), table.width
         relation = duck.csv_source(path, width + _SPARE_COLUMNS, table.sheet.delimiter, padded=True)
         cells = [f"c{at}" for at in range(width + _SPARE_COLUMNS)]
@@ -197,8 +199,8 @@ class DuckEngine:
         copy = duck.write_csv(self._scratch / f"{view}.csv", rows, width + 1)
         return f"SELECT * EXCLUDE (c{width}), c{width} = 'True' AS ragged FROM {copy}"
 
-    def _mend(self) -> None:
-        """Tries each file alone, so that blame and the slow ways fall only where they belong."""
+    def _switch_malformed_files(self) -> None:
+        """After a failed query, tests each file alone and gives malformed ones a slower reader."""
         while self._unproven:
             view, table = self._unproven.popitem()
             if self._reads(f"FROM {view}"):
@@ -229,9 +231,9 @@ class DuckEngine:
         except _OUR_MISTAKES:
             raise
         except duckdb.Error as error:
-            failure = type(error)  # Its message quotes the line, with the customer's id in it.
+            failure = type(error)  # Keep only the type: the message quotes a line of customer data.
         if self._unproven:
-            self._mend()
+            self._switch_malformed_files()
             return self._run(statement)
         if failure is duckdb.IOException:
             raise UserError("an input changed while it was read, or TMPDIR is full")

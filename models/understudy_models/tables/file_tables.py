@@ -29,8 +29,8 @@ class Table(Generic[AnyFormat]):
     sheet: Sheet
     header_line: int
     layout: Layout[AnyFormat]
-    shown: str = ""  # What its file is called, where that is a copy.
-    # Columns that its folders' names give it, as in `status=paid/`. They end the header.
+    shown: str = ""  # The file's name in messages, if the file is a temporary copy.
+    # Columns from Hive-style folder names, such as `status=paid/`. They come last in the header.
     partition: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -40,12 +40,12 @@ class Table(Generic[AnyFormat]):
 
     @property
     def width(self) -> int:
-        """Of the file's own columns."""
+        """The number of columns in the file itself, without those of `partition`."""
         return len(self.layout.header) - len(self.partition)
 
     @property
     def fit(self) -> tuple[bool, int, int]:
-        """How much its header looks like one."""
+        """A sort key for how much this row looks like the header. Higher is better."""
         layout = self.layout
         names = sum(name.strip()[:1].isalpha() for name in layout.header)
         return not layout.lacking, len(layout.positions), names
@@ -73,14 +73,14 @@ class Table(Generic[AnyFormat]):
 
     @property
     def encoding_note(self) -> str:
-        """Text in cp1252 or CP949 is recognized by its looks, so the user should see the guess."""
+        """The encoding, if not UTF-8. It is detected from the bytes, so the user should see it."""
         return "" if self.sheet.encoding == "utf_8" else f", {self.sheet.encoding}"
 
     def source(self, files: list[str]) -> FilesRead:
         return FilesRead(files, self.layout.format.name + self.encoding_note, self.layout.names)
 
     def rows(self) -> Iterator[Row]:
-        """Each as wide as the header, or with no cells if they cannot be matched to it."""
+        """The data rows, padded to the header's width. A malformed row has no cells."""
         width, more = self.width, list(self.partition.values())
         for line, cells in dropwhile(lambda row: row[0] <= self.header_line, self.sheet.rows()):
             if len(cells) == width:
@@ -91,7 +91,10 @@ class Table(Generic[AnyFormat]):
                 yield line, (cells + [""] * width)[:width] + more
 
     def line_numbers(self, ordinals: Iterable[int], rows: int) -> Iterator[int]:
-        """Where an editor shows these of its `rows` rows, which ascend from 1."""
+        """The line numbers of the data rows at these `ordinals`, which ascend and count from 1.
+
+        `rows` is the number of data rows in the file.
+        """
         if self.sheet.kind == "parquet" or self._lines_in_file() == self.header_line + rows:
             yield from (self.header_line + ordinal for ordinal in ordinals)
             return
@@ -101,7 +104,7 @@ class Table(Generic[AnyFormat]):
             passed = ordinal
 
     def copy_as_utf8(self, path: Path) -> None:
-        """From the header on."""
+        """Copies the file to `path` in UTF-8, without the lines above the header."""
         with (
             as_text(self.sheet.path, self.sheet.encoding) as text,
             path.open("w", encoding="utf-8", errors="replace", newline="") as copy,
@@ -116,7 +119,7 @@ class Table(Generic[AnyFormat]):
         return [] if position is None else [cells[position].strip() for cells in self.first_rows]
 
     def harmless_samples(self) -> dict[int, list[str]]:
-        """The first cells of the columns that no platform declares, and only a name excuses."""
+        """The first cells of the columns that are taken as harmless only because of their names."""
         known = self.layout.format
         excused = () if known.known_by and known.harmless else self.layout.harmless
         return {at: [cells[at].strip() for cells in self.first_rows] for at in excused}
@@ -165,7 +168,7 @@ def likely_tables(
 
 
 def is_export(relative: PurePath) -> bool:
-    """Hidden files, Spark's bookkeeping and Excel's locks are not."""
+    """Whether a file is data, and not a hidden file, Spark's `_SUCCESS` or an Excel lock."""
     hidden = any(part.startswith((".", "_", "~$")) for part in relative.parts)
     return bool(_SUFFIXES.fullmatch(relative.name) or _PART.fullmatch(relative.name)) and not hidden
 
@@ -213,7 +216,7 @@ def _possible_headers(
 
 
 def _partition(path: Path) -> dict[str, str]:
-    """Hive's folders, such as `status=paid` and `year=2026/month=3/day=14`."""
+    """The columns in Hive-style folder names, such as `status=paid` or `year=2026/month=3`."""
     pairs = (folder.split("=", 1) for folder in path.parent.parts if "=" in folder)
     found = {unquote(k): "" if v == _NULL_PARTITION else unquote(v) for k, v in pairs}
     if found.keys() >= {"year", "month", "day"}:

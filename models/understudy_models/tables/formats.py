@@ -28,7 +28,7 @@ class Format:
     known_by: Sequence[str] = ()
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # role -> headers
     statuses: Mapping[str, Sequence[str]] = field(default_factory=dict)  # meaning -> words
-    harmless: Sequence[str] = ()  # Patterns such as "billing *", for the words of other headers.
+    harmless: Sequence[str] = ()  # Patterns for headers that need no role, such as "billing *".
     advice: str = ""  # For when an essential column is missing.
 
     def is_harmless(self, header: str) -> bool:
@@ -50,12 +50,13 @@ class Layout(Generic[AnyFormat]):
     format: AnyFormat
     header: Sequence[str]
     positions: dict[str, int]  # By role. A role's further columns are `role_2` and so on.
-    lacking: list[str]  # What was needed and not found, in words.
+    lacking: list[str]  # The missing columns, worded for an error message.
     settled: Collection[str] = ()  # Roles named by the settings, the platform or one clear name.
     # By role: further columns whose names fit it just as well.
     rivals: Mapping[str, Sequence[int]] = field(default_factory=dict)
     ignored: Collection[int] = ()
-    outranked: Collection[int] = ()  # Columns with a standard name, whose role a better one has.
+    # Columns with a standard name whose role went to another column.
+    outranked: Collection[int] = ()
 
     @property
     def names(self) -> dict[str, str]:
@@ -67,7 +68,7 @@ class Layout(Generic[AnyFormat]):
 
     @property
     def undeclared(self) -> list[int]:
-        """The columns, rivals included, that only their values can show to be harmless."""
+        """The columns with no role whose values must be checked: rivals, and unknown names."""
         rivals = {at for columns in self.rivals.values() for at in columns}
         excused = {*self.outranked, *self.harmless} - rivals
         return [at for at in self._without_role() if at not in excused]
@@ -93,7 +94,7 @@ class Schema(Generic[AnyFormat]):
     essential: tuple[str, ...]
     hint: str
     chosen: Mapping[str, str] = field(default_factory=dict)  # role -> header, or several as A+B
-    incidental: tuple[str, ...] = ()  # Roles for whose sake no file is refused.
+    incidental: tuple[str, ...] = ()  # Roles whose columns may be duplicated or nested.
     ignored: Collection[str] = ()
     several: Collection[str] = ()  # Roles that take every column that fits, not just the first.
     vague: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Names of last resort.

@@ -1,4 +1,4 @@
-"""Ids stay text. Only what spreadsheets and copying add to them is taken off."""
+"""Cleans ids of what spreadsheets and copying add to them. Ids always stay text."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from understudy_models.tables.formats import WORDS
 NULLS = frozenset(WORDS["null"])
 # A long number that a spreadsheet has rounded, such as 8.80123E+12. The id is lost.
 ROUNDED = "^[0-9]([.,][0-9]+)?[eE][+][0-9]+$"
-# Finds every cell, NULLS aside, that this module might change.
+# Matches every cell that this module might change, except those in NULLS.
 MAYBE_UNCLEAN = "^[^0-9A-Za-z]|[^ -~]| $|[.]0+$"
 _ZERO_DECIMALS = re.compile("^([0-9]+)[.]0+$")
 _WRAPPED = re.compile(r"""="(.*)"|'([0-9].*)""")
@@ -31,7 +31,7 @@ def without_zero_decimals(id_: str) -> str:
 
 
 def customer_id(cell: str) -> str:
-    """As the order reader has it: `15221.0` is `15221`, and an address has no case."""
+    """Cleans an id as the order reader does: `15221.0` is `15221`, and e-mail is lower case."""
     cell = clean_id(cell)
     return cell.lower() if "@" in cell else without_zero_decimals(cell)
 
@@ -44,10 +44,10 @@ def id_reader(column: Iterable[str]) -> Callable[[str], str]:
 
 
 def is_binary(cell: str) -> bool:
-    """Bytes that are not text come as `\\xff00`, from PostgreSQL, DuckDB and our own sources."""
+    """Whether the cell is binary data, which DuckDB and the database sources write as `\\xff00`."""
     return bool(re.search(r"\\x[0-9a-fA-F]{2}", cell))
 
 
 def safe_to_show(value: str) -> str:
-    """A misplaced cell may hold an e-mail address."""
+    """The value shortened for a message, or hidden if it may be an e-mail address."""
     return "(an e-mail address)" if "@" in value else value[:60]

@@ -11,7 +11,7 @@ from understudy_models.errors import UserError
 from understudy_models.sources.address import name_of
 
 DAY = 86_400
-# What each makes of 03/04/26.
+# How each order reads the date 03/04/26.
 DATE_ORDERS = {"dmy": "3 April 2026", "mdy": "4 March 2026", "ymd": "26 April 2003"}
 TABLE_KINDS = ("sales", "returns", "cancellations")
 
@@ -30,12 +30,12 @@ class Inputs:
     no_sale_status: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()  # Columns, sheets and files.
     tables: Mapping[str, str] = field(default_factory=dict)  # sheet or file -> what it holds
-    assume: bool = False  # Open questions do not stop the run, which then shows what it assumed.
+    assume: bool = False  # Go on with an assumed answer to each open question, instead of stopping.
     date_order: str | None = None
     encoding: str | None = None
     max_unreadable: float = 2  # percent of all lines
     min_match: float = 50  # percent of recent lines that the catalogue or customer map must know
-    # ORDERS as the user gave them. `sources.fetched` makes local files of them, in `orders`.
+    # The order sources as the user gave them. `fetch.fetched` turns them into local `orders`.
     addresses: tuple[object, ...] = field(default=(), repr=False)
     query: str | None = None
     catalog_query: str | None = None
@@ -47,7 +47,7 @@ class Inputs:
     events_query: str | None = None
     events_columns: Mapping[str, str] = field(default_factory=dict)
     event_type: tuple[str, ...] = ()  # Each is MEANING=WORD.
-    origins: Mapping[Path, str] = field(default_factory=dict)  # What fetched files are called.
+    origins: Mapping[Path, str] = field(default_factory=dict)  # Temporary copy -> name to show.
 
     @property
     def zone(self) -> ZoneInfo:
@@ -68,7 +68,7 @@ class Inputs:
         return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
     def answered(self, setting: str, value: str) -> Self:
-        """With one more value of a setting, as an `Answer` gives them."""
+        """A copy with an `Answer`'s value added to its setting."""
         name = setting if hasattr(self, setting) else f"{setting}s"
         known = getattr(self, name)
         changed: Any = value
@@ -86,7 +86,7 @@ class Inputs:
         return name_of(path)
 
     def moment(self, text: str) -> float:
-        """A date means its 00:00, and a time with no offset is the shop's."""
+        """Parses an ISO date or time. A date means 00:00, and the default zone is the shop's."""
         try:
             parsed = datetime.fromisoformat(text)
             if not 1971 <= parsed.year < 2200:
@@ -102,7 +102,7 @@ class Inputs:
 
 
 def by_role(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """A role that is named twice has both headers, as `B+A`. Where it takes one, the later wins."""
+    """Role -> header. A role named twice gets `LATER+EARLIER`, so a one-column role takes LATER."""
     found: dict[str, str] = {}
     for role, header in pairs:
         found[role] = f"{header}+{found[role]}" if header and found.get(role) else header

@@ -1,4 +1,4 @@
-"""What a reader cannot know about its input, and the settings that would tell it."""
+"""Questions to the user about unclear input, each with the settings that would answer it."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ class Answer(msgspec.Struct, frozen=True):
     meaning: str  # Completes "if …", as in "it is the quantity".
     setting: str  # As in the settings file, such as `sale_status`.
     value: str
-    # It is chosen for single `undefined` values, which are appended to `value`.
+    # Whether the answer applies to one of the `undefined` values, which is appended to `value`.
     per_value: bool = False
 
     @property
@@ -30,7 +30,7 @@ class Question(msgspec.Struct, frozen=True):
     seen: dict[str, int] = {}  # The commonest values, each with its number of rows.
     answers: list[Answer] = []
     undefined: list[str] = []  # Statuses that have no meaning yet.
-    assumed: str = ""  # What a run that publishes nothing goes on with. Empty if none can go on.
+    assumed: str = ""  # The answer that a preview assumes. Empty if no run can go on without one.
 
     def in_words(self) -> Iterator[str]:
         yield f"{self.source}: {self.text}"
@@ -46,7 +46,7 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class OpenQuestions(UserError):
-    """The run stopped, and one message holds all that it needs to know."""
+    """Stops a run, with all the open questions in one message."""
 
     def __init__(self, questions: Sequence[Question]) -> None:
         self.questions = list(questions)

@@ -22,9 +22,9 @@ class Unreadable(msgspec.Struct):
 
 class ReadSummary(msgspec.Struct):
     sources: list[FilesRead] = []
-    lines: int = 0  # The sum of the next eight.
+    lines: int = 0  # The sum of the next eight fields.
     counted: int = 0
-    cancelled: int = 0  # Returns, and the sales that they undo, included.
+    cancelled: int = 0  # Includes returns, and the sales that they undo.
     not_sales: dict[str, int] = {}  # By reason: unpaid, views, tests, at price 0 and so on.
     outside_window: int = 0
     not_products: int = 0  # Postage, fees, and whatever else the catalogue does not hold.
@@ -42,8 +42,8 @@ class ReadSummary(msgspec.Struct):
     questions: list[Question] = []  # Those to which the run assumed an answer.
     catalog: FilesRead | None = None  # The catalogue file, if one was given and used.
     catalog_note: str = ""
-    served_ids: str = ""  # Where they come from, if there is a catalogue.
-    customers_mapped: float | None = None  # The share of customers' lines, if there is a map.
+    served_ids: str = ""  # The columns that served ids come from, if there is a catalogue.
+    customers_mapped: float | None = None  # The fraction of non-guest lines in the customer map.
 
     def why_none_counted(self) -> str:
         met = ", ".join(

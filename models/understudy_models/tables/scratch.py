@@ -1,4 +1,4 @@
-"""A run's private folder. It holds order lines, so it must not outlast a run that is killed."""
+"""A run's private temporary folder. It holds order lines, so even a killed run's is removed."""
 
 import fcntl
 import os
@@ -19,7 +19,7 @@ def is_scratch(path: Path) -> bool:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """First removes this user's other ones whose lock has died with its process."""
+    """Yields a locked temporary folder, after removing any that this user's killed runs left."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if folder.lstat().st_uid == os.getuid():
@@ -31,5 +31,6 @@ def scratch_folder() -> Iterator[Path]:
         with draft.open("wb") as lock:
             with suppress(OSError):  # Some file systems have no locks.
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                draft.rename(draft.with_name(_LOCK))  # Others must never find it unlocked.
+                # Lock first, or another run might delete the folder.
+                draft.rename(draft.with_name(_LOCK))
             yield Path(name)

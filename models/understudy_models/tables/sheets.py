@@ -28,9 +28,10 @@ MAX_WORKBOOK_BYTES = 1_000_000_000
 _HEAD_BYTES = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp949", "cp1252"]
 _DELIMITERS = ",\t;|"
-REPEATED = "\x1f"  # Joins the texts of an element that an item has several of.
+REPEATED = "\x1f"  # Joins the texts of an XML element that an item repeats.
 _GOOGLE = "{http://base.google.com/"
-_UNUSED = {"description", "summary", "link", "image_link", "additional_image_link"}  # And long.
+# Long XML elements that nothing reads.
+_UNUSED = {"description", "summary", "link", "image_link", "additional_image_link"}
 _XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<([?]xml|rss|feed|!--)")
 
 
@@ -57,7 +58,8 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
         return _workbook(path)
     if _XML_START.match(head[:200].replace(b"\0", b"")):
         return [_merchant_feed(path)]
-    if len(head) == _HEAD_BYTES:  # Cut between characters, of one byte or two.
+    # Cut at a line's end, so that no character is split, even in UTF-16.
+    if len(head) == _HEAD_BYTES:
         end = head.rfind(b"\n") + 1 or len(head)
         head = head[: end + (head[end : end + 1] == b"\0" and end % 2)]
     encoding = encoding or _encoding(path, head)
@@ -79,7 +81,8 @@ def _encoding(path: Path, head: bytes) -> str:
     matches = charset_normalizer.from_bytes(
         head, steps=1, chunk_size=len(head), threshold=100, cp_isolation=_ENCODINGS
     )
-    # The library ranks by how much the text looks like prose, which ids do not.
+    # Prefer UTF-8: the library ranks encodings by how much the text looks like prose, and ids do
+    # not.
     match = min(matches, key=lambda m: m.encoding != "utf_8" or b"\0" in head[:2], default=None)
     if match is None:
         raise UserError(
@@ -199,7 +202,7 @@ def _workbook(path: Path) -> list[Sheet]:
 
 
 def _merchant_feed(path: Path) -> Sheet:
-    """Google's, in RSS or Atom. Each item's row is numbered as the item is."""
+    """Reads a Google Merchant feed in RSS or Atom. Row numbers are item numbers."""
     try:
         with _opened(path) as file:
             items = list(_feed_items(file))
@@ -217,7 +220,7 @@ def _feed_items(file: io.BufferedIOBase) -> Iterator[dict[str, str]]:
         if element.tag.rpartition("}")[2] not in ("item", "entry"):
             continue
         cells: dict[str, str] = {}
-        # Atom has an <id> and a <title> of its own.
+        # Google's elements go first, because Atom has an <id> and a <title> of its own.
         for child in sorted(element, key=lambda child: not child.tag.startswith(_GOOGLE)):
             name, text = child.tag.rpartition("}")[2], (child.text or "").strip()
             if name == "product_type" and name in cells:

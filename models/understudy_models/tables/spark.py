@@ -1,4 +1,4 @@
-"""The same SQL on Spark, for Parquet and plain CSV that every executor can reach."""
+"""Runs the order SQL on Spark, for Parquet and plain CSV files that every executor can reach."""
 
 import os
 import re
@@ -28,7 +28,7 @@ class SparkEngine:
         self._views: dict[str, str] = {}
         session.conf.set("spark.sql.session.timeZone", timezone)
         session.conf.set("spark.sql.variable.substitute", "false")
-        # Or a line's width would be checked only against the columns that a query uses.
+        # With pruning, a line's width would be checked only against the columns that a query uses.
         session.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")
         # A checkpoint keeps constraints on columns that it has lost, and a union then fails.
         session.conf.set("spark.sql.constraintPropagation.enabled", "false")
@@ -45,7 +45,7 @@ class SparkEngine:
     def load(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         schema = ", ".join(f"{column} STRING" for column in columns)
         cells = [tuple(cell or None for cell in row) for row in rows]
-        # Or each query that uses it would start Python workers to send it again.
+        # Without the checkpoint, each query would start Python workers to send the rows again.
         loaded = self._session.createDataFrame(cells, schema).coalesce(1).localCheckpoint()
         loaded.createOrReplaceTempView(name)
 
@@ -80,7 +80,7 @@ class SparkEngine:
                 "the default engine reads other spellings"
             )
         cell = f"trim(CAST({column} AS STRING))"
-        # A format whose times are in UTC, whatever the shop's zone.
+        # Some formats' times are in UTC, whatever the session's zone is.
         in_utc = f"try_cast({cell} || 'Z' AS TIMESTAMP), " if spelling.timezone == "UTC" else ""
         return f"""CASE
             WHEN regexp_like({cell}, '{_ISO}')
@@ -92,7 +92,7 @@ class SparkEngine:
             FROM (SELECT *, monotonically_increasing_id() AS serial FROM ({query}))"""
 
     def _address(self, table: Table) -> str:
-        """Only this machine can see a copy that was fetched for the run."""
+        """The table's URL for the executors. A cluster cannot see a local temporary copy."""
         path = table.sheet.path.absolute()
         if str(self._session.conf.get("spark.master", "")).startswith("local") or not is_scratch(
             path
@@ -126,7 +126,7 @@ class SparkEngine:
 
 
 def _wraps(table: Table) -> bool:
-    """Line breaks inside cells keep Spark from splitting a file, so it is told only if need be."""
+    """Whether cells hold line breaks. Spark's `multiLine` reads those, but not in parallel."""
     return any("\n" in cell for row in table.first_rows for cell in row)
 
 

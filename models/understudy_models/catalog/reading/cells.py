@@ -60,7 +60,7 @@ class CellReader:
         return self.status(header, cell) or _status_of(None if number is None else number > 0)
 
     def quantity(self, cell: str) -> float | None:
-        """Suppliers write `>10` and `10+` for plenty."""
+        """The number in a stock cell. A supplier's `>10` or `10+` is read as 10."""
         return self.numbers.number(cell.lstrip("<>= "))
 
 
@@ -75,13 +75,13 @@ def text_in(known: CatalogFormat, cell: str) -> str:
 
 
 def brand_in(known: CatalogFormat, cell: str, attributes: str) -> str:
-    """Magento has it among `color=Red,manufacturer=Acme`."""
+    """The brand's cell, or else the brand in Magento attributes: `color=Red,manufacturer=Acme`."""
     found = re.search(r'(?:^|,)(?:brand|manufacturer)="?(.*?)"?(?=,\w+=|$)', attributes)
     return text_in(known, cell) or clean_id(found[1] if found else "")
 
 
 def variants_in(cell: str) -> list[str]:
-    """Magento's `sku=A,size=S|sku=B,size=M`."""
+    """The SKUs in Magento's list of variants, such as `sku=A,size=S|sku=B,size=M`."""
     return list(map(clean_id, re.findall(r"(?:^|[|,])\s*sku=(.*?)(?=,\s*\w+=|\||$)", cell)))
 
 

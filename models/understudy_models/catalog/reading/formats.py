@@ -23,19 +23,19 @@ _HINT = "Name the column with --catalog-column product_id=HEADER."
 @dataclass(frozen=True)
 class CatalogFormat(Format):
     first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
-    category_separator: str = ""  # A regular expression, as is the next.
+    category_separator: str = ""  # A regular expression, as is `level_separator`.
     level_separator: str = ">"
     optional_root: str = ""  # A top category that shoppers do not see.
     html: bool = False  # Titles, categories and brands have entities such as &amp;.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
-    handle_on_every_row: bool = False  # So a stock feed names parents too.
-    variants_follow: bool = False  # A row that names no parent has that of the row above.
-    no_parent_rows: bool = False  # A variant may have its product's id.
+    handle_on_every_row: bool = False  # Even a stock feed names each row's parent.
+    variants_follow: bool = False  # A row that names no parent has the parent of the row above.
+    no_parent_rows: bool = False  # Products have no rows of their own, only their variants do.
     listings: bool = False  # A row may have several SKUs or none.
-    warehouses_after: str = ""  # The columns after this one are locations, if none is the stock.
-    blank_is_untracked: bool = False  # Of the `tracker` column.
-    flag_overrules_oversell: bool = False  # "Out of stock" already allows for back-orders.
-    flag_needs_quantity: bool = False  # "In stock" with nothing there is not.
+    warehouses_after: str = ""  # If no column is the stock, those after this header are warehouses.
+    blank_is_untracked: bool = False  # A blank `tracker` cell means that stock is not tracked.
+    flag_overrules_oversell: bool = False  # "Out of stock" holds even if back-orders are allowed.
+    flag_needs_quantity: bool = False  # "In stock" with a quantity of 0 means sold out.
 
     @property
     def is_plain(self) -> bool:
@@ -53,7 +53,9 @@ class CatalogFormat(Format):
 
 
 def _formats() -> list[CatalogFormat]:
-    """All columns of a platform's own export are known. A file that resembles one may add any."""
+    """The formats in formats.toml. In a platform's own export, columns without a role are harmless.
+    In a file that only resembles one, such columns may raise a question.
+    """
     formats = []
     for entry in _KNOWN["catalog"]:
         traits = {key: value for key, value in entry.items() if not key.endswith("_by")}
@@ -67,7 +69,7 @@ FORMATS = _formats()
 
 
 def header_schema(inputs: Inputs) -> Schema[CatalogFormat]:
-    """For finding the header row, which need not have all the columns that the settings name."""
+    """A lenient schema for finding the header row, which may lack columns that settings name."""
     *platforms, plain = FORMATS
     chosen = inputs.catalog_columns
     names = {r: [*chosen.get(r, "").split("+"), *known] for r, known in plain.columns.items()}
@@ -86,7 +88,7 @@ def header_schema(inputs: Inputs) -> Schema[CatalogFormat]:
 def layout_of(
     header: Sequence[str], chosen: Mapping[str, str], ignored: Sequence[str], statuses: set[str]
 ) -> Layout[CatalogFormat]:
-    """`statuses` are the columns for which the settings define words."""
+    """Gives each column its role. `statuses` are the columns that `HEADER=VALUE` settings name."""
     taken = [name for role in chosen.keys() - IDS for name in chosen[role].split("+")]
     several = [*PUBLISHING, *WITHDRAWING, *(["stock"] if "+" in chosen.get("stock", "") else [])]
     schema = Schema(FORMATS, ("product_id",), _HINT, chosen, ignored=[*ignored, *taken])

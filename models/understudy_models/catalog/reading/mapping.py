@@ -23,7 +23,7 @@ _NUMBERS = ("price", "sale_price", "stock", "reserved", "discount_amount", "disc
 
 
 def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
-    """A partial file need not have every column that the settings name."""
+    """Reads the columns by role. Unless `whole`, columns that settings name may be absent."""
     assert inputs.catalog
     name = inputs.shown(inputs.catalog)
     tables = open_tables([Path(inputs.catalog)], formats.header_schema(inputs), inputs.encoding)
@@ -47,11 +47,11 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     if layout.lacking:
         raise UserError(f"{name} has no column {' and none '.join(layout.lacking)}")
 
-    belied = list(map(header.index, _belied_by_values(tables[0], inputs)))
-    wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked, *belied}
+    suspect = list(map(header.index, _suspect_columns(tables[0], inputs)))
+    wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked, *suspect}
     cells, places, ragged = _cells(tables, {header[at] for at in wanted}, inputs)
     empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
-    if layout.format.is_plain and places and empty:  # These yield their roles to other columns.
+    if layout.format.is_plain and places and empty:  # Empty columns give up their roles.
         filled = formats.layout_of(header, chosen, [*inputs.catalog_ignore, *empty], statuses)
         layout = replace(filled, positions=layout.positions | filled.positions)
     titles_by_role = {role: header[at] for role, at in _roles(layout, chosen).items()}
@@ -70,14 +70,14 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
         encoding_note=tables[0].encoding_note,
     )
     rows.unused = [title for title in layout.unused if title not in rows.headers.values()]
-    unclear = sorted({*layout.undeclared, *belied})
+    unclear = sorted({*layout.undeclared, *suspect})
     undeclared = [at for at in unclear if header[at].strip() in rows.unused]
     ask_about_columns(rows, layout, {at: cells[header[at]] for at in undeclared}, whole=whole)
     return rows
 
 
-def _belied_by_values(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
-    """Columns with harmless names, such as `label`, that say `discontinued` or the like."""
+def _suspect_columns(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
+    """Columns whose names look harmless, such as `label`, but which hold `discontinued` or such."""
     reader = CellReader(table.layout.format, NumberStyle(), inputs)
     return [
         table.layout.header[at]
@@ -87,7 +87,7 @@ def _belied_by_values(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
 
 
 def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:
-    """Warehouses have a column each where the settings or the platform say so."""
+    """Each role's column. Where stock has one column per warehouse, each gets its own role."""
     header, known = layout.header, layout.format
     roles = {r: at for r, at in layout.positions.items() if not isinstance(header[at], Nested)}
     keys, last = list(map(header_key, header)), header_key(known.warehouses_after)
@@ -108,7 +108,7 @@ def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str
 def _cells(
     tables: list[Table[CatalogFormat]], titles: set[str], inputs: Inputs
 ) -> tuple[dict[str, list[str]], list[tuple[str, int]], list[tuple[str, int]]]:
-    """These columns of all the tables, each row's place, and the places of ragged rows."""
+    """The named columns of all tables, each row's (sheet, line), and those of malformed rows."""
     columns: dict[str, list[str]] = {title: [] for title in titles}
     places, ragged = [], []
     for table in tables:
@@ -116,7 +116,7 @@ def _cells(
         sheet = table.name.replace(str(path), inputs.shown(path))
         sheet += " item" if table.sheet.kind == "xml" else " line"
         present = [title for title in titles if title in header]
-        pick = itemgetter(*map(header.index, present), 0)  # With the 0 it always gives tuples.
+        pick = itemgetter(*map(header.index, present), 0)  # The extra 0 forces a tuple.
         picked = []
         for line, row in table.rows():
             if not row:

@@ -46,7 +46,7 @@ def prices_of(rows: CatalogRows, row_ids: list[str]) -> list[float | None]:
 
 
 def _sales_under_way(rows: CatalogRows) -> list[bool]:
-    """For each row. Where a date is unclear, the regular price stands."""
+    """Whether each row's sale is on now. A sale with an unreadable date counts as not on."""
     starts = rows.read(lambda own, both: own or both.partition("/")[0], "sale_from", "sale_period")
     ends = rows.read(lambda own, both: own or both.partition("/")[2], "sale_until", "sale_period")
     try:

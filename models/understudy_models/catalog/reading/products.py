@@ -21,18 +21,18 @@ Names = tuple[list[str], list[list[str]]]  # For each row: its id, and its alias
 
 
 def products_in(rows: CatalogRows) -> tuple[dict[str, Item], list[str]]:
-    """The items by id, and the id that each row speaks for: none if it is to be passed over."""
+    """The items by id, and each row's item id, which is blank for a row that is skipped."""
     if rows.format.is_plain:
         _separate_variant_ids(rows)
     listed = _items(rows)
-    _tell_apart(listed, rows)
+    _rename_shared_skus(listed, rows)
     if rows.format.is_plain and rows["other_id"] != rows["product_id"]:
         _split_variants(listed, rows["other_id"])
     row_ids = [item.id for item in listed]
     rows.report(row_ids[:-1], {""}, "the product has no id")  # The last row may be the totals.
     repeats = len(set(row_ids)) < len(row_ids)
     if repeats:
-        row_ids = _that_count(listed, rows)
+        row_ids = _winning_row_ids(listed, rows)
     for item, price in zip(listed, prices_of(rows, row_ids), strict=True):
         item.price = price
     items = (
@@ -45,7 +45,7 @@ def products_in(rows: CatalogRows) -> tuple[dict[str, Item], list[str]]:
 
 
 def _separate_variant_ids(rows: CatalogRows) -> None:
-    """Where variants and products are numbered apart, variant 3 must not pass for product 3."""
+    """Prefixes variants' ids if their numbers overlap products', so variant 3 is not product 3."""
     own, above = ("product_id", "parent_id") if "parent_id" in rows else ("other_id", "product_id")
     if "variant_id" in rows:
         own = "variant_id"
@@ -76,7 +76,9 @@ def _separate_variant_ids(rows: CatalogRows) -> None:
 
 
 def _numbers_overlap(ids: list[str], parents: list[str]) -> bool:
-    """A tree within one table, whose top rows have no parent, is not such an overlap."""
+    """Whether a number is both a variant's id and another product's. That is normal, and no
+    overlap, when parents and variants are rows of one table with one sequence of ids.
+    """
     pairs = list(zip(ids, parents, strict=True))
     tops = {own for own, parent in pairs if parent in ("", "0")}
     below = {own for own, parent in pairs if parent not in ("", "0", own)}
@@ -85,7 +87,7 @@ def _numbers_overlap(ids: list[str], parents: list[str]) -> bool:
 
 
 def _items(rows: CatalogRows) -> list[Item]:
-    """One for each row. They share their lists and dicts, so none is ever changed in place."""
+    """One item for each row. Items share lists and dicts, so never change those in place."""
     known = rows.format
     names = list(map(clean_id, rows["title"])) if "title" in rows else rows["title"]
     titles = list(map(" ".join, map(str.split, names)))
@@ -118,7 +120,9 @@ def _items(rows: CatalogRows) -> list[Item]:
 
 
 def _published(rows: CatalogRows) -> list[bool | None]:
-    """Every column must allow it. Not being deleted publishes nothing."""
+    """Whether each row is published. Any column can forbid the sale, and None means that no column
+    says. A row is not published merely because it is not deleted.
+    """
     published: list[bool | None] = [None] * len(rows)
     for role in rows.columns_of(*PUBLISHING):
         for row, status in enumerate(rows.statuses(role, rows.cells.status)):
@@ -169,8 +173,11 @@ def _listing_names(rows: CatalogRows, names: list[str], titles: list[str]) -> Na
     return ids, aliases
 
 
-def _tell_apart(items: list[Item], rows: CatalogRows) -> None:
-    """In place. Of products that share a SKU, the published one keeps it, else the first by id."""
+def _rename_shared_skus(items: list[Item], rows: CatalogRows) -> None:
+    """Renames, in place, variants of different products that share a SKU.
+
+    The published variant keeps the SKU, or else the one whose parent has the smallest id.
+    """
     owners: dict[str, tuple[bool, str]] = {}
     variants = [item for item in items if item.parent]
     for item in variants:
@@ -185,7 +192,7 @@ def _tell_apart(items: list[Item], rows: CatalogRows) -> None:
         for item, own_id, parent in zip(items, rows["product_id"], rows["parent_id"], strict=True)
         if own_id == parent and parent in parents
     ]
-    # Where products have no rows of their own, such a row is one variant among the others.
+    # Where products have no rows of their own, a row that is its own parent is just a variant.
     if rows.format.no_parent_rows or not parents <= {item.id for item in items}:
         for item in own_parents:
             item.parent, item.aliases = item.id, [*item.aliases, item.id]
@@ -208,7 +215,9 @@ def _tell_apart(items: list[Item], rows: CatalogRows) -> None:
 
 
 def _split_variants(items: list[Item], other_ids: list[str]) -> None:
-    """In place, so that a feed for one SKU does not speak for the whole product."""
+    """Turns rows with one product id and different SKUs into variants, in place, so that a stock
+    feed for one SKU does not change the whole product.
+    """
     pairs = {(item.id, other) for item, other in zip(items, other_ids, strict=True) if other}
     variants = Counter(item_id for item_id, _ in pairs)
     for item, other in zip(items, other_ids, strict=True):
@@ -216,9 +225,12 @@ def _split_variants(items: list[Item], other_ids: list[str]) -> None:
             item.parent, item.id = item.id, f"{item.id}/{other}"
 
 
-def _that_count(listed: list[Item], rows: CatalogRows) -> list[str]:
-    """Each row's id, or blank. Where rows disagree on publishing, the latest counts if they are
-    versions of one record. Otherwise one is a draft copy, and the published one counts."""
+def _winning_row_ids(listed: list[Item], rows: CatalogRows) -> list[str]:
+    """Each row's id, or blank if another row for the same id overrules it.
+
+    Where rows disagree on publishing, the latest wins if they are dated versions of one record.
+    Otherwise the unpublished row is taken for a draft copy, and the published row wins.
+    """
     disputed = {i.id for i in listed if i.published is False}
     disputed &= {i.id for i in listed if i.published is not False}
     are_versions = rows.format.is_plain and "id" not in map(header_key, rows.unused)
@@ -240,7 +252,7 @@ def _that_count(listed: list[Item], rows: CatalogRows) -> list[str]:
 
 
 def _merged(listed: Iterable[Item]) -> dict[str, Item]:
-    """Rows for one id add to each other."""
+    """Merges rows that have the same id. Categories and aliases add up; later fields win."""
     items: dict[str, Item] = {}
     for item in listed:
         if (other := items.setdefault(item.id, item)) != item:

@@ -37,7 +37,7 @@ _OF_STOCK = {ProductStatus.IN_STOCK, ProductStatus.BACK_ORDER, ProductStatus.SOL
 
 
 def catalog_questions(inputs: Inputs) -> list[Question]:
-    """Those that would stop a run that publishes."""
+    """The questions about the catalogue that must be answered before a run can publish."""
     try:
         return read_catalog(replace(inputs, assume=True)).questions if inputs.catalog else []
     except OpenQuestions as stopped:
@@ -45,7 +45,7 @@ def catalog_questions(inputs: Inputs) -> list[Question]:
 
 
 def current_catalog(inputs: Inputs, live: Catalog | None) -> Catalog | None:
-    """The catalogue that a run over orders goes by."""
+    """The catalogue to match orders against: the given file if it is new, else the live one."""
     file = catalog_file(inputs, live)
     return Catalog.refreshed(file, live) if file else live
 
@@ -73,7 +73,7 @@ def note_catalog(
 
 
 def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = True) -> CatalogFile:
-    """Unless it is to be the `whole` catalogue, it may be a log, or a feed with no rows."""
+    """Reads `inputs.catalog`. Unless `whole`, the file may be a stock log or an empty feed."""
     serve_column = inputs.serve_column or live_serve_column
     rows = read_rows(inputs, serve_column, whole=whole)
     lines = len(rows) + len(rows.unreadable)
@@ -113,7 +113,10 @@ def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = T
 
 
 def _settle_shared_names(rows: CatalogRows, whole: bool) -> None:
-    """For standard names with two meanings. A role that the settings give stands."""
+    """Decides the role of headers with two meanings, such as `product_type` and `status`.
+
+    A role that the settings give is never changed.
+    """
     chosen = rows.inputs.catalog_columns
     if "category" not in chosen and rows.header_of("category") == "producttype":
         kinds = set(map(header_key, set(rows["category"]))) - {""}
@@ -129,7 +132,8 @@ def _settle_shared_names(rows: CatalogRows, whole: bool) -> None:
         _settle_reserved(rows)
     if "sold_out" in rows:
         rows.format = replace(rows.format, flag_needs_quantity="in_stock" not in rows)
-    # A status of "in stock" publishes nothing, and nor does a warehouse's 1 or "active".
+    # A status column is about stock, not publishing, if it holds only words such as "in stock", or
+    # if the file is a stock feed.
     if (
         rows.columns_of("visible") == ["visible"]
         and "visible" not in chosen
@@ -145,7 +149,9 @@ def _settle_shared_names(rows: CatalogRows, whole: bool) -> None:
 
 
 def _settle_reserved(rows: CatalogRows) -> None:
-    """It is subtracted from what is on hand, but not from what is available."""
+    """Keeps the `reserved` role only if stock is "on hand": "available" stock already excludes
+    reserved units. Asks if the stock's header does not say which it is.
+    """
     stock, header = rows.header_of("stock"), rows.headers["reserved"]
     if stock in WORDS["on_hand"]:
         return
@@ -164,7 +170,9 @@ def _settle_reserved(rows: CatalogRows) -> None:
 
 
 def _describes_products(rows: CatalogRows, counts_stock: bool, whole: bool) -> bool:
-    """A feed, too, may give names and parents, and a warehouse its own categories."""
+    """Whether the file is a catalogue rather than a stock feed. Titles, parents or categories alone
+    do not prove that, since stock feeds can have them too.
+    """
     may_be_a_feed = counts_stock and not whole
     by_warehouse = may_be_a_feed and (rows.warehouses or "warehouse" in rows)
     return bool(
@@ -176,7 +184,7 @@ def _describes_products(rows: CatalogRows, counts_stock: bool, whole: bool) -> b
 
 
 def _source(rows: CatalogRows) -> FilesRead:
-    """Its columns are spelled as --catalog-column takes them."""
+    """The summary of the file, with its columns written as --catalog-column takes them."""
     columns: dict[str, str] = {}
     for key, header in rows.headers.items():
         role = "stock" if key.startswith(WAREHOUSE) else role_of(key)

@@ -20,7 +20,8 @@ from understudy_models.tables.questions import Answer, Question
 
 T = TypeVar("T")
 
-WAREHOUSE = "stock in "  # With a warehouse's name, the role of its own column.
+# Followed by a warehouse's name, this is the role of that warehouse's stock column.
+WAREHOUSE = "stock in "
 
 
 @dataclass
@@ -44,23 +45,23 @@ class CatalogRows:
         return role in self.columns
 
     def __getitem__(self, role: str) -> list[str]:
-        """Blank if the file has no such column."""
+        """The role's column, or a column of blanks if the file has none."""
         return self.columns.get(role) or [""] * len(self)
 
     @property
     def warehouses(self) -> list[str]:
-        """The roles of those that have a column of their own."""
+        """The roles of the per-warehouse stock columns."""
         return [role for role in self.columns if role.startswith(WAREHOUSE)]
 
     def columns_of(self, *roles: str) -> list[str]:
         return [key for key in self.columns if role_of(key) in roles]
 
     def header_of(self, role: str) -> str:
-        """As a `header_key`; blank if the file has no such column."""
+        """The `header_key` of the role's column, or "" if the file has none."""
         return header_key(self.headers.get(role, ""))
 
     def read(self, meaning: Callable[..., T], *roles: str) -> list[T]:
-        """For each row, from its cells. Rows that say the same share the result."""
+        """Calls `meaning` on each row's cells in these roles. Equal rows share one result."""
         return list(map(cache(meaning), *(self[role] for role in roles)))
 
     def keep(self, wanted: Iterable[object]) -> None:
@@ -99,7 +100,7 @@ class CatalogRows:
     def statuses(
         self, role: str, meaning: Callable[[str, str], ProductStatus | None]
     ) -> list[ProductStatus]:
-        """For each row. An undefined status is asked about, and keeps its row off sale."""
+        """Each row's status. An unknown word raises a question, and keeps its row off sale."""
         header = self.headers.get(role, "")
         found = {
             cell: meaning(header, cell) if header else ProductStatus.UNSTATED
@@ -121,19 +122,19 @@ class CatalogRows:
             )
 
     def times(self, cells: list[str]) -> dict[str, int | None]:
-        """By cell, leaving out blanks and placeholders. None for a cell that is not a time."""
+        """Cell -> seconds since the epoch, or None if it is no time. Blank cells are left out."""
         cleaned = {cell: clean_id(cell) for cell in dict.fromkeys(cells) if is_marked(cell)}
         read = dates.read_times(cleaned.values(), self.inputs, self.name)
         return {cell: read[date] for cell, date in cleaned.items()}
 
     def checked_times(self, cells: list[str]) -> list[int | None]:
-        """For each row. A cell that is not a time counts as unreadable."""
+        """Each row's time. A row whose cell is not a time is reported as unreadable."""
         times = self.times(cells)
         self.report(cells, {c for c in times if times[c] is None}, "{} is not understood as a date")
         return list(map(times.get, cells))
 
     def are_current(self, starts: list[str], ends: list[str]) -> list[bool]:
-        """Whether each row's period, with its last day, includes now. An unclear one does not."""
+        """Whether now is in each row's period, last day included. False if a date is unclear."""
         times, now = self.times([*starts, *ends]), time.time()
 
         @cache

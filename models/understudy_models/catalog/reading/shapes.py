@@ -15,7 +15,7 @@ _FOOTER = re.compile("|".join([*map(re.escape, _TOTALS), r"\W+"]), re.IGNORECASE
 
 
 def keep_products(rows: CatalogRows) -> None:
-    """In place."""
+    """Reduces `rows`, in place, to one row for each product or variant."""
     if rows.unreadable and not rows.format.is_plain and rows.columns_of("parent_id", "row_kind"):
         (sheet, line), reason = next(iter(rows.unreadable.items()))
         raise UserError(f"{sheet} {line}: {reason}, and its variants may depend on that row")
@@ -33,7 +33,7 @@ def keep_products(rows: CatalogRows) -> None:
         rows.columns["parent_id"] = list(parents)[1:]
     if rows.format.first_row_only:
         _fill_later_rows(rows)
-    if "store_view" in rows:  # Such a row holds only what differs there, as a translated name.
+    if "store_view" in rows:  # A store view's row only overrides fields, such as a translated name.
         views = list(zip(rows["product_id"], rows["store_view"], strict=True))
         defaults = {product_id for product_id, view in views if not view}
         rows.keep(not view or product_id not in defaults for product_id, view in views)
@@ -41,7 +41,7 @@ def keep_products(rows: CatalogRows) -> None:
 
 
 def _is_footer(rows: CatalogRows, row: int, label: str) -> bool:
-    """Totals, or a line of dashes or the like."""
+    """Whether the row is a totals row or a separator, such as a line of dashes."""
     rest = {column[row] for column in rows.columns.values()} - {"", label}
     if label.lower() in _TOTALS:
         return not any(re.search(r"[^\W\d]", cell) for cell in rest)
@@ -49,14 +49,14 @@ def _is_footer(rows: CatalogRows, row: int, label: str) -> bool:
 
 
 def _attach_variant_rows(rows: CatalogRows) -> None:
-    """BigCommerce's variants follow their product, which says whose stock is tracked."""
+    """Links BigCommerce's variant rows to the product row above, and to its stock tracking."""
     roles = "product_id", "other_id", "parent_id", "tracker", "stock"
     ids, others, parents, trackers, stocks = (list(rows[role]) for role in roles)
     parent = tracker = ""
     for row, (kind, sku) in enumerate(zip(rows["row_kind"], rows["variant_sku"], strict=True)):
         if header_key(kind) == "product":
             parent, tracker = ids[row] or others[row], trackers[row]
-        else:  # Its number is from another sequence than the products', so only its SKU counts.
+        else:  # Variants' numbers overlap products' numbers, so a variant goes by its SKU.
             ids[row], others[row], parents[row], trackers[row] = sku, "", parent, tracker
             if header_key(tracker) in WORDS["tracked_by_product"]:
                 stocks[row] = ""
@@ -66,7 +66,7 @@ def _attach_variant_rows(rows: CatalogRows) -> None:
 
 
 def _fill_later_rows(rows: CatalogRows) -> None:
-    """From their product's first row. Those that only add an image go."""
+    """Fills blank cells from the product's first row, and drops rows that only add an image."""
     first_rows: dict[str, int] = {}
     firsts, wanted = [], []
     cells = (rows[role] for role in ("product_id", "parent_id", "option1", "stock"))

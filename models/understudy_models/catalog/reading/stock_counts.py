@@ -19,7 +19,7 @@ from understudy_models.tables.formats import header_key
 from understudy_models.tables.inputs import DAY
 from understudy_models.tables.questions import Answer
 
-# Small whole numbers give the rows an order, but only within their file.
+# A small whole number in `counted_at` is a sequence number, which orders rows within one file.
 _SEQUENCE, _SEQUENCE_ENDS = "[0-9]{1,7}", 10**7
 
 
@@ -29,7 +29,7 @@ class Count:
 
     quantities: dict[str, float]  # By warehouse, or TOTAL.
     oversold: bool | None
-    bin: str  # Or lot. Those of one warehouse add up, whatever their dates.
+    bin: str  # A bin or lot. The bins of one warehouse add up, whatever their dates.
 
 
 class StockRead(NamedTuple):
@@ -52,7 +52,7 @@ def stock_in(rows: CatalogRows, row_ids: list[str], *, is_feed: bool) -> StockRe
     summed = dict(zip(row_ids, map(of_one_row, counts, times), strict=True))
     written = rows["counted_at"]
     for item_id, its_rows in rows_of.items():
-        # Times are whole seconds, so their text tells the order within one.
+        # Parsed times are whole seconds, so the text breaks ties within a second.
         its_rows.sort(key=lambda row: (times[row] or 0, written[row].removesuffix("Z")))
         summed[item_id] = _summed((counts[row], times[row]) for row in its_rows)
     summed.pop("", None)
@@ -99,7 +99,8 @@ def _counts(rows: CatalogRows) -> list[Count]:
     def oversells(cell: str, tracker: str, by_default: str, flag: str) -> bool | None:
         untracked = parse_flag(tracker) is False or header_key(tracker) in WORDS["untracked"]
         untracked |= known.blank_is_untracked and "tracker" in rows and not tracker
-        # Magento's own 0 does not apply where the shop's default does, which is to track.
+        # Magento ignores a product's `manage_stock` of 0 when the product uses the shop's default,
+        # which is to track stock.
         if untracked and by_default != "1" and not (flag and known.is_plain):
             return True
         status = cells.availability(rows.headers.get("oversell", ""), cell)
@@ -111,7 +112,7 @@ def _counts(rows: CatalogRows) -> list[Count]:
 
 
 def _quantities(rows: CatalogRows, role: str) -> dict[str, float | None]:
-    """By cell. What is neither a number nor a known word counts as none in stock."""
+    """Cell -> quantity. A cell that is neither a number nor a known word counts as 0."""
     found, unknown = dict[str, float | None](), set()
     for cell in set(rows[role]):
         status = rows.cells.status(rows.headers.get(role, ""), cell)
@@ -142,13 +143,13 @@ def _rows_of_repeated(row_ids: list[str]) -> dict[str, list[int]]:
 
 
 def _restate(counts: list[Count]) -> bool:
-    """Whether two of them are about one place."""
+    """Whether two of the counts are for the same warehouse and bin."""
     places = [(place, count.bin) for count in counts for place in count.quantities]
     return len(set(places)) < len(places)
 
 
 def _times(rows: CatalogRows, *, needed: bool) -> list[int | None]:
-    """Unless they are `needed` to settle a disagreement, times that are unclear do no harm."""
+    """Each row's time. An unclear time is reported only if `needed` to settle a disagreement."""
 
     def moment(date: str, clock: str) -> str:
         return f"{date} {clock}" if date and ":" in clock and ":" not in date else date
@@ -179,7 +180,9 @@ def _ask_about_repeats(rows: CatalogRows) -> None:
 
 
 def _summed(stated: Iterable[tuple[Count, int | None]]) -> tuple[Level, float | None]:
-    """With the total. Of dated rows for one place, the last counts. Undated ones add up."""
+    """One item's level and total quantity. Of dated rows for one warehouse and bin, the last
+    counts. Undated rows add up.
+    """
     bins: dict[str, dict[str, float]] = defaultdict(dict)  # By warehouse.
     dated, oversold, soon = {}, None, time.time() + DAY
     for count, at in stated:

@@ -10,7 +10,7 @@ from understudy_models.tables.columns import MOST_CODES, Column, Kind
 from understudy_models.tables.formats import Layout, words_in
 from understudy_models.tables.questions import Answer
 
-_MOST_STATUSES = 6  # Of a product. A column with more values describes it, as a colour does.
+_MOST_STATUSES = 6  # A column with more values than this is an attribute, such as a colour.
 # The roles that are offered for each kind of column.
 _FLAG_ROLES = {"in_stock": "it says what is in stock", "oversell": "it allows back-orders"}
 _TIME_ROLES = {
@@ -40,7 +40,7 @@ def ask_about_columns(
 
 
 def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> None:
-    """Two columns have standard names of one role. For ids, titles and the like, either will do."""
+    """Asks which of two columns has a stock, parent or price role, if their values disagree."""
     if role not in (*COUNTING, "parent_id", "price", "sale_price"):
         return
 
@@ -60,11 +60,12 @@ def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> N
 
 def _could_matter(rows: CatalogRows, column: Column, cells: list[str], whole: bool) -> bool:
     filled = [value for value in column.values if value]
-    # The few rows of a partial file may all say the same, and still differ from other products.
+    # A constant column is harmless only in a whole catalogue: a partial file's few rows may all say
+    # `discontinued`.
     is_constant = column.kind is Kind.CONSTANT or len(column.values) == 1
     if not filled or column.kind is Kind.TEXT or (is_constant and whole):
         return False
-    if column.kind is Kind.TIMES:  # A partial file's times are more often those of its counts.
+    if column.kind is Kind.TIMES:  # In a partial file, times usually just date the stock count.
         return whole or column.has_gaps
     repeats = len(filled) < max(4, column.values.total() - column.values[""])
     is_code = len(filled) <= _MOST_STATUSES and repeats
@@ -94,7 +95,7 @@ def _ask_what(rows: CatalogRows, column: Column, cells: list[str]) -> None:
     header, filled = column.name, [value for value in column.values if value]
 
     def role(meaning: str, name: str) -> Answer:
-        """It joins the columns that have the role already."""
+        """An answer that adds this column to the columns that already have the role."""
         others = [rows.headers[key] for key in rows.columns_of(name)]
         return Answer(meaning, "catalog_column", f"{name}={'+'.join([*others, header])}")
 
@@ -102,7 +103,7 @@ def _ask_what(rows: CatalogRows, column: Column, cells: list[str]) -> None:
         return [Answer(text, "catalog_column", f"{name}={header}") for name, text in roles.items()]
 
     answers, undefined = [], []
-    is_tick = len(filled) == 1 and "" in column.values  # So a blank means something too.
+    is_tick = len(filled) == 1 and "" in column.values  # Like a checkbox: blank means no.
     is_flag = all(parse_flag(value) is not None for value in filled)
     is_count = all(rows.cells.quantity(value) is not None for value in filled)
     if all(rows.cells.status(header, value) for value in filled) and not is_tick:

@@ -1,4 +1,4 @@
-"""From typed rows to lines: each with all that its order says of it, a state and a verdict."""
+"""Completes each typed row with its order's fields, and decides whether the line is a sale."""
 
 from collections.abc import Iterator
 
@@ -43,7 +43,7 @@ class Lines(Relation):
 
 
 class LineReader:
-    """Gives the `lines` between two times, and `refunds` if a file lists any."""
+    """Builds `lines` for a time window, and `refunds` if the export has a list of refunds."""
 
     def __init__(
         self,
@@ -59,7 +59,8 @@ class LineReader:
         self._lookups = statuses.lookup(inputs), numbers_in(rows), products.respelling()
         self.notes = [note for lookup in self._lookups for note in lookup.notes]
         order_states = statuses.order_states(inputs)
-        # A column that only ever says "returned" speaks of single lines.
+        # A status applies to the order's other rows too, unless the column only ever says
+        # "returned" or the like: then it marks single lines.
         self._speaks_for_orders = min(order_states, default=State.UNDONE) < State.UNDONE or any(
             file.table.layout.format.order_on_first_row for file in self._files
         )
@@ -69,14 +70,16 @@ class LineReader:
         self._first_rows = self._first_rows_in(lines, with_state=bool(order_states))
         constants = dict(rows.constants)
         if not self._engine.rows(f"SELECT 1 FROM ({lines}) WHERE price <> 0 LIMIT 1"):
-            constants["price"] = "CAST(NULL AS DOUBLE)"  # Zeros throughout are a placeholder.
+            constants["price"] = "CAST(NULL AS DOUBLE)"  # All-zero prices mean no prices.
             lines = _changed(lines, price=constants["price"])
         columns = (*_KEPT, "state", "free", "verdict")
         view, _ = keep_varying(self._engine, self._judged(lines), columns, constants)
         self.lines = Lines(self._engine, view.name)
 
     def unreadable(self, window: str, limit: int) -> Iterator[Unreadable]:
-        """A further pass, since numbering lines would keep the others from running in parallel."""
+        """Finds the line numbers of unreadable rows. This takes a separate pass, because numbering
+        rows would stop the main pass from running in parallel.
+        """
         unreadable = f"verdict IN {tuple(UNREADABLE)} AND {window}"
         conditions = self._survey.conditions(self._start, self._end)
         for (number,) in self._engine.rows(
@@ -102,7 +105,7 @@ class LineReader:
         counted = [str(n) for n, file in enumerate(self._files) if "quantity" in file.roles]
         ordered = f"CASE WHEN file IN ({', '.join(counted) or -1}) THEN quantity_number ELSE 1 END"
         per_unit = f"line_total_number / nullif({ordered}, 0)"
-        # What is returned is refunded, so those two are not added up.
+        # Returned units are usually also refunded, so take the larger count, not the sum.
         undone = """coalesce(abs(cancelled_quantity_number), 0)
             + coalesce(greatest(abs(refunded_quantity_number), abs(returned_quantity_number)), 0)"""
         return _changed(
@@ -143,11 +146,13 @@ class LineReader:
         )
 
     def _with_orders(self, stated: str) -> str:
-        """The lines, with what a file of orders says. One with no status needs its order."""
+        """Joins the lines to the file of orders, if any. A line with neither a status nor an order
+        is marked `orphan`.
+        """
         lines = f"SELECT * FROM ({stated}) WHERE NOT {self._among(Holds.ORDERS, Holds.REFUNDS)}"
         if not self._orders:
             return lines
-        # The order knows best whether it was paid.
+        # Use the more severe status, but let the order's status overrule a line's "unpaid".
         own = f"""head.order_state IS NULL
             OR (line.order_state >= head.order_state AND line.order_state <> {State.UNPAID})"""
         return _changed(
@@ -164,7 +169,10 @@ class LineReader:
         )
 
     def _first_rows_in(self, lines: str, *, with_state: bool) -> Relation | None:
-        """What an order says on one of its rows and leaves blank on others, if any order does."""
+        """For orders that give their time, customer or status on only some rows, those values.
+
+        Shopify, for example, leaves them blank after an order's first row. None if no order does.
+        """
         shared = ["moment", *(["order_state"] if with_state else [])]
         inside = f"coalesce(moment >= {self._start} AND moment < {self._end}, true)"
         first = " AND ".join([inside, *(f"{name} IS NOT NULL" for name in shared)])

@@ -11,7 +11,7 @@ from understudy_models.tables.cells import NumberStyle
 from understudy_models.tables.engine import Relation
 from understudy_models.tables.inputs import Inputs
 
-# Any engine reads these as `NumberStyle` does, in whatever file they stand.
+# SQL casts these numbers just as `NumberStyle` reads them, whatever the file's style.
 _PLAIN_NUMBER = "^-?[0-9]+([.]([0-9]{1,2}|[0-9]{4,}))?$"
 
 
@@ -93,13 +93,13 @@ class StatusesFound:
 
 
 def numbers_in(rows: TypedRows) -> Lookup:
-    """Gives `quantity_number` and the like. Files with semicolons have a style of their own."""
+    """Adds `quantity_number` and the like. Semicolon-separated files get their own number style."""
     numbers = [str(n) for n, file in enumerate(rows.files) if file.table.sheet.delimiter == ";"]
     semicolons = f"CAST(file IN ({', '.join(numbers or ['-1'])}) AS STRING)"
     unusual: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for role in (*QUANTITIES, *AMOUNTS):
         if f"{role}_cell" not in rows.constants:
-            # One example stands for all the plain numbers that show a decimal point.
+            # All plain decimals are replaced by one example, 0.5, which shows the decimal mark.
             unusual[role].update(
                 rows.engine.rows(
                     f"""SELECT DISTINCT style, CASE WHEN regexp_like(cell, '{_PLAIN_NUMBER}')

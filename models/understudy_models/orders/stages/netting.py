@@ -8,9 +8,10 @@ _LINE = "moment, order_id, customer, product, title, price"
 
 
 def net_sales(lines: Lines, refunds: Relation | None, start: float, end: float) -> Relation:
-    """The lines between two times of which something was kept, with the `units` kept.
+    """The lines between two times that were not fully refunded or returned, with the net `units`.
 
-    `refunds` gives order_id, line_id, product and quantity; NULL stands for all of them.
+    `refunds` has order_id, line_id, product and quantity. A NULL line_id or product means the whole
+    order, and a NULL quantity means all units.
     """
     relevant = Relation.of(
         lines.engine,
@@ -23,7 +24,7 @@ def net_sales(lines: Lines, refunds: Relation | None, start: float, end: float) 
 
 
 def _after_refunds(lines: Relation, listed: Relation | None, end: float) -> Relation:
-    """A refund is a later row of its order, or a row of a list of refunds that names the order."""
+    """Subtracts refunds: later "refunded" rows of an order, and the rows of a list of refunds."""
     refunds = f"""SELECT order_id, CAST(NULL AS STRING) AS line_id, product,
             CASE WHEN product IS NOT NULL THEN quantity END AS quantity, moment
         FROM {lines} WHERE undone AND coalesce(quantity, 1) > 0"""
@@ -56,9 +57,11 @@ def _after_refunds(lines: Relation, listed: Relation | None, end: float) -> Rela
 
 
 def _after_returns(lines: Relation) -> str:
-    """A return is set against the same customer's earlier purchases of the product, or a guest's
-    against guests': first the order that it names, then orders of just that size, then the latest.
-    Few lines are exposed to a return, and only those are sorted.
+    """Subtracts returns (negative quantities) from the same customer's earlier purchases of the
+    product. All guests count as one customer.
+
+    A return goes first against the order that it names, then against orders of the same quantity,
+    then against the latest. Only the few lines that a return could affect are sorted.
     """
     kept = f"""SELECT {_LINE}, quantity AS units FROM {lines} AS s {{}}
         WHERE quantity > 0 AND NOT undone"""

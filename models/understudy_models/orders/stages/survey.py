@@ -1,4 +1,4 @@
-"""A first, narrow pass over every row: how many there are, and of which days."""
+"""A quick first pass over an export, which counts its rows by day."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,15 +13,15 @@ from understudy_models.tables import dates
 from understudy_models.tables.engine import Relation
 from understudy_models.tables.inputs import DAY
 
-QUARTER_HOUR = 900  # Every zone's midnight falls on one.
+QUARTER_HOUR = 900  # Midnight in every time zone falls on a quarter of an hour.
 
 
 class Survey:
-    """A `fine` one also counts orders, and is exact about the shop's days."""
+    """Row counts over time. A `fine` survey also counts orders, and is exact about local days."""
 
     def __init__(self, cells: OrderCells, *, fine: bool) -> None:
         self.cells, self.fine, self._engine = cells, fine, cells.engine
-        # The first rows only say whether it is worth trying without the order of day and month.
+        # If the first rows have dates such as 03/04/26, settle the day-month order before the pass.
         sample = (cell for file in cells.files for cell in file.table.sample("ordered_at"))
         periods = None if any(re.match(dates.NUMERIC_DATE, c) for c in sample) else self._look()
         if not periods or self._engine.rows(f"SELECT 1 FROM {periods} WHERE waits LIMIT 1"):
@@ -35,7 +35,7 @@ class Survey:
         self.lines = Counter({file: lines for file, lines, _ in found})
 
     def by_day(self, counted: str) -> Counter[date]:
-        """`lines` or, nearly, `orders`."""
+        """Counts by local day. `counted` is "lines" or "orders"; order counts are approximate."""
         days: Counter[date] = Counter()
         zone = ZoneInfo(self.cells.spelling.timezone)
         for moment, count in self._engine.rows(
@@ -46,7 +46,7 @@ class Survey:
         return +days
 
     def conditions(self, start: float, end: float) -> dict[int, str]:
-        """The files that a window needs, each with a quick condition for the rows that it needs."""
+        """File index -> a cheap SQL filter for its rows near the window, if the file has any."""
         near = f"coalesce(moment BETWEEN {int(start) - 3 * DAY} AND {int(end) + 3 * DAY}, true)"
         found = self._engine.rows(
             f"""SELECT file, bool_and({near}) FROM {self._periods} GROUP BY file
@@ -67,13 +67,13 @@ class Survey:
         near = f"""ragged OR NOT coalesce(abs({cells.seconds(number, roughly=True)} - {middle})
             BETWEEN {reach} AND {middle - dates.EARLIEST}, false)"""
         if number in self._undated and "order_id" in cells.files[number].roles:
-            # Their order's other rows date them.
+            # Also keep orders that have undated rows, which take their time from the other rows.
             near += f""" OR raw_order_id IN (
                 SELECT raw_order_id FROM ({cells.raw(number)}) WHERE {cells.time_cell()} IS NULL)"""
         return near
 
     def _look(self) -> Relation:
-        """Counts by quarter of an hour. A date that `waits` needs the order of day and month."""
+        """Counts rows by quarter of an hour. `waits` marks dates that need the day-month order."""
         alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for number, file in enumerate(self.cells.files):
             alike[self._by_period(number), *file.roles].append(self.cells.raw(number))
@@ -90,14 +90,14 @@ class Survey:
         )
 
     def _by_period(self, number: int) -> str:
-        """Groups rows by their rough time, so that only one cell of each is read with care."""
+        """Groups rows by their rough time, so that only one cell per group is parsed exactly."""
         cells, roles = self.cells, self.cells.files[number].roles
         exactly, roughly = cells.seconds(number), cells.seconds(number, roughly=True)
         quantity = "CAST(raw_quantity AS STRING)" if "quantity" in roles else "''"
         sold = f"FILTER (WHERE coalesce({quantity}, '') NOT LIKE '-%')"
         ids = f"approx_count_distinct(raw_order_id) {sold}" if "order_id" in roles else "0"
         orders = f"coalesce(nullif({ids}, 0), count(*) {sold})" if self.fine else "0"
-        # An expression that tries one spelling after another is worth running once per cell only.
+        # If even the rough parse is slow (it has a CASE), group by the cell's text instead.
         rough = "CAST(NULL AS BIGINT)" if "CASE" in roughly else roughly
         return f"""SELECT file, lines, orders,
             {cells.time_cell()} AS cell, CASE WHEN NOT ragged THEN {exactly} END AS moment FROM (
@@ -122,7 +122,9 @@ class Survey:
 
 
 def last_trading_day(orders: Mapping[date, int], today: date) -> date | None:
-    """Strays are dated in the future, or are a handful that follow a week of silence."""
+    """The last day with orders, ignoring outliers: orders dated in the future, and a handful that
+    follow a week or more without any.
+    """
     days = sorted(day for day in orders if day <= today + timedelta(days=1))
     if not days:
         return None

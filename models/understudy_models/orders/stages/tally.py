@@ -1,4 +1,4 @@
-"""Counts what became of the lines of a window, and refuses one with too many unreadable."""
+"""Counts the outcome of each order line, and stops the run if too many are unreadable."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,9 @@ _NO_SALE = {
 
 
 def tally(lines: Lines, files: Sequence[OrderFile], total: int) -> ReadSummary:
-    """All that may be sales are under `cancelled`, until netting has shown which were kept."""
+    """The summary before netting. Possible sales are counted under `cancelled` for now, and the
+    caller subtracts those that netting keeps.
+    """
     verdicts: Counter[str] = Counter()
     not_sales: Counter[str] = Counter()
     statuses: dict[State, Counter[str]] = defaultdict(Counter)
@@ -56,7 +58,7 @@ def tally(lines: Lines, files: Sequence[OrderFile], total: int) -> ReadSummary:
 
 def check_unreadable(summary: ReadSummary, inputs: Inputs, files: int) -> None:
     total, limit = summary.lines - summary.blank, inputs.max_unreadable
-    # In short files, a footer each is already more than the share.
+    # Allow a footer line in each file, which in short files would exceed the limit by itself.
     footers = min(max(3, files), total / 10) if limit else 0
     if summary.unreadable > max(total * limit / 100, footers):
         raise UserError(
@@ -67,7 +69,7 @@ def check_unreadable(summary: ReadSummary, inputs: Inputs, files: int) -> None:
 
 
 def buyers_paid_and_unpaid(lines: Lines, summary: ReadSummary) -> tuple[int, int]:
-    """By buyers, so that one visitor cannot stop the refresh with orders that they never pay."""
+    """Counts buyers rather than orders, so one visitor's unpaid orders cannot stop a refresh."""
     if _NO_SALE[State.UNPAID] not in summary.not_sales:
         return 0, 0
     buyers = dict(

@@ -1,4 +1,4 @@
-"""The boundary: any export's rows as one relation. Nothing after it knows a file's shape."""
+"""Reads the rows of all order files into one relation, with the same columns for any format."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +46,7 @@ class OrderCells:
     engine: Engine
     files: Sequence[OrderFile]
     spelling: dates.Spelling
-    titles: bool = False  # They cost time, and a ranking needs none.
+    titles: bool = False  # Off by default: titles are slow to read, and a ranking needs none.
 
     def read(self, conditions: Mapping[int, str]) -> TypedRows:
         columns = [self._typed(self.files[number]) for number in conditions]
@@ -115,7 +115,7 @@ class OrderCells:
             cells = [f"coalesce({key}_text, '')" for key in layout.columns_of(*roles)]
             return f" || '{SEPARATOR}' || ".join(cells) or "''"
 
-        # A flag for refunds is also set by a partial one.
+        # A partial refund sets the flag too, so a refunded quantity overrules the flag.
         refunded = f"""{marked("refunded_at", "returned_at")}
             AND NOT {marked("refunded_quantity", "returned_quantity")}"""
         undone = f"{file.holds is Holds.CANCELLED} OR {marked('cancelled_at')} OR ({refunded})"
@@ -162,7 +162,10 @@ def seconds_in(
 def keep_varying(
     engine: Engine, query: str, columns: Sequence[str], constants: Mapping[str, str]
 ) -> tuple[Relation, Relation]:
-    """All the columns, and those that are stored: an empty one would take a full one's memory."""
+    """Stores only the columns that are not constant, since even an empty column takes memory.
+
+    Returns a view with all the columns, and the stored table.
+    """
     varying = ", ".join(name for name in columns if name not in constants)
     stored = Relation.kept(engine, f"SELECT {varying} FROM ({query})")
     fixed = (f"{value} AS {name}" for name, value in constants.items() if name in columns)

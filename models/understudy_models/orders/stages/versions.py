@@ -1,4 +1,4 @@
-"""Overlapping exports and append-only syncs hold an order more than once. One version counts."""
+"""Picks one version of each order that overlapping exports or append-only syncs repeat."""
 
 from collections.abc import Sequence
 
@@ -69,7 +69,10 @@ def current(lines: Lines, files: Sequence[OrderFile]) -> Lines:
 
 
 def _refuse_unmatched_overlap(lines: Lines, files: Sequence[OrderFile]) -> None:
-    """Files without the same ids overlap if, over the time that both cover, they say the same."""
+    """Raises if two files repeat the same sales and have no ids by which to match them.
+
+    Files repeat each other if, in the period that both cover, most times and products agree.
+    """
     ids = [next((r for r in ("order_id", "customer_id") if r in f.roles), None) for f in files]
     kinds = {kind for kind, file in zip(ids, files, strict=True) if file.holds.is_lines}
     if None not in kinds and len(kinds) == 1:
