@@ -33,7 +33,7 @@ SOURCE = _Source()
 
 class _Phrase(click.ParamType):  # type: ignore[type-arg]
     name = "text"
-    envvar_list_splitter = ";"  # Not spaces, which headers and statuses have.
+    envvar_list_splitter = ";"  # Split on semicolons, because headers and statuses contain spaces.
 
     def convert(self, value: Any, param: Any, ctx: Any) -> str:
         return str(value)
@@ -83,7 +83,7 @@ def _table_kinds(_context: click.Context, _option: click.Parameter, given: Any) 
 
 @contextmanager
 def _unwinding_on_sigterm() -> Iterator[None]:
-    """Dying on the spot would leave a temporary folder of order lines behind."""
+    """Turns SIGTERM into an exception, so that temporary folders of order lines are removed."""
     terminated = False
 
     def interrupt(*_: object) -> None:
@@ -97,7 +97,7 @@ def _unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-        if terminated:  # Whatever a library has made of the interruption.
+        if terminated:  # Exit as terminated, even if a library caught or changed the exception.
             sys.exit(128 + signal.SIGTERM)
 
 
@@ -110,14 +110,18 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
         assume = values.get("dry_run", False)
         inputs = replace(take(Inputs, values), orders=paths, addresses=addresses, assume=assume)
         with _unwinding_on_sigterm():
-            command(**{"inputs": inputs} | values)  # `up` gives its jobs their inputs ready-made.
+            command(**{"inputs": inputs} | values)  # `up` passes its jobs a ready-made `inputs`.
 
     return gather
 
 
-timezone = setting("--timezone", default=Inputs.timezone, help="The shop's, such as Europe/London.")
+timezone = setting(
+    "--timezone", default=Inputs.timezone, help="The shop's time zone, such as Europe/London."
+)
 catalog_inputs = group_of(
-    _columns("--catalog-column", "catalog_columns", "Which catalogue column plays a role."),
+    _columns(
+        "--catalog-column", "catalog_columns", "The catalogue column for a role, such as stock=Qty."
+    ),
     setting(
         "--catalog-ignore",
         type=_Phrase(),
@@ -126,12 +130,12 @@ catalog_inputs = group_of(
     ),
     _statuses("--on-sale-status", "puts a product on sale"),
     _statuses("--off-sale-status", "takes a product off sale"),
-    setting("--catalog-currency", help="The shop's, if the catalogue has prices in several."),
+    setting("--catalog-currency", help="The currency to use, if prices come in several."),
     setting("--catalog-query", help="SQL whose result is the catalogue; see docs/data.md."),
     setting("--serve-column", help="The catalogue column that holds the storefront's product ids."),
     timezone,
     setting("--date-order", type=click.Choice(list(DATE_ORDERS)), help="How to read 03/04/26."),
-    setting("--encoding", callback=_encoding, help="Of text files, if it is not recognized."),
+    setting("--encoding", callback=_encoding, help="Text files' encoding, if it is not detected."),
     setting(
         "--max-unreadable",
         type=_PERCENT,
@@ -148,7 +152,7 @@ order_options = group_of(
     ),
     _statuses("--sale-status", "is a sale"),
     _statuses("--cancelled-status", "undoes a sale"),
-    _statuses("--no-sale-status", "is neither, such as an unpaid order, a cart or a view"),
+    _statuses("--no-sale-status", "is not a sale, such as an unpaid order, a cart or a view"),
     setting(
         "--table",
         "tables",
@@ -163,7 +167,7 @@ order_options = group_of(
     ),
     setting("--query", help="SQL whose result is the order lines; see docs/data.md."),
     setting("--catalog", type=SOURCE, help="The full catalogue: variants, categories and stock."),
-    setting("--customer-map", type=PATH, help="A file from customer_id or email to user_id."),
+    setting("--customer-map", type=PATH, help="A file that maps customer_id or email to user_id."),
     setting(
         "--min-match",
         type=_PERCENT,
@@ -175,7 +179,9 @@ order_options = group_of(
 event_options = group_of(
     setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/data.md."),
     setting("--events-query", help="SQL whose result is the log of browsing."),
-    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
+    _columns(
+        "--events-column", "events_columns", "The log's column for a role, such as product_id=SKU."
+    ),
     setting(
         "--event-type",
         type=_Phrase(),
@@ -189,7 +195,9 @@ order_inputs = group_of(
 event_options = group_of(
     setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/data.md."),
     setting("--events-query", help="SQL whose result is the log of browsing."),
-    _columns("--events-column", "events_columns", "Which column of the log plays a role."),
+    _columns(
+        "--events-column", "events_columns", "The log's column for a role, such as product_id=SKU."
+    ),
     setting(
         "--event-type",
         type=_Phrase(),
@@ -201,4 +209,4 @@ dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; 
 keep_rollback = click.option(
     "--keep-rollback", is_flag=True, help="For schedulers: fail rather than undo a rollback."
 )
-approve = click.option("--approve", is_flag=True, help="Publish although the guard objects.")
+approve = click.option("--approve", is_flag=True, help="Publish even if the input looks wrong.")

@@ -58,7 +58,7 @@ def run(
 def _work_out(
     inputs: Inputs, ids: StorefrontIds, at_terminal: bool
 ) -> tuple[Inputs, list[Question]]:
-    """The inputs with all that was learnt about them, and the questions that are left open."""
+    """Returns the inputs with all that was learnt about them, and the questions still open."""
     inputs, questions = _settle(inputs, at_terminal)
     if not all(question.assumed for question in questions):
         return inputs, questions
@@ -94,17 +94,17 @@ def _settle(inputs: Inputs, at_terminal: bool) -> tuple[Inputs, list[Question]]:
         question = next((question for question in questions if question not in skipped), None)
         if not (question and at_terminal):
             return inputs, questions
-        skipped.append(question)  # If it is answered, it does not come again anyway.
+        skipped.append(question)  # Ask each question only once, even if it is left open.
         inputs = prompts.ask(question, inputs)
 
 
 def _with_understood(
     inputs: Inputs, understood: Mapping[str, Iterable[str]], questions: Sequence[Question]
 ) -> Inputs:
-    """Declares the roles and statuses that were recognized, so that jobs notice if one vanishes.
+    """Adds the recognized roles and statuses as settings, so that jobs notice if one vanishes.
 
-    What an open question concerns stays undeclared, or an assumption would become its answer.
-    Unused columns stay undeclared too: one that is constant today may set orders apart tomorrow.
+    Columns with an open question are left out, or an assumed answer would become permanent. Unused
+    columns are not marked as ignored, since a column that is constant today may matter later.
     """
     in_question = {question.column for question in questions}
     in_question |= {a.value.partition("=")[0] for question in questions for a in question.answers}
