@@ -16,12 +16,12 @@ class Cohort(NamedTuple):
 
     placement: str
     shopper: str
-    model: str = NO_MODEL  # A role.
+    model: str = NO_MODEL  # One of ROLES, or NO_MODEL.
     outcome: str = NOT_ASKED
 
 
 def outcome_of(reason: Reason | None) -> str:
-    """For a widget that a model was to fill."""
+    """The `outcome` label of a widget that needs a model, given why it fell back, if it did."""
     return PERSONAL if reason is None else FAILED if reason in UNHEALTHY else COLD_START
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Filters(Struct, frozen=True):
-    """Each field has a rule below, and a namesake in a widget and in a model's query."""
+    """Each field has a rule in RULES, and a field of the same name in widgets and model queries."""
 
     category: str = ""
     min_price: float | None = None
@@ -37,14 +37,14 @@ class Filters(Struct, frozen=True):
 
     @property
     def need_catalogue(self) -> bool:
-        """Price and brand do. A model or a counted list may know categories by itself."""
+        """Whether price or brand is set. Models and lists may know categories by themselves."""
         return self != Filters(self.category)
 
 
 class Rule(NamedTuple):
-    """A look-up and a test, apart so that the model server tests each distinct value once."""
+    """A lookup and a test, kept apart so the model server tests each distinct value only once."""
 
-    fact: Callable[[Assortment, str], Hashable]  # Of a served id, known or not.
+    fact: Callable[[Assortment, str], Hashable]  # Looks up a served id, which may be unknown.
     holds: Callable[[Any, Any], bool]  # Given that fact, and the value asked for.
 
 
@@ -62,13 +62,13 @@ NO_FILTERS = Filters()
 
 
 class CategoryCap:
-    """Counts one list's products by their most specific categories."""
+    """Limits how many products of one list share a category (the most specific ones count)."""
 
     def __init__(self, assortment: Assortment, most: int) -> None:
         self._assortment, self._most, self._counts = assortment, most, Counter[str]()
 
     def admits(self, product_id: str) -> bool:
-        """Counts the product if its categories are under the cap. One with none always is."""
+        """Counts the product and returns True, unless one of its categories has reached the cap."""
         categories, counts = self._assortment.leaf_categories_of(product_id), self._counts
         for category in categories:
             if counts.get(category, 0) >= self._most:

@@ -1,4 +1,4 @@
-"""The limit on ids, wherever they come from."""
+"""The limit on the length of ids, wherever they come from."""
 
 from collections.abc import Sequence
 

@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 
 CURRENT, CANDIDATE = ROLES = ("current", "candidate")  # A model's part in a rollout.
-HOLDOUT = "holdout"  # The arm of shoppers who see no model's answers.
+HOLDOUT = "holdout"  # The control group, who see no model's answers.
 BOUGHT_TOGETHER, BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
     "fallback_bought_together",
     "fallback_bestseller",
@@ -11,7 +11,7 @@ BOUGHT_TOGETHER, BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES =
     "fallback_curated",
     "presentation_fallback",
 )
-PERSONAL = "personal"  # The outcome that has no Reason.
+PERSONAL = "personal"  # The model's answer was served, so there is no fallback Reason.
 
 
 class Reason(StrEnum):
@@ -31,7 +31,7 @@ class Reason(StrEnum):
     NOT_READY = auto()
 
 
-# Every reason but a cold start and a person's own choice. The alerting rules use the same set.
+# All but cold starts and choices by a shopper or an operator. The alerting rules use the same set.
 UNHEALTHY = frozenset(Reason) - {
     Reason.COLD_START,
     Reason.OPTED_OUT,

@@ -7,11 +7,11 @@ from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, FOR_YOU, RELATE
 
 @dataclass(frozen=True)
 class Placement:
-    chain: tuple[str, ...]  # The sources that stand in for the model, in order.
-    title: str = ""  # The name of the title over the model's answer.
+    chain: tuple[str, ...]  # The fallback sources, in the order in which they are tried.
+    title: str = ""  # Names the title shown above the model's answer. Empty if no model is asked.
     needs_shopper: bool = False
     needs_products: bool = False
-    for_new_guests: str | None = None  # What is asked instead, for a guest who has done nothing.
+    for_new_guests: str | None = None  # The placement used instead for a guest with no events.
 
     @property
     def asks_model(self) -> bool:

@@ -11,7 +11,7 @@ class Session(Struct, frozen=True, gc=False):
     viewed: Sequence[str] = ()
     cart: Sequence[str] = ()  # Added, and neither bought nor removed since.
     bought: Sequence[str] = ()
-    refunded: Sequence[str] = ()  # And not bought again since.
+    refunded: Sequence[str] = ()  # Refunded, and not bought again since.
 
 
 NO_SESSION = Session()

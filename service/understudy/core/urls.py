@@ -1,4 +1,4 @@
-"""URLs as they may be shown."""
+"""Removes the login and the query from a URL, so that it can be shown in messages and logs."""
 
 
 def without_secrets(url: str) -> str:

@@ -1,5 +1,5 @@
-"""Shoppers' events: storing them, following them into sessions, and erasing them.
+"""Shoppers' events: storing them, building sessions from them, and erasing them.
 
-Start at entries.py, for what is stored. events.py writes it, sessions.py serves it, and erasure.py
-lists and removes it.
+Start at entries.py, for what is stored. events.py writes events, sessions.py serves them, and
+erasure.py lists and removes a shopper's.
 """

@@ -1,4 +1,4 @@
-"""The stored form of shoppers' events: Redis streams, with one entry for each call."""
+"""How shoppers' events are stored: in Redis streams, with an entry for each API call."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,10 @@ SHARED_SPACE = ""
 
 
 class StreamEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One call's events of one kind. The shopper and the visitor are pseudonyms.
+    """One call's events of one kind. `shopper` and `visitor` (a browser) are pseudonyms.
 
-    An entry that has both also records a sign-in: the shopper claims what the visitor has done as
-    a guest since the last sign-in on that browser.
+    An entry that has both also records a sign-in. The shopper then claims, as their own, what was
+    done as a guest on that browser since its last sign-in.
     """
 
     store: str

@@ -1,4 +1,4 @@
-"""Access and erasure: telling what Redis holds of a shopper, and forgetting them."""
+"""Privacy requests: listing the events that Redis holds of a shopper, and erasing them."""
 
 import time
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class ShopperRecords:
         return records.is_forgotten(self._redis, self._store, self._shopper)
 
     def events(self) -> list[PastEvent]:
-        """Oldest first, with those from before they signed in."""
+        """The shopper's events, oldest first, including those from before they signed in."""
         events.check_key(self._redis, self._pseudonyms)
         matches = self._search.run()
         found = sorted(matches.as_guest + matches.signed_in, key=lookup.time_order)
@@ -56,16 +56,16 @@ class ShopperRecords:
         ]
 
     def forget(self) -> int:
-        """Returns how many events were removed. If it is cut short, calling again finishes it.
+        """Erases the shopper, and returns how many events were removed. Safe to call again.
 
-        Their browsers are erased too, or a late retry or a restored backup would bring those
-        sessions back.
+        The visitor ids of their browsers are erased too, or a late retry or a restored backup would
+        bring those sessions back.
         """
         events.agree_on_key(self._redis, self._pseudonyms)
         matches = self._search.run()
         while people := {self._shopper, *matches.pseudonyms} - self.erased:
             self._erase(people)
-            # A gateway that has yet to follow can still serve them, or store an event of theirs.
+            # Until a gateway has read the erasure, it can still serve or store their events.
             time.sleep(_GATEWAYS_FOLLOW_WITHIN)
             matches = self._search.run()
         history.note(self._redis, self._store, "forget")

@@ -26,7 +26,7 @@ class EventCopy:
         self.entries_read = 0
 
     def tables(self, store: str) -> dict[str, Trails]:
-        """By kind of stream."""
+        """The store's trails, by kind of stream (browsing or buying)."""
         return self._spaces.get(store) or self._spaces[SHARED_SPACE]
 
     def is_ahead_of(self, redis: Redis) -> bool:
@@ -64,7 +64,10 @@ class EventCopy:
                 self.expire()
 
     def expire(self) -> None:
-        """Each table is sure of an equal part of the memory, and may also use what others leave."""
+        """Drops expired trails, and the longest idle ones while memory is over the limit.
+
+        Each table is guaranteed an equal share of the memory, and may use what others leave.
+        """
         now, left = self._now(), float(self._most_bytes)
         tables = [
             (table, kind, left * _SHARED_SPACE_PART if space == SHARED_SPACE else left)
@@ -77,7 +80,7 @@ class EventCopy:
             left -= table.size
 
     def _note_trimming(self, redis: Redis) -> None:
-        """Tells each table from which stretch of time its stream no longer has any entry."""
+        """Tells each table which period Redis has trimmed from its stream, so it is not served."""
         own_streams = (Stream(kind, space) for space in self._spaces for kind in KINDS)
         from_start = {stream: START for stream in own_streams if stream in self._cursors}
         for stream, (oldest,) in streams.read_page(redis, from_start, 1).items():

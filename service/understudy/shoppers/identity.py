@@ -1,4 +1,4 @@
-"""Which pseudonyms a user id and a visitor id stand for."""
+"""Turns a request's user id and visitor id into pseudonyms, leaving out erased ones."""
 
 from understudy.state.snapshot import Shop
 from understudy_models.pseudonyms import Pseudonyms
@@ -7,7 +7,7 @@ from understudy_models.tables.ids import customer_id
 
 def normalized(user_id: str) -> str:
     """The id as the order reader spells it, so that `15221.0` and `15221` are one shopper."""
-    if user_id.isascii() and user_id.replace("-", "").isalnum():  # The usual ids, quickly.
+    if user_id.isascii() and user_id.replace("-", "").isalnum():  # Fast path for ordinary ids.
         return user_id
     return customer_id(user_id) or user_id
 

@@ -31,7 +31,7 @@ class Matches:
 
     @property
     def pseudonyms(self) -> set[int]:
-        """Those of the shopper and of the browsers that they signed in on."""
+        """The pseudonyms of the shopper and of the browsers that they signed in on."""
         pairs = ((found.entry.shopper, found.entry.visitor) for found in self.signed_in)
         return {person for pair in pairs for person in pair if person is not None}
 
@@ -48,7 +48,7 @@ class Search:
 
     def run(self) -> Matches:
         self._read_on()
-        # A browser becomes known at its sign-in, by when its guest's entries have been passed.
+        # A sign-in reveals a browser only after its guest entries were skipped, so read again.
         while new_browsers := self._signed_in_browsers() - self._browsers:
             self._browsers |= new_browsers
             self._cursors, self._found = {}, []
@@ -93,7 +93,7 @@ def find(redis: Redis, store: str, shoppers: Collection[int]) -> Matches:
 
 
 def remove(redis: Redis, matches: Matches) -> int:
-    """Returns how many events were removed. What others did on a shared browser stays."""
+    """Deletes the matches, and returns the number of events. Other shoppers' events stay."""
     everything = [*matches.signed_in, *matches.as_guest, *matches.unclaimed]
     entry_ids, owners = defaultdict(list), set()
     for stream, entry_id, entry in everything:

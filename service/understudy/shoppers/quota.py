@@ -1,4 +1,5 @@
-"""How much of Redis events may take. Each store has an equal part, and trims only itself."""
+"""Limits the Redis memory that events take. Each store gets an equal share, so a busy store cannot
+push out another's events."""
 
 import time
 from collections.abc import Callable, Collection
@@ -14,7 +15,7 @@ from understudy.state.redis import keys
 MOST_BYTES = 256 * 2**20
 MOST_ENTRIES = 500_000  # In one stream, however small they are: a new server reads them all.
 MOST_MARKS = 200_000
-MARK_BYTES = 130  # A member of a sorted set.
+MARK_BYTES = 130  # Redis memory for one mark, the hash by which a repeated event is recognized.
 MARK_LIFETIME = DAY
 CLICKED = f"{keys.SEEN_EVENTS}:clicked"
 
@@ -131,7 +132,7 @@ def is_too_full(memory: dict[str, Any]) -> bool:
 
 
 def info(redis: Redis, section: str) -> dict[str, Any]:
-    """Empty if this Redis, or its ACL, does not allow it."""
+    """A section of Redis's INFO. Empty if this Redis, or its ACL, does not allow the command."""
     try:
         if hasattr(redis, "get_node_from_key"):  # A Cluster, where one node has all of our keys.
             node = redis.get_node_from_key(keys.HEADS)

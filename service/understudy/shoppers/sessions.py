@@ -37,17 +37,18 @@ class SessionFollower:
         most_bytes: int = MOST_BYTES,
         elapsed: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`on_sign_in` hears of a shopper whose browser has unclaimed guest events."""
+        """`on_sign_in` is called when a shopper's browser has guest events yet to be claimed."""
         self._snapshot, self._pseudonyms, self._on_sign_in = snapshot, pseudonyms, on_sign_in
         self._most_bytes, self._elapsed = most_bytes, elapsed
         self._clock_offset = time.time() - elapsed()
-        # The two differ only after Redis has lost events, while all that remain are read again.
+        # These differ only while events are reread after Redis has lost some.
         self._served = self._updated = EventCopy(most_bytes, self._now)
         self.problems: dict[str, str] = {}
 
     def of(self, store: str, user_id: str, visitor_id: str = "") -> Session:
-        """A guest has what their browser did signed out. A shopper has what they did signed in,
-        and what this browser did signed out, unless someone else has signed in there since."""
+        """The session. A guest's holds what was done signed out on their browser. A shopper's holds
+        what they did signed in, plus this browser's guest events that no other shopper has
+        claimed."""
         shop, tables = self._snapshot().shop(store), self._served.tables(store)
         shopper, visitor = identify(shop, self._pseudonyms, user_id, visitor_id)
         owner = visitor if shopper is None else shopper
@@ -65,7 +66,7 @@ class SessionFollower:
         return _session(trail, shop, tables, self._now()) if trail else NO_SESSION
 
     def notice_sign_in(self, store: str, shopper: int, visitor: int) -> list[Trail]:
-        """The visitor's trails that hold something unclaimed."""
+        """Returns the browser's trails with unclaimed guest events, calling `on_sign_in` if any."""
         found = (table.get((store, visitor)) for table in self._served.tables(store).values())
         if unclaimed := [trail for trail in found if trail and trail.has_unclaimed]:
             self._on_sign_in(store, shopper, visitor)
@@ -166,6 +167,6 @@ def _not_refunded(trail: Trail, shop: Shop) -> Times:
 
 
 def _by_served_id(times: Times, shop: Shop) -> Times:
-    """Each product has the time of its latest variant."""
+    """Maps variants to their served ids. Each product gets the time of its latest variant."""
     products = sorted(times, key=times.__getitem__)
     return dict(zip(shop.served_ids(products), map(times.__getitem__, products), strict=True))

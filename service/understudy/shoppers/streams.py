@@ -63,7 +63,7 @@ def read(redis: Redis, cursors: Mapping[Stream, bytes]) -> Iterator[Row]:
         for page in pages.values():
             yield from page
         cursors = {stream: page[-1].id for stream, page in pages.items() if len(page) == _PAGE}
-        time.sleep(0)  # Hands the interpreter to threads that are answering requests.
+        time.sleep(0)  # Releases the GIL to threads that are answering requests.
 
 
 def read_page(redis: Redis, cursors: Mapping[Stream, bytes], size: int) -> dict[Stream, list[Row]]:

@@ -1,4 +1,4 @@
-"""Many people's latest products, in a bounded amount of memory."""
+"""Each shopper's and guest's recent products (their trail), in a bounded amount of memory."""
 
 import sys
 from collections import OrderedDict
@@ -23,7 +23,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
     uncarted: Times = {}
     refunded: Times = {}
     last_active: int = 0
-    claimed_until: int = 0  # Of a visitor: a shopper has claimed what they did up to then.
+    claimed_until: int = 0  # For a guest: events up to this time now belong to a shopper.
 
     @property
     def has_unclaimed(self) -> bool:
@@ -37,7 +37,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             CART_REMOVE: self.uncarted,
         }
         for event_type, product in events:
-            # One call's events share one time, which therefore cannot show which came last.
+            # One call's events share a timestamp, so the later event removes its opposite.
             if event_type == CART_ADD:
                 self.uncarted.pop(product, None)
             elif event_type == PURCHASE:
@@ -47,7 +47,7 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
         self.last_active = max(at, self.last_active)
 
     def take_over(self, other: "Trail") -> None:
-        """Adds what nobody has claimed of the other trail."""
+        """Adds the events of `other` that no shopper has claimed yet."""
         for mine, theirs in (
             (self.viewed, other.viewed),
             (self.carted, other.carted),
@@ -84,9 +84,10 @@ class Trails:
     """
 
     def __init__(self) -> None:
-        self._packed: OrderedDict[Person, bytes] = OrderedDict()  # The idlest come first.
+        self._packed: OrderedDict[Person, bytes] = OrderedDict()  # Least recently active first.
         self.size = 0  # in bytes
-        self.trimmed = range(0)  # The milliseconds whose events Redis has dropped. None is served.
+        # The period, in ms, whose events Redis has dropped: not to be served.
+        self.trimmed = range(0)
 
     def get(self, person: Person) -> Trail | None:
         packed = self._packed.get(person)

@@ -1,5 +1,6 @@
-"""What all servers share: blocks and other records, stock, and each store's lists and catalogue.
+"""The state that all servers share: blocks, switches, stock, and each store's lists and catalogue.
 
-`redis/` is how jobs write it, and `replica/` is each server's copy of it. Read `snapshot.py` first
-for what a request sees, and `tables.py` for the one rule by which copies are merged.
+`redis/` is how jobs store the state, `products/` changes single products, and `replica/` is each
+server's copy. Read `snapshot.py` first for what a request sees, then `tables.py` for how copies are
+merged.
 """

@@ -1,4 +1,4 @@
-"""Blocks and the switch from the settings. No record in Redis lifts them."""
+"""Blocked products and the off switch as given in the settings, which no command can undo."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ class ConfiguredRestrictions:
     switched_off: bool = False
 
     def __or__(self, other: "ConfiguredRestrictions") -> "ConfiguredRestrictions":
-        """The stricter of the two."""
+        """Combines two settings: whatever either one blocks or switches off stays that way."""
         return ConfiguredRestrictions(
             self.blocked | other.blocked, self.switched_off or other.switched_off
         )

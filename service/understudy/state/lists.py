@@ -1,4 +1,4 @@
-"""One release of a store's counted lists."""
+"""One version of a store's lists that are counted from orders: bestsellers and bought together."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""All that is known of the stores at one moment. It never changes, so readers need no lock."""
+"""What a server knows of all stores at one moment. It is immutable, so requests need no lock."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,23 +25,24 @@ class Shop:
     blocked: frozenset[str] = frozenset()  # served ids
     switched_off: bool = False
     forgotten: Container[int] = frozenset()  # pseudonyms
-    forgotten_under: str = ""  # The fingerprint of the key behind the latest of them.
+    forgotten_under: str = ""  # Fingerprint of the --user-key used for the latest erasure.
     rollout: Rollout = field(default_factory=Rollout)
     holdout: Holdout | None = None
     promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
     refresh_refused: bool = False
     job_runs: tuple[JobRun, ...] = ()  # The latest of each job.
-    # What readers work out from the lists and the catalogue. Kept here, it is freed with them.
+    # Values derived from the lists and the catalogue. Kept here so that both are freed together.
     cache: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def must_forget(self, user_id: str, pseudonyms: Pseudonyms) -> bool:
-        """True for everyone if the erasures used another key, since any shopper may be erased."""
+        """Whether the shopper is erased. True for everyone if the erasures were made with another
+        --user-key, because there is then no telling who was erased."""
         return bool(self.forgotten) and (
             pseudonyms.fingerprint != self.forgotten_under or pseudonyms(user_id) in self.forgotten
         )
 
     def allows(self, product_id: str, conditions: Sequence[tuple[Rule, Any]] = ()) -> bool:
-        """Without a catalogue, `conditions` cannot be checked and are ignored."""
+        """Whether the product may be shown. Without a catalogue, only blocks are checked."""
         if product_id in self.blocked:
             return False
         if (assortment := self.assortment) is None:
@@ -139,7 +140,7 @@ class SnapshotBuilder:
 
 
 def _same_ids(one: Assortment | None, other: Assortment | None) -> bool:
-    """Whether they differ in nothing but stock."""
+    """Whether two assortments differ in nothing but stock."""
     return one is other or bool(
         one and other and one.facts is other.facts and one.served_as is other.served_as
     )

@@ -1,7 +1,7 @@
-"""The one way in which copies of the shared state are merged: for each key, the later entry wins.
+"""Key-value tables that are merged by one rule: for each key, the later entry wins.
 
-Records, stock, edits and the live releases are all tables. A table's entries lie in compressed
-buckets, so that a change costs one bucket in memory and on disk, however large the table is.
+Records, stock, edits and the ids of live versions are all kept in such tables. Entries are grouped
+in compressed buckets, so a change rewrites one bucket, however large the table is.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 E = TypeVar("E", bound=Stamped)
-# The key of an entry whose stamp says that its bucket has dropped all entries up to that time.
+# A special key. Its entry's stamp is the time up to which the bucket's entries have been pruned.
 _HORIZON = ""
 
 
@@ -47,7 +47,7 @@ class Table(Generic[E]):
         return dict(self.changes_since(Table(self.entry_type)))
 
     def updated(self, entries: Mapping[str, E]) -> "Table[E]":
-        """With these entries in place of the present ones, whatever their stamps."""
+        """A table with these entries added or replaced, whatever their stamps."""
         changed = {
             number: _packed(self.buckets.get(number), {key: entries[key] for key in keys})
             for number, keys in buckets.by_bucket(entries).items()
@@ -64,7 +64,7 @@ class Table(Generic[E]):
         return other if merged == other.buckets else Table(self.entry_type, merged)
 
     def changes_since(self, older: "Table[E]", pause: Pause = no_pause) -> Iterator[tuple[str, E]]:
-        """The entries that `older` lacks or has otherwise."""
+        """The entries that are new or different compared with `older`."""
         decode = msgspec.msgpack.Decoder(self.entry_type).decode
         for number, bucket in self.buckets_changed_since(older).items():
             before = buckets.unpack(older.buckets.get(number))
@@ -88,7 +88,7 @@ class Table(Generic[E]):
 
 
 def pruned(bucket: bytes, horizon: Stamped) -> bytes:
-    """Without the entries up to the stamp of `horizon`, which stays to keep them from returning."""
+    """Drops the entries up to `horizon`'s stamp, and notes it so that no merge brings them back."""
     decode, entries = msgspec.msgpack.Decoder(type(horizon)).decode, buckets.unpack(bucket)
     if _HORIZON in entries and decode(entries[_HORIZON]).stamp >= horizon.stamp:
         return bucket
@@ -97,6 +97,6 @@ def pruned(bucket: bytes, horizon: Stamped) -> bytes:
 
 
 def _packed(bucket: bytes | None, entries: Mapping[str, Any]) -> bytes:
-    """Sorted, so that processes with the same entries get the same bytes."""
+    """Adds entries to a bucket. Keys are sorted, so that equal entries give equal bytes."""
     every = {**buckets.unpack(bucket), **entries}
     return buckets.pack({key: every[key] for key in sorted(every)})

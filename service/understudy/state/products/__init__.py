@@ -1,5 +1,5 @@
-"""Changes to single products: stock feeds, partial files and UpdateProducts calls alike.
+"""Changes to single products, from stock feeds, partial catalogue files and UpdateProducts calls.
 
-They are kept in two tables beside the catalogue, one of stock and one of edits to other fields.
-Start at `changing.py`, which writes them. `applying.py` is how servers lay them over a catalogue.
+They are kept in two tables beside the catalogue: one of stock, and one of edits to other fields.
+Start at `changing.py`, which writes them. `applying.py` is how servers apply them to a catalogue.
 """

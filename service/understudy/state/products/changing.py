@@ -1,4 +1,7 @@
-"""Writes changes to some products, or takes a file's back, at the cost of those products."""
+"""Writes changes to single products to Redis, or undoes a file's changes.
+
+The work grows with the number of changed products, not with the size of the catalogue.
+"""
 
 import time
 import zlib
@@ -23,7 +26,9 @@ from understudy_models.errors import TryAgain
 
 UNDOS_KEPT = 10
 MOST_PUSHED = 1000  # Products in one call.
-_MOST_RESTATED = 100  # Rows. A longer file is a list that comes again, mostly unchanged.
+# Files with up to this many rows have even their unchanged values written again (see `Plan`). A
+# longer file is usually a recurring export in which few rows have changed.
+_MOST_RESTATED = 100
 # Given what a change would do, and how many products are on sale now, says what is wrong with it.
 Guard = Callable[[ChangeResult, int], list[str]]
 
@@ -33,7 +38,7 @@ class Counts(NamedTuple):
     on_sale: int
 
     def noted(self, tokens: str) -> str:
-        """They hold for as long as the stock and the edits have these tokens."""
+        """The counts as stored: valid while the stock and edit tables have these tokens."""
         return f"{tokens} {self.products} {self.on_sale}"
 
 
@@ -42,14 +47,17 @@ def tokens_of(found: Heads, store: str) -> str:
 
 
 def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
-    """In microseconds, by Redis's clock. A dry run's Redis user may not be allowed to read that."""
+    """A timestamp in microseconds that is later than the store's last change.
+
+    Redis's clock is used, except in a dry run, whose Redis user may not be allowed to read it.
+    """
     now = time.time() if dry_run else redis_time(redis)
     last = cast(bytes | None, redis.get(TableKeys(STOCK, store).stamp))
     return max(int(now * 1e6), int(last or 0) + 1)
 
 
 def last_undo(redis: Redis, place: Place) -> Undo | None:
-    """Of the latest stock feed, or of the latest file with edits."""
+    """The undo entry of the latest stock feed, or of the latest file with edits."""
     stored = cast(bytes | None, redis.lindex(TableKeys(*place).undo, 0))
     return msgspec.msgpack.decode(zlib.decompress(stored), type=Undo) if stored else None
 
@@ -63,7 +71,7 @@ class ProductChanger:
     deployment_ids: frozenset[str] = frozenset()  # Redis must have these, or nothing is written.
 
     def push(self, changes: Sequence[ProductChange]) -> ChangeResult:
-        """The shop's own word: no guard checks it, and it uses up no undo and no history."""
+        """Applies an UpdateProducts call, with no guard, no undo entry and no history entry."""
         return self._commit("", len(changes), lambda plan: plan.change(changes), lambda *_: None)
 
     def apply_file(
@@ -112,8 +120,11 @@ class ProductChanger:
         also_write: Callable[[Pipeline, Plan], None],
         guard: Guard | None = None,
     ) -> ChangeResult:
-        """If another writer comes first, a short change is planned again. A long one takes in the
-        other's entries instead, or a stream of short ones would keep it from ever finishing."""
+        """Plans a change and writes it in one transaction.
+
+        If another writer gets in first, a small change is planned again. A large change merges in
+        the other writer's entries instead, or frequent small changes would keep it from finishing.
+        """
         is_short, plan = size <= MOST_PUSHED, None
         restating = guard is None or size <= _MOST_RESTATED
 
@@ -157,7 +168,8 @@ class ProductChanger:
         return plan, Counts(result.products, result.on_sale)
 
     def _noted_counts(self) -> Counts | None:
-        """The last change or the catalogue noted them, unless a rollback or a put-back followed."""
+        """The product counts stored with the last change or with the catalogue. None if they are
+        out of date, as after a rollback or a restore."""
         version_id, summary = self.catalog.manifest.id, self.catalog.summary
         tokens = tokens_of(heads.read(self.redis), self._store)
         noted = cast(bytes | None, self.redis.get(TableKeys(STOCK, self._store).count)) or b""
@@ -168,7 +180,7 @@ class ProductChanger:
 
     def _write(self, transaction: Pipeline, plan: Plan, counts: Counts | None) -> None:
         changed = {draft.place: draft.changed_buckets() for draft in (plan.stock, plan.edits)}
-        # HEADS is watched only from here, or a long feed would start again at every block.
+        # HEADS is watched this late so that blocking a product does not restart a long feed.
         transaction.watch(keys.HEADS)  # type: ignore[no-untyped-call]
         found = heads.read(transaction)
         if Place(CATALOG, self._store) not in found.fields:

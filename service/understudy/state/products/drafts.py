@@ -1,4 +1,4 @@
-"""Entries on their way into one of Redis's tables."""
+"""Pending changes to a store's stock table or edit table, before they are written to Redis."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -13,7 +13,7 @@ from understudy_models.catalog import buckets
 
 
 class TableDraft(Generic[E]):
-    """Reads only the buckets that are asked for, and each of them once."""
+    """Fetches a bucket from Redis only when it is needed, and only once."""
 
     def __init__(self, redis: Redis, place: Place) -> None:
         self.place, self._redis = place, redis
@@ -31,11 +31,11 @@ class TableDraft(Generic[E]):
         return self._stored.get(number, b"")
 
     def get(self, keys: Iterable[str]) -> dict[str, E]:
-        """As they are stored."""
+        """The entries for `keys` as Redis has them, without the pending changes."""
         return dict(buckets.look_up(self.stored, keys, self._entry_type))
 
     def drafted(self, number: int) -> bytes:
-        """The bucket as it will be."""
+        """The bucket with the pending changes applied."""
         if number in self._keys and number not in self._drafted:
             table = Table(self._entry_type, {number: self.stored(number)})
             table = table.updated({key: self.entries[key] for key in self._keys[number]})
@@ -46,7 +46,7 @@ class TableDraft(Generic[E]):
         return {number: self.drafted(number) for number in self._keys}
 
     def catch_up(self, combine: Callable[[E, E], E]) -> None:
-        """Takes in what others have written. `combine` gets their entry and ours for one key."""
+        """Merges in other writers' changes, using `combine(theirs, ours)` if both changed a key."""
         before, self.checksums = self.checksums, product_tables.checksums(self._redis, self.place)
         for number, keys in self._keys.items():
             if before.get(number) != self.checksums.get(number):

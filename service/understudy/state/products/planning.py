@@ -1,4 +1,4 @@
-"""Works out what some changes, or taking them back, would write and do. It writes nothing."""
+"""Works out what a set of product changes, or undoing them, would do. Nothing is written here."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,8 @@ from understudy_models.catalog.items import Item
 from understudy_models.catalog.stock import Level, Named, Variant, is_on_sale
 from understudy_models.errors import UserError
 
-MOST_EDITS = 1_000_000  # Items in a store. Each bucket is held to its share.
+# Edited items in one store. The limit is checked for each bucket, as an equal share of this.
+MOST_EDITS = 1_000_000
 # Given a variant and its stored level, returns its new level, or None for no change.
 StockRule = Callable[[Variant, Level | None], Level | None]
 
@@ -28,14 +29,14 @@ class TooManyEdits(UserError):
 
 
 class Undo(msgspec.Struct):
-    """What one file replaced."""
+    """The values that one file replaced, kept so that the file can be undone."""
 
     input: str
     stamp: int
-    levels: dict[str, Level]  # As they were.
-    written: dict[str, Level] = {}  # What took their place.
-    fields: dict[str, dict[str, Stated | None]] = {}  # As they were, by item and field.
-    catalog: str = ""  # The version that was live.
+    levels: dict[str, Level]  # Stock before the file, by variant.
+    written: dict[str, Level] = {}  # Stock that the file wrote, by variant.
+    fields: dict[str, dict[str, Stated | None]] = {}  # Earlier edits, by item and field.
+    catalog: str = ""  # The id of the catalogue version that was live.
 
 
 @dataclass
@@ -54,8 +55,12 @@ class ChangeResult:
 
 
 class Plan:
-    """With `restating`, a value is written again even if it is the stored one. That protects it
-    from an older export for another day, and from a later value that Redis has just lost."""
+    """The entries that one change would write, and its effect on what is on sale.
+
+    With `restating`, even a value that equals the stored one is written, with a new timestamp. The
+    value then wins over an older export for another day, and over a different value that Redis has
+    just lost and a gateway may restore.
+    """
 
     def __init__(
         self, redis: Redis, store: str, listing: Listing, undo: Undo, *, restating: bool
@@ -91,8 +96,10 @@ class Plan:
         self._restock(products, rule)
 
     def take_back(self, undo: Undo) -> None:
-        """Writes the earlier values anew, since copies take only later entries. What has been
-        changed again in the meantime stays."""
+        """Plans to undo a file. Values that have changed again since the file are left alone.
+
+        The earlier values get new timestamps, because servers ignore entries older than theirs.
+        """
         for item_id, edit in self.edits.get(undo.fields).items():
             was = undo.fields[item_id]
             fields = {
@@ -187,7 +194,7 @@ class Plan:
 
 
 def _within_limit(as_of: int, bucket: bytes) -> bytes:
-    """Drops the edits that the catalogue has overruled."""
+    """Drops the edits that are older than the catalogue. Raises if too many remain."""
     bucket = pruned(bucket, Edit(as_of))
     if len(buckets.unpack(bucket)) > MOST_EDITS / buckets.BUCKETS:
         raise TooManyEdits(
@@ -205,7 +212,8 @@ def _names(change: ProductChange) -> Sequence[str]:
 
 
 def _other_ids(item: Item) -> list[str]:
-    parents = (item.parent, item.parent.removeprefix("id:"))  # The second is WooCommerce's way.
+    # WooCommerce writes a parent as `id:123`.
+    parents = (item.parent, item.parent.removeprefix("id:"))
     return [i for i in dict.fromkeys((*parents, item.served, *item.aliases)) if i]
 
 

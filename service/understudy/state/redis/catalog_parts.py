@@ -1,4 +1,5 @@
-"""The parts of a catalogue's version: what servers load, its items, and tables to find a few."""
+"""The files in a stored catalogue version: the part that servers load, the full items, and lookup
+tables for finding a few items without loading the rest."""
 
 import io
 import zipfile
@@ -33,11 +34,11 @@ class CatalogSummary(msgspec.Struct, frozen=True):
 
     input: str
     products: int
-    on_sale: int  # By the catalogue alone.
+    on_sale: int  # Before stock feeds and edits are applied.
     items: int
-    served_ids: str  # Where they come from, in words.
+    served_ids: str  # Describes, for people, where the served ids come from.
     serve_column: str
-    on_sale_with_stock: str = ""  # `Counts.noted` when it was published.
+    on_sale_with_stock: str = ""  # Product counts at publication, as `Counts.noted` formats them.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def listing_of(version: Version, pause: Pause = no_pause) -> Listing:
 
 
 def live(redis: Redis, store: str, pause: Pause = no_pause) -> LiveCatalog | None:
-    """Fetches only the bytes that are asked for, however large the catalogue is."""
+    """Opens the live catalogue, if any. Its parts are fetched from Redis only as they are read."""
     if not (version_id := versions.live_id(redis, CATALOG, store)):
         return None
     stored = _RedisString(redis, keys.version(CATALOG, store, version_id))
@@ -91,7 +92,7 @@ def live(redis: Redis, store: str, pause: Pause = no_pause) -> LiveCatalog | Non
 
 
 def _listing(archive: zipfile.ZipFile, pause: Pause) -> Listing:
-    """Earlier releases stored fewer parts. Those are worked out when they are first needed."""
+    """Opens the lookup tables. Any that an earlier release did not store are built on first use."""
     names = set(archive.namelist())
     stored = {name.partition("/")[0] for name in names} | {_AS_OF}
 
@@ -114,7 +115,7 @@ def _part(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 class _RedisString(io.RawIOBase):
-    """A value in Redis as a file."""
+    """Reads a Redis string as a seekable file."""
 
     def __init__(self, redis: Redis, key: str) -> None:
         self._redis, self._key, self._position = redis, key, 0

@@ -11,5 +11,5 @@ def redis_time(redis: Redis) -> float:
 
 
 def stamp_after(replaced: float, now: float) -> float:
-    """Now, unless a wrong clock gave the change that is being replaced a later stamp."""
+    """A timestamp later than `replaced`: `now`, unless a clock has been wrong."""
     return max(now, replaced + 1e-6, math.nextafter(replaced, math.inf))

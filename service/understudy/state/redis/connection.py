@@ -54,17 +54,17 @@ def connected(url: str) -> Iterator[Redis]:
 
 
 def cause_of(error: Exception) -> str:
-    return str(error).rpartition("caused error: ")[2]  # Before it comes the command's payload.
+    return str(error).rpartition("caused error: ")[2]  # The text before that quotes the payload.
 
 
 def may_pass(error: Exception) -> bool:
-    """Whether the same command may work later, with nobody repairing anything."""
+    """Whether the error is temporary, so that a retry may work without anyone fixing anything."""
     refused = isinstance(error, _REFUSALS) or isinstance(error.__cause__, _REFUSALS)
     return isinstance(error, _PASSING) and not refused
 
 
 def on_first_use(url: str, timeout: float = 0.5) -> Callable[[], Redis]:
-    """For servers, which must start even when a Cluster cannot be reached."""
+    """Returns a function that connects on first use, so a server can start while Redis is down."""
     client = cache(_opener(url, timeout))
     if urlsplit(url).scheme.endswith("+sentinel"):
         Thread(target=_keep_to_primary, args=[client().connection_pool], daemon=True).start()
@@ -72,7 +72,7 @@ def on_first_use(url: str, timeout: float = 0.5) -> Callable[[], Redis]:
 
 
 def _opener(url: str, timeout: float) -> Callable[[], Redis]:
-    """Refuses a malformed URL without touching the network."""
+    """Returns a function that makes the client. Checks the URL without touching the network."""
     try:
         parts = urlsplit(url)
         scheme, _, topology = parts.scheme.partition("+")
@@ -102,7 +102,7 @@ def _opener(url: str, timeout: float) -> Callable[[], Redis]:
             sentinels = _Sentinels(_addresses(hosts, 26379), 0, own_options, **options)
             return partial(sentinels.master_for, service)
     except (ValueError, TypeError, RedisError):
-        pass  # Their text can quote the password.
+        pass  # These errors' messages can quote the password.
     raise UserError(f"--redis-url must look like {_FORMS}")
 
 
@@ -117,7 +117,8 @@ def _cluster(addresses: list[tuple[str, int]], options: dict[str, Any]) -> Redis
     try:
         client = RedisCluster(
             startup_nodes=[ClusterNode(*address) for address in addresses],  # type: ignore[no-untyped-call]
-            dynamic_startup_nodes=False,  # The given names still lead there when all nodes move.
+            # The given host names still work after all nodes get new addresses.
+            dynamic_startup_nodes=False,
             require_full_coverage=False,  # All of our keys are in one slot.
             **options,
         )
@@ -128,8 +129,8 @@ def _cluster(addresses: list[tuple[str, int]], options: dict[str, Any]) -> Redis
 
 class _Sentinels(Sentinel):
     def discover_master(self, service_name: str) -> tuple[str, int]:
-        """redis-py's own reorders its list in place, so that two threads can lose a Sentinel, and
-        buries the cause of a failure under each client's settings."""
+        """Replaces redis-py's method, which reorders its list in place (so two threads can lose a
+        Sentinel) and whose error buries the cause under each client's settings."""
         causes = []
         for sentinel in self.sentinels:
             try:
@@ -147,7 +148,10 @@ class _Sentinels(Sentinel):
 
 
 def _keep_to_primary(pool: SentinelConnectionPool) -> None:
-    """redis-py asks only when a connection breaks, and a deposed primary can go on answering."""
+    """Keeps asking the Sentinels which server is the primary.
+
+    redis-py asks only when a connection breaks, but a former primary can go on answering.
+    """
     while True:
         time.sleep(_ASK_SENTINELS_SECONDS)
         with suppress(*REDIS_ERRORS):

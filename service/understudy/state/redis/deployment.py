@@ -1,4 +1,7 @@
-"""A deployment is the data in one Redis and the servers' copies of it. A random id names it."""
+"""Deployment ids, which keep one installation's data (say, staging's) out of another's Redis.
+
+A deployment is the data in one Redis and the servers' copies of that data. Its ids are random.
+"""
 
 import secrets
 import time
@@ -13,19 +16,21 @@ PUT_BACK_WAIT_SECONDS = 2.0  # Eight of a gateway's polls.
 
 
 def wait_for_put_back(redis: Redis) -> None:
-    """A job calls this before it reads. An empty Redis may just have lost its data, which a
-    gateway is about to put back, and writing first would begin a new deployment."""
+    """If Redis is empty, waits briefly for a gateway to restore it. Jobs call this first.
+
+    Redis may just have lost its data, and a job that wrote first would start a new deployment.
+    """
     give_up_at = time.monotonic() + PUT_BACK_WAIT_SECONDS
     while not heads.read(redis).fields and time.monotonic() < give_up_at:
         time.sleep(0.05)
 
 
 def start_writing(transaction: Pipeline, found: Heads, ids: frozenset[str] = frozenset()) -> None:
-    """Takes the place of MULTI in every change, so that no data is written without an id.
+    """Starts the transaction (MULTI), and makes sure that Redis has a deployment id.
 
-    The transaction must have watched HEADS since it read `found`. `ids` are those of a copy that
-    is being put back. A Redis without an id gets a new one as well, because the copy may come from
-    a Redis that is still in use, and changes made here must never be put back there.
+    The transaction must have watched HEADS since it read `found`. `ids` are those of a server's
+    copy that is being restored. An empty Redis then gets a new id as well: the copy may come from a
+    Redis that is still in use, and changes made here must never be restored to that one.
     """
     transaction.multi()
     ids |= found.deployment or {secrets.token_hex(8)}
@@ -34,5 +39,5 @@ def start_writing(transaction: Pipeline, found: Heads, ids: frozenset[str] = fro
 
 
 def begin(redis: Redis) -> None:
-    """Gives Redis an id at once, if it has none."""
+    """Gives Redis a deployment id, if it has none."""
     redis.transaction(lambda pipe: start_writing(pipe, heads.read(pipe)), keys.HEADS)

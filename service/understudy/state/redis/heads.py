@@ -1,7 +1,7 @@
-"""The one small hash that servers poll. While it stays the same, nothing else has changed.
+"""HEADS, the small Redis hash that servers poll to learn whether any shared state has changed.
 
-It names the deployment, the stored format and each live version, and holds a token that changes
-with the records and others that change with each store's stock and its edits.
+It holds the deployment's ids, the storage format, the id of each live version, and a random token
+for each other table (records, stock, edits) that is replaced on every write to that table.
 """
 
 import secrets
@@ -34,10 +34,10 @@ class NewerFormat(UserError):
 
 
 class Place(NamedTuple):
-    """The name of one table."""
+    """Identifies one table, such as the stock of the store `default`."""
 
     kind: str
-    store: str = ""  # Empty for RECORDS, of which one table holds those of every store.
+    store: str = ""  # Empty for RECORDS, where one table serves all stores.
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -53,7 +53,7 @@ class Heads:
 
     @property
     def deployment(self) -> frozenset[str]:
-        """Its ids. Each refill of an empty Redis adds one, and so does `restore --approve`."""
+        """The deployment's ids. Restoring an empty Redis adds one, as does `restore --approve`."""
         return frozenset(self.fields.get(Place(_DEPLOYMENT), "").split())
 
     @property
@@ -61,7 +61,7 @@ class Heads:
         return [place for place in self.fields if place.kind in KINDS]
 
     def token(self, place: Place) -> str:
-        """Changes whenever the table does."""
+        """A value that changes whenever the table does."""
         return self.fields.get(place, "") + self.fields.get(_since(place), "")
 
     def live(self, place: Place) -> Head | None:
@@ -75,7 +75,7 @@ class Heads:
 
 
 def read(redis: Redis) -> Heads:
-    """Raises NewerFormat."""
+    """Reads HEADS. Raises NewerFormat if a later release has written the data."""
     stored = cast(dict[bytes, bytes], redis.hgetall(keys.HEADS))
     fields = {
         Place(*keys.parse_head(field.decode(errors="replace"))): value.decode(errors="replace")

@@ -33,7 +33,7 @@ def operator() -> str:
 
 
 def note(redis: Redis, store: str, action: str, **details: Any) -> None:
-    """Pass a transaction to make the entry part of the change that it describes."""
+    """Adds a history entry. Pass a transaction to write it atomically with the change itself."""
     entry = HistoryEntry(time.time(), operator(), store, action, details)
     redis.lpush(keys.history(store), msgspec.json.encode(entry))
     redis.ltrim(keys.history(store), 0, ENTRIES_KEPT - 1)

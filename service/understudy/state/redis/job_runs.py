@@ -14,7 +14,7 @@ def record_run(redis_url: str | None, store: str, job: str, error: str = "") -> 
         return
     note = error.partition("\n")[0][:500]
     with suppress(UserError), connected(redis_url) as redis:
-        if job == "refresh":  # It has a record of its own, which it writes unless it crashes.
+        if job == "refresh":  # A refresh records its own outcome, unless it crashes.
             if error:
                 records.add(redis, Refresh(store=store, refused=True, note=note))
             return

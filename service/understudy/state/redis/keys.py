@@ -1,4 +1,4 @@
-"""Every Redis key."""
+"""The names of the keys in Redis."""
 
 from urllib.parse import quote, unquote
 
@@ -8,22 +8,22 @@ _PREFIX = "{understudy}:1"
 HEADS = f"{_PREFIX}:heads"  # See `heads.py`.
 RECORDS = f"{_PREFIX}:records"
 CHANGES = f"{_PREFIX}:records:changes"  # Which fields of RECORDS the latest writes changed.
-NOTHING = f"{_PREFIX}:nothing"  # Never written.
-USER_KEY = f"{_PREFIX}:user-key"  # The fingerprint of the key behind the stored pseudonyms.
+NOTHING = f"{_PREFIX}:nothing"  # Never written; used to test whether Redis has a command.
+USER_KEY = f"{_PREFIX}:user-key"  # Fingerprint of the --user-key that made the pseudonyms.
 PURCHASES = f"{_PREFIX}:events:purchases"
 VIEWS = f"{_PREFIX}:events:views"
 SEEN_EVENTS = f"{_PREFIX}:events:seen"
 
 
 class TableKeys:
-    """Of a store's stock, or of its edits."""
+    """The keys of a store's stock table or edit table."""
 
     def __init__(self, kind: str, store: str) -> None:
         start = f"{_PREFIX}:{head(kind, store)}"
         self.buckets = f"{start}:buckets"
         self.checksums = f"{start}:checksums"  # By bucket, so that a server knows which to fetch.
         self.undo = f"{start}:undo"
-        self.stamp = f"{start}:stamp"  # Of the last change to either table.
+        self.stamp = f"{start}:stamp"  # When either table last changed.
         self.count = f"{start}:on-sale"
 
 

@@ -1,4 +1,4 @@
-"""The records, indexed so as to tell which of them are in force in a store."""
+"""An in-memory index of records (blocks, switches, erasures…) that says which apply in a store."""
 
 from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -22,7 +22,7 @@ class Ledger:
         return (record for table in self._tables.values() for record in table.values())
 
     def add(self, records: Iterable[Record]) -> None:
-        """Each takes the place of the record of its kind, store and subject."""
+        """Adds records. Each replaces any record with the same kind, store and subject."""
         for record in records:
             self._tables.setdefault((type(record), record.store), {})[_key(record)] = record
             self._revisions[record.store] += 1
@@ -45,16 +45,19 @@ class Ledger:
         return set(self._revisions)
 
     def revision(self, store: str) -> int:
-        """Grows with every change that bears on the store."""
+        """A number that grows with every change that affects the store."""
         return self._revisions[store] + self._revisions[ALL_STORES]
 
     def decisions(self) -> list[Record]:
-        """All but the erasures, which can be very many."""
+        """All records except erasures, which can be very many."""
         tables = (table for (kind, _), table in self._tables.items() if kind is not Erasure)
         return [record for table in tables for record in table.values()]
 
     def in_force(self, kind: type[R], store: str) -> list[R]:
-        """Oldest first: on each subject, the later of the store's own and that for all stores."""
+        """The records of this kind that apply in the store, oldest first.
+
+        If a subject has both a record for this store and one for all stores, the later one applies.
+        """
         both = [r for s in (ALL_STORES, store) for r in self._tables.get((kind, s), {}).values()]
         latest = {record.subject: record for record in sorted(both, key=_in_order)}
         return sorted(latest.values(), key=_in_order)
@@ -69,7 +72,7 @@ class Ledger:
         return {b.product_id: b.served_as.get(store, b.product_id) for b in standing}
 
     def forgotten(self, store: str) -> Collection[int]:
-        """Pseudonyms. This is a live view, so other threads may use only `in` and `bool` on it."""
+        """The erased pseudonyms. It is a live view: other threads may use only `in` and `bool`."""
         scopes = {store, ALL_STORES}
         tables: list[Any] = [t for s in scopes if (t := self._tables.get((Erasure, s)))]
         if len(tables) > 1:
@@ -77,7 +80,7 @@ class Ledger:
         return tables[0].keys() if tables else frozenset()
 
     def forgotten_under(self, store: str) -> str:
-        """The fingerprint of the key behind the latest erasure."""
+        """The fingerprint of the --user-key with which the latest erasure was made."""
         found = [e for s in (store, ALL_STORES) if (e := self._latest_erasure.get(s))]
         return max(found, key=_in_order).key_fingerprint if found else ""
 

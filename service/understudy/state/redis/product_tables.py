@@ -1,4 +1,4 @@
-"""Each store's stock and edits, item by item. They lie beside the catalogue, without versions."""
+"""Reads and writes each store's stock and edit tables. Unlike catalogues, they have no versions."""
 
 import zlib
 from collections.abc import Iterable
@@ -27,13 +27,13 @@ EMPTY: dict[str, Table[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits
 
 
 def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
-    """Of each bucket that exists."""
+    """The checksum of each stored bucket, by bucket number."""
     found = cast(dict[bytes, bytes], redis.hgetall(TableKeys(*place).checksums))
     return {int(number): checksum for number, checksum in found.items()}
 
 
 def read(redis: Redis, place: Place, numbers: Iterable[int] | None = None) -> Table[Any]:
-    """Those buckets, or all. A damaged one is left out, so a feed or a gateway can replace it."""
+    """Reads the numbered buckets, or all. Damaged ones count as missing, and can be rewritten."""
     key, found = TableKeys(*place).buckets, {}
     for number in checksums(redis, place) if numbers is None else numbers:
         with suppress(ValueError):
@@ -47,7 +47,7 @@ def read_both(redis: Redis, store: str) -> ProductTables:
 
 
 def write(transaction: Pipeline, place: Place, changed: dict[int, bytes]) -> str:
-    """Writes those buckets, and returns the table's new token."""
+    """Writes the changed buckets, and returns the table's new token."""
     key = TableKeys(*place)
     for number, bucket in changed.items():
         transaction.hset(key.buckets, str(number), bucket)

@@ -1,4 +1,4 @@
-"""Records as they are stored. Fields are only ever added, so any release can read a block."""
+"""How records are stored as JSON. Fields are only ever added, so any release can read a block."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -57,7 +57,7 @@ _ROW = msgspec.json.Decoder(Row)
 
 
 def field_of(record: Record, store: str | None = None) -> str:
-    """Its field in the hash of records, or the field for the same subject in `store`."""
+    """The record's field name in the RECORDS hash; with `store`, its name in that store."""
     head = keys.head(KINDS[type(record)], record.store if store is None else store)
     return f"{head}:{keys.escape(record.subject)}"
 
@@ -67,7 +67,7 @@ def entry_of(record: Record) -> Entry:
 
 
 def stored_entry(stored: bytes) -> Entry | None:
-    """None if it is damaged."""
+    """The entry for a stored record, or None if the record is damaged."""
     try:
         return Entry(_ROW.decode(stored).at, stored)
     except ValueError:
@@ -75,7 +75,7 @@ def stored_entry(stored: bytes) -> Entry | None:
 
 
 def decoded(entries: Iterable[Entry]) -> Iterator[Record]:
-    """Skips a record that is damaged, or of a kind that only a later release knows."""
+    """Decodes records, skipping any that is damaged or of a kind that only later releases know."""
     for entry in entries:
         with suppress(ValueError):
             yield from_row(_ROW.decode(entry.value))

@@ -1,4 +1,7 @@
-"""What operators and jobs decide. Of two records with one kind and subject, the later counts."""
+"""The kinds of record. A record is a decision by an operator or a job, such as blocking a product.
+
+Of two records with the same kind and subject, the later one applies.
+"""
 
 from typing import Self
 
@@ -18,7 +21,7 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def subject(self) -> str:
-        """What the record is about, such as a product. Empty if a store has one of its kind."""
+        """What the record is about, such as a product. Empty for one-per-store kinds (`Switch`)."""
         return ""
 
     def succeeding(self, older: Self) -> Self:
@@ -43,7 +46,7 @@ class Switch(Record, frozen=True, kw_only=True):
 
 
 class Refresh(Record, frozen=True, kw_only=True):
-    """How the latest refresh ended. Its note says what the guard saw."""
+    """How the latest bestseller refresh ended. If it was refused, the note says why."""
 
     refused: bool
 
@@ -73,7 +76,7 @@ class Erasure(Record, frozen=True, kw_only=True):
 class ShareChange(Struct, frozen=True, order=True):
     at: float
     percent: float
-    stage: str = ""  # Of a rollout.
+    stage: str = ""  # The rollout stage; empty for a holdout.
 
 
 class Share(Record, frozen=True, kw_only=True):
@@ -99,7 +102,7 @@ class Holdout(Share, frozen=True, kw_only=True):
 
 
 class RolloutStage(Share, frozen=True, kw_only=True):
-    """`percent` see the candidate's answers: 0 at OFF and SHADOW, and 100 at LIVE."""
+    """`percent` of shoppers see the candidate model's answers: 0 at OFF and SHADOW, 100 at LIVE."""
 
     stage: str
 
@@ -108,7 +111,7 @@ class RolloutStage(Share, frozen=True, kw_only=True):
 
 
 class RolloutClaim(Record, frozen=True, kw_only=True):
-    """Which candidate was running when a stage began."""
+    """Ties a rollout stage to the candidate model that was running when the stage began."""
 
     candidate: str
     stage_at: float

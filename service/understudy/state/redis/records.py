@@ -1,4 +1,7 @@
-"""Records in Redis: one hash, and a short log by which servers learn what changed in it."""
+"""Reads and writes records (blocks, switches, erasures and the like) in Redis.
+
+They are kept in one hash. A short log of changed fields saves servers from rereading all of it.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,7 +25,7 @@ from understudy.state.tables import Entry
 
 _BATCH = 2000  # Fields in one command, so that Redis is never held up for long.
 _CHANGES_KEPT = 1000
-# Every field but an erasure's, which alone begin with this letter.
+# Matches every field except erasures, the only kind whose name begins with this letter.
 _DECISIONS = f"[^{KINDS[Erasure][0]}]*"
 
 Entries = dict[str, Entry]  # By field.
@@ -40,7 +43,7 @@ def read(redis: Redis, *, with_erasures: bool = True) -> Ledger:
 
 
 def read_decisions(redis: Redis) -> Ledger:
-    """Without the erasures, which can be very many."""
+    """Reads all records except erasures, which can be very many."""
     return read(redis, with_erasures=False)
 
 
@@ -52,7 +55,7 @@ def is_forgotten(redis: Redis, store: str, pseudonym: int) -> bool:
 def add(
     redis: Redis, *new: Record, action: str | None = None, unless_after: float = math.inf
 ) -> None:
-    """Records one decision; with `action`, it also enters the history under that name.
+    """Writes the records in one transaction; with `action`, also a history entry of that name.
 
     Does nothing if a record on the same subject is later than `unless_after`.
     """
@@ -87,7 +90,7 @@ def add(
 
 
 def write(transaction: Pipeline, found: Heads, entries: Mapping[str, Entry]) -> None:
-    """The transaction must have watched HEADS since it read `found`."""
+    """Writes the entries. The transaction must have watched HEADS since it read `found`."""
     for batch in _batches(entries.items()):
         transaction.hset(keys.RECORDS, mapping={field: entry.value for field, entry in batch})
     before, after = found.token(Place(RECORDS)), heads.write_token(transaction, Place(RECORDS))
@@ -97,7 +100,7 @@ def write(transaction: Pipeline, found: Heads, entries: Mapping[str, Entry]) -> 
 
 
 def changed_between(redis: Redis, old_token: str, new_token: str) -> Entries | None:
-    """None if the log does not lead from one token to the other, as after a loss of data."""
+    """The records changed between two tokens. None if the log has a gap, as after data loss."""
     for depth in (8, _CHANGES_KEPT):
         token, fields = new_token, set[str]()
         for stored in cast(list[bytes], redis.lrange(keys.CHANGES, 0, depth - 1)):
@@ -124,7 +127,7 @@ def fetch(redis: Redis, fields: Iterable[str]) -> Entries:
 
 
 def _entries(stored: Iterable[tuple[str, bytes | None]]) -> Entries:
-    """Without the damaged ones, which a gateway then takes for lost and puts back."""
+    """Skips damaged records. A gateway then sees them as lost, and restores them from its copy."""
     return {field: entry for field, value in stored if value and (entry := stored_entry(value))}
 
 

@@ -11,7 +11,7 @@ from understudy.state.redis import keys
 from understudy.state.redis.ledger import Ledger
 from understudy.state.redis.record_kinds import OFF, RolloutClaim, RolloutStage, ShareChange
 
-AUTOMATIC = "Rolled back automatically: "  # How the note of such a record begins.
+AUTOMATIC = "Rolled back automatically: "  # How the note of an automatic rollback begins.
 
 Tally = Counter[tuple[str, str]]  # (role, outcome) -> requests
 
@@ -23,7 +23,7 @@ _WHOLE_STAGE = "all"
 @dataclass(frozen=True)
 class Rollout:
     stage: str = OFF
-    percent: float = 0  # Of shoppers, who see the candidate's answers.
+    percent: float = 0  # The share of shoppers who see the candidate model's answers.
     since: float = 0
     by: str = ""
     note: str = ""
@@ -58,7 +58,7 @@ def rollout_of(ledger: Ledger, store: str) -> Rollout:
 
 
 def add_to_tally(redis: Redis, store: str, since: float, tally: Tally) -> tuple[Tally, Tally]:
-    """Returns every gateway's outcomes: of the last 20 seconds, and of the whole stage."""
+    """Adds `tally`, and returns all gateways' totals for the last 20 s and for the whole stage."""
     period = redis.time()[0] // _PERIOD_SECONDS
     with redis.pipeline(transaction=True) as transaction:
         for name, lifetime in ((period, 60), (_WHOLE_STAGE, 30 * 86400)):

@@ -1,4 +1,4 @@
-"""Immutable versions of a store's lists and catalogue, each kind behind one atomic switch."""
+"""Immutable versions of a store's lists and catalogue. Publishing and rollback are atomic."""
 
 import io
 import secrets
@@ -34,7 +34,7 @@ class Corrupt(UserError):
 
 
 class Superseded(TryAgain):
-    """Another run published after this one had looked at what was live."""
+    """Another run published a version while this run was preparing its own."""
 
 
 class _Format(msgspec.Struct):
@@ -46,7 +46,7 @@ class Manifest(msgspec.Struct, frozen=True):
     kind: str
     store: str
     id: str  # Unique rather than counted, because Redis can be wiped.
-    previous: str | None  # What was live before it, and so where a rollback leads.
+    previous: str | None  # The version that was live before, to which a rollback returns.
     about: dict[str, Any]  # The job's summary, for the history and the next job. Servers ignore it.
 
     @classmethod
@@ -87,7 +87,7 @@ class Version:
 
     @classmethod
     def unpack(cls, archive: bytes, expected: tuple[Place, str] | None = None) -> Self:
-        """`expected` is its place and id, where those are known."""
+        """Opens an archive. Raises Corrupt if it does not have the `expected` place and id."""
         version = cls(Manifest.decode(_read(archive, MANIFEST)), archive)
         if expected and expected != (version.place, version.manifest.id):
             raise Corrupt(f"version {expected[1]} holds the content of another")
@@ -97,7 +97,7 @@ class Version:
         return _read(self.archive, name)
 
     def decode(self, decoder: Callable[[Iterable[bytes], Pause], T], pause: Pause = no_pause) -> T:
-        """The served part, line by line, since unpacking it whole would hold up other threads."""
+        """Decodes the part that servers load, line by line so as not to stall other threads."""
         try:
             return decoder(self._served_lines(), pause)
         except (ValueError, KeyError, TypeError) as error:
@@ -136,7 +136,7 @@ def live(redis: Redis, kind: str, store: str) -> Version | None:
 
 
 def kept_ids(redis: Redis, kind: str, store: str) -> list[str]:
-    """Newest first."""
+    """The ids of the versions that Redis keeps, newest first."""
     found = cast(list[bytes], redis.lrange(keys.kept_versions(kind, store), 0, -1))
     return [version_id.decode() for version_id in found]
 
@@ -156,7 +156,7 @@ def refuse_if_rolled_back(redis: Redis, kind: str, store: str) -> None:
 
 
 def publish(redis: Redis, versions: Sequence[Version]) -> None:
-    """Makes all of them live or none, provided that each one's `previous` is still live."""
+    """Makes all the versions live atomically. Raises if any's `previous` is no longer live."""
 
     def switch(transaction: Pipeline) -> None:
         found, now = heads.read(transaction), redis_time(redis)

@@ -1,4 +1,4 @@
-"""A server's copy of the shared state: in memory, on disk, and put back when Redis loses it.
+"""A server's copy of the shared state: kept in memory and on disk, and restored if Redis loses it.
 
 Read `rules.py` first for what a server does with what it finds in Redis, then `follower.py`.
 """

@@ -1,4 +1,4 @@
-"""Work that can hang, such as on a disk, done where it holds nothing else up."""
+"""Runs work that can hang, such as disk access, on its own thread so that the caller goes on."""
 
 import time
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class BackgroundTask(Generic[T]):
         wait([self._job], patience)
 
     def collect(self) -> T | None:
-        """The job's result or exception, once. None until it has ended."""
+        """Returns the job's result or raises its exception, once. None while the job is running."""
         if not (self._job and self._job.done()):
             return None
         job, self._job = self._job, None

@@ -32,8 +32,8 @@ def head_in(table: Table[Entry]) -> Head:
 class Copy:
     tables: Tables = field(default_factory=dict)
     versions: Mapping[str, Version] = field(default_factory=dict)  # The live ones, by id.
-    deployment: frozenset[str] = frozenset()  # Its ids. Empty until it has joined one.
-    current_at: float = 0  # When Redis was last seen to hold all of it, in seconds since the epoch.
+    deployment: frozenset[str] = frozenset()  # Deployment ids. Empty until Redis gives one.
+    current_at: float = 0  # When Redis was last seen to match this copy, in epoch seconds.
 
     def table(self, place: Place) -> Table[Any]:
         return self.tables.get(place) or empty_table(place)
@@ -43,7 +43,7 @@ class Copy:
         return {p: head_in(table) for p, table in self.tables.items() if p.kind in (CATALOG, LISTS)}
 
     def merged(self, other: "Copy", pause: Pause = no_pause) -> "Copy":
-        """The later of each entry. A release is taken only together with its version."""
+        """Keeps the later of each entry. A new live version is taken only with its archive."""
         tables, versions = dict(self.tables), {**self.versions, **other.versions}
         for place, table in other.tables.items():
             if place not in other.heads or other.heads[place].version in versions:
@@ -62,7 +62,7 @@ class Copy:
         return {place: table for place, table in merged.items() if table != other.table(place)}
 
     def belongs_to(self, other: "Copy") -> bool:
-        """A copy that has no id yet joins a deployment only if it would add nothing to it."""
+        """Whether the copies share a deployment id. A copy without ids must add nothing new."""
         if self.deployment:
             return not self.deployment.isdisjoint(other.deployment)
         return not self.ahead_of(other)

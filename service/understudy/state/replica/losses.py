@@ -1,4 +1,4 @@
-"""What a copy holds and Redis lacks, and putting it back."""
+"""Data that a server's copy has and Redis has lost, and how it is written back."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -33,16 +33,17 @@ RemoveEvents = Callable[[Redis, str, Collection[int]], object]
 class Losses:
     copy: Copy
     reading: Reading  # What the copy was compared with.
-    tables: Tables  # As Redis should have them; only those that it has otherwise.
+    tables: Tables  # The tables in which Redis lacks something, as they should be.
 
     def lost_records(self) -> dict[str, Entry]:
         in_redis = self.reading.copy.table(Place(RECORDS))
         return dict(self.tables.get(Place(RECORDS), in_redis).changes_since(in_redis))
 
     def put_back(self, redis: Redis, remove_events: RemoveEvents) -> bool:
-        """Returns False, having written nothing, if those tables have changed since the reading.
+        """Writes the lost data to Redis. Returns False, writing nothing, if the affected tables
+        have changed since they were read.
 
-        It is one transaction, so no job or new replica sees a list without its blocks.
+        All is written in one transaction, so no job or new server sees a list without its blocks.
         """
         lost_records = self.lost_records()
 
@@ -71,7 +72,7 @@ class Losses:
 
         if not redis.transaction(attempt, keys.HEADS, value_from_callable=True):
             return False
-        # A dump from before an erasure also holds the events that were deleted with it.
+        # A Redis backup from before an erasure also brings back the erased shopper's events.
         for store, pseudonyms in _forgotten(lost_records.values()).items():
             remove_events(redis, store, pseudonyms)
         return True

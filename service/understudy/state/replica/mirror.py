@@ -27,11 +27,11 @@ class Mirror:
         self._with_erasures = with_erasures
         self._last = Reading(Heads({}), Copy())
         self._record_count = 0
-        self._checksums: dict[Place, dict[int, bytes]] = {}  # Of each store's stock and edits.
+        self._checksums: dict[Place, dict[int, bytes]] = {}  # Of the stock and edit buckets.
         self._only = ALL_STORES
 
     def read(self, redis: Redis, only: str = ALL_STORES) -> Reading:
-        """The same object while Redis is unchanged. With `only`, other stores are left out."""
+        """Returns the same object while Redis is unchanged. `only` limits it to one store."""
         found, count = heads.read(redis), redis.hlen(keys.RECORDS)
         if (found, count, only) == (self._last.heads, self._record_count, self._only):
             return self._last
@@ -45,7 +45,7 @@ class Mirror:
             elif head := found.live(place):
                 tables[place] = table_of(head)
         if heads.read(redis).deployment != found.deployment:
-            return self.read(redis, only)  # Another Redis has answered part of this reading.
+            return self.read(redis, only)  # Redis was swapped for another in mid-read.
         self._last = Reading(found, Copy(tables, deployment=found.deployment))
         self._record_count, self._checksums, self._only = count, checksums, only
         return self._last

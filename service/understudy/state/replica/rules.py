@@ -1,11 +1,12 @@
-"""What a server makes of the Redis that it finds. Plain values, no I/O.
+"""How a server combines its own copy of the state with what it finds in Redis. No I/O.
 
-- In its own deployment's Redis, the later change wins, and what Redis lacks is a loss.
-- An empty Redis has lost everything.
-- Another deployment's Redis is followed in a separate copy, and nothing counts as lost. The server
-  goes on applying its own blocks and erasures.
-- A Redis with only some of the copy's ids is a dump from before a refill, or the Redis that the
-  copy was taken from. The later change is served, and only a person may write the copy there.
+- If Redis belongs to the server's deployment, the later change wins, and whatever Redis lacks
+  counts as lost. An empty Redis has lost everything.
+- If Redis belongs to another deployment, the server follows it in a separate copy, and nothing
+  counts as lost. The server goes on applying its own blocks and erasures.
+- If Redis has only some of the copy's deployment ids, it is a backup from before a restore, or the
+  Redis that the copy came from. The later change is served, but only an operator may write the copy
+  to that Redis.
 """
 
 from dataclasses import replace
@@ -21,13 +22,14 @@ from understudy.state.replica.losses import Losses
 from understudy.state.replica.mirror import Reading
 from understudy_models.table_lines import Pause
 
-_AFTER_ANY_CHANGE = 1e30  # A stamp.
+_AFTER_ANY_CHANGE = 1e30  # A timestamp later than any real one.
 
 
 class Replica:
     def __init__(self, pause: Pause) -> None:
         self.own = Copy()  # What the state folder keeps.
-        self.foreign: Copy | None = None  # Another deployment's state, while Redis is that one's.
+        # Set while Redis belongs to another deployment: its state.
+        self.foreign: Copy | None = None
         self.served = self.own
         self.losses: Losses | None = None  # None until Redis is read, and while it is foreign.
         self.switches = 0  # How often `served` has been replaced rather than added to.
@@ -36,7 +38,7 @@ class Replica:
 
     @property
     def is_in_other_deployment(self) -> bool:
-        """Missing ids matter only while the copy has something that it would write."""
+        """Whether Redis is another deployment's, or lacks both data and an id that our copy has."""
         if self.losses and self.losses.tables and not self.losses.reading.is_empty:
             return not self.own.deployment <= self.losses.reading.copy.deployment
         return self.foreign is not None
@@ -45,13 +47,13 @@ class Replica:
         if reading is not self._reading:
             self._reading = reading
             self._compare(reading)
-        minute = now // 60 * 60  # So that the state folder is written no more often.
+        minute = now // 60 * 60  # Rounded, so that it changes the state folder only once a minute.
         is_current = self.losses and not self.losses.tables and not reading.is_empty
         if is_current and self.own.current_at != minute:
             self.own = replace(self.own, current_at=minute)
 
     def learn(self, saved: Copy) -> None:
-        """Takes what the state folder holds. The folder decides which deployment is our own."""
+        """Merges in the state folder's copy. If that is another deployment's, it replaces ours."""
         if saved is self.own:
             return
         if saved.can_merge_with(self.own):
@@ -63,7 +65,7 @@ class Replica:
             self._compare(self._reading)
 
     def missing_versions(self) -> dict[Place, str]:
-        """The ids of Redis's releases that are not served only for want of their versions."""
+        """The ids of the live versions that must be fetched before they can be served."""
         followed = self.foreign or self.own
         return {
             place: head.version
@@ -74,7 +76,7 @@ class Replica:
 
     def _compare(self, reading: Reading) -> None:
         found, foreign = reading.copy, self.foreign
-        # An empty Redis does not say whose it is, so it is taken to be whose it last was.
+        # An empty Redis has no deployment id, so assume that its deployment has not changed.
         is_ours = not foreign if reading.is_empty else self.own.belongs_to(found)
         if is_ours:
             self.switches += bool(foreign)
@@ -89,7 +91,7 @@ class Replica:
 
 
 def _restrictions(own: Copy) -> Copy:
-    """Only its erasures and standing blocks, stamped so that no other deployment lifts them."""
+    """The copy's erasures and active blocks, stamped so that no other deployment lifts them."""
     empty = empty_table(place := Place(RECORDS))
     ledger = Ledger(decoded(entry for _, entry in own.table(place).changes_since(empty)))
     kept: list[Record] = [record for record in ledger if isinstance(record, Erasure)]
@@ -103,7 +105,7 @@ def _restrictions(own: Copy) -> Copy:
 
 
 def _with_other_stores(foreign: Copy, own: Copy) -> Copy:
-    """A store for which the other deployment has published nothing keeps its fallback."""
+    """Adds our own lists and catalogue for each store that the other deployment lacks."""
     unpublished = {place.store for place in own.heads} - {place.store for place in foreign.heads}
     kept = {p: t for p, t in own.tables.items() if p.store in unpublished and p.kind != RECORDS}
     return Copy({**foreign.tables, **kept}, {**own.versions, **foreign.versions})

@@ -2,7 +2,7 @@
 
 index.json.gz                 the deployment, and which buckets each table has
 records/NUMBER                one bucket
-records.spare                 room for records that a full disk would refuse
+records.spare                 reserved space, so that records can be saved on a full disk
 stores/STORE/KIND/NUMBER      one bucket
 stores/STORE/KIND/ID.zip      the live version
 """
@@ -47,7 +47,7 @@ class _File(NamedTuple):
 
 
 class StateFolder:
-    """A gateway's workers share one. They take turns, and each merges its copy into it."""
+    """A gateway's workers share one folder. Each in turn locks it and merges its own copy in."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / f"copy-v{FORMAT}"
@@ -56,15 +56,15 @@ class StateFolder:
         self._last_saved = Copy()  # Empty unless all of it was written.
 
     def load(self) -> Saved:
-        """A store with a damaged file is left out whole, so no list comes without its stock."""
+        """Reads the copy. A store with a damaged file is skipped, so no list lacks its stock."""
         return self._load({}, {})
 
     def exchange(self, ours: Copy, *, check_all: bool = True) -> Saved:
-        """Saves `ours`, and returns it with whatever later things other workers have saved.
-        Another deployment's copy is returned as it is, and nothing is saved.
+        """Saves `ours`, and returns it merged with any later changes that other workers have saved.
+        If the folder belongs to another deployment, returns the folder's copy and saves nothing.
 
-        Without `check_all`, only tables that differ from the last time are read and written. With
-        it, any file that is damaged or missing is written again.
+        Without `check_all`, only tables that changed since the last call are read and written. With
+        `check_all`, any file that is damaged or missing is also written again.
         """
         last, self._last_saved = self._last_saved, Copy()
         if check_all and self._has_changed():
@@ -89,7 +89,7 @@ class StateFolder:
         return Saved(self._last_saved, self._newer_copies())
 
     def drop_versions(self) -> None:
-        """Leaves only the records. No gateway may be using the folder."""
+        """Deletes everything but the records. No gateway may be using the folder."""
         if copy := self.load().copy:
             records = {Place(RECORDS): copy.table(Place(RECORDS))}
             self._save(replace(copy, tables=records, versions={}), {})
@@ -147,7 +147,7 @@ class StateFolder:
         return records
 
     def _save(self, copy: Copy, on_disk: Tables) -> None:
-        """In an order that leaves a whole copy wherever it stops: a file precedes its mention."""
+        """Writes each file before any file that refers to it, so a crash leaves a usable copy."""
         files, places = {}, [p for p, table in copy.tables.items() if table != on_disk.get(p)]
         for place in sorted(places, key=lambda p: (p.store, p in copy.heads, p.kind)):
             if head := copy.heads.get(place):
@@ -167,7 +167,7 @@ class StateFolder:
             self._files = {name: self._files[name] for name in files}
 
     def _save_to_spare(self, copy: Copy) -> None:
-        """Overwrites the file in place, which takes no new space."""
+        """Writes unsaved records over the spare file, which needs no new disk space."""
         unsaved = dict(copy.table(Place(RECORDS)).changes_since(self._saved_records))
         padded = buckets.pack(unsaved).ljust(len(_SPARE_ZEROS), b"\0")
         with suppress(OSError), (self._folder / _SPARE).open("r+b") as spare:
@@ -176,7 +176,7 @@ class StateFolder:
                 os.fsync(spare)
 
     def _read(self, name: str, check: Callable[[bytes], object] = len) -> bytes:
-        """Free while the file stays the same."""
+        """Returns the file's content, from memory if the file has not changed."""
         current, cached = signature(f"{self._folder}/{name}"), self._files.get(name)
         if cached is None or cached.signature != current:
             check(content := (self._folder / name).read_bytes())
