@@ -192,19 +192,6 @@ event_options = group_of(
 order_inputs = group_of(
     click.argument("orders", nargs=-1, required=True, envvar="UNDERSTUDY_ORDERS"), order_options
 )
-event_options = group_of(
-    setting("--events", type=SOURCE, multiple=True, help="A log of browsing; see docs/data.md."),
-    setting("--events-query", help="SQL whose result is the log of browsing."),
-    _columns(
-        "--events-column", "events_columns", "The log's column for a role, such as product_id=SKU."
-    ),
-    setting(
-        "--event-type",
-        type=_Phrase(),
-        multiple=True,
-        help="What a further event type means: view=WORD, cart_add=WORD or other=WORD.",
-    ),
-)
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change; change nothing.")
 keep_rollback = click.option(
     "--keep-rollback", is_flag=True, help="For schedulers: fail rather than undo a rollback."
