@@ -1,15 +1,20 @@
 import shutil
+import time
 from dataclasses import replace
 
 import pytest
 
 from tests.support.core import CATALOG, Clock
-from tests.support.following import block, has_put_back, ranking, shop
+from tests.support.following import block, has_put_back, problems, ranking, shop
 from tests.support.gateway import publish
+from tests.support.processes import eventually
 from understudy.commands.controls import blocking, restore
+from understudy.shoppers.lookup import remove_events
 from understudy.state.redis import keys, records, versions
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_kinds import Switch
+from understudy.state.replica.chores import Restorer
+from understudy.state.replica.follower import Follower
 from understudy_models.catalog.assortment import Assortment
 
 
@@ -180,3 +185,18 @@ def test_a_bug_in_loading_keeps_no_block_back_and_shows_in_the_polls_age(redis, 
     with pytest.raises(ZeroDivisionError):
         follower.poll()
     assert (follower.snapshot.shop("default").blocked, follower.poll_age()) == ({"A"}, 9)
+
+
+def test_a_refill_is_reported_for_a_minute_and_each_one_is_counted(redis):
+    publish(redis, ["A"])
+    restorer = Restorer(lambda: redis, remove_events, lambda: time.time() + later)
+    follower, later = Follower(lambda: redis, None, restorer=restorer), 0
+    follower.poll()
+    redis.flushall()
+    has_put_back(follower)
+    redis.flushall()
+    eventually(lambda: problems(follower) == {"redis_refilled"} and follower.refills == 2)
+    later = 45
+    assert problems(follower) == {"redis_refilled"}
+    later = 60
+    assert problems(follower) == set()

@@ -47,6 +47,12 @@ _ERRORS = {
         WITHOUT_NEW_EVENTS,
         "check that Redis answers, takes writes and has room; the caller's error says why",
     ),
+    "products_not_stored": (
+        "could not store the product changes of",
+        "products as they were before those calls, even if they have sold out since",
+        "check that the store has a catalogue, and that Redis answers, takes writes and has room; "
+        "then have the shop send those changes again",
+    ),
     "internal": (
         "met a bug in",
         "fallbacks or empty widgets",

@@ -18,7 +18,7 @@ from understudy.runtime.event_log import EventLog
 from understudy.state.redis import rollouts
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.redis.record_kinds import STAGES
-from understudy.state.replica.follower import PROBLEMS, REDIS, REDIS_REFILLED, Follower
+from understudy.state.replica.follower import PROBLEMS, REDIS, Follower
 from understudy.state.snapshot import Snapshot
 
 
@@ -28,7 +28,7 @@ class Telemetry:
     ) -> None:
         self._snapshot, self._request_log, self._log = snapshot, request_log, log
         request_log.on_dropped = log.on_dropped = metrics.dropped_lines.inc
-        self.counts, self._refilled = AnswerCounts(), False
+        self.counts, self._refills = AnswerCounts(), 0
         self._once_a_minute = lru_cache(maxsize=1024)(self._log_unmatched)
 
     def served(self, served: Served) -> None:
@@ -83,8 +83,8 @@ class Telemetry:
         for role, state in breakers.items():
             metrics.breaker_state.labels(role).set(state)
         self._log.track("store", follower.problems)
-        refilled, self._refilled = self._refilled, REDIS_REFILLED in follower.problems
-        metrics.redis_refills.inc(self._refilled and not refilled)
+        counted, self._refills = self._refills, follower.refills
+        metrics.redis_refills.inc(self._refills - counted)
         metrics.poll_age.set(follower.poll_age())
         metrics.redis_up.set(REDIS not in follower.problems)
         for what in PROBLEMS:

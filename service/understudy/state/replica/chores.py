@@ -20,7 +20,7 @@ from understudy_models.errors import UserError
 _HUNG_SECONDS = 4
 _POLLS_BETWEEN_FOLDER_CHECKS = 4
 _RETRY_PUT_BACK_SECONDS = 2
-_REPORT_PUT_BACK_SECONDS = 5
+_REPORT_PUT_BACK_SECONDS = 60  # Long enough for a person, or several scrapes, to see it.
 _RECENT_SECONDS = 3600
 
 
@@ -99,6 +99,7 @@ class Restorer:
         self._redis, self._remove_events, self._now = redis, remove_events, now
         self._task = BackgroundTask[bool](now)
         self._failed_at = self._wrote_at = -math.inf
+        self.refills = 0
         self.obstacle = ""  # Why the losses are not being put back.
 
     @property
@@ -108,7 +109,7 @@ class Restorer:
     def poll(self, losses: Losses | None) -> None:
         try:
             if self._task.collect():
-                self._wrote_at = self._now()
+                self._wrote_at, self.refills = self._now(), self.refills + 1
         except (*REDIS_ERRORS, UserError) as error:
             self.obstacle, self._failed_at = cause_of(error), self._now()
         if losses is None or not losses.tables:

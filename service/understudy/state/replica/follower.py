@@ -80,6 +80,11 @@ class Follower:
     def deployment_ids(self) -> frozenset[str]:
         return self._replica.own.deployment
 
+    @property
+    def refills(self) -> int:
+        """How often this server has put its copy back in Redis."""
+        return self._restorer.refills if self._restorer else 0
+
     def poll_age(self) -> float:
         """Seconds since blocks were last looked for, whether or not Redis answered."""
         return self._now() - self._finished_at

@@ -258,6 +258,7 @@ def test_a_redis_that_cannot_do_its_work_is_found(status, tmp_path, options, cod
     [
         ({"poll_age_seconds": 9}, ["poll_stuck"]),
         ({"errors": {"events_not_stored": 1, "invalid_argument": 1}}, ["events_not_stored"]),
+        ({"errors": {"products_not_stored": 2}}, ["products_not_stored"]),
         ({"purchases_dropped": {"eu": 3}}, ["purchases_dropped"]),
         ({"uptime_seconds": 900, "widgets_ever": 50_000, "silent_seconds": 6}, ["traffic_gone"]),
         ({"uptime_seconds": 900, "widgets_ever": 500, "silent_seconds": 60}, []),
