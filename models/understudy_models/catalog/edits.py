@@ -64,7 +64,11 @@ class Edit(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 def edited(
-    items: Mapping[str, Item], edits: Mapping[str, Edit], after: int, until: float = math.inf
+    items: Mapping[str, Item],
+    edits: Mapping[str, Edit],
+    after: int,
+    until: float = math.inf,
+    pause: Pause = no_pause,
 ) -> dict[str, Item]:
     """The items with what was stated between those two stamps."""
     result = dict(items)
@@ -76,6 +80,7 @@ def edited(
             del values["published"]
         if item_id in items or ADDED in values:
             result[item_id] = replace(item, **values)
+        pause()
     return result
 
 
@@ -139,13 +144,13 @@ class Listing:
             wanted = {i for edit in found.values() for i in edit.related} - seen
         # In a fixed order, since the first variant speaks for a product that has no row.
         listed = {item.id: item for product in sorted(families) for item in families[product]}
-        return edited(listed, edits, self.as_of)
+        return edited(listed, edits, self.as_of, pause=self.pause)
 
     def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
         """What each known id stands for, and the variants of those products."""
         if self.read_edits is None:
             return self.index.find(ids)
-        entries = Families(self.items(ids := list(ids))).index()
+        entries = Families(self.items(ids := list(ids)), self.pause).index()
         named = {i: entries[i] for i in ids if i in entries}
         return named, {n.product: entries[n.product].variants for n in named.values()}
 

@@ -11,14 +11,15 @@ from msgspec.structs import replace
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment, Product
 from understudy_models.catalog.items import Item
 from understudy_models.catalog.stock import Named, Variant, is_on_sale
+from understudy_models.table_lines import Pause, no_pause
 
 # Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
 LIST_DEPTH = 3000
 
 
 class Families:
-    def __init__(self, items: Mapping[str, Item]) -> None:
-        self._items = items
+    def __init__(self, items: Mapping[str, Item], pause: Pause = no_pause) -> None:
+        self._items, self._pause = items, pause
         pairs = [(alias, item.id) for item in items.values() for alias in item.aliases]
         uses = Counter(alias for alias, _ in pairs)
         # One that two items share, such as a name, stands for neither.
@@ -29,6 +30,7 @@ class Families:
         for item_id, item in items.items():
             root = self._under_parents[item_id] if item.parent else item_id
             self.members.setdefault(root, []).append(item)
+            pause()
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
@@ -66,12 +68,17 @@ class Families:
                 whole.price or 0,
                 whole.added_at or 0,
             )
+            self._pause()
         return products, entries
 
     @property
     def products(self) -> dict[str, Product]:
         """By served id."""
         return self._products[0]
+
+    def variants(self) -> dict[str, list[Variant]]:
+        """By served id."""
+        return {served: entry.variants for served, entry in self._products[1].items()}
 
     def served_as(self) -> dict[str, str]:
         """A served id stands for itself, whatever else it may be."""

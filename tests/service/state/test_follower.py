@@ -189,8 +189,9 @@ def test_a_bug_in_loading_keeps_no_block_back_and_shows_in_the_polls_age(redis, 
 
 def test_a_refill_is_reported_for_a_minute_and_each_one_is_counted(redis):
     publish(redis, ["A"])
+    later = 0
     restorer = Restorer(lambda: redis, remove_events, lambda: time.time() + later)
-    follower, later = Follower(lambda: redis, None, restorer=restorer), 0
+    follower = Follower(lambda: redis, None, restorer=restorer)
     follower.poll()
     redis.flushall()
     has_put_back(follower)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 from redis import Redis
 
@@ -11,7 +12,9 @@ from understudy.state.redis.versions import Version
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.catalog.edits import Listing
 from understudy_models.catalog.families import Families
-from understudy_models.catalog.stock import is_on_sale
+from understudy_models.catalog.stock import Variant, is_on_sale
+
+_MOST_AT_ONCE = 2000  # Entries of one table that `gone_off_sale` looks up.
 
 
 def applied(
@@ -26,22 +29,37 @@ def applied(
         listing = replace(listing, read_edits=tables.edits.buckets.get)
     new_edits = tables.edits.changes_since(since.edits, pause)
     edited = [item_id for item_id, edit in new_edits if edit.stamp > listing.as_of]
-    assortment, products = _with_facts(assortment, listing, edited)
+    assortment, variants = _with_facts(assortment, listing, edited)
     # More stock of what is on sale changes nothing, and is most of what feeds say.
     restocked = [
         item_id
         for item_id, level in stock.changes_since(since.stock, pause)
         if not (level.in_stock and assortment.is_on_sale(assortment.served_id(item_id)))
     ]
-    if not (products or restocked):
+    if not (variants or restocked):
         return assortment
-    _, variants = listing.find([*products, *restocked])
+    variants |= listing.find([*(i for i, some in variants.items() if not some), *restocked])[1]
     levels = stock.get((variant.id for some in variants.values() for variant in some), pause)
-    on_sale = dict.fromkeys(products, False)  # One that is no longer a product keeps its row.
+    on_sale = {}
     for product_id, some in variants.items():
         on_sale[product_id] = is_on_sale(some, levels)
         pause()
     return assortment.restocked(on_sale, pause)
+
+
+def gone_off_sale(listing: Listing, tables: ProductTables, since: ProductTables) -> list[str]:
+    """The products that were changed after `since` and are not on sale. It is always quick, since
+    it leaves out a table that a long file has changed."""
+    ids: list[str] = []
+    for changes in (
+        tables.stock.changes_since(since.stock),
+        tables.edits.changes_since(since.edits),
+    ):
+        some = [item_id for item_id, _ in islice(changes, _MOST_AT_ONCE + 1)]
+        ids += some if len(some) <= _MOST_AT_ONCE else []
+    _, variants = replace(listing, read_edits=tables.edits.buckets.get).find(ids)
+    levels = tables.stock.get(variant.id for some in variants.values() for variant in some)
+    return [product_id for product_id, some in variants.items() if not is_on_sale(some, levels)]
 
 
 def in_force(redis: Redis, store: str, version: Version) -> Assortment:
@@ -52,14 +70,16 @@ def in_force(redis: Redis, store: str, version: Version) -> Assortment:
 
 def _with_facts(
     assortment: Assortment, listing: Listing, edited: Iterable[str]
-) -> tuple[Assortment, set[str]]:
-    """Also returns the products that the edited items belong to, or did before."""
+) -> tuple[Assortment, dict[str, list[Variant]]]:
+    """Also returns the variants of each product that the edited items belong to, or did before.
+    An id that is no longer a product keeps its row, and has no variants."""
     names = {name for item_id in edited for name in (item_id, assortment.served_id(item_id))}
     if not names:
-        return assortment, set()
+        return assortment, {}
     items = listing.items(names)
-    families, names = Families(items), names | items.keys()
+    families, names = Families(items, listing.pause), names | items.keys()
     before = {i for i in map(assortment.served_id, names) if i in assortment.facts.row_of}
     served_as = {name: name for name in names} | families.served_as()
-    products = families.products
-    return assortment.with_products(products.values(), served_as), before | products.keys()
+    variants: dict[str, list[Variant]] = {product_id: [] for product_id in before}
+    changed = assortment.with_products(families.products.values(), served_as)
+    return changed, variants | families.variants()

@@ -1,15 +1,16 @@
 """Turns a copy's versions and stock into the lists and assortments that requests read."""
 
 import weakref
-from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from redis import Redis
 
 from understudy.state.lists import Lists
-from understudy.state.products.applying import applied
+from understudy.state.products.applying import applied, gone_off_sale
 from understudy.state.redis import catalog_parts, versions
 from understudy.state.redis.heads import CATALOG, EDITS, LISTS, STOCK, NewerFormat, Place
 from understudy.state.redis.product_tables import NO_CHANGES, ProductTables
@@ -19,6 +20,7 @@ from understudy.state.snapshot import Content
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.catalog.edits import Listing
 from understudy_models.errors import UserError
+from understudy_models.pacing import GiveWay
 from understudy_models.table_lines import Pause
 
 _RETRY_SECONDS = 5
@@ -49,6 +51,8 @@ class Contents:
         self._decoded: dict[str, Any] = {}  # Lists or an Assortment, by version id.
         self._stocked: dict[str, _Stocked] = {}
         self._source: tuple[Copy, int] = Copy(), 0
+        self._checked = Copy()  # The latest copy in which sell-outs were looked for.
+        self._sold_out: dict[str, set[str]] = defaultdict(set)  # By store: since `update` began.
         self._unfetched: dict[Place, _Failure] = {}
         self._unusable: dict[str, UserError] = {}  # By store.
         self._retired: deque[dict[str, Any]] = deque()
@@ -82,10 +86,11 @@ class Contents:
 
     def update(self, served: Copy, switches: int) -> None:
         """Applies only new stock and edits, unless `switches` says that the copy is another."""
-        if served is self._source[0]:
+        if served is self._source[0] and not any(self._sold_out.values()):
             return
         if switches != self._source[1]:
             self._stocked = {}
+        self._checked, self._sold_out = self._source[0], defaultdict(set)
         by_store, self._unusable = {}, {}
         for store in {place.store for place in served.heads}:
             try:
@@ -93,8 +98,22 @@ class Contents:
             except (Corrupt, NewerFormat) as error:
                 self._unusable[store] = error.with_traceback(None)
                 by_store[store] = self.by_store.get(store, Content())
-        self.by_store, self._source = by_store, (served, switches)
+        self.by_store = {s: _without(self._sold_out[s], content) for s, content in by_store.items()}
+        self._source, self._checked = (served, switches), served
         self._decoded = {i: content for i, content in self._decoded.items() if i in served.versions}
+
+    def take_off_sale(self, served: Copy) -> None:
+        """Call it during a pause, so that sell-outs do not wait for a long load. They stay in force
+        until the next `update`, which applies everything else."""
+        checked, self._checked = self._checked, served
+        for store in self._stocked.keys() & self.by_store.keys():
+            tables, since = _tables(served, store), _tables(checked, store)
+            if tables != since:
+                listing = replace(self._stocked[store].listing, pause=GiveWay())
+                with suppress(ValueError, Corrupt):  # The next `update` reports damage.
+                    sold_out = gone_off_sale(listing, tables, since)
+                    self._sold_out[store].update(sold_out)
+                    self.by_store[store] = _without(sold_out, self.by_store[store])
 
     def free_retired(self) -> None:
         """Freeing a large release at once would hold up every request."""
@@ -116,10 +135,9 @@ class Contents:
             return served.versions[head.version] if head else None
 
         lists, catalog = live(LISTS), live(CATALOG)
-        tables = ProductTables(served.table(Place(STOCK, store)), served.table(Place(EDITS, store)))
         return Content(
             self._content_of(lists) if lists else None,
-            self._with_changes(catalog, tables) if catalog else None,
+            self._with_changes(catalog, _tables(served, store)) if catalog else None,
         )
 
     def _with_changes(self, catalog: Version, tables: ProductTables) -> Assortment:
@@ -149,3 +167,14 @@ class Contents:
             weakref.finalize(owner, self._retired.extend, content.large_tables())
             self._decoded[version.manifest.id] = content
         return self._decoded[version.manifest.id]
+
+
+def _tables(copy: Copy, store: str) -> ProductTables:
+    return ProductTables(copy.table(Place(STOCK, store)), copy.table(Place(EDITS, store)))
+
+
+def _without(sold_out: Iterable[str], content: Content) -> Content:
+    if content.assortment is None:
+        return content
+    flags = dict.fromkeys(filter(content.assortment.is_on_sale, sold_out), False)
+    return Content(content.lists, content.assortment.restocked(flags)) if flags else content

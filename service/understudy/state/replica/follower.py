@@ -133,7 +133,7 @@ class Follower:
         return problems
 
     def _pause(self) -> None:
-        """A large catalogue or stock feed takes seconds to load, and blocks must not wait."""
+        """A large catalogue or file takes seconds to load. Blocks and sell-outs must not wait."""
         self._give_way()
         if self._now() < self._records_due or not self.snapshot.knows_restrictions:
             return
@@ -141,6 +141,7 @@ class Follower:
             self._config.poll()
         with suppress(*REDIS_ERRORS, NewerFormat):  # The poll itself reports those.
             self._replica.follow(self._mirror.read(self._redis()), time.time())
+        self._contents.take_off_sale(self._replica.served)
         self._build()
         self._finished_at = self._now()
         self._records_due = self._finished_at + POLL_SECONDS
