@@ -1,4 +1,4 @@
-"""Changes to single products. They lie over a catalogue, so that none has to rewrite it."""
+"""Changes to single products, stored apart from the catalogue so that it need not be rewritten."""
 
 import math
 from collections import defaultdict
@@ -16,22 +16,24 @@ from understudy_models.catalog.items import CatalogFile, Item
 from understudy_models.catalog.stock import Index, Level, Named, Variant
 from understudy_models.table_lines import Pause, no_pause
 
-ADDED = "id"  # The field that is stated only by the change which adds an item.
+ADDED = "id"  # Only the change that adds an item sets this field.
 _NOTHING: Mapping[str, Any] = {}
 
 
 class ProductChange(NamedTuple):
     """One row of a partial file, or one product of an UpdateProducts call."""
 
-    item: Item  # Its id, aliases and parent, and the date that it gets if it is new.
-    ids: Sequence[str]  # Those under which the catalogue may hold it, the most exact first.
+    item: Item  # Holds the id, aliases and parent, and the `added_at` to use if the item is new.
+    ids: Sequence[str]  # The ids that the catalogue may have for the item, the most exact first.
     fields: Mapping[str, Any]  # New values for fields of `Item`. Empty in a stock feed.
     level: Level | None = None
-    may_add: bool = False  # If the catalogue lacks it.
+    may_add: bool = False  # Whether to add the item if the catalogue lacks it.
 
 
 def changes_in(file: CatalogFile, dropped: Container[str]) -> list[ProductChange]:
-    """A warehouse goes on counting what the shop has deleted: only `published` brings it back."""
+    """One change for each item in the file. A product that the shop has deleted is added again only
+    if its row says `published`, because warehouses go on reporting such products.
+    """
     return [
         ProductChange(
             item,
@@ -50,14 +52,14 @@ class Stated(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 class Edit(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """All that changes have said of one item, other than its stock."""
+    """The combined changes to one item, except those to its stock."""
 
     stamp: int = 0  # Of the last write.
     fields: dict[str, Stated] = {}  # By the name of the field in `Item`.
-    related: list[str] = []  # Ids that a change has put in the same family, in either direction.
+    related: list[str] = []  # The item's parents and variants, as linked by a change.
 
     def combined(self, other: "Edit") -> "Edit":
-        """The later value of each field."""
+        """Merges two edits, keeping the later value of each field."""
         fields = sorted([*self.fields.items(), *other.fields.items()], key=lambda f: f[1].stamp)
         related = list(dict.fromkeys([*self.related, *other.related]))
         return Edit(max(self.stamp + 1, other.stamp), dict(fields), related)
@@ -70,7 +72,7 @@ def edited(
     until: float = math.inf,
     pause: Pause = no_pause,
 ) -> dict[str, Item]:
-    """The items with what was stated between those two stamps."""
+    """The items with the edits applied that were made after `after` and up to `until`."""
     result = dict(items)
     for item_id in sorted(edits):
         fields = edits[item_id].fields
@@ -85,7 +87,7 @@ def edited(
 
 
 def item_named(change: ProductChange, items: Mapping[str, Item], families: Families) -> str:
-    """The item or the parent that a row stands for, by any of its ids; else the row's own id."""
+    """The id of the item or parent that a change refers to, or the change's own id if none."""
     owners = (i if i in items else families.owners.get(i) for i in change.ids)
     return next(filter(None, owners), change.item.id)
 
@@ -93,7 +95,7 @@ def item_named(change: ProductChange, items: Mapping[str, Item], families: Famil
 def values_by_item(
     changes: Sequence[ProductChange], items: Mapping[str, Item], families: Families
 ) -> dict[str, dict[str, Any]]:
-    """The new values of each item's fields. Naming a parent speaks for its variants."""
+    """The new values of each item's fields. A change to a parent can apply to its variants too."""
     named = [(item_named(change, items, families), change) for change in changes]
     values: dict[str, dict[str, Any]] = defaultdict(dict)
     # A variant's own row comes after its parent's, and so overrules it.
@@ -124,7 +126,7 @@ class Listing:
 
     index: Index
     read_families: ReadBucket  # Of `Catalog.packed_families`.
-    as_of: int  # The catalogue overrules what was stated until then.
+    as_of: int  # Edits made up to this stamp are ignored, because the catalogue is newer.
     read_edits: ReadBucket | None = None  # None if there are no edits.
     pause: Pause = no_pause
 
@@ -142,7 +144,7 @@ class Listing:
             edits |= found
             seen |= wanted
             wanted = {i for edit in found.values() for i in edit.related} - seen
-        # In a fixed order, since the first variant speaks for a product that has no row.
+        # Sorted, because a product with no row of its own takes its facts from its first variant.
         listed = {item.id: item for product in sorted(families) for item in families[product]}
         return edited(listed, edits, self.as_of, pause=self.pause)
 
@@ -155,7 +157,7 @@ class Listing:
         return named, {n.product: entries[n.product].variants for n in named.values()}
 
     def dropped(self, ids: Iterable[str]) -> set[str]:
-        """Those that an earlier catalogue had."""
+        """The ids that an earlier catalogue had and this one does not."""
         found = self._look_up(self.read_families, ids, list[Item])
         return {item_id for item_id, family in found if not family}
 

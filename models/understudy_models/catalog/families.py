@@ -1,4 +1,4 @@
-"""Rolls a catalogue's items up into products, for servers and for stock feeds."""
+"""Groups a catalogue's items into products. A family is a product's own row and its variants."""
 
 import time
 from collections import Counter, defaultdict
@@ -13,7 +13,8 @@ from understudy_models.catalog.items import Item
 from understudy_models.catalog.stock import Named, Variant, is_on_sale
 from understudy_models.table_lines import Pause, no_pause
 
-# Products on sale in a list: a request for 100 with 1,000 exclusions, and room for stock-outs.
+# How many products on sale a list keeps: enough for a request for 100 with 1,000 exclusions, even
+# after many have sold out.
 LIST_DEPTH = 3000
 
 
@@ -22,9 +23,9 @@ class Families:
         self._items, self._pause = items, pause
         pairs = [(alias, item.id) for item in items.values() for alias in item.aliases]
         uses = Counter(alias for alias, _ in pairs)
-        # One that two items share, such as a name, stands for neither.
+        # An alias that two items share, such as a name, is ambiguous and is dropped.
         self._aliases = {alias: item_id for alias, item_id in pairs if uses[alias] == 1}
-        # By the id of their topmost parent, which need not have a row of its own.
+        # Each family's items, by its root: the topmost parent's id, which may have no row.
         self.members: dict[str, list[Item]] = {}
         self._under_parents = {item.id: self._root(item) for item in items.values() if item.parent}
         for item_id, item in items.items():
@@ -34,7 +35,9 @@ class Families:
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
-        """Root -> the served column's cell on the parent's row, else on the first variant's."""
+        """Root -> served id, where they differ. The served id is the `--serve-column` cell of the
+        parent's row, or else of the first variant's row.
+        """
         if not any(item.served for item in self._items.values()):
             return {}
         served = ((root, _whole(root, family).served) for root, family in self.members.items())
@@ -42,7 +45,7 @@ class Families:
 
     @cached_property
     def owners(self) -> dict[str, str]:
-        """Served ids and aliases -> an item or a root. An item's own id always stands for it."""
+        """Served id or alias -> the id of its item or root. Items' own ids are never remapped."""
         owners = {served: root for root, served in self._renamed.items()} | self._aliases
         return {i: o for i, o in owners.items() if i not in self._items and i not in self.members}
 
@@ -81,11 +84,13 @@ class Families:
         return {served: entry.variants for served, entry in self._products[1].items()}
 
     def served_as(self) -> dict[str, str]:
-        """A served id stands for itself, whatever else it may be."""
+        """Each other id of a product -> its served id. A served id is never remapped."""
         return {i: to for i, to in self._other_ids.items() if i not in self.products}
 
     def by_product(self) -> dict[str, list[Item]]:
-        """By served id. Each family rolls up alone as it does within the whole catalogue."""
+        """The items of each product, by served id. Parents and aliases are resolved, so that a
+        family read alone gives the same product as it does within the whole catalogue.
+        """
 
         def settled(item: Item, root: str) -> Item:
             if not (item.parent or item.aliases):
@@ -142,9 +147,9 @@ class Families:
         chain = [item.id]
         above: Item | None = item
         while above and (parent := above.parent):
-            if parent.startswith("id:") and parent not in self._items:  # WooCommerce's way.
+            if parent.startswith("id:") and parent not in self._items:  # WooCommerce: `id:42`.
                 parent = self._aliases.get(parent[3:], parent[3:])
-            if parent in chain:  # A loop has no top: its members agree on one.
+            if parent in chain:  # The parents form a cycle: its smallest id is the root.
                 return min(chain[chain.index(parent) :])
             chain.append(parent)
             above = self._items.get(parent)
@@ -152,7 +157,9 @@ class Families:
 
 
 def by_category(ranking: Iterable[str], assortment: Assortment) -> dict[str, list[str]]:
-    """The ranking for each category. What is not on sale keeps its place, for its return."""
+    """Splits a ranking by category. Products that are off sale keep their places, in case they come
+    back, but do not count towards LIST_DEPTH.
+    """
     lists: dict[str, list[str]] = defaultdict(list)
     depths: dict[str, int] = defaultdict(int)
     for product_id in ranking:
@@ -165,7 +172,9 @@ def by_category(ranking: Iterable[str], assortment: Assortment) -> dict[str, lis
 
 
 def _whole(root: str, family: list[Item]) -> Item:
-    """The parent's facts, else the first variant's; but the least price and earliest date."""
+    """Merges a family into one item. What the parent's row lacks comes from the variants: the first
+    title and brand, the lowest price and the earliest date.
+    """
     if len(family) == 1:
         return family[0]
     ordered = sorted(family, key=lambda item: item.id != root)

@@ -16,12 +16,13 @@ from understudy_models.errors import TryAgain, UserError
 from understudy_models.sources.address import DatabaseServer
 from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_rows
 
-# Too many connections, shutdown, locks, a killed or timed-out query, and a connection lost.
-_PASSING = {1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 1969, 2002, 2003, 2006, 2013, 3024}
+# Temporary errors: too many connections, shutdown, locks, a killed or timed-out query, and a lost
+# connection.
+_TEMPORARY = {1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 1969, 2002, 2003, 2006, 2013, 3024}
 # A failed query's message is shown only if it cannot quote a row: access, names, syntax, grouping,
 # read-only and an expired password.
 _QUOTABLE = {1044, 1046, 1049, 1052, 1054, 1055, 1060, 1064, 1066, 1142, 1143, 1146, 1227, 1248}
-_QUOTABLE |= {1305, 1792, 1820, *_PASSING}
+_QUOTABLE |= {1305, 1792, 1820, *_TEMPORARY}
 _OPTIONS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "charset", "read_timeout")
 _SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 _SILENCE_SECONDS = 600
@@ -34,7 +35,7 @@ def _as_instant(value: str) -> str:
 
 # Cells of other types stay as the server spells them.
 _DECODERS: dict[Any, Any] = {
-    FIELD_TYPE.TIMESTAMP: _as_instant,  # Unlike a DATETIME, which is on the shop's clock.
+    FIELD_TYPE.TIMESTAMP: _as_instant,  # A DATETIME, in contrast, is in the shop's local time.
     FIELD_TYPE.BIT: int.from_bytes,
     **dict.fromkeys((FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB), as_text),
 }
@@ -44,7 +45,7 @@ class MySQL:
     def __init__(self, connection: "pymysql.Connection[Any]") -> None:
         self._connection = connection
         connection.query("SET time_zone = '+00:00'")
-        # For the session, since a statement such as DROP ends the transaction before it runs.
+        # Read-only for the whole session, since a statement such as DROP ends the transaction.
         connection.query("SET SESSION TRANSACTION READ ONLY")
         connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
@@ -107,7 +108,8 @@ def _connect(server: DatabaseServer) -> "pymysql.Connection[Any]":
         return connection
     with socket.create_connection((name, port), CONNECT_SECONDS) as link:
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        # PyMySQL would wait for a frozen server's greeting as long as for a slow query.
+        # Wait for the greeting here, under the connect timeout. PyMySQL would use the much longer
+        # read timeout.
         link.recv(1, socket.MSG_PEEK)
         connection.connect(link.dup())
     return connection
@@ -128,7 +130,8 @@ def _tls_settings(server: DatabaseServer, options: dict[str, str]) -> dict[str, 
             context.load_cert_chain(certificate, options.get("ssl_key"))
     except OSError as error:
         raise UserError(f"{server}: ssl_ca, ssl_cert or ssl_key cannot be read ({error})") from None
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The certificates that MySQL makes fail it.
+    # MySQL's own generated certificates fail strict checks.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.check_hostname = mode == "verify_identity"
     if not (authority or mode.startswith("verify")):
         context.verify_mode = ssl.CERT_NONE
@@ -141,4 +144,4 @@ def _explained(error: pymysql.Error, server: DatabaseServer, *, logging_in: bool
         return UserError(f"{server}: TLS failed ({beneath}); see ssl_mode in docs/data.md")
     quotable = logging_in or code in _QUOTABLE
     cause = error.args[-1] if quotable else f"the query failed with error {code}"
-    return (TryAgain if code in _PASSING else UserError)(f"{server}: {cause}")
+    return (TryAgain if code in _TEMPORARY else UserError)(f"{server}: {cause}")
