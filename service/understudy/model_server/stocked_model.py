@@ -41,6 +41,8 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
 
     if same_model and _same_index(same_model.assortment, assortment):
         model, masks, sessions = same_model.model, same_model.masks, same_model.sessions
+        if same_model.shop.forgotten is not shop.forgotten:
+            sessions.clear_histories()  # A shopper may have been erased.
         if (
             masks.columns is not columns
             or masks.sale_flags is not assortment.sale_flags

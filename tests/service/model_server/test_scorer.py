@@ -105,6 +105,36 @@ def test_a_cap_on_categories_is_filled_from_other_categories(served):
     assert list(answer.scores) == sorted(answer.scores, reverse=True)
 
 
+def test_cached_histories_change_no_answer_and_a_purchase_counts_at_once(served):
+    asked = [
+        {"user_id": user, "viewed_product_ids": ["4-1"], "purchased_product_ids": bought}
+        for user in ("u0", "u1", "")
+        for bought in ([], ["2-1"], ["3-1", "2-1"], ["2-1", "3-1"])
+    ]
+    sessions, uncached = served.change().sessions, []
+    for fields in asked:
+        sessions.clear_histories()
+        uncached.append(served.predict(count=100, **fields))
+    assert len({tuple(answer.scores) for answer in uncached}) == len(asked)
+    assert [served.predict(count=100, **fields) for fields in asked * 2] == uncached * 2
+
+
+def test_a_history_is_scored_once_and_an_erasure_drops_it(served, monkeypatch):
+    model, scored = served.change().model, []
+    answer = model.answer
+    monkeypatch.setattr(model, "answer", lambda query: scored.append(query) or answer(query))
+
+    def times_scored(viewed):
+        served.predict(user_id="u0", viewed_product_ids=[viewed], purchased_product_ids=["2-1"])
+        return len(scored)
+
+    assert times_scored("4-1") == times_scored("4-2") == 1
+    served.change(assortment=CATALOG.with_products([Product("1-1", ("aisle 1",), price=9)], {}))
+    assert times_scored("4-3") == 1
+    served.change(forgotten={KEY("u1")}, forgotten_under=KEY.fingerprint)
+    assert times_scored("4-3") == 2
+
+
 def test_exclude_purchased_covers_training_and_events(served):
     asked = {"user_id": "u0", "product_ids": ["0-1"], "count": 100}
     bought, usual = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from hashlib import blake2b
 from itertools import repeat
 
 import msgspec
@@ -26,6 +27,7 @@ _MOST_VIEWS, _MOST_FROM_CART, _MOST_GIVEN = 20, 6, 20
 _HISTORY_WEIGHT = 0.5  # The weight of the purchase history. The latest view weighs 1.
 _FROM_HISTORY = 50  # Products.
 _ROWS_CACHED = 20_000
+_HISTORIES_CACHED = 10_000  # Of about 800 bytes each.
 _AT_ONCE = 1000  # Products, between pauses.
 Row = tuple[Indices, Floats]  # Rows of the catalogue, and the probability of each.
 
@@ -78,6 +80,7 @@ class SessionScorer:
             return others[:KEPT], chances[:KEPT]
 
         self._from_catalog: Callable[[int], Row] = from_catalog
+        self._histories: dict[bytes, Row] = {}
 
     def for_you(self, query: ScoringQuery, allowed: Mask) -> Result:
         """For a query with views or a cart."""
@@ -112,6 +115,10 @@ class SessionScorer:
         ranking = mixed(rows, [1] * len(rows))
         return self._best(ALSO_VIEWED, ranking, count, {*exclude, *product_ids}, allowed)
 
+    def clear_histories(self) -> None:
+        """Drops all that was cached from shoppers' purchases."""
+        self._histories = {}
+
     def _after(self, product_id: str) -> Row | None:
         if (row := self._row_of.get(product_id)) is None:
             return None
@@ -124,6 +131,18 @@ class SessionScorer:
         return found if len(found[0]) else None
 
     def _from_history(self, query: ScoringQuery) -> Row:
+        """The ranking by purchases alone. Cached, because shoppers view many pages per purchase.
+
+        A new purchase makes a new key. The key is a hash, so that the cache holds no purchases.
+        """
+        key = blake2b(msgspec.json.encode((query.shopper, query.bought)), digest_size=16).digest()
+        if (found := self._histories.get(key)) is None:
+            if len(self._histories) >= _HISTORIES_CACHED:
+                self.clear_histories()
+            found = self._histories[key] = self._scored_history(query)
+        return found
+
+    def _scored_history(self, query: ScoringQuery) -> Row:
         past = ScoringQuery(query.shopper, FOR_YOU, (), _FROM_HISTORY, bought=query.bought)
         answer = self._model.answer(past)
         rows = np.array([*map(self._row_of.get, answer.product_ids, repeat(-1))], np.int32)
