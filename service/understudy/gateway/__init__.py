@@ -1,4 +1,4 @@
 """The server that storefronts call.
 
-Start at decision.py: apply the restrictions, ask the model, review its answer, fall back.
+Start at decision.py, which applies restrictions, asks the model, reviews its answer and falls back.
 """

@@ -1,4 +1,4 @@
-"""The whole decision: whether to ask, ask, review, fall back. It does no I/O of its own."""
+"""Decides what each widget shows: the model's reviewed answer, or a fallback. No I/O of its own."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ REASON_FOR = {
 
 @dataclass(frozen=True)
 class Recommender:
-    """Checks a page, has it decided, and tells the observers."""
+    """Validates a page, has the Decider answer it, and tells the observers (metrics, log)."""
 
     decider: "Decider"
     request_ids: RequestIds
@@ -66,7 +66,7 @@ class Recommender:
         return self._observed(page, shelves, time_left, started)
 
     def _hidden(self, page: Page, bug: Exception) -> list[Shelf]:
-        """Even a bug of ours must not fail the page."""
+        """Hides every widget, because even a bug of ours must not fail the page."""
         self.on_bug(bug)
         return [Shelf(NOTHING, reason=Reason.MODEL_ERROR) for _ in page.widgets]
 
@@ -90,7 +90,7 @@ class Recommender:
 
 class Plan(Struct):
     visit: PageVisit
-    # For each widget: what to ask the model, why not to, or None if it is not the model's to fill.
+    # For each widget: a query for the model, the reason not to ask, or None if it needs no model.
     steps: list[Query | Reason | None]
     queries: list[Query]  # The queries among `steps`, then perhaps one for the shopper's purchases.
     role: str
@@ -178,7 +178,7 @@ class Decider:
 
 
 def _obstacle(shop: Shop, budget: float, overloaded: bool) -> Reason | None:
-    """Why the model can be asked nothing for this page."""
+    """Why the model must not be asked for this page, or None if it may be."""
     if shop.switched_off:
         return Reason.SWITCHED_OFF
     if budget < _SHORTEST_BUDGET:
@@ -209,7 +209,7 @@ def _steps(visit: PageVisit, obstacle: Reason | None) -> Iterator[Query | Reason
 def _reviewed(
     reply: Reply, query: Query, widget: WidgetRequest, filler: PageFiller
 ) -> Shelf | Reason:
-    """What may be shown of the model's answer, or why nothing may."""
+    """The part of the model's answer that may be shown, or the reason to fall back."""
     if isinstance(reply, ModelFailure):
         return REASON_FOR[type(reply)]
     if reply.cold_start:

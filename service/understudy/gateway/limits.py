@@ -17,7 +17,7 @@ MAX_STORE_BYTES = 64
 
 
 class Malformed(Exception):
-    """Its message begins with the field's name, and never quotes the caller's text."""
+    """An invalid request. The message starts with the field's name, and quotes no caller's text."""
 
     widget: int | None = None  # Which of the page's widgets has that field.
 

@@ -1,4 +1,4 @@
-"""Pages and shelves as protobuf messages."""
+"""Converts protobuf requests to `Page`s, and widgets' answers (`Shelf`s) to response fields."""
 
 from collections.abc import Iterable
 

@@ -44,7 +44,7 @@ class PageVisit(Struct):
     user_id: str
     visitor_id: str
     session: Session
-    in_view: Sequence[str]  # What is on the page or in the cart, which no widget shows.
+    in_view: Sequence[str]  # Products on the page or in the cart. No widget shows them.
     held_out: bool
     titles: Mapping[str, str]  # By name, in the page's language.
 
@@ -73,7 +73,7 @@ class Served(Struct):
     page: Page
     shelves: Sequence[Shelf]
     cohorts: Sequence[Cohort]
-    time_left: float  # When the request arrived.
+    time_left: float  # Seconds until the deadline when the request arrived.
     seconds: float
 
 

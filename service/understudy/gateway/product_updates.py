@@ -30,7 +30,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 
 class ProductUpdates:
-    """One call at a time writes, so that a worker's calls never make each other start again."""
+    """Writes one call at a time, so that a worker's Redis transactions never conflict."""
 
     def __init__(self, redis: Callable[[], Redis], follower: Follower) -> None:
         self._redis, self._follower = redis, follower
@@ -44,7 +44,8 @@ class ProductUpdates:
         if not self._places.acquire(blocking=False):
             raise NotStored("too many calls already wait for Redis; send this one again")
         try:
-            with waiting():  # Not past the deadline, or it could overwrite its caller's next call.
+            # Wait no longer than the deadline, or this call could overwrite the caller's next one.
+            with waiting():
                 if not self._turn.acquire(timeout=min(time_left, _LONGEST_WAIT_SECONDS)):
                     raise NotStored("earlier calls still wait for Redis; send this one again")
             try:

@@ -1,4 +1,4 @@
-"""What the model is asked for a widget."""
+"""Builds the query that the model is sent for a widget."""
 
 from understudy.core.filters import NO_FILTERS
 from understudy.core.placements import PLACEMENTS
@@ -9,7 +9,7 @@ from understudy_models.placements import ALSO_VIEWED, BUY_AGAIN, SIMILAR
 
 
 def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
-    """None if there is nothing to go on."""
+    """The placement to ask the model for. None if there is no shopper or product to base it on."""
     name, placement = widget.placement, PLACEMENTS[widget.placement]
     if placement.needs_shopper and not visit.user_id:
         session = visit.session
@@ -26,7 +26,7 @@ def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
 def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: int) -> Query:
     """`taken` is how many products go to the widgets that are filled before this one."""
     shop = visit.shop
-    # The widget should still fill after review has dropped some and other widgets have theirs.
+    # Ask for spares, since review drops some products and earlier widgets take others.
     spare = 10 + min(len(shop.blocked), 100) + taken
     count = max(widget.offset + widget.count, promotions.depth_needed(visit, widget)) + spare
     product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
@@ -50,5 +50,5 @@ def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: in
 
 
 def purchases_query(store: str, user_id: str) -> Query:
-    """Only the model knows of older purchases, and the other sources must leave them out too."""
+    """Asks what a shopper has bought. Fallbacks need this too, as only the model has old orders."""
     return Query(user_id, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True)

@@ -1,4 +1,4 @@
-"""A request id holds its cohort and a keyed hash, so that any gateway can count a click on it."""
+"""Request ids. Each holds its widget's cohort and a signature, so any gateway can count clicks."""
 
 import random
 import time
@@ -21,11 +21,11 @@ class RequestIds:
         return self._signed(f"{unique}-{_CODES[cohort]}", store)
 
     def issued_at(self, request_id: str) -> float:
-        """In seconds since the epoch. The id must have passed `cohort_of`."""
+        """When the id was issued, in seconds since the epoch. Verify it with `cohort_of` first."""
         return int(request_id[:11], 16) / 1000
 
     def cohort_of(self, request_id: str, store: str) -> Cohort | None:
-        """None for an id that no gateway with this key has issued for this store."""
+        """The id's cohort. None unless a gateway with this key issued the id for this store."""
         body = request_id.rpartition("-")[0]
         return (
             _COHORTS.get(body.partition("-")[2])

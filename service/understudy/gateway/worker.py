@@ -107,7 +107,7 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
 
         has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
         every(5, check_user_key, log)
-        recorder.sessions.load(redis)  # And every cart, however long that takes.
+        recorder.sessions.load(redis)  # Load every session too, however long that takes.
         every(POLL_SECONDS, recorder.poll, log)
         every(POLL_SECONDS, report, log).wait()
         stack.enter_context(server)

@@ -1,4 +1,4 @@
-"""Tries one replica with sample queries, and says what a gateway would make of it."""
+"""Tests one replica of a model with sample queries, and reports what would trouble a gateway."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -49,13 +49,13 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
     runs_calls_side_by_side: bool | None = None
-    timeout_ms: int | None = None  # The shortest that would fit.
+    timeout_ms: int | None = None  # The shortest --model-timeout-ms that would fit.
 
 
 def sample_queries(
     store: str, user_id: str, product_ids: list[str], with_session: bool
 ) -> list[Query]:
-    """One for each placement. Their lists differ in length, as in real batches."""
+    """A query for each placement. Their lists differ in length, as in real batches."""
     queries = [
         Query(
             user_id, product_ids * PLACEMENTS[name].needs_products, name, store, NO_FILTERS, 20, ()

@@ -1,4 +1,4 @@
-"""From the settings to the models that the gateway asks."""
+"""Builds the gateway's model clients from the settings."""
 
 import time
 from collections.abc import Callable
@@ -88,7 +88,7 @@ def open_transport(endpoint: Endpoint, token: Token, address: ReplicaAddress) ->
 
 
 def _poll(discovery: Discovery, renewals: Renewals) -> None:
-    """Both replace replicas, so they share a thread."""
+    """Certificate renewal and DNS both replace replicas, so they are polled on one thread."""
     renewals.poll()
     discovery.poll()
 

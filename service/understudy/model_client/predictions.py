@@ -1,4 +1,4 @@
-"""What a model is asked, and what can come of asking."""
+"""The types of a model call: queries, predictions and the ways in which a call can fail."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -90,7 +90,7 @@ Headers = tuple[tuple[str, str], ...]
 
 
 class Transport(Protocol):
-    """One replica, in its protocol."""
+    """A connection to one replica of a model, over gRPC or HTTP."""
 
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()

@@ -33,7 +33,7 @@ class LiveModels:
         pseudonyms: Pseudonyms,
         shared_folder: Path | None = None,
     ) -> None:
-        """Processes that are given the same `shared_folder` hold each model's arrays once."""
+        """Processes with the same `shared_folder` share one copy of each model's arrays."""
         self.by_store: dict[str, StockedModel] = {}
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms

@@ -1,7 +1,8 @@
-"""Which products may be shown, as arrays, so that filters apply before the top is cut.
+"""Boolean arrays of which products may be shown, so that filters apply before the top N are taken.
 
-Each class is built off the request path, and lasts as long as what it is made from: a block or a
-change of stock makes new `Masks`, a new price makes new `Columns` too, and both leave `Placing`.
+Each class is built off the request path, and rebuilt only when its inputs change. A block or a
+change of stock makes new `Masks`, a new price makes new `Columns` too, and neither affects
+`Placing`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -27,7 +28,7 @@ def cached_masks(make: Callable[[Filters], Any], products: int) -> Callable[[Fil
 
 
 class _Column:
-    """One fact of every product. Numbers are tested all at once; other facts, each distinct one."""
+    """One attribute of all products. Numbers are tested as an array, others per distinct value."""
 
     def __init__(self, values: Any, distinct: Sequence[Hashable] | None = None) -> None:
         """With `distinct`, the values are positions in it."""
@@ -112,7 +113,7 @@ class Selection:
 
 
 class Masks:
-    """What is on sale and not blocked, and for each of the latest filters, what passes it too."""
+    """The products on sale and not blocked, with a cached subset for each recent filter."""
 
     def __init__(
         self,

@@ -90,6 +90,6 @@ class Scorer:
 
 
 def _is_narrow(query: pb.Query) -> bool:
-    """Whether finding nothing is ordinary, as with `buy_again` in a category new to the shopper."""
+    """Whether an empty result is normal for this query, as with filters or `buy_again`."""
     narrowed = Filters.of(query) != NO_FILTERS or query.product_ids or query.exclude_product_ids
     return bool(narrowed) or query.placement == BUY_AGAIN

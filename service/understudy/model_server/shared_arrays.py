@@ -1,7 +1,8 @@
-"""One copy of each model's arrays for all of a server's workers.
+"""Lets all of a server's workers share one copy of each model's arrays in memory.
 
-The workers map a file in the server's private folder, which is never written again once it has its
-name. The model folder's files are not mapped: one that `cp` overwrote would crash the server.
+The workers memory-map a file in the server's private folder, which is never changed once written.
+The model folder's own files are not mapped, because overwriting one with `cp` would crash the
+server.
 """
 
 import mmap
@@ -45,7 +46,7 @@ def shared(private_folder: Path, store: str, model: TrainedModel) -> TrainedMode
 
 
 def _mapped(folder: Path, content: bytearray) -> mmap.mmap:
-    """Workers that have the same content map the same file: the first that one of them wrote."""
+    """Maps a file that holds `content`. Workers with the same content share one file."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{blake2b(content, digest_size=16).hexdigest()}.arrays"
     for older in set(folder.glob("*.arrays")) - {path}:

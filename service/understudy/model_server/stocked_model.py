@@ -14,9 +14,10 @@ from understudy_models.recommender.serve.variants import as_served
 @dataclass(frozen=True)
 class StockedModel:
     trained: TrainedModel  # As it is in the folder.
-    model: TrainedModel  # Under the catalogue's ids.
+    model: TrainedModel  # With product ids mapped to the catalogue's served ids.
     shop: Shop
-    # The published catalogue, or else the one that training had, or else what was sold or viewed.
+    # The published catalogue; failing that, the one used in training, or the products sold or
+    # viewed.
     assortment: Assortment
     has_catalog: bool
     masks: Masks
@@ -24,7 +25,7 @@ class StockedModel:
 
 
 def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> StockedModel:
-    """Reuses each part of `before` whose inputs have not changed."""
+    """Combines a model with its shop's state, reusing each part of `before` that is still valid."""
     pause, catalog = GiveWay(), shop.assortment or trained.assortment
     same_model = before if before and before.trained is trained else None
     if catalog:

@@ -93,7 +93,7 @@ def running(
 
 
 def _follow(url: str | None, pseudonyms: Pseudonyms, log: EventLog) -> Callable[[], Snapshot]:
-    """Without Redis there are no blocks or stock."""
+    """Follows Redis, and returns a getter of the latest snapshot. Without Redis, that is empty."""
     if not url:
         nothing_known = Snapshot()
         return lambda: nothing_known

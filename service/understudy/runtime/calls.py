@@ -19,8 +19,9 @@ from msgspec import Struct
 # the message. Inner messages are Fields too, enums are numbers, and other numbers are finite.
 Fields = dict[str, Any]
 
-SMALL_BYTES = 16 * 2**10  # Ordinary requests, which are bounded by their number alone.
-_MOST_LARGE_BYTES = 16 * 2**20  # Parsed and passed on to a model, they take several times this.
+SMALL_BYTES = 16 * 2**10  # Requests up to this size are limited in number only, not in bytes.
+# In all. Parsed and sent on to a model, they take several times this.
+_MOST_LARGE_BYTES = 16 * 2**20
 
 
 class Code(IntEnum):
@@ -41,7 +42,7 @@ class Code(IntEnum):
 
 
 class CallError(Exception):
-    """Its text goes to the caller."""
+    """Ends a call with a status code. The caller sees the message."""
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
@@ -50,7 +51,8 @@ class CallError(Exception):
 
 class IncomingCall(Struct):
     time_left: float  # In seconds: infinite with no deadline, at most 0 if the caller has gone.
-    overloaded: bool = False  # Large requests fill the worker, so this one must not wait.
+    # Large requests have used up the worker's memory allowance: do not wait.
+    overloaded: bool = False
 
 
 class LargeRequests:

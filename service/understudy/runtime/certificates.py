@@ -1,4 +1,4 @@
-"""Takes up renewed certificates, keys and CA files without a restart."""
+"""Reloads renewed certificates, keys and CA files without a restart."""
 
 import ssl
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from understudy_models.files import signature
 
 
 class Renewals:
-    """Calls `take_up` when the files have changed and are sound. Until then the old ones serve."""
+    """Calls `take_up` once the files have changed and are valid. Until then the old ones stay."""
 
     def __init__(self, files: TlsFiles, take_up: Callable[[], None], log: EventLog) -> None:
         self._files, self._take_up, self._log = files, take_up, log

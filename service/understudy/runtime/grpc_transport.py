@@ -18,7 +18,7 @@ from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
 _NO_DEADLINE = 1e9  # gRPC then reports 9e18 seconds.
-_LONGEST_NAME = 200  # Of a service: a watcher holds it for as long as it stays.
+_LONGEST_NAME = 200  # Of a service name, which a health Watch keeps in memory while it is open.
 _OPTIONS = {
     # A call that has not been started may send this much, and gRPC must not grow the allowance.
     "grpc.http2.lookahead_bytes": 64 * 2**10,
@@ -86,7 +86,7 @@ class GrpcTransport:
             self._server.add_insecure_port(address)
 
     def listen_privately(self, path: Path) -> Callable[[float], bool]:
-        """Returns a probe: whether a call gets through this very process within some seconds."""
+        """Listens on a Unix socket. Returns a probe of whether this process answers in time."""
         self._server.add_insecure_port(f"unix:{path}")
         options = [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500)]
         channel = grpc.insecure_channel(f"unix:{path}", options)

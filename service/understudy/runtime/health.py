@@ -1,4 +1,4 @@
-"""gRPC's health service. The stock one sends under a lock, so one unread Watch stops them all."""
+"""gRPC's health service. grpcio's own sends under a lock, so one stalled Watch blocks all."""
 
 from collections.abc import Callable
 from functools import partial
@@ -59,14 +59,15 @@ class Health:
             self._watchers.discard(watcher)
 
     def end_watches(self) -> None:
-        """They would otherwise hold a stopping server for all of its grace."""
+        """Ends the Watch streams, which would otherwise delay the server's shutdown."""
         for watcher in self._watchers.copy():
             watcher.last = True
             self._pool.submit(self._tell, watcher)
 
     def _tell(self, watcher: "_Watcher") -> None:
         watcher.due = True
-        # Whoever is still sending to it will see `due`, and send the latest status.
+        # If another thread is sending to this watcher, it will see `due` and send the latest
+        # status.
         while watcher.due and watcher.sending.acquire(blocking=False):
             self._slow_peers.begin(watcher.context)
             try:

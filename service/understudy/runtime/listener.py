@@ -11,14 +11,14 @@ from understudy_models.errors import UserError
 
 @dataclass(frozen=True)
 class TlsFiles:
-    prefix: str  # Of their flags.
+    prefix: str  # How their flags begin, such as "--tls".
     cert: Path | None
     key: Path | None
     ca: Path | None
     ca_flag: str = "ca"
 
     def server_context(self) -> ssl.SSLContext:
-        """Also checks the files, whoever uses them."""
+        """Builds a server's TLS context. `check` uses this to validate a client's files too."""
         prefix, context = self.prefix, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
         if bool(self.cert) != bool(self.key):
@@ -104,7 +104,7 @@ def resolve(host: str) -> tuple[socket.AddressFamily, str]:
 
 
 def reserve(flag: str, host: str, port: int) -> socket.socket:
-    """Claims a port for workers to share. gRPC alone would silently share it with a stranger."""
+    """Reserves a port for the workers. gRPC alone would silently share it with another program."""
     family, ip = resolve(host)
     claim = socket.socket(family)
     try:

@@ -1,4 +1,4 @@
-"""A service's methods, with what every transport does around them."""
+"""Wraps a service's methods with what every transport needs: parsing, limits, errors and tokens."""
 
 import hmac
 from collections.abc import Awaitable, Callable, Sequence
@@ -86,7 +86,8 @@ class Method:
         if isinstance(error, CallError):
             return error
         self._on_bug(error)
-        return CallError(Code.INTERNAL, "internal error")  # Its text could quote a shopper's id.
+        # The error's text could quote a shopper's id.
+        return CallError(Code.INTERNAL, "internal error")
 
 
 def parse(body: bytes, message_type: type[Message]) -> Any:

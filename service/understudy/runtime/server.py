@@ -25,7 +25,7 @@ _LONGEST_SOCKET_FOLDER = 88  # A socket's whole path must fit in 104 bytes.
 
 
 class Server:
-    """Add the service's implementation, then enter."""
+    """One worker's gRPC and HTTP ports. Call `add` with the service, then enter it to serve."""
 
     def __init__(
         self,
@@ -76,11 +76,12 @@ class Server:
         tls = ServerCertificate(listener.tls_files, self._log) if listener.tls_cert else None
         if self._http:
             self._http.start(tls.for_http() if tls else None)
-        # Not sooner: a port that is open takes its share of connections, ready or not.
+        # Opened only now, because an open port gets its share of connections, ready or not.
         main.listen(listener.address(listener.port), tls.for_grpc() if tls else None)
         if tls:
             every(_RENEWAL_SECONDS, tls.renewals.poll, self._log)
-        # The shared port could lead to another worker, and may ask for a client certificate.
+        # Self-checks use a private socket: the shared port could lead to another worker, and may
+        # ask for a client certificate.
         self._probes.append(main.listen_privately(_private_socket()))
         if listener.health_port:
             self._grpc[1].listen(listener.address(listener.health_port))

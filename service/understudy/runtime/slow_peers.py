@@ -1,10 +1,10 @@
 """Keeps callers who are slow to send or to read from holding up the others.
 
-gRPC waits for a peer on the call's own thread, with no time limit. So those waits are reviewed:
-one that lasts gives its place in the pool to the next call, and in the end is cancelled.
+gRPC waits for a caller on the call's own thread, with no time limit. A wait that lasts therefore
+gives up its slot in the thread pool to the next call, and is cancelled in the end.
 
-A large message under way looks the same as a caller who sends nothing, and starting more calls
-would then fill the memory. So while there are signs of uploads, waits keep their places.
+A large upload looks the same as a caller who sends nothing, and starting more calls would then fill
+the memory. So while there are signs of uploads, waiting calls keep their slots.
 """
 
 import mmap
@@ -70,7 +70,7 @@ class SlowPeers:
 
     @contextmanager
     def expected(self, peer: Peer) -> Iterator[None]:
-        """For a job that does little but wait: it gives up its place from the start."""
+        """For a job that mostly waits for its caller: it gives up its pool slot from the start."""
         with self._lock:
             self._slow[peer] = self._now()
         self._pool.count_working(-1)
@@ -80,7 +80,7 @@ class SlowPeers:
             self.end(peer)
 
     def review(self) -> None:
-        """Due every REVIEW_SECONDS."""
+        """Sets lasting waits aside, and cancels overdue ones. Call it every REVIEW_SECONDS."""
         now, seen = self._now(), self._seen
         self._seen = self._waiting.copy()
         lasting = seen & self._seen
@@ -100,7 +100,7 @@ class SlowPeers:
             peer.cancel()
 
     def _follow_memory(self, now: float) -> int:
-        """Returns how much it has grown since before peers were slow."""
+        """Returns how many bytes the process has grown by since before any caller was slow."""
         memory = self._memory() - len(self._slow) * _THREAD_BYTES
         if now >= self._baseline_until + (LONGEST_WAIT if self._slow or self._seen else 0):
             self._baseline = self._last_step = memory

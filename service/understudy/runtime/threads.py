@@ -13,14 +13,15 @@ from understudy.runtime.event_log import EventLog
 _Job = tuple[Callable[..., object], tuple[Any, ...]]
 _LONG_QUEUE = 256
 _MOST_IDLE = 512
-_LONGEST_WAIT = 0.5  # By then most callers have gone, and their jobs end at once.
+# Jobs queued this long go first: their callers have mostly left, so they end at once.
+_LONGEST_WAIT = 0.5
 _this_thread = local()
 
 
 class _Accepted:
-    """In place of a future. gRPC would use it only to count calls, for a limit that is not set.
+    """Stands in for a future, which gRPC needs only for a limit on calls that we do not set.
 
-    gRPC does not promise that: test_grpc_internals.py checks it.
+    gRPC does not promise that, so test_grpc_internals.py checks it.
     """
 
     def add_done_callback(self, _callback: object) -> None:
@@ -33,8 +34,8 @@ _ACCEPTED = _Accepted()
 class Pool:
     """An executor for jobs that report their own results, as gRPC's do.
 
-    Few jobs work at once, so that gRPC's one accepting thread keeps up and a queue forms here,
-    where it can be seen. A long queue is served newest first: in order, every answer would be late.
+    Few jobs run at once, so that gRPC's one accepting thread keeps up and the backlog forms here,
+    where it can be measured. A long queue is served newest first, or every answer would be late.
     Unlike ThreadPoolExecutor it makes no future per job and reuses the thread that ran last, which
     saves a fifth of an empty handler's cost.
     """
@@ -107,9 +108,9 @@ class Pool:
 
 
 class waiting:
-    """While a job waits for another server, its pool starts the next on a further thread.
+    """Frees the job's pool slot while it waits for another server, so the next job can start.
 
-    Whoever uses it must bound how many wait at once.
+    Each waiting job keeps its thread, so callers must limit how many wait at once.
     """
 
     def __enter__(self) -> None:

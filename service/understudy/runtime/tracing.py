@@ -24,7 +24,8 @@ _OUR_FAULT = {Code.DEADLINE_EXCEEDED, Code.UNIMPLEMENTED, Code.INTERNAL, Code.UN
 def exporting(endpoint: str, service_name: str) -> Iterator[None]:
     provider = TracerProvider(resource=Resource.create({SERVICE_NAME: service_name}))
     url = endpoint.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    # Its lines quote the URL, which can hold a secret, and some are written on a request's thread.
+    # Silence OpenTelemetry's log. It quotes the URL, which can hold a secret, and can block a
+    # request.
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
     with EventLog() as log:
         provider.add_span_processor(BatchSpanProcessor(_Exporter(url, log)))

@@ -1,4 +1,4 @@
-"""Storing what shoppers did: many calls in one transaction."""
+"""Writes shoppers' events to Redis, those of many API calls in one transaction."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -34,7 +34,7 @@ class Unusable(UserError):
 
 
 class WrongUserKey(Unusable):
-    """Pseudonyms made with different keys would never match, and nothing would show it."""
+    """--user-key is not the key that Redis is used with, so pseudonyms would never match."""
 
 
 class ShopperEvent(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -53,7 +53,7 @@ class EventBatch(msgspec.Struct, gc=False):
     shopper: int | None
     visitor: int | None
     events: Sequence[ShopperEvent]
-    clicked: dict[str, float] = {}  # Request ids that are really ours -> when they were issued.
+    clicked: dict[str, float] = {}  # Verified request ids -> when they were issued.
 
 
 class Receipt(msgspec.Struct, gc=False):
@@ -62,7 +62,7 @@ class Receipt(msgspec.Struct, gc=False):
 
 
 def agree_on_key(redis: Redis, pseudonyms: Pseudonyms) -> None:
-    """The first to use Redis sets the key's fingerprint; everyone after must match it."""
+    """Stores the --user-key's fingerprint if Redis has none. Raises if Redis has another key's."""
     if not check_key(redis, pseudonyms):
         redis.set(keys.USER_KEY, pseudonyms.fingerprint, nx=True)
         check_key(redis, pseudonyms)
@@ -82,7 +82,7 @@ def check_key(redis: Redis, pseudonyms: Pseudonyms) -> bool:
 def user_key_problems(
     redis: Callable[[], Redis], pseudonyms: Pseudonyms, *, may_set: bool = True
 ) -> dict[str, str]:
-    """For servers, which run on whether or not Redis answers or lets them write."""
+    """Reports a wrong --user-key as a problem. Ignores Redis errors, since servers must run on."""
     try:
         with suppress(*REDIS_ERRORS):
             (agree_on_key if may_set else check_key)(redis(), pseudonyms)
@@ -172,8 +172,11 @@ def _add_marks(
 
 
 def _add_clicks(transaction: Pipeline, clicked: dict[str, float], most: int) -> None:
-    """Keeps the latest answers that were clicked. One that has been pushed out is older than all
-    of those, so when it comes again it is pushed out at once, and is not counted a second time."""
+    """Records the clicked request ids, keeping the `most` latest issued.
+
+    An id that was dropped is older than all the kept ones. If it is clicked again, it is dropped
+    again at once, and so is not counted twice.
+    """
     scores = {
         blake2b(request_id.encode(), digest_size=12).digest(): issued
         for request_id, issued in clicked.items()

@@ -1,4 +1,4 @@
-"""Counts answers in the metrics: at once, or in bulk while there are very many."""
+"""Counts answers in the Prometheus metrics: at once, or in batches under heavy traffic."""
 
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -12,12 +12,13 @@ from understudy.gateway.observability import metrics
 from understudy.gateway.pages import Served
 
 FLUSH_SECONDS = 0.02
-_BUSY_FROM = 40  # Calls between two flushes. One by one, counting is a sixth of an answer's work.
+# Calls between two flushes from which to batch. Unbatched, counting is a sixth of a call's CPU.
+_BUSY_FROM = 40
 _T = TypeVar("_T")
 
 
 class _Kind(Struct, frozen=True, gc=False):
-    """All that the counters tell apart about a widget."""
+    """The facts about a widget that decide which counters it increases."""
 
     counters: metrics.StoreCounters
     cohort: Cohort

@@ -1,4 +1,4 @@
-"""The gateway's Prometheus series. Every label value is ours, or a store that was published."""
+"""The gateway's Prometheus metrics. Label values are fixed, or are names of published stores."""
 
 from functools import cache
 from itertools import product
@@ -47,7 +47,7 @@ events_dropped = _per_store(
 
 
 class StoreCounters:
-    """All at 0 from the start, so that the first increase of each is seen."""
+    """One store's counters. All start at 0, so that Prometheus sees their first increase."""
 
     def __init__(self, store: str) -> None:
         sources = ("model", CANDIDATE, *LIST_PLACEMENTS, *FALLBACK_SOURCES)
@@ -68,7 +68,7 @@ _of_store = cache(StoreCounters)
 
 
 def of_store(store: str, shop: Shop) -> StoreCounters:
-    """Names that callers made up share the empty label."""
+    """The store's counters. Unknown store names share the empty label, to bound the series."""
     return _of_store(store if is_real(store, shop) else "")
 
 
@@ -132,7 +132,8 @@ last_answer = Gauge(
     multiprocess_mode="max",
 )
 
-# Last, so that a scrape which has it has every counter. `understudy report` finds restarts by it.
+# Registered last, so a scrape that has this gauge has every counter too. `understudy report` uses
+# it to detect restarts.
 Gauge(
     "understudy_start_time_seconds", "When the gateway started.", multiprocess_mode="min"
 ).set_to_current_time()

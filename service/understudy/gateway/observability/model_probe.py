@@ -1,4 +1,4 @@
-"""Notices a missing model server even while no request comes to show it."""
+"""Checks that a model server accepts connections, so an outage shows even without traffic."""
 
 import socket
 from collections.abc import Sequence

@@ -1,11 +1,11 @@
-"""What a request names that the shop does not have. It is answered, but it is likely a typo."""
+"""Finds likely typos in a request: a store, category or brand that the shop does not have."""
 
 from understudy.core.filters import Filters
 from understudy.state.snapshot import Shop, is_real
 
 
 def unmatched(store: str, shop: Shop, filters: Filters) -> tuple[str, str] | None:
-    """What kind of thing it is, and its name."""
+    """What matched nothing, such as `("brand", "Nikee")`, or None."""
     lists, assortment = shop.lists, shop.assortment
     if not is_real(store, shop):
         return "store", store

@@ -24,7 +24,7 @@ def in_holdout(pseudonym: int, percent: float) -> bool:
 def role_chooser(
     candidate: str | None, pseudonym: Callable[[str], int]
 ) -> Callable[[Shop, str], str]:
-    """Guests go to the candidate only once everyone does."""
+    """Returns a function that picks a shopper's model. Guests get the candidate only at 100%."""
 
     def choose(shop: Shop, user_id: str) -> str:
         if not (candidate and shop.rollout.applies_to(candidate)):

@@ -33,10 +33,11 @@ def failures(tally: Tally, role: str, faults: Set[Reason] = MODEL_FAULTS) -> Fai
 
 
 def why_worse(tally: Tally) -> str | None:
-    """The candidate must be worse both with and without the requests that a breaker refused.
+    """Says how the candidate is clearly worse than the current model, or returns None.
 
-    With them, the busier of two equally flaky models looks worse, since its breaker opens more.
-    Without them, the quieter of two dead models does, since both get the same number of probes.
+    It must be worse both with and without the requests that a circuit breaker refused. With them,
+    the busier of two equally flaky models looks worse, since its breaker opens more. Without them,
+    the quieter of two dead models looks worse, since both get the same number of probes.
     """
     current, candidate = failures(tally, CURRENT), failures(tally, CANDIDATE)
     current_calls = failures(tally, CURRENT, _CALL_FAULTS)

@@ -1,4 +1,4 @@
-"""Compares a candidate with the current model, and withdraws it."""
+"""Compares a candidate model with the current one, and ends the rollout if it is clearly worse."""
 
 import random
 from collections import defaultdict
@@ -21,8 +21,9 @@ from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.record_kinds import OFF, SHADOW, RolloutClaim, RolloutStage
 from understudy.state.redis.rollouts import Rollout, Tally
 
-_MOST_COPIES = 8  # Being worked on. While any more are queued, further ones are dropped.
-# Copies make up each model's traffic to this share, so that there is enough to compare soon.
+# Copied requests in progress at once. While another is queued, new copies are dropped.
+_MOST_COPIES = 8
+# A model with less than this share of traffic gets copied requests, so there is enough to compare.
 _LEAST_PERCENT = 5
 
 
@@ -41,7 +42,7 @@ class RolloutWatch:
         self._unsent: dict[tuple[str, float], Tally] = defaultdict(Tally)
 
     def observe(self, served: Served) -> None:
-        """Runs on the request's thread, so it waits for nothing."""
+        """Counts a page's outcome, and may copy it to the other model. Never blocks the request."""
         page, shelves, time_left = served.page, served.shelves, served.time_left
         rollout = self._snapshot().shop(page.store).rollout
         asked = next((shelf for shelf in shelves if shelf.role), None)
@@ -58,7 +59,7 @@ class RolloutWatch:
             self._copying.submit(self._copy, other, page, time_left, rollout)
 
     def judge(self) -> None:
-        """Pools this worker's counts with every other's, and acts on the sum."""
+        """Adds this worker's counts to Redis's totals, and rolls back a clearly worse candidate."""
         with self._lock:
             unsent, self._unsent = self._unsent, defaultdict(Tally)
         problems = {}

@@ -31,10 +31,10 @@ class PageFiller:
                     self._reserve_title(widget)
 
     def from_ranking(self, ranking: Ranking, widget: WidgetRequest) -> Shelf | None:
-        """None if the ranking has too few products that may be shown.
+        """The widget, filled from `ranking`. None if too few of its products may be shown.
 
-        Past the ranking's end the widget is hidden instead, so that paging never continues with
-        another source.
+        If `offset` is past the ranking's end, the widget is hidden instead, so that paging never
+        continues with another source.
         """
         shop = self._visit.shop
         unwanted = self._unwanted(widget)
@@ -84,7 +84,7 @@ class PageFiller:
         return Shelf(NOTHING, would_repeat=would_repeat)
 
     def _pins(self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str]) -> dict[int, str]:
-        """A product is not promoted to a later page than the one that it is on anyway.
+        """Promoted products by position. None is moved to a later page than it is on anyway.
 
         The result must not depend on `offset`, or the pages would be cut from different lists.
         """
@@ -126,7 +126,7 @@ class PageFiller:
         self._categories_under.setdefault(ranking.title, set()).add(widget.filters.category)
 
     def _repeats_a_title(self, ranking: Ranking, widget: WidgetRequest) -> bool:
-        """Widgets for different categories may share a title: the storefront labels those."""
+        """Whether the page has this title already. Different categories may share a title."""
         others, category = self._categories_under.get(ranking.title), widget.filters.category
         return others is not None and (not category or not others.isdisjoint((category, "")))
 

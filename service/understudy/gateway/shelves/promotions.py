@@ -15,7 +15,7 @@ DEPTH = 100  # How far down a widget's own ranking a match is looked for.
 
 
 def depth_needed(visit: PageVisit, widget: WidgetRequest) -> int:
-    """How much of the ranking decides which promotions are shown, on whichever page."""
+    """How many ranked products are needed to place the promotions, whatever the `offset`."""
     if not (widget.allow_promoted and visit.shop.promotions):
         return 0
     return max(p.position if p.product_id else DEPTH for p in visit.shop.promotions)
@@ -48,7 +48,7 @@ def pins(
 def _matches(
     promotion: Promotion, ranking: Sequence[str], visit: PageVisit, sources: Sources
 ) -> Iterator[Sequence[str]]:
-    """Best first: in the widget's own ranking, then among the bestsellers and the newest."""
+    """Lists to pick the promoted product from: the widget's own, bestsellers, then new arrivals."""
     if promotion.product_id:
         yield [promotion.product_id]
     elif visit.shop.assortment:

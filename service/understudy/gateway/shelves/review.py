@@ -1,4 +1,4 @@
-"""What of a ranking may be shown. Every source, the model included, passes through here."""
+"""Picks the products of a ranking that may be shown. Every source, even the model, passes here."""
 
 from collections.abc import Collection, Container, Sequence
 
@@ -15,10 +15,10 @@ def select(
     beside: Collection[str] = (),
     category: str = "",
 ) -> dict[str, int]:
-    """The list up to the widget's last item, each product with its place in the ranking.
+    """The first `offset + count` products that may be shown, each with its index in `ranking`.
 
-    Products that will stand `beside` these count towards their categories' share. `category` is
-    the one that the ranking is for.
+    `beside` are other products of the widget, which count towards `max_per_category`. If the
+    ranking is for one `category`, products that have since left that category are dropped.
     """
     assortment, conditions = shop.assortment, widget.filters.conditions()
     if not assortment and widget.filters.need_catalogue:

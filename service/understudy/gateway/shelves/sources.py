@@ -15,7 +15,8 @@ from understudy_models.catalog.assortment import Assortment
 
 _CART_PRODUCTS = 20  # Only so many of a cart's products are looked up.
 _MOST_KEPT = 512
-_WORTH_NARROWING = 4  # Uses. A price band around one product may never come again.
+# Uses of a filter before its result is cached. Many price ranges are used only once.
+_WORTH_NARROWING = 4
 
 
 class Ranking(Struct):
@@ -25,7 +26,7 @@ class Ranking(Struct):
     scores: Sequence[float] = ()
     as_of: float | None = None
     stale: bool = False
-    category: str = ""  # Its products were counted in this one, and may have left it since.
+    category: str = ""  # The category that was ranked. Products may have left it since.
 
 
 class _Narrowed(Struct):
@@ -95,7 +96,7 @@ class Sources:
     def _passing(
         self, ranked: Sequence[str], name: object, visit: PageVisit, filters: Filters
     ) -> Sequence[str]:
-        """Spares review a walk down a long list for each request with the same narrow filter."""
+        """Filters a list by price and brand once the filter is in repeated use, and caches that."""
         if not (filters.need_catalogue and (assortment := visit.shop.assortment) and ranked):
             return ranked
         cache, key = visit.shop.cache, (name, filters)
@@ -124,12 +125,12 @@ SOURCES = FALLBACKS | {"recently_viewed": Sources.recently_viewed}
 
 
 def can_filter(visit: PageVisit, widget: WidgetRequest) -> bool:
-    """For a list that is not by category: only a catalogue says what its products are."""
+    """Whether a list that is not by category can be used: filtering it needs a catalogue."""
     return bool(visit.shop.assortment) or widget.filters == NO_FILTERS
 
 
 def _merged(rankings: list[list[str]]) -> list[str]:
-    """What is high in several of them comes first."""
+    """Merges rankings, so that products that are high in several of them come first."""
     if len(rankings) == 1:
         return rankings[0]
     weights: dict[str, float] = defaultdict(float)

@@ -1,4 +1,4 @@
-"""Stores shoppers' events, and follows them back into memory for the pages."""
+"""RecordEvents: stores shoppers' events in Redis, and reads them back into sessions for pages."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -39,7 +39,7 @@ class Recorder:
         self._request_ids = RequestIds(pseudonyms)
         self._quota = Quota(_count_crowded_out)
         self._writer = Writer(self._write)
-        self._sign_ins: set[tuple[str, int, int]] = set()  # Those written since the last poll.
+        self._sign_ins: set[tuple[str, int, int]] = set()  # Queued since the last poll.
         self.sessions = SessionFollower(snapshot, pseudonyms, self._note_sign_in)
 
     def record(
@@ -63,7 +63,7 @@ class Recorder:
         self._sign_ins.clear()
 
     def _note_sign_in(self, store: str, shopper: int, visitor: int) -> None:
-        """A sign-in that is not stored is noticed again at the shopper's next request."""
+        """Queues a sign-in for writing. If it is lost, the shopper's next request repeats it."""
         if (store, shopper, visitor) not in self._sign_ins:
             self._sign_ins.add((store, shopper, visitor))
             space = space_of(store, self._snapshot())
@@ -72,7 +72,7 @@ class Recorder:
     def _real_clicks(
         self, store: str, events: Sequence[ShopperEvent]
     ) -> tuple[list[ShopperEvent], dict[str, float]]:
-        """A click on an answer that no gateway gave in this store is only a view."""
+        """Turns each click whose request id no gateway issued for this store into a plain view."""
         checked, clicked = [], {}
         for event in events:
             if event.type == CLICK and self._request_ids.cohort_of(event.request_id, store):

@@ -1,4 +1,4 @@
-"""GetShopper and ForgetShopper."""
+"""GetShopper and ForgetShopper: a shopper's rights to see their data and to have it erased."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ from understudy.state.redis.heads import NewerFormat
 from understudy.state.snapshot import Snapshot, is_real
 from understudy_models.pseudonyms import Pseudonyms
 
-_MOST_AT_ONCE = 16  # Each reads all of a store's events.
+_MOST_AT_ONCE = 16  # Concurrent calls. Each reads all of a store's events.
 _MODEL_SECONDS = 1.0
 _LONGEST_FOLLOWING, _FOLLOWING_PAUSE = 5.0, 0.05
 
@@ -31,7 +31,7 @@ _LONGEST_FOLLOWING, _FOLLOWING_PAUSE = 5.0, 0.05
 @dataclass(frozen=True)
 class ShopperData:
     forgotten: bool
-    events: Session  # Here with the ids as they were sent, and of any length.
+    events: Session  # Unlike in other sessions, ids are as they were sent and lists are uncut.
     in_model: Sequence[str] | None  # None if the model did not say.
 
     @property
@@ -51,7 +51,7 @@ class ShopperRights:
         pseudonyms: Pseudonyms,
         model: Predictor | None,
     ) -> None:
-        """`model` is one that can list a shopper's purchases, as one that speaks gRPC can."""
+        """`model` is None unless it can list a shopper's purchases, which needs gRPC."""
         self._redis, self._snapshot, self._session = redis, snapshot, session
         self._pseudonyms, self._model = pseudonyms, model
         self._slots = BoundedSemaphore(_MOST_AT_ONCE)
@@ -61,7 +61,7 @@ class ShopperRights:
         return self._describe(store, user_id, self._records(store, user_id))
 
     def forget(self, store: str, user_id: str) -> tuple[ShopperData, int]:
-        """What was held until now, and how many events were removed."""
+        """Erases the shopper. Returns the data held until now, and how many events were removed."""
         store = _checked(store, user_id)
         records = self._records(store, user_id)
         before = self._describe(store, user_id, records)
@@ -86,7 +86,7 @@ class ShopperRights:
         def products(
             in_memory: Sequence[str], *types: str, undone_by: Sequence[str] = ()
         ) -> list[str]:
-            """Those whose latest event is of `types`, and not one that undoes it."""
+            """Products with an event of `types` that no later event of `undone_by` has undone."""
             latest: dict[str, str] = {}
             for event in stored:
                 if event.type in types or event.type in undone_by:

@@ -1,4 +1,4 @@
-"""Gathers concurrent calls into one write, on a thread of its own."""
+"""Gathers the events of concurrent calls into one Redis write, on a thread of its own."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from threading import Lock, Thread
 from understudy.runtime.threads import waiting
 from understudy.shoppers.events import EventBatch, Receipt
 
-MOST_WAITING = 128  # Each holds a thread, and a frozen Redis must not pile them up.
+MOST_WAITING = 128  # Waiting calls. Each holds a thread, so they must not pile up if Redis hangs.
 _MOST_EVENTS = 600  # In one write, so that none holds up Redis or the interpreter for long.
 # After a write the thread sleeps this many times as long as it worked. That bounds the CPU which
 # events take from pages, and lets the waiting calls gather into one larger write.

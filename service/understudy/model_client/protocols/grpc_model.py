@@ -1,4 +1,4 @@
-"""A replica that speaks ModelService."""
+"""Calls one replica of a model over gRPC (ModelService)."""
 
 import time
 from collections.abc import Sequence
@@ -90,7 +90,7 @@ class GrpcModel:
 
 
 def to_request(queries: Sequence[Query], with_session: bool) -> PredictRequest:
-    """Sets only what differs from the defaults, since each field has its price."""
+    """Builds the request. Fields at their defaults are skipped, since setting each costs CPU."""
     request = PredictRequest()
     for query in queries:
         sent = request.queries.add()

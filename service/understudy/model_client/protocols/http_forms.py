@@ -1,4 +1,4 @@
-"""The forms in which an HTTP model is asked, and in which it answers."""
+"""The JSON formats for models over HTTP: `instances`, MLflow and Open Inference."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -71,7 +71,7 @@ def read_prediction(prediction: object, source: str) -> Reply:
 
 
 def read_metadata(body: bytes | bytearray) -> dict[str, DeclaredInput]:
-    """Those of a model's declared inputs that are columns of ours."""
+    """The inputs that a model's metadata declares and that we can supply, by name."""
     try:
         inputs = msgspec.convert(json.loads(body)["inputs"], list[DeclaredInput])
     except (ValueError, LookupError, TypeError, RecursionError):

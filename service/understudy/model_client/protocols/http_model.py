@@ -1,4 +1,4 @@
-"""A replica that is asked over HTTP."""
+"""Calls one replica of a model over HTTP."""
 
 import asyncio
 import atexit
@@ -51,7 +51,7 @@ class _HttpResponse(NamedTuple):
 
 
 class HttpModel:
-    """Runs on an event loop, since only there does a timeout cover a reply that trickles in."""
+    """Uses asyncio, whose timeout covers the whole call even if the reply trickles in."""
 
     def __init__(
         self,

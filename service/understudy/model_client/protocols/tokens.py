@@ -23,7 +23,7 @@ class Token:
         self.value, self._flag, self._path = value, flag, path
 
     def refresh(self) -> dict[str, str]:
-        """Returns the problem, if there is one; the last good token then stays in use."""
+        """Rereads the token file. On failure, returns the problem and keeps the last good token."""
         try:
             if self._path:
                 self.value = read_token(self._flag, self._path)

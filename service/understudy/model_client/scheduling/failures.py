@@ -128,7 +128,8 @@ class FailurePolicy:
 
 
 def _split(batch: Sequence[PendingQuery], rounds: int) -> list[Sequence[PendingQuery]]:
-    """By kind of query, or else into the fewest parts that isolate one query in so many rounds."""
+    """Splits a failed batch to find the bad query: by kind of query, or else into the fewest parts
+    that can isolate one query in `rounds` rounds."""
     by_kind = defaultdict(list)
     for pending in batch:
         by_kind[kind_of(pending.query)].append(pending)

@@ -38,7 +38,7 @@ class LatencyEstimate:
         return self._mean_seconds * max(1, size / max(self._mean_size, 1))
 
     def best_case(self, size: float) -> float:
-        """The seconds in which recent samples show that a batch of this size can be answered."""
+        """The shortest time for a batch of this size that recent samples give evidence for."""
         return min((s.seconds * max(1, size / s.size) for s in self._samples), default=0.0)
 
     def add(self, sample: LatencySample) -> None:
@@ -53,7 +53,7 @@ class LatencyEstimate:
         self._mean_size += weight * (sample.size - self._mean_size)
 
     def fit_per_query(self) -> None:
-        """A slope that noise could explain counts as zero."""
+        """Refits the time per query. A slope that noise could explain counts as zero."""
         seconds, sizes, concurrency = zip(*self._samples, strict=True)
         if slope := _regress(seconds, on=sizes, controlling_for=concurrency):
             self.per_query = slope.value if slope.low > 0 else 0.0

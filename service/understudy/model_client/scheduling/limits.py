@@ -191,7 +191,7 @@ class _BatchLimit:
         return int(min(step, self._largest_in_time, (self.size + self._failed_size) / 2))
 
     def trial_size(self, now: float) -> int:
-        """Now and then one more query is tried against the evidence: the model may have changed."""
+        """The size to try. At times it is one over the limit, in case the model has changed."""
         retest = self.size + (now >= self._retest_at)
         return min(max(self.target, retest), self._maximum)
 
@@ -211,7 +211,7 @@ class _BatchLimit:
             self.halve(size)
 
     def forget_failure(self) -> None:
-        """For when one of the batch's queries caused the failure, and not the batch's size."""
+        """Forgets the failed size, because a query caused that failure and not the batch's size."""
         self._failed_size = inf
 
     def halve(self, size: int) -> None:
@@ -246,7 +246,7 @@ class _ConcurrencyLimit:
         self._last_backlog = now
 
     def increase(self, handled: int, now: float, may_double: bool) -> None:
-        """The replica handled so many calls at once without queueing."""
+        """Raises the limit, since the replica took `handled` calls at once without queueing."""
         if self._threshold and handled > 1.5 * self._threshold + 1:
             self._threshold, self._backoff = None, self._MIN_BACKOFF  # The replica has grown.
         if self._threshold is None and may_double:
@@ -258,7 +258,7 @@ class _ConcurrencyLimit:
         self.calls = min(max(self.calls, wanted), self._maximum)
 
     def decrease(self, threshold: int, to: float, now: float) -> None:
-        """Each time that calls queue again at the threshold, it is retested later."""
+        """Lowers the limit. Each time calls queue again, the threshold is retested later."""
         if self._threshold and now >= self._retest_at:
             self._backoff = min(2 * self._backoff, self._MAX_BACKOFF)
         self._threshold, self._retest_at = threshold, now + self._backoff

@@ -99,7 +99,7 @@ class Replica:
         self._breaker.report(call.permit, failed=False)
 
     def record_fault(self, call: ModelCall, failure: ModelFailure) -> None:
-        """For a failure that is the replica's own, and not caused by a query or by our load."""
+        """Records a failure that is the replica's own, and not caused by a query or by our load."""
         self.consecutive_failures += 1
         self.last_failure = str(failure)
         self._average_in(call.timeout, call)
@@ -169,7 +169,7 @@ class ReplicaSet:
         return chosen or [replica for replica in self.all if replica.has_probe_permit]
 
     def forecast(self, position: int, now: float) -> WaitForecast:
-        """For the query at this position in the queue, counted from 0."""
+        """The expected wait and call time of the query at this queue position, counted from 0."""
         slots = sorted(at for replica in self.usable for at in replica.slots_free_at(now))
         size = round(fmean([replica.limits.batch_size for replica in self.usable]))
         next_size = max(replica.limits.trial_batch_size(now) for replica in self.usable)

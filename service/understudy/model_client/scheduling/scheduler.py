@@ -29,7 +29,7 @@ _PLANNED_SHARE_IN_OVERLOAD = 0.65
 class Scheduler:
     def __init__(self, timeout: float, cool_down: float, emit: Callable[..., None]) -> None:
         self.replicas = ReplicaSet(timeout, cool_down, emit)
-        self.full_batch = 1  # So many waiting queries are sent without waiting for more.
+        self.full_batch = 1  # When this many queries wait, they are sent without waiting for more.
         self._timeout = timeout
         self._budget = timeout  # The seconds that the more patient of recent callers could wait.
         self._queue = QueryQueue()
@@ -160,7 +160,8 @@ class Scheduler:
         budget = max(batch[0].ticket.budget, batch[-1].ticket.budget)
         if PLANNED_SHARE * budget > latency.fastest_ever:
             self._budget = min(max(budget, 0.85 * self._budget), self._timeout)
-        else:  # No limits could serve these callers, so they must not shape the limits.
+        # These callers' deadlines are too short for any call, so limits are not fitted to them.
+        else:
             self._budget = self._timeout
         slack = PLANNED_SHARE * self._budget - latency.expected(len(batch))
         self._latest_call = call
@@ -189,7 +190,7 @@ class Scheduler:
                 self._finished.append(pending.ticket)
 
     def _follow_replicas(self) -> None:
-        """Adapts to the replicas' health and limits. With none left, no query goes on waiting."""
+        """Adapts to the replicas' health and limits. With none usable, waiting queries fail."""
         replicas = self.replicas
         was_usable = replicas.usable
         replicas.classify()

@@ -101,7 +101,8 @@ class Connect:
         else:
             answer = await method.answer_async(message, size, time_left())
         written = codec.write(answer, method.response_type)
-        await asyncio.sleep(0)  # Deciding all waiting calls, then sending all, keeps caches warm.
+        # Yield, so all waiting calls are decided before any is sent. That keeps CPU caches warm.
+        await asyncio.sleep(0)
         return written, codec.content_type
 
     async def _receive(self, request: BaseRequest, deadline: float) -> bytes:
@@ -198,7 +199,7 @@ def _is_gzip(encoding: str) -> bool:
 
 @lru_cache(16)
 def _names_us(host_header: str, our_host: str) -> bool:
-    """Guards against DNS rebinding, by which a web page reaches loopback under its own name."""
+    """Whether the Host header is ours, localhost or an IP address. Guards against DNS rebinding."""
     try:
         name = urlsplit(f"//{host_header}").hostname or ""
         return name in ("localhost", our_host.lower()) or bool(ipaddress.ip_address(name))

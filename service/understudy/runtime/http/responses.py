@@ -31,7 +31,7 @@ class HttpCallError(CallError):
 
 
 class _KeepAliveAnswer(StreamResponse):
-    """A 200 with a fixed head. A Response builds its headers, for about 5 µs a call.
+    """A 200 with prebuilt headers, which saves the 5 µs that aiohttp's Response spends on them.
 
     It overrides only documented members. test_http.py checks the bytes that it sends.
     """

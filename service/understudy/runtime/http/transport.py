@@ -93,7 +93,7 @@ class HttpTransport:
         return answer_response(request, body, content_type, self._is_last(request))
 
     def _is_last(self, request: web.BaseRequest) -> bool:
-        """Whether to close its connection. One sticks to a worker, so closing evens the load."""
+        """Whether to close the connection. Closing old ones spreads callers over the workers."""
         if self._health.draining or request.transport is None:
             return True
         now = self._loop.time()
@@ -106,7 +106,8 @@ class HttpTransport:
 
     async def _close(self, grace: float) -> None:
         self._socket.close()
-        await asyncio.sleep(_LAST_CALLS_SECONDS)  # A caller who has just connected has yet to ask.
+        # Lets callers who have just connected send a request.
+        await asyncio.sleep(_LAST_CALLS_SECONDS)
         runner = web.ServerRunner(self._server, shutdown_timeout=grace)
         await runner.setup()
         await runner.cleanup()  # Closes idle connections, and waits for the calls in flight.
@@ -115,5 +116,5 @@ class HttpTransport:
         error = context.get("exception")
         if isinstance(error, Exception) and not isinstance(
             error, OSError
-        ):  # OSError is the peer's.
+        ):  # An OSError is a client's broken connection, not a bug.
             self._log.emit_bug(error)

@@ -1,4 +1,4 @@
-"""How Linux runs a worker's threads. Only one of them can run Python at a time."""
+"""Tunes how Linux schedules a worker's threads, of which only one can run Python at a time."""
 
 import os
 import random
@@ -15,7 +15,7 @@ _WORTH_MOVING = 0.125  # of a core
 
 
 def schedule_threads(pin: bool, log: EventLog) -> None:
-    """Call before other threads start, since they inherit it."""
+    """Sets the scheduling policy. Call it before other threads start, so that they inherit it."""
     if sys.platform == "linux":
         with suppress(OSError):
             # gRPC wakes another thread several times per call. By default Linux switches to it at
@@ -28,7 +28,8 @@ def schedule_threads(pin: bool, log: EventLog) -> None:
 class _OneCore:
     """Keeps all threads on one core, and moves them together when another is less busy.
 
-    Spread over cores they do no more at once, and passing the lock costs 70% more per call.
+    Because of the GIL, more cores add no speed, and passing it between cores costs 70% more per
+    call.
     """
 
     def __init__(self, cores: set[int]) -> None:

@@ -60,12 +60,12 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
 
 
 def private_folder() -> Path:
-    """For a worker's own files. Only this user may enter it, and it ends with the server."""
+    """A folder for workers' files, private to this user and deleted when the server stops."""
     return Path(os.environ[_FOLDER])
 
 
 def _allow_many_connections() -> None:
-    """Over HTTP each call in flight has a connection, and the usual soft limit is 1,024 files."""
+    """Raises the open-file limit (often 1,024), since each HTTP call in flight has a connection."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -109,7 +109,7 @@ def _retire(worker: Worker, has_died: bool, log: EventLog) -> None:
     process = worker.process
     cause = metrics.DIED if has_died else metrics.STUCK
     process.kill()
-    process.join(1)  # One that hangs on a disk does not end at once.
+    process.join(1)  # A process that hangs on a disk does not end at once.
     worker.read_reports()
     if worker.problem:
         log.emit("worker_failed", problem=worker.problem)

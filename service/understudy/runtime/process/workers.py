@@ -1,4 +1,4 @@
-"""A worker process, from the inside and as the supervisor sees it."""
+"""A worker process: its main loop, and the supervisor's handle on it."""
 
 import gc
 import multiprocessing
@@ -29,7 +29,7 @@ class Worker:
         self.process.start()
         report.close()
         self.problem: str | None = None
-        self._missed_beats: int | None = None  # Starting may take any time.
+        self._missed_beats: int | None = None  # None while starting, which has no time limit.
 
     @property
     def has_started(self) -> bool:
@@ -52,7 +52,7 @@ class Worker:
 
 
 def stop_signals(*signals: signal.Signals) -> socket.socket:
-    """Becomes readable at the first of these signals, whichever thread receives it."""
+    """A socket that becomes readable when any thread receives one of these signals."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())

@@ -1,4 +1,4 @@
-"""Lays stock and edits over a catalogue, at the cost of what has changed since the last time."""
+"""Applies stock and edits to a catalogue, processing only what has changed since the last time."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,14 +23,17 @@ def applied(
     tables: ProductTables,
     since: ProductTables = NO_CHANGES,
 ) -> Assortment:
-    """`since` has been applied to `assortment` already. The same object if nothing changes."""
+    """Returns `assortment` with `tables` applied, or the same object if nothing changes.
+
+    `since` is the earlier state of the tables, which `assortment` already includes.
+    """
     pause, stock = listing.pause, tables.stock
     if tables.edits.buckets:
         listing = replace(listing, read_edits=tables.edits.buckets.get)
     new_edits = tables.edits.changes_since(since.edits, pause)
     edited = [item_id for item_id, edit in new_edits if edit.stamp > listing.as_of]
     assortment, variants = _with_facts(assortment, listing, edited)
-    # More stock of what is on sale changes nothing, and is most of what feeds say.
+    # Most feed rows say "in stock" of a product that is already on sale, and can be skipped.
     restocked = [
         item_id
         for item_id, level in stock.changes_since(since.stock, pause)
@@ -63,7 +66,7 @@ def gone_off_sale(listing: Listing, tables: ProductTables, since: ProductTables)
 
 
 def in_force(redis: Redis, store: str, version: Version) -> Assortment:
-    """What servers make of this catalogue."""
+    """The catalogue as servers see it: `version` with the current stock and edits applied."""
     listed, listing = catalog_parts.assortment_of(version), catalog_parts.listing_of(version)
     return applied(listed, listing, product_tables.read_both(redis, store))
 
@@ -71,8 +74,8 @@ def in_force(redis: Redis, store: str, version: Version) -> Assortment:
 def _with_facts(
     assortment: Assortment, listing: Listing, edited: Iterable[str]
 ) -> tuple[Assortment, dict[str, list[Variant]]]:
-    """Also returns the variants of each product that the edited items belong to, or did before.
-    An id that is no longer a product keeps its row, and has no variants."""
+    """Returns the edited assortment, and the variants of each product that the items belong or
+    belonged to. An id that is no longer a product keeps its row, and has no variants."""
     names = {name for item_id in edited for name in (item_id, assortment.served_id(item_id))}
     if not names:
         return assortment, {}

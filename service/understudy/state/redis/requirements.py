@@ -14,8 +14,8 @@ from understudy_models.errors import UserError
 
 TOO_OLD = "Redis is older than 6.2, so it cannot store shoppers' events"
 
-# How servers, proxies and the Cluster client say that there is no such command. Other errors, as
-# from a full Redis or for a read-only user, say nothing of that.
+# How servers, proxies and the Cluster client say that a command does not exist. Other errors, as
+# from a full Redis or for a read-only user, do not mean that the command is missing.
 _REFUSALS = ("unknown command", "doesn't exist", "not support", "unsupported", "without multi")
 
 Probes = Mapping[str, Callable[[Redis], object]]
@@ -47,12 +47,12 @@ def is_too_old(redis: Redis) -> bool:
 
 
 def shortfall(redis: Redis) -> str:
-    """What a server needs and Redis lacks, in words. Empty if Redis has it all."""
+    """A message naming the commands that a server needs and Redis lacks, or an empty string."""
     return _lacking(redis, {**_FOR_STATE, **_FOR_EVENTS})
 
 
 def check_for_job(redis: Redis) -> None:
-    """Stops a job before its work rather than when it comes to publish."""
+    """Raises if Redis lacks a command, so that a job fails before its work and not after."""
     if problem := _lacking(redis, _FOR_STATE):
         raise UserError(problem)
 

@@ -1,4 +1,5 @@
-"""What a poll does besides reading Redis. Each has a thread, so that none can hold up a block."""
+"""What a server does at each poll besides reading Redis: reread the settings, save the state folder
+and restore lost data. Each job has its own thread, so none can delay a new block."""
 
 import math
 import time
@@ -38,7 +39,8 @@ class ConfigReader:
             self._task.start(self._read, self._patience)
         try:
             if read := self._task.collect():
-                # Lifting takes two readings, since a file that is being saved is briefly empty.
+                # A restriction is lifted only when two reads in a row lack it, because a file that
+                # is being saved is briefly empty.
                 self.restrictions, self._last_read, self.problem = read | self._last_read, read, ""
         except UserError as error:
             self.problem = str(error)
@@ -88,7 +90,7 @@ class FolderKeeper:
 
 
 class Restorer:
-    """Puts back what Redis has lost, so that new replicas and jobs see it too."""
+    """Writes back what Redis has lost, so that new servers and jobs see it too."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Turns a copy's versions and stock into the lists and assortments that requests read."""
+"""Decodes stored versions and applies stock, giving the lists and catalogues that requests use."""
 
 import weakref
 from collections import defaultdict, deque
@@ -43,7 +43,7 @@ class _Failure:
 
 
 class Contents:
-    """The work is slow for a large shop, so all of it calls `pause` between short steps."""
+    """Each store's decoded content. Decoding is slow, so it calls `pause` between short steps."""
 
     def __init__(self, now: Callable[[], float], pause: Pause) -> None:
         self.by_store: dict[str, Content] = {}
@@ -63,7 +63,7 @@ class Contents:
         return [f"store {store!r}: {error}" for store, error in errors if isinstance(error, kind)]
 
     def fetch(self, redis: Redis, wanted: Mapping[Place, str]) -> dict[str, Version]:
-        """Those of the wanted versions that prove usable, so that no other replaces a good one."""
+        """Returns the wanted versions that prove usable, so a damaged one replaces no good one."""
         self._unfetched = {
             place: failure
             for place, failure in self._unfetched.items()
@@ -75,7 +75,7 @@ class Contents:
                 continue
             try:
                 version = versions.fetch(redis, *place, version_id)
-                version.verify()  # Stock needs its other parts later, and so does a put-back.
+                version.verify()  # Checks all parts: stock changes and restores need them later.
                 self._content_of(version)
                 fetched[version_id] = version
             except (Corrupt, NewerFormat) as error:
@@ -85,7 +85,8 @@ class Contents:
         return fetched
 
     def update(self, served: Copy, switches: int) -> None:
-        """Applies only new stock and edits, unless `switches` says that the copy is another."""
+        """Brings `by_store` up to date with `served`. Only new stock and edits are applied, unless
+        `switches` has changed, which means that the copy was replaced."""
         if served is self._source[0] and not any(self._sold_out.values()):
             return
         if switches != self._source[1]:
@@ -116,7 +117,7 @@ class Contents:
                     self.by_store[store] = _without(sold_out, self.by_store[store])
 
     def free_retired(self) -> None:
-        """Freeing a large release at once would hold up every request."""
+        """Frees replaced versions in small steps, since doing it at once would stall requests."""
         while self._retired:
             table = self._retired.pop()
             while table:
@@ -125,7 +126,7 @@ class Contents:
                 self._pause()
 
     def _waits_for_its_catalog(self, place: Place) -> bool:
-        """Lists include what is sold out, so they are not served without a catalogue to say so."""
+        """Lists include sold-out products, so they wait if the store's first catalogue failed."""
         has_one = self.by_store.get(place.store, Content()).assortment is not None
         return Place(CATALOG, place.store) in self._unfetched and not has_one
 
@@ -141,7 +142,7 @@ class Contents:
         )
 
     def _with_changes(self, catalog: Version, tables: ProductTables) -> Assortment:
-        """The same object for as long as the products and what is on sale stay the same."""
+        """The catalogue with stock and edits applied: the same object until the result changes."""
         store, listed = catalog.manifest.store, self._content_of(catalog)
         last = self._stocked.get(store)
         if last is None or last.listed is not listed:
@@ -163,7 +164,7 @@ class Contents:
             else:
                 content = catalog_parts.assortment_of(version, self._pause)
                 owner = content.facts  # Every assortment that is made from this one refers to it.
-            # When the last reader lets go of the owner, its tables pass to `free_retired`.
+            # When no request uses `owner` any more, its tables are queued for `free_retired`.
             weakref.finalize(owner, self._retired.extend, content.large_tables())
             self._decoded[version.manifest.id] = content
         return self._decoded[version.manifest.id]

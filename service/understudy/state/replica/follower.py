@@ -1,4 +1,7 @@
-"""Keeps a snapshot in step with Redis, off the request path. Nothing bad replaces a good copy."""
+"""Keeps a server's snapshot in step with Redis, off the request path.
+
+Damaged or missing data in Redis never replaces the server's good copy.
+"""
 
 import math
 import time
@@ -44,8 +47,8 @@ PROBLEMS = (
 
 
 class Follower:
-    """`patience` is how long a poll waits for a file before it goes on without. A follower that
-    is `for_command` reads no erasures, and has no requests to give way to."""
+    """`patience` is how many seconds a poll waits for the disk before it goes on. A follower that
+    is `for_command` reads no erasures, and never pauses to let requests run."""
 
     def __init__(
         self,
@@ -66,7 +69,7 @@ class Follower:
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._replica, now, patience) if folder else None
         self._has_read_redis, self._records_due = False, math.inf
-        # Checked anew after each failure, since another server may answer then.
+        # What Redis lacks. Checked again after each failure, since another server may answer then.
         self._shortfalls: dict[str, str] | None = None
         self._start_afresh()
         self._finish({})
@@ -90,7 +93,7 @@ class Follower:
         return self._now() - self._finished_at
 
     def poll(self, only: str = ALL_STORES) -> None:
-        """A command's first poll may load the lists and catalogue of `only` one store."""
+        """Reads what has changed. A command's first poll may load `only` one store's content."""
         self._records_due = self._now() + POLL_SECONDS
         if self._config:
             self._config.poll()
@@ -101,7 +104,7 @@ class Follower:
         except NewerFormat as error:
             problems = {NEWER_FORMAT: str(error)}
         except Exception:
-            self._build()  # Not even a bug may keep back the blocks that were read before it.
+            self._build()  # Even after a bug, the blocks that were already read must apply.
             raise
         # Saved before it is served, so that a restart never forgets a block that was in force.
         if self._keeper:
@@ -133,13 +136,13 @@ class Follower:
         return problems
 
     def _pause(self) -> None:
-        """A large catalogue or file takes seconds to load. Blocks and sell-outs must not wait."""
+        """Lets requests run and reads new blocks, in the middle of a load that takes seconds."""
         self._give_way()
         if self._now() < self._records_due or not self.snapshot.knows_restrictions:
             return
         if self._config:
             self._config.poll()
-        with suppress(*REDIS_ERRORS, NewerFormat):  # The poll itself reports those.
+        with suppress(*REDIS_ERRORS, NewerFormat):  # `poll` reports these errors.
             self._replica.follow(self._mirror.read(self._redis()), time.time())
         self._contents.take_off_sale(self._replica.served)
         self._build()
