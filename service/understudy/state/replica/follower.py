@@ -136,7 +136,7 @@ class Follower:
         return problems
 
     def _pause(self) -> None:
-        """Lets requests run and reads new blocks, in the middle of a load that takes seconds."""
+        """During a long load, lets requests run and applies new blocks and sell-outs."""
         self._give_way()
         if self._now() < self._records_due or not self.snapshot.knows_restrictions:
             return
