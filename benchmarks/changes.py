@@ -11,9 +11,9 @@ from statistics import median
 from tests.support.gateway import publish
 from tests.support.processes import RedisServer
 from understudy.commands.controls.blocking import set_blocked
-from understudy.state.redis import records
+from understudy.state.records import records
+from understudy.state.records.kinds import Erasure
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Erasure
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 

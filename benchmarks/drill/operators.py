@@ -19,10 +19,11 @@ from tests.support.gateway import publish
 from tests.support.processes import eventually
 from understudy.client import Answer, Visit, Widget
 from understudy.state.lists import Lists
-from understudy.state.redis import records, versions
+from understudy.state.records import records
+from understudy.state.records.kinds import Block, Switch
+from understudy.state.redis import versions
 from understudy.state.redis.catalog_parts import CatalogSummary, lookup_parts
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import Block, Switch
 from understudy.v1 import recommendation_pb2 as pb
 from understudy_models.catalog.families import Families
 from understudy_models.catalog.items import Item

@@ -9,9 +9,10 @@ from benchmarks.drill.operators import Operator
 from benchmarks.drill.stage import Stage
 from benchmarks.drill.watch import Watch
 from tests.support.gateway import ids, publish
-from understudy.state.redis import heads, records
+from understudy.state.records import records
+from understudy.state.records.kinds import Block, Erasure, Promotion
+from understudy.state.redis import heads
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import Block, Erasure, Promotion
 from understudy.state.replica.state_folder import StateFolder
 
 _MONTH = 30 * 86400

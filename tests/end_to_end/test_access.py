@@ -28,9 +28,9 @@ from understudy import cli
 from understudy.channels import Credentials, open_channel
 from understudy.client import Client
 from understudy.runtime.listener import Listener
-from understudy.state.redis import records
+from understudy.state.records import records
+from understudy.state.records.kinds import Block
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import Block
 from understudy.state.replica.follower import Follower
 from understudy.v1 import model_pb2, model_pb2_grpc, recommendation_pb2_grpc
 from understudy.v1 import recommendation_pb2 as pb

@@ -15,9 +15,10 @@ from understudy.commands.controls import blocking, restore
 from understudy.commands.status.findings import findings
 from understudy.commands.status.stored import look_at_redis
 from understudy.shoppers.entries import BUYING, Stream
-from understudy.state.redis import history, records, rollouts, versions
+from understudy.state.records import records, rollouts
+from understudy.state.records.kinds import Block, Switch
+from understudy.state.redis import history, versions
 from understudy.state.redis.connection import connect, connected, on_first_use
-from understudy.state.redis.record_kinds import Block, Switch
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 from understudy.v1 import recommendation_pb2 as pb

@@ -4,8 +4,8 @@ import time
 
 from tests.support.processes import eventually
 from understudy.shoppers.lookup import remove_events
-from understudy.state.redis import records
-from understudy.state.redis.record_kinds import Block
+from understudy.state.records import records
+from understudy.state.records.kinds import Block
 from understudy.state.replica.chores import Restorer
 
 

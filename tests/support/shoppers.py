@@ -12,7 +12,7 @@ from understudy.gateway.shopper_calls.rights import ShopperRights
 from understudy.shoppers import erasure
 from understudy.shoppers.events import ShopperEvent
 from understudy.state.lists import Lists
-from understudy.state.redis import records
+from understudy.state.records import records
 from understudy.state.snapshot import Shop, Snapshot
 from understudy_models.pseudonyms import Pseudonyms
 

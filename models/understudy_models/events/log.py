@@ -29,7 +29,7 @@ class EventSummary(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class EventLog:
+class BrowsingLog:
     """Views and cart adds, one array element each, in the order of the source."""
 
     visitor: NDArray[np.uint64]  # The pseudonym of visitor_id or, without one, of user_id.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from understudy_models.errors import UserError
-from understudy_models.events.log import EventLog, EventSummary
+from understudy_models.events.log import BrowsingLog, EventSummary
 from understudy_models.events.mapping import EventMapping, map_events
 from understudy_models.pseudonyms import Pseudonyms
 from understudy_models.sources.contents import EVENTS
@@ -23,7 +23,7 @@ from understudy_models.tables.questions import settle
 _IDS_AT_ONCE = 100_000
 
 
-def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
+def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> BrowsingLog:
     """The views and cart adds in `inputs.events`."""
     with (
         local_files(inputs.events, EVENTS, inputs.events_query, inputs) as files,
@@ -63,7 +63,7 @@ def read_events(inputs: Inputs, pseudonyms: Pseudonyms) -> EventLog:
         unreadable=unreadable,
         questions=mapping.questions,
     )
-    return EventLog(
+    return BrowsingLog(
         visitor[kept],
         shopper[kept],
         product[kept],

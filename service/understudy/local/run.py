@@ -17,7 +17,7 @@ from understudy.local.children import STOPPED, Child, Children, Program, command
 from understudy.local.deployment import Deployment, Ports, Service, claim, redis_program
 from understudy.local.home import claimed, kept_user_key
 from understudy.local.schedule import Job, advance
-from understudy.state.redis.job_runs import record_run
+from understudy.state.records.job_runs import record_run
 from understudy_models.errors import UserError
 from understudy_models.recommender.bucket import ModelRoot
 

@@ -17,12 +17,12 @@ from urllib.parse import unquote
 import msgspec
 
 from understudy.older_formats.heads import implied_time
+from understudy.state.records.encoding import RecordRow, entry_of, field_of, from_row
 from understudy.state.redis.heads import RECORDS, STOCK, Head, NewerFormat, Place
 from understudy.state.redis.product_tables import NO_CHANGES
-from understudy.state.redis.record_format import Row, entry_of, field_of, from_row
 from understudy.state.redis.versions import Corrupt, Version
 from understudy.state.replica.copy import Copy, Saved, table_of
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 from understudy_models.catalog import buckets
 
 _RECORD_FILES = {"copy-v1": ["records.json.gz"], "copy-v2": ["records.json.gz", "erasures.json.gz"]}
@@ -62,15 +62,17 @@ def remove(root: Path) -> None:
 def _records(*paths: Path) -> Copy:
     """Reads record files. They have no save time, so the last record's time is used."""
     contents = (gzip.decompress(path.read_bytes()) for path in paths)
-    rows = [row for content in contents for row in msgspec.json.decode(content, type=list[Row])]
+    rows = [
+        row for content in contents for row in msgspec.json.decode(content, type=list[RecordRow])
+    ]
     records = sorted(map(from_row, rows), key=lambda record: record.at)
-    table = Table(Entry).updated({field_of(record): entry_of(record) for record in records})
+    table = StateTable(Entry).updated({field_of(record): entry_of(record) for record in records})
     return Copy({Place(RECORDS): table}, current_at=records[-1].at if records else 0)
 
 
 def _store(folder: Path) -> Copy:
     store, versions = unquote(folder.name), {}
-    tables: dict[Place, Table[Any]] = {}
+    tables: dict[Place, StateTable[Any]] = {}
     for path in folder.glob("*.zip"):
         head, version = _release(path.read_bytes())
         tables[version.place], versions[head.version] = table_of(head), version

@@ -10,8 +10,9 @@ from understudy.older_formats.events import older_spellings
 from understudy.shoppers import events, lookup
 from understudy.shoppers.identity import normalized
 from understudy.shoppers.streams import milliseconds
-from understudy.state.redis import history, records
-from understudy.state.redis.record_kinds import Erasure
+from understudy.state.records import records
+from understudy.state.records.kinds import Erasure
+from understudy.state.redis import history
 from understudy_models.pseudonyms import Pseudonyms
 
 _GATEWAYS_FOLLOW_WITHIN = 1.0

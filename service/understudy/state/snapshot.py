@@ -8,10 +8,10 @@ from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.filters import Rule
 from understudy.state.configured import NOTHING_CONFIGURED, ConfiguredRestrictions
 from understudy.state.lists import Lists
+from understudy.state.records.kinds import Holdout, JobRun, Promotion, Refresh, Switch
+from understudy.state.records.ledger import Ledger
+from understudy.state.records.rollouts import Rollout, rollout_of
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_kinds import Holdout, JobRun, Promotion, Refresh, Switch
-from understudy.state.redis.rollouts import Rollout, rollout_of
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.pseudonyms import Pseudonyms
 

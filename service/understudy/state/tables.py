@@ -33,7 +33,7 @@ _HORIZON = ""
 
 
 @dataclass(frozen=True)
-class Table(Generic[E]):
+class StateTable(Generic[E]):
     """Immutable. A changed table shares its unchanged buckets with the table that it came from."""
 
     entry_type: type[E]
@@ -44,26 +44,28 @@ class Table(Generic[E]):
         return dict(buckets.look_up(self.buckets.get, keys, self.entry_type, pause))
 
     def entries(self) -> dict[str, E]:
-        return dict(self.changes_since(Table(self.entry_type)))
+        return dict(self.changes_since(StateTable(self.entry_type)))
 
-    def updated(self, entries: Mapping[str, E]) -> "Table[E]":
+    def updated(self, entries: Mapping[str, E]) -> "StateTable[E]":
         """A table with these entries added or replaced, whatever their stamps."""
         changed = {
             number: _packed(self.buckets.get(number), {key: entries[key] for key in keys})
             for number, keys in buckets.by_bucket(entries).items()
         }
-        return Table(self.entry_type, {**self.buckets, **changed})
+        return StateTable(self.entry_type, {**self.buckets, **changed})
 
-    def merged(self, other: "Table[E]", pause: Pause = no_pause) -> "Table[E]":
+    def merged(self, other: "StateTable[E]", pause: Pause = no_pause) -> "StateTable[E]":
         """For each key, the later entry. `other` wins a tie, so the result equals `other` unless
         this table has something later."""
         merged = dict(other.buckets)
         for number, ours in self.buckets.items():
             if ours != (theirs := merged.get(number)):
                 merged[number] = self._merged_bucket(ours, theirs, pause) if theirs else ours
-        return other if merged == other.buckets else Table(self.entry_type, merged)
+        return other if merged == other.buckets else StateTable(self.entry_type, merged)
 
-    def changes_since(self, older: "Table[E]", pause: Pause = no_pause) -> Iterator[tuple[str, E]]:
+    def changes_since(
+        self, older: "StateTable[E]", pause: Pause = no_pause
+    ) -> Iterator[tuple[str, E]]:
         """The entries that are new or different compared with `older`."""
         decode = msgspec.msgpack.Decoder(self.entry_type).decode
         for number, bucket in self.buckets_changed_since(older).items():
@@ -73,7 +75,7 @@ class Table(Generic[E]):
                     yield key, decode(entry)
                 pause()
 
-    def buckets_changed_since(self, older: "Table[E]") -> dict[int, bytes]:
+    def buckets_changed_since(self, older: "StateTable[E]") -> dict[int, bytes]:
         return {n: bucket for n, bucket in self.buckets.items() if bucket != older.buckets.get(n)}
 
     def _merged_bucket(self, ours: bytes, theirs: bytes, pause: Pause) -> bytes:

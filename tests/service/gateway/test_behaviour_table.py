@@ -15,7 +15,7 @@ from understudy.gateway.shelves.titles import BUILT_IN
 from understudy.model_client.protocols import http_model
 from understudy.model_client.protocols.discovery import ReplicaAddress
 from understudy.model_client.scheduling.breaker import BreakerState
-from understudy.state.redis.record_kinds import Holdout
+from understudy.state.records.kinds import Holdout
 from understudy.state.snapshot import Shop
 from understudy.v1.recommendation_pb2 import FallbackReason
 

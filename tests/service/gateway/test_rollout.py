@@ -4,9 +4,9 @@ import pytest
 
 from understudy.gateway.rollouts.arms import role_chooser
 from understudy.gateway.rollouts.comparison import why_worse
-from understudy.state.redis import records
-from understudy.state.redis.record_kinds import RolloutStage
-from understudy.state.redis.rollouts import Rollout, Tally, rollout_of
+from understudy.state.records import records
+from understudy.state.records.kinds import RolloutStage
+from understudy.state.records.rollouts import Rollout, Tally, rollout_of
 from understudy.state.snapshot import Shop
 from understudy_models.pseudonyms import Pseudonyms
 

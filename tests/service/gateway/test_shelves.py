@@ -19,7 +19,7 @@ from understudy.gateway.rollouts.arms import in_canary, in_holdout
 from understudy.gateway.shelves.titles import BUILT_IN, build_titles
 from understudy.model_client.predictions import Prediction, TooSlow
 from understudy.state.lists import Lists
-from understudy.state.redis.record_kinds import Holdout, Promotion
+from understudy.state.records.kinds import Holdout, Promotion
 from understudy.state.snapshot import Shop
 from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.pseudonyms import Pseudonyms

@@ -23,8 +23,9 @@ from understudy.shoppers.entries import BROWSING, DAY, Stream, StreamEntry, enco
 from understudy.shoppers.events import EventBatch, ShopperEvent
 from understudy.shoppers.sessions import SessionFollower
 from understudy.shoppers.stored_events import stored_events
-from understudy.state.redis import keys, records
-from understudy.state.redis.record_kinds import Block
+from understudy.state.records import records
+from understudy.state.records.kinds import Block
+from understudy.state.redis import keys
 from understudy_models.pseudonyms import Pseudonyms
 
 VIEWS = Stream(BROWSING, "a").key

@@ -11,8 +11,9 @@ from tests.support.gateway import publish
 from tests.support.jobs import Commands
 from tests.support.processes import RedisServer, eventually, free_port
 from understudy.commands.controls.restore import restore
-from understudy.state.redis import deployment, heads, keys, records, versions
-from understudy.state.redis.record_kinds import Erasure, Promotion, Switch
+from understudy.state.records import records
+from understudy.state.records.kinds import Erasure, Promotion, Switch
+from understudy.state.redis import deployment, heads, keys, versions
 from understudy.state.replica.follower import Follower
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.catalog.assortment import Assortment, Product

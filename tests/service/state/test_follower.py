@@ -10,9 +10,10 @@ from tests.support.gateway import publish
 from tests.support.processes import eventually
 from understudy.commands.controls import blocking, restore
 from understudy.shoppers.lookup import remove_events
-from understudy.state.redis import keys, records, versions
+from understudy.state.records import records
+from understudy.state.records.kinds import Switch
+from understudy.state.redis import keys, versions
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Switch
 from understudy.state.replica.chores import Restorer
 from understudy.state.replica.follower import Follower
 from understudy_models.catalog.assortment import Assortment

@@ -13,9 +13,10 @@ from understudy.commands.controls.restore import restore
 from understudy.core.session import Session
 from understudy.gateway.shopper_calls.rights import ShopperData
 from understudy.shoppers.lookup import remove_events
-from understudy.state.redis import history, keys, records, versions
+from understudy.state.records import records
+from understudy.state.records.kinds import Erasure, Holdout, Switch
+from understudy.state.redis import history, keys, versions
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Erasure, Holdout, Switch
 from understudy.state.redis.versions import LISTS
 from understudy.state.replica.losses import Losses
 from understudy.state.replica.mirror import Mirror

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.support.following import block, shop
-from understudy.state.redis import keys, records
-from understudy.state.redis.record_format import KINDS, decoded, entry_of
-from understudy.state.redis.record_kinds import (
+from understudy.state.records import records
+from understudy.state.records.encoding import KINDS, decoded, entry_of
+from understudy.state.records.kinds import (
     Block,
     Erasure,
     Holdout,
@@ -17,6 +17,7 @@ from understudy.state.redis.record_kinds import (
     ShareChange,
     Switch,
 )
+from understudy.state.redis import keys
 
 EARLIER = (ShareChange(1.0, 0, "shadow"),)
 SAMPLES = [

@@ -11,8 +11,8 @@ from tests.support.gateway import publish
 from tests.support.jobs import Commands
 from tests.support.processes import eventually, free_port
 from understudy.state.configured import ConfiguredRestrictions
-from understudy.state.redis import records
-from understudy.state.redis.record_kinds import Erasure
+from understudy.state.records import records
+from understudy.state.records.kinds import Erasure
 from understudy.state.replica import state_folder
 from understudy.state.replica.mirror import Mirror
 from understudy.state.replica.state_folder import StateFolder

@@ -1,17 +1,19 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 
 STAMPS = st.dictionaries(st.sampled_from([f"key {n}" for n in range(600)]), st.integers(0, 5))
 
 
 def table(stamps):
-    return Table(Entry).updated({k: Entry(float(at), b"at %d" % at) for k, at in stamps.items()})
+    return StateTable(Entry).updated(
+        {k: Entry(float(at), b"at %d" % at) for k, at in stamps.items()}
+    )
 
 
 def stamps_in(found):
-    return {key: entry.stamp for key, entry in found.changes_since(Table(Entry))}
+    return {key: entry.stamp for key, entry in found.changes_since(StateTable(Entry))}
 
 
 @given(STAMPS, STAMPS)

@@ -13,10 +13,11 @@ from redis import Redis
 from understudy.commands.bestsellers import guard, releases
 from understudy.commands.catalog import update as catalogs
 from understudy.state.lists import Lists
-from understudy.state.redis import deployment, records, requirements, versions
+from understudy.state.records import records
+from understudy.state.records.kinds import Refresh
+from understudy.state.redis import deployment, requirements, versions
 from understudy.state.redis.connection import REDIS_ERRORS, connected
 from understudy.state.redis.heads import NewerFormat
-from understudy.state.redis.record_kinds import Refresh
 from understudy.state.redis.versions import CATALOG, LISTS, SERVED, Corrupt, Version
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 from understudy_models.catalog.families import LIST_DEPTH, by_category

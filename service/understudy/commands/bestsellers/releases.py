@@ -8,7 +8,8 @@ from redis import Redis
 from understudy.core.filters import Filters
 from understudy.state.lists import Lists
 from understudy.state.products.applying import in_force
-from understudy.state.redis import records, versions
+from understudy.state.records import records
+from understudy.state.redis import versions
 from understudy.state.snapshot import Shop, build_shop
 from understudy_models.catalog.assortment import EVERY_CATEGORY, Assortment
 

@@ -8,7 +8,7 @@ from redis import Redis
 
 from understudy.commands.catalog import guard as catalog_guard
 from understudy.state.products.applying import applied
-from understudy.state.products.changing import Counts, next_stamp, tokens_of
+from understudy.state.products.changing import ChangeCounts, next_stamp, tokens_of
 from understudy.state.redis import catalog_parts, heads, product_tables, versions
 from understudy.state.redis.catalog_parts import CatalogSummary
 from understudy.state.redis.heads import Place
@@ -112,7 +112,7 @@ class CatalogChange:
             items=len(catalog.items),
             served_ids=catalog.served_ids,
             serve_column=catalog.serve_column,
-            on_sale_with_stock=Counts(self.after.products, len(self.after.on_sale)).noted(
+            on_sale_with_stock=ChangeCounts(self.after.products, len(self.after.on_sale)).noted(
                 self._tokens
             ),
         )

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from redis import Redis
 
-from understudy.state.redis import deployment, records
+from understudy.state.records import records
+from understudy.state.records.kinds import Block
+from understudy.state.redis import deployment
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Block
 from understudy.state.replica.follower import Follower
 from understudy.state.snapshot import Shop, Snapshot
 

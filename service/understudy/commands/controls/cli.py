@@ -48,9 +48,9 @@ def unblock(**given: Any) -> None:
 @_reason
 def switch(position: str, redis_url: str, store: str, all_stores: bool, reason: str) -> None:
     """Switch the model off, so that everyone gets the fallback, or on again."""
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import Switch
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import Switch
 
     scope, where = chosen_stores(store, all_stores)
     with connected(redis_url) as redis:

@@ -15,7 +15,7 @@ from understudy_models.recommender.evaluate.evaluation import FEWEST_CASES, Scor
 from understudy_models.tables.read_summary import ReadSummary
 
 
-class Comparison(NamedTuple):
+class MethodComparison(NamedTuple):
     cuts: list[str]  # The dates that had enough orders before and after them.
     days: int
     guest_cuts: list[str]  # The same for the guests' tasks, since browsing may span other days.
@@ -29,7 +29,7 @@ def run(
     models: ModelRoot | None,
     progress: Callable[[str], None],
     on_read: Callable[[ReadSummary], None],
-) -> Comparison:
+) -> MethodComparison:
     """Trains on the data before each of `dates`, and scores the methods on the days after it.
 
     With no dates, the last three fortnights are tested. Sessions kept in `models` are used too.
@@ -50,7 +50,7 @@ def run(
         similar = partial(evaluation.alternatives, assortment=data.assortment)
         cuts, days = named if dates else evaluation.latest_cuts(data.known_at(None).time, 3)
         guest_cuts, guest_days = named if dates else evaluation.latest_cuts(data.views.time, 3)
-        found = Comparison([], days, [], guest_days, [])
+        found = MethodComparison([], days, [], guest_days, [])
         found.scores.extend(
             evaluation.evaluate(
                 data.known_at,

@@ -19,8 +19,8 @@ from understudy.commands.model.training_data import (
     read_redis,
 )
 from understudy.older_formats.model_folder import upgraded
+from understudy.state.records.job_runs import record_run
 from understudy.state.redis.history import operator
-from understudy.state.redis.job_runs import record_run
 from understudy_models.errors import TryAgain, UserError
 from understudy_models.files import private_folder
 from understudy_models.purchases import Purchases

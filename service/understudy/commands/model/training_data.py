@@ -14,9 +14,9 @@ from understudy.commands.common.read_summary import assumptions_in_words, files_
 from understudy.shoppers import events as shopper_events
 from understudy.shoppers.entries import CART_ADD, CLICK, VIEW
 from understudy.shoppers.stored_events import StoredEvent, stored_events
-from understudy.state.redis import records
+from understudy.state.records import records
+from understudy.state.records.ledger import Ledger
 from understudy.state.redis.connection import connected
-from understudy.state.redis.ledger import Ledger
 from understudy_models.catalog.assortment import Assortment
 from understudy_models.catalog.reading.reader import catalog_questions, current_catalog
 from understudy_models.catalog.table import Catalog

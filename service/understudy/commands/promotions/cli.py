@@ -15,7 +15,7 @@ from understudy_models.errors import UserError
 from understudy_models.tables.inputs import Inputs
 
 if TYPE_CHECKING:
-    from understudy.state.redis.record_kinds import Promotion
+    from understudy.state.records.kinds import Promotion
 
 _place = group_of(options.redis_url, options.store, options.as_json)
 _target = group_of(
@@ -41,9 +41,9 @@ def promote(
 ) -> None:
     """Pin a product to a position, marked as promoted, in requests that set allow_promoted."""
     from understudy.commands.promotions import preview as promoting
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import Promotion
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import Promotion
     from understudy.state.replica.follower import Follower
 
     _check_target(given)
@@ -78,9 +78,9 @@ def unpromote(
     """Withdraw a promotion from one placement, or from all of them."""
     from msgspec.structs import replace
 
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import Promotion
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import Promotion
 
     _check_target(target)
     with connected(redis_url) as redis:
@@ -106,9 +106,9 @@ def unpromote(
 @_place
 def promotions(redis_url: str, store: str, as_json: bool) -> None:
     """List the promotions that run now or later. `bestsellers history` has every change."""
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import Promotion
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import Promotion
 
     with connected(redis_url) as redis:
         found = records.read_decisions(redis).in_force(Promotion, store)

@@ -10,7 +10,7 @@ from understudy.gateway.pages import Page, PageVisit, WidgetRequest
 from understudy.gateway.shelves.filling import PageFiller
 from understudy.gateway.shelves.sources import Sources
 from understudy.gateway.shelves.titles import BUILT_IN
-from understudy.state.redis.record_kinds import Promotion
+from understudy.state.records.kinds import Promotion
 from understudy.state.snapshot import Shop
 
 

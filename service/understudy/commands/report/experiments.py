@@ -11,9 +11,9 @@ from scipy.stats import binomtest
 from understudy.core.outcomes import CANDIDATE, CURRENT, HOLDOUT
 from understudy.gateway.rollouts.arms import in_canary, in_holdout
 from understudy.shoppers import events as shopper_events
-from understudy.state.redis import records, rollouts
+from understudy.state.records import records, rollouts
+from understudy.state.records.kinds import Holdout, ShareChange
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import Holdout, ShareChange
 from understudy_models.errors import UserError
 from understudy_models.lift import Lift, lift
 from understudy_models.orders.spending import Spending, read_spending

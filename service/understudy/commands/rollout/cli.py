@@ -52,9 +52,9 @@ def off(redis_url: str, store: str) -> None:
 @_place
 def holdout(percent: float, redis_url: str, store: str) -> None:
     """Give this share of signed-in shoppers the bestsellers in place of any model; 0 ends it."""
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import Holdout
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import Holdout
 
     with connected(redis_url) as redis:
         record = Holdout(store=store, percent=percent)
@@ -81,9 +81,9 @@ def show(redis_url: str, store: str, as_json: bool) -> None:
 
 
 def _set_stage(redis_url: str, store: str, stage: str, percent: float = 0) -> None:
-    from understudy.state.redis import records
+    from understudy.state.records import records
+    from understudy.state.records.kinds import RolloutStage
     from understudy.state.redis.connection import connected
-    from understudy.state.redis.record_kinds import RolloutStage
 
     record = RolloutStage(store=store, stage=stage, percent=percent)
     stage += f" {percent:g}" if stage == "canary" else ""

@@ -7,8 +7,8 @@ from redis import Redis
 
 from understudy.core.outcomes import ROLES
 from understudy.gateway.rollouts.comparison import failures
-from understudy.state.redis import records, rollouts
-from understudy.state.redis.record_kinds import OFF, Holdout
+from understudy.state.records import records, rollouts
+from understudy.state.records.kinds import OFF, Holdout
 
 
 def describe(redis: Redis, store: str) -> dict[str, Any]:

@@ -11,12 +11,13 @@ from understudy.commands.bestsellers.releases import served_by
 from understudy.core.defaults import DEFAULT_STORE
 from understudy.core.urls import without_secrets
 from understudy.shoppers import quota as shopper_room
-from understudy.state.redis import history, keys, rollouts, versions
+from understudy.state.records import rollouts
+from understudy.state.records.kinds import CANARY, Block, Record, Refresh, RolloutStage, Switch
+from understudy.state.redis import history, keys, versions
 from understudy.state.redis.clock import redis_time
 from understudy.state.redis.connection import REDIS_ERRORS, connect
 from understudy.state.redis.heads import NewerFormat
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import CANARY, Block, Record, Refresh, RolloutStage, Switch
 from understudy.state.redis.versions import CATALOG, LISTS
 from understudy.state.replica.follower import (
     NEWER_FORMAT,

@@ -15,9 +15,9 @@ from understudy.gateway.pages import Page, Served, Shelf
 from understudy.gateway.shelves.sources import Sources
 from understudy.model_client.predictions import ModelFailure
 from understudy.runtime.event_log import EventLog
-from understudy.state.redis import rollouts
+from understudy.state.records import rollouts
+from understudy.state.records.kinds import STAGES
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import STAGES
 from understudy.state.replica.follower import PROBLEMS, REDIS, Follower
 from understudy.state.snapshot import Snapshot
 

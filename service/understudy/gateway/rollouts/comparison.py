@@ -5,7 +5,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from understudy.core.outcomes import CANDIDATE, CURRENT, MODEL_FAULTS, PERSONAL, Reason
-from understudy.state.redis.rollouts import Tally
+from understudy.state.records.rollouts import Tally
 
 FEWEST_REQUESTS = 50
 FEWEST_FAILED_CALLS = 12

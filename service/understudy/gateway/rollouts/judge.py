@@ -15,11 +15,11 @@ from understudy.gateway.pages import Page, Served, Shelf
 from understudy.gateway.rollouts.comparison import why_worse
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import Pool
-from understudy.state.redis import records, rollouts
+from understudy.state.records import records, rollouts
+from understudy.state.records.kinds import OFF, SHADOW, RolloutClaim, RolloutStage
+from understudy.state.records.rollouts import Rollout, Tally
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.redis.heads import NewerFormat
-from understudy.state.redis.record_kinds import OFF, SHADOW, RolloutClaim, RolloutStage
-from understudy.state.redis.rollouts import Rollout, Tally
 
 # Copied requests in progress at once. While another is queued, new copies are dropped.
 _MOST_COPIES = 8

@@ -9,7 +9,7 @@ from understudy.core.filters import Filters
 from understudy.gateway.pages import PageVisit, WidgetRequest
 from understudy.gateway.shelves.review import select
 from understudy.gateway.shelves.sources import Sources, can_filter
-from understudy.state.redis.record_kinds import Promotion
+from understudy.state.records.kinds import Promotion
 
 DEPTH = 100  # How far down a widget's own ranking a match is looked for.
 

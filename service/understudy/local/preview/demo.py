@@ -9,7 +9,7 @@ from typing import Any
 
 from understudy.client import UNREACHABLE, Event
 from understudy.local.deployment import Service, logged
-from understudy.local.preview.page import Preview, Question, Routes
+from understudy.local.preview.page import Preview, PreviewRequest, Routes
 
 _EVENTS_ARRIVE_WITHIN = 0.5
 
@@ -33,7 +33,7 @@ class Demo:
             "restore": lambda _: self._restore(),
         }
 
-    def _page(self, question: Question) -> dict[str, Any]:
+    def _page(self, question: PreviewRequest) -> dict[str, Any]:
         page = self.preview.page(question, counted=True)
         for widget in page["widgets"]:
             widget["events"] = self._events(widget["request_id"])
@@ -47,7 +47,7 @@ class Demo:
                 return events
             time.sleep(0.02)
 
-    def _view(self, question: Question) -> bool:
+    def _view(self, question: PreviewRequest) -> bool:
         event = Event(
             type="click" if question.request_id else "view",
             product_id=question.product_id,

@@ -42,7 +42,7 @@ _WHY: dict[str | None, str] = {
 }
 
 
-class Question(msgspec.Struct):
+class PreviewRequest(msgspec.Struct):
     user_id: str = ""
     visitor_id: str = ""
     locale: str = ""
@@ -57,7 +57,7 @@ class Question(msgspec.Struct):
         return Shopper(user_id=customer_id(self.user_id), visitor_id=self.visitor_id)
 
 
-Routes = dict[str, Callable[[Question], object]]
+Routes = dict[str, Callable[[PreviewRequest], object]]
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Preview:
     def routes(self) -> Routes:
         return {"page": self.page, "search": self.search, "state": lambda _: self.state()}
 
-    def search(self, question: Question) -> list[dict[str, str]]:
+    def search(self, question: PreviewRequest) -> list[dict[str, str]]:
         shop = self.products.shop()
         return self.products.describe(self.products.search(question.search, _FOUND, shop), shop)
 
-    def page(self, question: Question, *, counted: bool = False) -> dict[str, Any]:
+    def page(self, question: PreviewRequest, *, counted: bool = False) -> dict[str, Any]:
         """Asks for a page's widgets. Only a `counted` page enters the gateway's metrics and log."""
         viewed = [question.product_id] if question.product_id else []
         placements = _PRODUCT_PAGE if viewed else _LISTS if question.lists else _HOME

@@ -15,7 +15,7 @@ from aiohttp.typedefs import Handler
 from understudy.client import Refused
 from understudy.core.defaults import LOOPBACK
 from understudy.local.deployment import claim
-from understudy.local.preview.page import Question, Routes
+from understudy.local.preview.page import PreviewRequest, Routes
 from understudy_models.errors import UserError
 
 _FILES = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
@@ -39,7 +39,7 @@ def serving(routes: Routes, port: int, secret: str = "") -> Iterator[str]:
 
     async def command(request: web.Request) -> web.Response:
         try:
-            question = msgspec.json.decode(await request.read() or b"{}", type=Question)
+            question = msgspec.json.decode(await request.read() or b"{}", type=PreviewRequest)
             reply = await asyncio.to_thread(routes[request.path.removeprefix(base)], question)
         except web.HTTPRequestEntityTooLarge:
             return web.json_response({"error": f"at most {_MOST_BYTES} bytes"}, status=400)

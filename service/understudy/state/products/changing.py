@@ -15,7 +15,7 @@ from redis import Redis
 from redis.client import Pipeline
 
 from understudy.state.products.applying import in_force
-from understudy.state.products.planning import ChangeResult, Plan, Undo
+from understudy.state.products.planning import ChangePlan, ChangeResult, ChangeUndo
 from understudy.state.redis import deployment, heads, history, keys, product_tables, versions
 from understudy.state.redis.catalog_parts import LiveCatalog
 from understudy.state.redis.clock import redis_time
@@ -26,14 +26,14 @@ from understudy_models.errors import TryAgain
 
 UNDOS_KEPT = 10
 MOST_PUSHED = 1000  # Products in one call.
-# Files with up to this many rows have even their unchanged values written again (see `Plan`). A
-# longer file is usually a recurring export in which few rows have changed.
+# Files with up to this many rows have even their unchanged values written again (see `ChangePlan`).
+# A longer file is usually a recurring export in which few rows have changed.
 _MOST_RESTATED = 100
 # Given what a change would do, and how many products are on sale now, says what is wrong with it.
 Guard = Callable[[ChangeResult, int], list[str]]
 
 
-class Counts(NamedTuple):
+class ChangeCounts(NamedTuple):
     products: int
     on_sale: int
 
@@ -56,10 +56,10 @@ def next_stamp(redis: Redis, store: str, *, dry_run: bool) -> int:
     return max(int(now * 1e6), int(last or 0) + 1)
 
 
-def last_undo(redis: Redis, place: Place) -> Undo | None:
+def last_undo(redis: Redis, place: Place) -> ChangeUndo | None:
     """The undo entry of the latest stock feed, or of the latest file with edits."""
     stored = cast(bytes | None, redis.lindex(TableKeys(*place).undo, 0))
-    return msgspec.msgpack.decode(zlib.decompress(stored), type=Undo) if stored else None
+    return msgspec.msgpack.decode(zlib.decompress(stored), type=ChangeUndo) if stored else None
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class ProductChanger:
     def apply_file(
         self, name: str, changes: Sequence[ProductChange], guard: Guard, *, absent_sold_out: bool
     ) -> ChangeResult:
-        def keep_undo(transaction: Pipeline, plan: Plan) -> None:
+        def keep_undo(transaction: Pipeline, plan: ChangePlan) -> None:
             if plan.result.changed:
                 key = TableKeys(STOCK if plan.result.stock_only else EDITS, self._store).undo
                 transaction.lpush(key, zlib.compress(msgspec.msgpack.encode(plan.undo), level=1))
@@ -94,13 +94,13 @@ class ProductChanger:
             guard,
         )
 
-    def take_back(self, kind: str, undo: Undo) -> ChangeResult:
-        def drop_undo(transaction: Pipeline, _: Plan) -> None:
+    def take_back(self, kind: str, undo: ChangeUndo) -> ChangeResult:
+        def drop_undo(transaction: Pipeline, _: ChangePlan) -> None:
             transaction.lpop(TableKeys(kind, self._store).undo)
             if kind == EDITS:
                 self._note(transaction, "undo", undo.input)
 
-        def take_back(plan: Plan) -> None:
+        def take_back(plan: ChangePlan) -> None:
             if last_undo(self.redis, Place(kind, self._store)) != undo:
                 raise TryAgain("another file was applied or taken back meanwhile")
             plan.take_back(undo)
@@ -116,8 +116,8 @@ class ProductChanger:
         self,
         name: str,
         size: int,
-        fill: Callable[[Plan], None],
-        also_write: Callable[[Pipeline, Plan], None],
+        fill: Callable[[ChangePlan], None],
+        also_write: Callable[[Pipeline, ChangePlan], None],
         guard: Guard | None = None,
     ) -> ChangeResult:
         """Plans a change and writes it in one transaction.
@@ -149,25 +149,25 @@ class ProductChanger:
         )
 
     def _plan(
-        self, name: str, fill: Callable[[Plan], None], guard: Guard | None, *, restating: bool
-    ) -> tuple[Plan, Counts | None]:
+        self, name: str, fill: Callable[[ChangePlan], None], guard: Guard | None, *, restating: bool
+    ) -> tuple[ChangePlan, ChangeCounts | None]:
         listing, before = self.catalog.listing, self._noted_counts()
         stamp = max(next_stamp(self.redis, self._store, dry_run=self.dry_run), listing.as_of + 1)
-        undo = Undo(name, stamp, {}, catalog=self.catalog.manifest.id)
-        fill(plan := Plan(self.redis, self._store, listing, undo, restating=restating))
+        undo = ChangeUndo(name, stamp, {}, catalog=self.catalog.manifest.id)
+        fill(plan := ChangePlan(self.redis, self._store, listing, undo, restating=restating))
         if guard and not before:
             version = versions.fetch(self.redis, CATALOG, self._store, self.catalog.manifest.id)
             assortment = in_force(self.redis, self._store, version)
-            before = Counts(assortment.products, len(assortment.on_sale))
+            before = ChangeCounts(assortment.products, len(assortment.on_sale))
         if not before:
             return plan, None
         result = plan.result
         result.products = before.products + plan.more_products
         result.on_sale = before.on_sale + len(result.put_on_sale) - len(result.taken_off_sale)
         result.findings = guard(result, before.on_sale) if guard else []
-        return plan, Counts(result.products, result.on_sale)
+        return plan, ChangeCounts(result.products, result.on_sale)
 
-    def _noted_counts(self) -> Counts | None:
+    def _noted_counts(self) -> ChangeCounts | None:
         """The product counts stored with the last change or with the catalogue. None if they are
         out of date, as after a rollback or a restore."""
         version_id, summary = self.catalog.manifest.id, self.catalog.summary
@@ -175,10 +175,10 @@ class ProductChanger:
         noted = cast(bytes | None, self.redis.get(TableKeys(STOCK, self._store).count)) or b""
         for note in (noted.decode(), f"{version_id} {summary.on_sale_with_stock}"):
             if note.startswith(f"{version_id} {tokens} "):
-                return Counts(*map(int, note.split(" ")[2:]))
+                return ChangeCounts(*map(int, note.split(" ")[2:]))
         return None
 
-    def _write(self, transaction: Pipeline, plan: Plan, counts: Counts | None) -> None:
+    def _write(self, transaction: Pipeline, plan: ChangePlan, counts: ChangeCounts | None) -> None:
         changed = {draft.place: draft.changed_buckets() for draft in (plan.stock, plan.edits)}
         # HEADS is watched this late so that blocking a product does not restart a long feed.
         transaction.watch(keys.HEADS)  # type: ignore[no-untyped-call]

@@ -8,7 +8,7 @@ from redis import Redis
 
 from understudy.state.redis import product_tables
 from understudy.state.redis.heads import Place
-from understudy.state.tables import E, Table
+from understudy.state.tables import E, StateTable
 from understudy_models.catalog import buckets
 
 
@@ -37,7 +37,7 @@ class TableDraft(Generic[E]):
     def drafted(self, number: int) -> bytes:
         """The bucket with the pending changes applied."""
         if number in self._keys and number not in self._drafted:
-            table = Table(self._entry_type, {number: self.stored(number)})
+            table = StateTable(self._entry_type, {number: self.stored(number)})
             table = table.updated({key: self.entries[key] for key in self._keys[number]})
             self._drafted[number] = self.prune(table.buckets[number])
         return self._drafted.get(number) or self.stored(number)
@@ -50,7 +50,9 @@ class TableDraft(Generic[E]):
         before, self.checksums = self.checksums, product_tables.checksums(self._redis, self.place)
         for number, keys in self._keys.items():
             if before.get(number) != self.checksums.get(number):
-                old = Table(self._entry_type, {number: self._stored.pop(number, b"")}).get(keys)
+                old = StateTable(self._entry_type, {number: self._stored.pop(number, b"")}).get(
+                    keys
+                )
                 self._drafted.pop(number, None)
                 for key, theirs in self.get(keys).items():
                     if theirs != old.get(key):

@@ -28,7 +28,7 @@ class TooManyEdits(UserError):
     pass
 
 
-class Undo(msgspec.Struct):
+class ChangeUndo(msgspec.Struct):
     """The values that one file replaced, kept so that the file can be undone."""
 
     input: str
@@ -54,7 +54,7 @@ class ChangeResult:
     version: str | None = None  # None unless a change was written.
 
 
-class Plan:
+class ChangePlan:
     """The entries that one change would write, and its effect on what is on sale.
 
     With `restating`, even a value that equals the stored one is written, with a new timestamp. The
@@ -63,7 +63,7 @@ class Plan:
     """
 
     def __init__(
-        self, redis: Redis, store: str, listing: Listing, undo: Undo, *, restating: bool
+        self, redis: Redis, store: str, listing: Listing, undo: ChangeUndo, *, restating: bool
     ) -> None:
         self.stock = TableDraft[Level](redis, Place(STOCK, store))
         self.edits = TableDraft[Edit](redis, Place(EDITS, store))
@@ -95,7 +95,7 @@ class Plan:
 
         self._restock(products, rule)
 
-    def take_back(self, undo: Undo) -> None:
+    def take_back(self, undo: ChangeUndo) -> None:
         """Plans to undo a file. Values that have changed again since the file are left alone.
 
         The earlier values get new timestamps, because servers ignore entries older than theirs.

@@ -11,19 +11,19 @@ from redis.client import Pipeline
 from understudy.state.redis import heads
 from understudy.state.redis.heads import EDITS, STOCK, Place
 from understudy.state.redis.keys import TableKeys
-from understudy.state.tables import Table
+from understudy.state.tables import StateTable
 from understudy_models.catalog import buckets
 from understudy_models.catalog.edits import Edit
 from understudy_models.catalog.stock import Level
 
 
 class ProductTables(NamedTuple):
-    stock: Table[Level]
-    edits: Table[Edit]
+    stock: StateTable[Level]
+    edits: StateTable[Edit]
 
 
-NO_CHANGES = ProductTables(Table(Level), Table(Edit))
-EMPTY: dict[str, Table[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits}  # By kind.
+NO_CHANGES = ProductTables(StateTable(Level), StateTable(Edit))
+EMPTY: dict[str, StateTable[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits}  # By kind.
 
 
 def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
@@ -32,14 +32,14 @@ def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
     return {int(number): checksum for number, checksum in found.items()}
 
 
-def read(redis: Redis, place: Place, numbers: Iterable[int] | None = None) -> Table[Any]:
+def read(redis: Redis, place: Place, numbers: Iterable[int] | None = None) -> StateTable[Any]:
     """Reads the numbered buckets, or all. Damaged ones count as missing, and can be rewritten."""
     key, found = TableKeys(*place).buckets, {}
     for number in checksums(redis, place) if numbers is None else numbers:
         with suppress(ValueError):
             if buckets.unpack(bucket := cast(bytes, redis.hget(key, str(number)))):
                 found[number] = bucket
-    return Table(EMPTY[place.kind].entry_type, found)
+    return StateTable(EMPTY[place.kind].entry_type, found)
 
 
 def read_both(redis: Redis, store: str) -> ProductTables:

@@ -14,7 +14,7 @@ from understudy.state.redis.connection import REDIS_ERRORS, cause_of
 from understudy.state.replica.background_task import BackgroundTask
 from understudy.state.replica.copy import Copy, Saved
 from understudy.state.replica.losses import Losses, RemoveEvents
-from understudy.state.replica.rules import Replica
+from understudy.state.replica.rules import StateReplica
 from understudy.state.replica.state_folder import StateFolder
 from understudy_models.errors import UserError
 
@@ -52,7 +52,7 @@ class FolderKeeper:
     """Loads the state folder into the replica, and keeps it up to date."""
 
     def __init__(
-        self, folder: StateFolder, replica: Replica, now: Callable[[], float], patience: float
+        self, folder: StateFolder, replica: StateReplica, now: Callable[[], float], patience: float
     ) -> None:
         self._folder, self._replica, self._patience = folder, replica, patience
         self._task = BackgroundTask[Saved](now)

@@ -42,7 +42,7 @@ class _Failure:
     error: UserError
 
 
-class Contents:
+class ReplicaContents:
     """Each store's decoded content. Decoding is slow, so it calls `pause` between short steps."""
 
     def __init__(self, now: Callable[[], float], pause: Pause) -> None:

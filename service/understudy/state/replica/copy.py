@@ -8,22 +8,22 @@ from typing import Any, NamedTuple
 from understudy.state.redis.heads import CATALOG, LISTS, Head, Place
 from understudy.state.redis.product_tables import EMPTY
 from understudy.state.redis.versions import Version
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 from understudy_models.table_lines import Pause, no_pause
 
-Tables = Mapping[Place, Table[Any]]
+Tables = Mapping[Place, StateTable[Any]]
 _LIVE = "live"  # The only key in a table of kind CATALOG or LISTS.
 
 
-def empty_table(place: Place) -> Table[Any]:
-    return EMPTY.get(place.kind) or Table(Entry)
+def empty_table(place: Place) -> StateTable[Any]:
+    return EMPTY.get(place.kind) or StateTable(Entry)
 
 
-def table_of(head: Head) -> Table[Entry]:
-    return Table(Entry).updated({_LIVE: Entry(head.at, head.version.encode())})
+def table_of(head: Head) -> StateTable[Entry]:
+    return StateTable(Entry).updated({_LIVE: Entry(head.at, head.version.encode())})
 
 
-def head_in(table: Table[Entry]) -> Head:
+def head_in(table: StateTable[Entry]) -> Head:
     entry = table.get([_LIVE])[_LIVE]
     return Head(entry.value.decode(), entry.stamp)
 
@@ -35,7 +35,7 @@ class Copy:
     deployment: frozenset[str] = frozenset()  # Deployment ids. Empty until Redis gives one.
     current_at: float = 0  # When Redis was last seen to match this copy, in epoch seconds.
 
-    def table(self, place: Place) -> Table[Any]:
+    def table(self, place: Place) -> StateTable[Any]:
         return self.tables.get(place) or empty_table(place)
 
     @cached_property

@@ -12,20 +12,20 @@ from dataclasses import replace
 from redis import Redis
 
 from understudy.state.configured import NOTHING_CONFIGURED, ConfiguredRestrictions
+from understudy.state.records.encoding import decoded
+from understudy.state.records.ledger import Ledger
 from understudy.state.redis import requirements
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.redis.heads import RECORDS, NewerFormat, Place
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_format import decoded
 from understudy.state.redis.versions import Corrupt
 from understudy.state.replica.chores import ConfigReader, FolderKeeper, Restorer
-from understudy.state.replica.contents import Contents
+from understudy.state.replica.contents import ReplicaContents
 from understudy.state.replica.mirror import Mirror
-from understudy.state.replica.rules import Replica
+from understudy.state.replica.rules import StateReplica
 from understudy.state.replica.state_folder import StateFolder
 from understudy.state.snapshot import SnapshotBuilder
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 from understudy_models.pacing import GiveWay
 from understudy_models.table_lines import no_pause
 
@@ -64,8 +64,8 @@ class Follower:
         self._redis, self._now, self._restorer = redis, now, restorer
         self._give_way = no_pause if for_command else GiveWay()
         self._mirror = Mirror(with_erasures=not for_command)
-        self._replica = Replica(self._give_way)
-        self._contents = Contents(now, no_pause if for_command else self._pause)
+        self._replica = StateReplica(self._give_way)
+        self._contents = ReplicaContents(now, no_pause if for_command else self._pause)
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._replica, now, patience) if folder else None
         self._has_read_redis, self._records_due = False, math.inf
@@ -151,7 +151,7 @@ class Follower:
 
     def _start_afresh(self) -> None:
         self.ledger = Ledger()  # For the thread that polls. Others read `snapshot`.
-        self._in_ledger: Table[Entry] = Table(Entry)
+        self._in_ledger: StateTable[Entry] = StateTable(Entry)
         self._builder, self._switches = SnapshotBuilder(), self._replica.switches
 
     def _build(self) -> None:

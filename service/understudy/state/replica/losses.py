@@ -8,19 +8,12 @@ from typing import Any
 from redis import Redis
 from redis.client import Pipeline
 
-from understudy.state.redis import (
-    deployment,
-    heads,
-    history,
-    keys,
-    product_tables,
-    records,
-    versions,
-)
+from understudy.state.records import records
+from understudy.state.records.encoding import decoded
+from understudy.state.records.kinds import Erasure
+from understudy.state.redis import deployment, heads, history, keys, product_tables, versions
 from understudy.state.redis.heads import EDITS, RECORDS, STOCK, Heads, Place
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_format import decoded
-from understudy.state.redis.record_kinds import Erasure
 from understudy.state.replica.copy import Copy, Tables
 from understudy.state.replica.mirror import Reading
 from understudy.state.tables import Entry

@@ -5,11 +5,12 @@ from typing import Any
 
 from redis import Redis
 
-from understudy.state.redis import heads, keys, product_tables, records
+from understudy.state.records import records
+from understudy.state.redis import heads, keys, product_tables
 from understudy.state.redis.heads import EDITS, RECORDS, STOCK, Heads, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.replica.copy import Copy, table_of
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Mirror:
         found, count = heads.read(redis), redis.hlen(keys.RECORDS)
         if (found, count, only) == (self._last.heads, self._record_count, self._only):
             return self._last
-        tables: dict[Place, Table[Any]] = {Place(RECORDS): self._records(redis, found, count)}
+        tables: dict[Place, StateTable[Any]] = {Place(RECORDS): self._records(redis, found, count)}
         checksums = {}
         for place in found.places:
             if place.kind == RECORDS or only not in (ALL_STORES, place.store):
@@ -50,7 +51,7 @@ class Mirror:
         self._record_count, self._checksums, self._only = count, checksums, only
         return self._last
 
-    def _records(self, redis: Redis, found: Heads, count: int) -> Table[Entry]:
+    def _records(self, redis: Redis, found: Heads, count: int) -> StateTable[Entry]:
         """Only the first reading, and one after a loss of data, fetch every record."""
         place = Place(RECORDS)
         before, now = self._last.heads.token(place), found.token(place)
@@ -60,15 +61,15 @@ class Mirror:
             changed = records.changed_between(redis, before, now)
             if changed is not None:
                 return self._last.copy.table(place).updated(changed)
-        return Table(Entry).updated(records.scan(redis, with_erasures=self._with_erasures))
+        return StateTable(Entry).updated(records.scan(redis, with_erasures=self._with_erasures))
 
     def _buckets(
         self, redis: Redis, found: Heads, place: Place
-    ) -> tuple[Table[Any], dict[int, bytes]]:
+    ) -> tuple[StateTable[Any], dict[int, bytes]]:
         known, before = self._last.copy.table(place), self._checksums.get(place, {})
         if before and found.token(place) == self._last.heads.token(place):
             return known, before
         now = product_tables.checksums(redis, place)
         same = {n: bucket for n, bucket in known.buckets.items() if now.get(n) == before[n]}
         changed = product_tables.read(redis, place, now.keys() - same.keys())
-        return Table(known.entry_type, {**same, **changed.buckets}), now
+        return StateTable(known.entry_type, {**same, **changed.buckets}), now

@@ -13,10 +13,10 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from understudy.state.records.encoding import decoded, entry_of, field_of
+from understudy.state.records.kinds import Block, Erasure, Record
+from understudy.state.records.ledger import Ledger
 from understudy.state.redis.heads import RECORDS, Place
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_format import decoded, entry_of, field_of
-from understudy.state.redis.record_kinds import Block, Erasure, Record
 from understudy.state.replica.copy import Copy, empty_table
 from understudy.state.replica.losses import Losses
 from understudy.state.replica.mirror import Reading
@@ -25,7 +25,7 @@ from understudy_models.table_lines import Pause
 _AFTER_ANY_CHANGE = 1e30  # A timestamp later than any real one.
 
 
-class Replica:
+class StateReplica:
     def __init__(self, pause: Pause) -> None:
         self.own = Copy()  # What the state folder keeps.
         # Set while Redis belongs to another deployment: its state.

@@ -25,7 +25,7 @@ from understudy.older_formats import state_folder as older
 from understudy.state.redis.heads import FORMAT, RECORDS, NewerFormat, Place
 from understudy.state.redis.versions import Corrupt, Version
 from understudy.state.replica.copy import Copy, Saved, Tables, empty_table
-from understudy.state.tables import Entry, Table
+from understudy.state.tables import Entry, StateTable
 from understudy_models.catalog import buckets
 from understudy_models.files import file_name, private_folder, signature, write_whole
 from understudy_models.pacing import GiveWay
@@ -52,7 +52,9 @@ class StateFolder:
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / f"copy-v{FORMAT}"
         self._files: dict[str, _File] = {}  # As last read or written, by name.
-        self._saved_records: Table[Entry] = Table(Entry)  # Without those in the spare file.
+        self._saved_records: StateTable[Entry] = StateTable(
+            Entry
+        )  # Without those in the spare file.
         self._last_saved = Copy()  # Empty unless all of it was written.
 
     def load(self) -> Saved:
@@ -110,7 +112,9 @@ class StateFolder:
             )
         except _DAMAGE as error:
             return Saved(None, [*problems, f"{self._folder} is damaged: {error}"])
-        tables: dict[Place, Table[Any]] = {Place(RECORDS): self._with_spare(self._saved_records)}
+        tables: dict[Place, StateTable[Any]] = {
+            Place(RECORDS): self._with_spare(self._saved_records)
+        }
         versions = {}
         for store in {place.store for place in numbers}:
             try:
@@ -128,7 +132,7 @@ class StateFolder:
         current_at = index.current_at if index.current_at <= time.time() else 0
         return Saved(Copy(tables, versions, frozenset(index.deployment), current_at), problems)
 
-    def _table(self, place: Place, numbers: list[int], unchanged: Tables) -> Table[Any]:
+    def _table(self, place: Place, numbers: list[int], unchanged: Tables) -> StateTable[Any]:
         if place in unchanged and unchanged[place].buckets.keys() == set(numbers):
             return unchanged[place]
         found = {n: self._read(f"{_folder_of(place)}/{n}", _check_bucket) for n in numbers}
@@ -139,11 +143,11 @@ class StateFolder:
         version.verify()
         return version
 
-    def _with_spare(self, records: Table[Entry]) -> Table[Entry]:
+    def _with_spare(self, records: StateTable[Entry]) -> StateTable[Entry]:
         with suppress(*_DAMAGE):  # It holds only zeros until it is needed.
             spare = zlib.decompress(self._read(_SPARE))
             entries = msgspec.msgpack.decode(spare, type=dict[str, Entry])
-            return Table(Entry).updated(entries).merged(records)
+            return StateTable(Entry).updated(entries).merged(records)
         return records
 
     def _save(self, copy: Copy, on_disk: Tables) -> None:

@@ -8,8 +8,9 @@ import pytest
 from tests.support.exports import AS_OF, EXPECTED, HEADER, PLAIN, SAMPLES, bought
 from tests.support.processes import UNDERSTUDY, eventually, understudy
 from understudy.commands.bestsellers import guard
-from understudy.state.redis import history, keys, records, versions
-from understudy.state.redis.record_kinds import Refresh
+from understudy.state.records import records
+from understudy.state.records.kinds import Refresh
+from understudy.state.redis import history, keys, versions
 from understudy.state.redis.versions import LISTS, Superseded
 from understudy_models.errors import UserError
 from understudy_models.tables.inputs import DAY

@@ -201,7 +201,7 @@ def test_callers_in_several_workers_lose_nothing(worker, redis):
 
 def test_a_long_file_takes_in_a_call_that_came_first(worker, commands, file, monkeypatch):
     monkeypatch.setattr(changing, "MOST_PUSHED", 1)
-    change, plans = planning.Plan.change, []
+    change, plans = planning.ChangePlan.change, []
 
     def interrupted(plan, changes, **options):
         change(plan, changes, **options)
@@ -209,7 +209,7 @@ def test_a_long_file_takes_in_a_call_that_came_first(worker, commands, file, mon
             plans.append(plan)
             worker.push("HAT", title="Cap", stock=2)
 
-    monkeypatch.setattr(planning.Plan, "change", interrupted)
+    monkeypatch.setattr(planning.ChangePlan, "change", interrupted)
     commands.update(file("sku,price,stock", "HAT,2,0", "PEN,3,0"))
     seen = described(worker.sees())
     assert (seen["HAT"], "PEN" in seen, len(plans)) == (("Cap", ("Wear",), "Acme", "2.0"), False, 1)

@@ -8,7 +8,7 @@ from tests.support.gateway import Gateway, publish
 from tests.support.processes import free_port, understudy
 from understudy.commands.report.experiments import Run, compare, latest_run
 from understudy.gateway.rollouts.arms import in_holdout
-from understudy.state.redis.record_kinds import ShareChange
+from understudy.state.records.kinds import ShareChange
 from understudy_models.orders.spending import Spending
 from understudy_models.pseudonyms import Pseudonyms
 

@@ -18,8 +18,9 @@ from understudy.commands.status.findings import findings
 from understudy.commands.status.gateways import GatewayView, look_at_gateways
 from understudy.commands.status.stored import RedisView, look_at_redis
 from understudy.state.lists import Lists
-from understudy.state.redis import keys, records, rollouts
-from understudy.state.redis.record_kinds import Refresh, RolloutStage
+from understudy.state.records import records, rollouts
+from understudy.state.records.kinds import Refresh, RolloutStage
+from understudy.state.redis import keys
 from understudy_models.catalog.assortment import Assortment, Product
 from understudy_models.errors import UserError
 

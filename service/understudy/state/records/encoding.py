@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from understudy.state.redis import keys
-from understudy.state.redis.record_kinds import (
+from understudy.state.records.kinds import (
     CANARY,
     LIVE,
     Block,
@@ -24,6 +23,7 @@ from understudy.state.redis.record_kinds import (
     ShareChange,
     Switch,
 )
+from understudy.state.redis import keys
 from understudy.state.tables import Entry
 
 KINDS: dict[type[Record], str] = {
@@ -40,7 +40,7 @@ KINDS: dict[type[Record], str] = {
 _NUMBER = r"[0-9]+(\.[0-9]+)?"
 
 
-class Row(Struct, omit_defaults=True, gc=False):
+class RecordRow(Struct, omit_defaults=True, gc=False):
     kind: str
     store: str
     subject: str
@@ -53,7 +53,7 @@ class Row(Struct, omit_defaults=True, gc=False):
     terms: dict[str, Any] = {}
 
 
-_ROW = msgspec.json.Decoder(Row)
+_ROW = msgspec.json.Decoder(RecordRow)
 
 
 def field_of(record: Record, store: str | None = None) -> str:
@@ -81,9 +81,9 @@ def decoded(entries: Iterable[Entry]) -> Iterator[Record]:
             yield from_row(_ROW.decode(entry.value))
 
 
-def to_row(record: Record) -> Row:
+def to_row(record: Record) -> RecordRow:
     kind = KINDS[type(record)]
-    row = Row(kind, record.store, record.subject, "on", record.at, record.by, record.note)
+    row = RecordRow(kind, record.store, record.subject, "on", record.at, record.by, record.note)
     match record:
         case Block():
             row.value, row.entries = "off" if record.lifted else "on", record.served_as
@@ -104,7 +104,7 @@ def to_row(record: Record) -> Row:
     return row
 
 
-def from_row(row: Row) -> Record:
+def from_row(row: RecordRow) -> Record:
     common: dict[str, Any] = {"store": row.store, "by": row.by, "at": row.at}
     if row.kind == "forget" and re.fullmatch("[0-9]{1,20}", row.subject):
         return Erasure(**common, pseudonym=int(row.subject), key_fingerprint=row.note)

@@ -14,13 +14,13 @@ from msgspec.structs import replace
 from redis import Redis
 from redis.client import Pipeline
 
+from understudy.state.records.encoding import KINDS, decoded, entry_of, field_of, stored_entry
+from understudy.state.records.kinds import Block, Erasure, Record
+from understudy.state.records.ledger import Ledger
 from understudy.state.redis import deployment, heads, history, keys
 from understudy.state.redis.clock import redis_time, stamp_after
 from understudy.state.redis.heads import RECORDS, Heads, Place
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_format import KINDS, decoded, entry_of, field_of, stored_entry
-from understudy.state.redis.record_kinds import Block, Erasure, Record
 from understudy.state.tables import Entry
 
 _BATCH = 2000  # Fields in one command, so that Redis is never held up for long.

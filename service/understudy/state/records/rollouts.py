@@ -7,9 +7,9 @@ from typing import cast
 
 from redis import Redis
 
+from understudy.state.records.kinds import OFF, RolloutClaim, RolloutStage, ShareChange
+from understudy.state.records.ledger import Ledger
 from understudy.state.redis import keys
-from understudy.state.redis.ledger import Ledger
-from understudy.state.redis.record_kinds import OFF, RolloutClaim, RolloutStage, ShareChange
 
 AUTOMATIC = "Rolled back automatically: "  # How the note of an automatic rollback begins.
 

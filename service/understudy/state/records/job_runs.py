@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from understudy.state.redis import records
+from understudy.state.records import records
+from understudy.state.records.kinds import JobRun, Refresh
 from understudy.state.redis.connection import connected
-from understudy.state.redis.record_kinds import JobRun, Refresh
 from understudy_models.errors import UserError
 
 

@@ -4,8 +4,8 @@ from collections import ChainMap, Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
+from understudy.state.records.kinds import Block, Erasure, Record
 from understudy.state.redis.history import ALL_STORES
-from understudy.state.redis.record_kinds import Block, Erasure, Record
 
 R = TypeVar("R", bound=Record)
 
