@@ -21,6 +21,10 @@ from understudy_models.tables.questions import IRRELEVANT, Answer, Question
 
 OrderTable = Table[OrderFormat]
 _NAMES = {kind: set(words) for kind, words in DECLARED["table_names"].items()}
+# A table whose name has one of these words, as `chargebacks.csv` has, may hold no sales.
+_NO_SALES = _NAMES["returns"].union(
+    _NAMES["cancellations"], *(DECLARED["statuses"][s] for s in ("unpaid", "not_a_sale", "undone"))
+)
 _UUID = re.compile("(?<![a-z0-9])[0-9a-f]{4,}(?![a-z0-9])")
 # A column that has the second role of a pair cannot also have the first. Clearing the second role,
 # as in `--column customer_id=`, clears the first too.
@@ -163,10 +167,10 @@ def _stands_out(file: OrderFile, files: Sequence[OrderFile], words: dict[str, se
         and len(other.roles) > len(file.roles)
         for other in others
     )
-    mentions_returns = bool(own & (_NAMES["returns"] | _NAMES["cancellations"]))
+    says_no_sales = any({word, word.removesuffix("s")} & _NO_SALES for word in own)
     is_needed = file.holds is Holds.LINES and not numbers_of(others, Holds.LINES)
     beside_plain_name = not is_needed and any(not words[other.table.name] for other in others)
-    return is_lesser_sheet or mentions_returns or (bool(own) and beside_plain_name)
+    return is_lesser_sheet or says_no_sales or (bool(own) and beside_plain_name)
 
 
 def _table_question(table: OrderTable, *, counted: bool) -> Question:

@@ -4,21 +4,20 @@ A column is asked about when its values are of a kind that could change the resu
 rows apart, as a status does, or they fit a role that is still open.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from understudy_models.errors import UserError
 from understudy_models.orders.files import Holds, OrderFile
-from understudy_models.orders.formats import STATUS_ROLES, order_schema
+from understudy_models.orders.formats import FLAG_ROLES, FORMATS, STATUS_ROLES, order_schema
 from understudy_models.orders.stages.typed_rows import seconds_in
 from understudy_models.orders.statuses import Seen, State, StatusColumn
 from understudy_models.tables import cell_sql, dates
 from understudy_models.tables.columns import MOST_CODES, Column, Kind, profile
 from understudy_models.tables.engine import Engine
 from understudy_models.tables.file_tables import why_not
-from understudy_models.tables.formats import header_key, words_in
+from understudy_models.tables.formats import WORDS, header_key, words_in
 from understudy_models.tables.ids import is_binary, safe_to_show
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.questions import IRRELEVANT, Answer, OpenQuestions, Question
@@ -42,7 +41,9 @@ _FLAGS = {
     "cancelled_at": "a yes, a date or an amount in it undoes the sale",
     "completed_at": "it is the time of the order, and blank if that was never completed",
     "refunded_quantity": "it counts units that were sent back",
+    "line_total": "it is the line's total, and negative for a return",
 }
+_FLAG_NAMES = {header_key(name) for role in FLAG_ROLES for name in FORMATS[-1].columns[role]}
 
 
 def status_questions(seen: Seen, inputs: Inputs) -> list[Question]:
@@ -103,6 +104,17 @@ def _meanings(header: str) -> list[Answer]:
     ]
 
 
+def _is_amount(header: str) -> bool:
+    """`Grand Total` is what was paid. `Discount Total` is not, and may well be negative."""
+    subjects = set(words_in(header)).difference(WORDS["harmless_qualifiers"])
+    return bool(subjects) and subjects <= {"total", "subtotal", "price"}
+
+
+def _any_negative(positions: Sequence[int]) -> str:
+    tests = (f"regexp_like(CAST(c{at} AS STRING), '^ *-.*[1-9]')" for at in positions)
+    return f"coalesce({' OR '.join(['false', *tests])}, false)"
+
+
 @dataclass(frozen=True)
 class ColumnJudge:
     engine: Engine
@@ -127,9 +139,9 @@ class ColumnJudge:
             file, tables = alike[0], [file.table for file in alike]
             layout = file.table.layout
             source = tables[0].name + (f" and {len(tables) - 1} more" if tables[1:] else "")
-            unclear = sorted({*layout.undeclared, *self._suspect_columns(file)})
-            wanted = range(len(layout.header)) if file.missing else unclear
             where = " AND ".join(["true", *self._may_count(file, seen, left_out)])
+            unclear = sorted({*layout.undeclared, *self._suspect_columns(alike, where)})
+            wanted = range(len(layout.header)) if file.missing else unclear
             columns = profile(self.engine, tables, wanted, where)
             questions += self._about_missing(source, file, columns)
             for at in unclear:
@@ -149,17 +161,23 @@ class ColumnJudge:
             groups[file.holds, *file.table.layout.header].append(file)
         return groups.values()
 
-    def _suspect_columns(self, file: OrderFile) -> Iterator[int]:
+    def _suspect_columns(self, alike: Sequence[OrderFile], where: str) -> Iterator[int]:
         """Columns with harmless names that hold statuses, or may be the only sign of a refund."""
-        table, has_price = file.table, file.roles.keys() & {"price", "line_total"}
-        has_returns = any(cell.startswith("-") for cell in table.sample("quantity"))
-        for at, cells in table.harmless_samples().items():
-            is_amount = {"total", "subtotal", "price"} & set(words_in(table.layout.header[at]))
-            is_negative = is_amount and any(re.match("-[0-9]", cell) for cell in cells)
-            states = self._as_statuses(cells)
+        file, tables = alike[0], [file.table for file in alike]
+        layout = file.table.layout
+        if layout.format.known_by and layout.format.harmless:
+            return
+        for at, column in profile(self.engine, tables, file.table.harmless_codes(), where).items():
+            states = self._as_statuses(column.values)
             is_status = State.UNDONE in states or states >= {State.SALE, State.NOT_A_SALE}
-            if is_status or (is_negative and not (has_price or has_returns)):
+            if is_status or _FLAG_NAMES.intersection(map(header_key, column.values)):
                 yield at
+        amounts = [at for at in layout.harmless if _is_amount(layout.header[at])]
+        if amounts and file.holds in (Holds.LINES, Holds.ORDERS):
+            signed = [file.roles[r] for r in layout.columns_of("quantity", "price", "line_total")]
+            unexplained = f"{where} AND {_any_negative(amounts)} AND NOT {_any_negative(signed)}"
+            found = profile(self.engine, tables, amounts, unexplained)
+            yield from (at for at in amounts if found[at].has_negatives)
 
     def _as_statuses(self, words: Iterable[str]) -> set[State | None]:
         return {StatusColumn("plain", "status", "").state(word, self.inputs) for word in set(words)}
@@ -220,6 +238,9 @@ class ColumnJudge:
         roles = [r for r in roles if r not in file.roles or self._differs(alike, r, at)]
         as_status = StatusColumn(file.table.layout.format.name, "status", name)
         codes = sorted(column.values) if column.kind in (Kind.CODES, Kind.CONSTANT) else []
+        is_varied = 2 * len(codes) > column.values.total()
+        if "order_id" in roles and is_varied and column.is_mostly(".*[0-9]{3}.*"):
+            codes = []  # In a tiny file, order numbers are as few as statuses.
         states = {code: as_status.state(code, self.inputs) for code in codes}
         undefined = [code for code, state in states.items() if state is State.UNKNOWN]
         if column.kind is Kind.CONSTANT:  # It matters if it says `view` on every row.
@@ -233,6 +254,8 @@ class ColumnJudge:
         answers = [Answer(f"it is {_ROLES[role]}", "column", f"{role}={name}") for role in roles]
         if codes:
             answers += _meanings(name) if undefined else [self._add(file, "status", name)]
+        if column.is_numeric and column.has_negatives and "price" in file.roles:
+            answers.append(Answer(_FLAGS["line_total"], "column", f"line_total={name}"))
         if column.has_gaps:
             answers.append(self._add(file, "cancelled_at", name))
             if column.kind is Kind.TIMES:

@@ -84,9 +84,13 @@ class Column:
     @property
     def has_gaps(self) -> bool:
         """Whether some rows differ from the rest by being blank, zero, negative or a no."""
-        if self.kind is Kind.IDS:
-            return "" in self.values
-        return any(not is_marked(value) or value.startswith("-") for value in self.values)
+        if self.has_negatives or "" in self.values:
+            return True
+        return self.kind is not Kind.IDS and not all(map(is_marked, self.values))
+
+    @property
+    def has_negatives(self) -> bool:
+        return any(value.startswith("-") for value in self.values)
 
     def is_mostly(self, pattern: str, share: float = 0.9) -> bool:
         """Whether this share of its different values, blanks aside, match a regular expression."""

@@ -11,6 +11,7 @@ from typing import Generic, Self
 from urllib.parse import unquote
 
 from understudy_models.errors import UserError
+from understudy_models.tables.columns import MOST_CODES
 from understudy_models.tables.duck import Nested
 from understudy_models.tables.formats import AnyFormat, Layout, Schema, header_key
 from understudy_models.tables.read_summary import FilesRead
@@ -118,11 +119,10 @@ class Table(Generic[AnyFormat]):
         position = self.layout.positions.get(role)
         return [] if position is None else [cells[position].strip() for cells in self.first_rows]
 
-    def harmless_samples(self) -> dict[int, list[str]]:
-        """The first cells of the columns that are taken as harmless only because of their names."""
-        known = self.layout.format
-        excused = () if known.known_by and known.harmless else self.layout.harmless
-        return {at: [cells[at].strip() for cells in self.first_rows] for at in excused}
+    def harmless_codes(self) -> list[int]:
+        """The columns with harmless names that have few enough values to be statuses after all."""
+        rows = self.first_rows
+        return [at for at in self.layout.harmless if len({row[at] for row in rows}) <= MOST_CODES]
 
     @cached_property
     def first_rows(self) -> list[list[str]]:

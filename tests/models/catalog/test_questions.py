@@ -74,6 +74,30 @@ def offers(question):
             ["on_sale_status status_id=10", "off_sale_status status_id=20"],
         ),
         ("sku,review_status A,ok B,rejected", ["off_sale_status review_status=rejected"]),
+        (
+            "sku,phase A,p0 " + " ".join(f"B{n},p{1 + n % 8}" for n in range(40)),
+            ["on_sale_status phase=p0", *(f"off_sale_status phase=p{n}" for n in range(1, 9))],
+        ),
+        (
+            "sku,phase A,p B,q C,r D,s",
+            ["on_sale_status phase=p", *(f"off_sale_status phase={word}" for word in "qrs")],
+        ),
+        (
+            "ID,Type,SKU,Published,InStock?,Meta:_discontinued 1,simple,A,1,1,0 2,simple,B,1,1,1",
+            ["catalog_column deleted=Meta:_discontinued"],
+        ),
+        ("sku,product_group A,mugs B,archive", ["on_sale_status product_group=mugs"]),
+        pytest.param(
+            "sku,stock,label A,1,new "
+            + " ".join(f"P{n},0,new" for n in range(1100))
+            + " B,1,discontinued",
+            ["on_sale_status label=new"],
+            id="a status far down under a harmless name",
+        ),
+        (
+            "sku,release_date A,2020-01-01 B,2099-01-01",
+            ["catalog_column available_from=release_date"],
+        ),
         ("handle,title,is_live A,a,1 B,b,0", ["catalog_column published=is_live"]),
     ],
 )
@@ -95,6 +119,8 @@ def test_the_answers_that_one_message_offers_give_the_right_products(inputs, row
         "sku,parent_id,active A,A,0 V,A,1 W,B,0",
         "sku,stock,quantity A,3,2 B,0,0",
         "sku,on_hand,reserved A,3,1 B,3,3",
+        "sku,stock,release_date,incoming_date A,1,03/04/2020, B,0,05/06/2021,2099-01-01",
+        "ID,Type,SKU,Published,InStock?,Meta:_wrap 1,simple,A,1,1,no 2,simple,B,1,0,yes",
         "sku,Visible,is_visible,Stock,qty A,,yes,,1 B,,no,,1 C,,yes,,0",
         "sku,published,active A,1,1 B,1,0 C,0,1",
         "sku,stock,track_inventory A,0,false B,0,true",

@@ -61,6 +61,24 @@ ASKED = {
         f"{LINES},total\n1,a,KEPT,1,@,5.00\n2,b,HAT,1,@,-5.00",
         "--column price=total",
     ),
+    "a credit note beside a positive price": (
+        f"{LINES},price,total\n1,a,KEPT,1,@,5,5\n2,b,HAT,1,@,5,5\n3,b,HAT,1,@@,5,-5",
+        "--column line_total=total",
+    ),
+    "test orders far down, under a harmless name": (
+        f"{LINES},source\n"
+        + "".join(f"{n},a,KEPT,1,@,web\n" for n in range(1, 1100))
+        + "1100,b,HAT,1,@,test",
+        "--sale-status source=web --no-sale-status source=test",
+    ),
+    "chargebacks beside files with names of their own": (
+        {
+            "north.csv": f"{LINES}\n1,a,KEPT,1,@",
+            "south.csv": f"{LINES}\n2,b,HAT,1,@",
+            "chargebacks.csv": f"{LINES}\n2,b,HAT,1,@@",
+        },
+        "--table chargebacks=returns",
+    ),
     "free text that says why an order was cancelled": (
         f"{LINES},cancel_reason\n1,a,KEPT,1,@,\n"
         + "".join(f"{n},b,HAT,1,@,asked in call {n}\n" for n in range(2, 14)),
@@ -216,6 +234,17 @@ def test_ordinary_columns_raise_no_question(tmp_path):
     ]
     ranking, summary = week(write(tmp_path / "o.csv", [[*HEADER, *further], *rows]))
     assert (ranking, summary.sources[0].unused) == (["A"], list(further))
+
+
+def test_negative_amounts_that_need_no_explanation_raise_no_question(tmp_path):
+    rows = "1,a,KEPT,1,@,5,4,-1\n2,b,HAT,1,@,5,5,0\n3,b,HAT,-1,@@,5,-5,0"
+    assert week(saved(tmp_path, f"{LINES},price,total,discount_total\n{rows}"))[0] == ["KEPT"]
+
+
+def test_the_order_numbers_of_a_tiny_file_are_not_offered_as_statuses(tmp_path):
+    with pytest.raises(OpenQuestions, match="order_id=Beleg") as stopped:
+        week(saved(tmp_path, "Beleg,customer_id,sku,ordered_at\n1001,a,A,@\n1002,b,B,@"))
+    assert "-status" not in str(stopped.value)
 
 
 def test_a_column_that_says_view_throughout_is_asked_about(tmp_path):

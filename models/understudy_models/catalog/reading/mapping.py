@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from understudy_models.catalog.reading import formats
-from understudy_models.catalog.reading.cells import NOT_FOR_SALE, CellReader
+from understudy_models.catalog.reading.cells import CellReader
 from understudy_models.catalog.reading.formats import WORDS, CatalogFormat
 from understudy_models.catalog.reading.rows import WAREHOUSE, CatalogRows
 from understudy_models.catalog.reading.undeclared import ask_about_columns
@@ -15,7 +15,7 @@ from understudy_models.errors import UserError
 from understudy_models.tables.cells import NumberStyle
 from understudy_models.tables.duck import Nested
 from understudy_models.tables.file_tables import Table, open_tables
-from understudy_models.tables.formats import Layout, header_key, named_columns
+from understudy_models.tables.formats import Layout, header_key, named_columns, words_in
 from understudy_models.tables.ids import clean_id
 from understudy_models.tables.inputs import Inputs
 
@@ -47,7 +47,12 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     if layout.lacking:
         raise UserError(f"{name} has no column {' and none '.join(layout.lacking)}")
 
-    suspect = list(map(header.index, _suspect_columns(tables[0], inputs)))
+    coded = {table.layout.header[at] for table in tables for at in table.harmless_codes()}
+    suspect = [
+        at
+        for at in layout.harmless
+        if header[at] in coded or WORDS["release_words"].intersection(words_in(header[at]))
+    ]
     wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked, *suspect}
     cells, places, ragged = _cells(tables, {header[at] for at in wanted}, inputs)
     empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
@@ -74,16 +79,6 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     undeclared = [at for at in unclear if header[at].strip() in rows.unused]
     ask_about_columns(rows, layout, {at: cells[header[at]] for at in undeclared}, whole=whole)
     return rows
-
-
-def _suspect_columns(table: Table[CatalogFormat], inputs: Inputs) -> list[str]:
-    """Columns whose names look harmless, such as `label`, but which hold `discontinued` or such."""
-    reader = CellReader(table.layout.format, NumberStyle(), inputs)
-    return [
-        table.layout.header[at]
-        for at, cells in table.harmless_samples().items()
-        if {reader.word("", cell) for cell in set(cells)} & NOT_FOR_SALE
-    ]
 
 
 def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:

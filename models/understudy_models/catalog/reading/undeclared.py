@@ -1,16 +1,19 @@
 """Asks about the columns that have no role, if their values could change what is on sale."""
 
+import time
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
+from understudy_models.catalog.reading.cells import NOT_FOR_SALE, ProductStatus
 from understudy_models.catalog.reading.formats import COUNTING, WORDS, CatalogFormat
 from understudy_models.catalog.reading.rows import CatalogRows, status_answers
+from understudy_models.tables import dates
 from understudy_models.tables.cells import parse_flag
 from understudy_models.tables.columns import MOST_CODES, Column, Kind
 from understudy_models.tables.formats import Layout, words_in
 from understudy_models.tables.questions import Answer
 
-_MOST_STATUSES = 6  # A column with more values than this is an attribute, such as a colour.
 # The roles that are offered for each kind of column.
 _FLAG_ROLES = {"in_stock": "it says what is in stock", "oversell": "it allows back-orders"}
 _TIME_ROLES = {
@@ -29,14 +32,36 @@ _PRICE_ROLES = {
 def ask_about_columns(
     rows: CatalogRows, layout: Layout[CatalogFormat], cells: Mapping[int, list[str]], *, whole: bool
 ) -> None:
-    """`cells` holds the undeclared columns, by their position in the header."""
+    """`cells` holds the columns to examine, by their position in the header."""
     rival_of = {at: role for role, rivals in layout.rivals.items() for at in rivals}
+    undeclared = layout.undeclared
     for at, column in cells.items():
-        header = layout.header[at].strip()
+        found = Column(layout.header[at].strip(), Counter(column))
         if at in rival_of:
-            _ask_which(rows, rival_of[at], header, column)
-        elif _could_matter(rows, found := Column(header, Counter(column)), column, whole):
+            _ask_which(rows, rival_of[at], found.name, column)
+        elif _is_unreleased(rows, found) or (
+            (at in undeclared or _says_off_sale(rows, found))
+            and _could_matter(rows, found, column, whole)
+        ):
             _ask_what(rows, found, column)
+
+
+def _says_off_sale(rows: CatalogRows, column: Column) -> bool:
+    """Whether a value, or a word of the header, is a status such as `discontinued`."""
+    in_header = {rows.cells.word("", word) for word in words_in(column.name)}
+    in_cells = {rows.cells.word("", value) for value in column.values}
+    return ProductStatus.OFF_SALE in in_header or bool(in_cells & NOT_FOR_SALE)
+
+
+def _is_unreleased(rows: CatalogRows, column: Column) -> bool:
+    """Whether the column has a future release date, in either order of day and month."""
+    if WORDS["release_words"].isdisjoint(words_in(column.name)) or column.kind is not Kind.TIMES:
+        return False
+    readings = (
+        dates.read_times(column.values, replace(rows.inputs, date_order=order), rows.name)
+        for order in ("dmy", "mdy")
+    )
+    return any((moment or 0) > time.time() for times in readings for moment in times.values())
 
 
 def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> None:
@@ -67,8 +92,7 @@ def _could_matter(rows: CatalogRows, column: Column, cells: list[str], whole: bo
         return False
     if column.kind is Kind.TIMES:  # In a partial file, times usually just date the stock count.
         return whole or column.has_gaps
-    repeats = len(filled) < max(4, column.values.total() - column.values[""])
-    is_code = len(filled) <= _MOST_STATUSES and repeats
+    is_code = is_constant or column.kind is Kind.CODES
     if not column.is_numeric:
         has_words = len(filled) <= MOST_CODES and any(rows.cells.word("", v) for v in filled)
         return is_code or has_words

@@ -105,6 +105,7 @@ class LineReader:
         counted = [str(n) for n, file in enumerate(self._files) if "quantity" in file.roles]
         ordered = f"CASE WHEN file IN ({', '.join(counted) or -1}) THEN quantity_number ELSE 1 END"
         per_unit = f"line_total_number / nullif({ordered}, 0)"
+        is_credit = "(is_return OR (line_total_number < 0 AND price_number > 0))"
         # Returned units are usually also refunded, so take the larger count, not the sum.
         undone = """coalesce(abs(cancelled_quantity_number), 0)
             + coalesce(greatest(abs(refunded_quantity_number), abs(returned_quantity_number)), 0)"""
@@ -117,7 +118,7 @@ class LineReader:
                     THEN -coalesce(nullif({undone}, 0), abs({ordered}))
                 WHEN {self._among(Holds.REFUNDS)}
                     THEN coalesce(nullif({undone}, 0), abs(quantity_number))
-                WHEN {self._among(Holds.LINES)} AND is_return AND product IS NOT NULL
+                WHEN {self._among(Holds.LINES)} AND {is_credit} AND product IS NOT NULL
                     THEN -abs({ordered})
                 ELSE {ordered} - least({undone}, greatest({ordered}, 0)) END AS DECIMAL(15, 3))""",
             price=f"CAST(coalesce(price_number, {per_unit}) AS DOUBLE)",
