@@ -24,9 +24,13 @@ out = "{}"
 def writers(bench):
     def updates(field):
         # The unknown id comes back in the answer, which tells a stored call from a failed one.
-        unknown = {"product_id": "unknown", field: 1}
-        changes = [{"product_id": p, field: n} for n in (3, 0) for p in bench.products[1000:1500]]
-        return [pb.UpdateProductsRequest(products=[change, unknown]) for change in changes]
+        return [
+            pb.UpdateProductsRequest(
+                products=[{"product_id": i, field: n} for i in (product, f"unknown-{product}")]
+            )
+            for n in (3, 0)
+            for product in bench.products[1000:1500]
+        ]
 
     loads = {
         "200 changes of stock/s": (updates("stock"), {"rate": lambda _: 200}),

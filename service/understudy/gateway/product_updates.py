@@ -3,15 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from threading import BoundedSemaphore, Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis import Redis
 
 from understudy.core.defaults import DEFAULT_STORE
 from understudy.gateway.limits import MAX_STORE_BYTES, Malformed, check_text
-from understudy.gateway.shopper_calls.writer import MOST_WAITING, NotStored
-from understudy.runtime.threads import waiting
+from understudy.gateway.shopper_calls.writer import NotStored, Writer
 from understudy.state.products.changing import MOST_PUSHED, ProductChanger
 from understudy.state.redis import catalog_parts, versions
 from understudy.state.redis.catalog_parts import LiveCatalog
@@ -29,31 +27,48 @@ MAX_TITLE_BYTES = 1024
 _LONGEST_WAIT_SECONDS = 10
 
 
+class _Update(NamedTuple):
+    """One UpdateProducts call."""
+
+    store: str
+    changes: Sequence[ProductChange]
+    deadline: float  # In `time.monotonic` seconds.
+
+
 class ProductUpdates:
-    """Writes one call at a time, so that a worker's Redis transactions never conflict."""
+    """Makes one write at a time. Calls that arrive meanwhile share the next write."""
 
     def __init__(self, redis: Callable[[], Redis], follower: Follower) -> None:
         self._redis, self._follower = redis, follower
-        self._places, self._turn = BoundedSemaphore(MOST_WAITING), Lock()
         self._catalogs: dict[str, LiveCatalog] = {}  # By store.
+        self._writer = Writer[_Update, list[str]](self._write, lambda call: len(call.changes))
 
     def update(self, request: pb.UpdateProductsRequest, time_left: float) -> list[str]:
         """Returns the unknown ids. Raises Malformed, NotStored or UserError."""
         store = check_text("store", request.store, MAX_STORE_BYTES) or DEFAULT_STORE
-        changes = _read_changes(request.products)
-        if not self._places.acquire(blocking=False):
-            raise NotStored("too many calls already wait for Redis; send this one again")
-        try:
-            # Wait no longer than the deadline, or this call could overwrite the caller's next one.
-            with waiting():
-                if not self._turn.acquire(timeout=min(time_left, _LONGEST_WAIT_SECONDS)):
-                    raise NotStored("earlier calls still wait for Redis; send this one again")
+        deadline = time.monotonic() + min(time_left, _LONGEST_WAIT_SECONDS)
+        return self._writer.store(_Update(store, _read_changes(request.products), deadline))
+
+    def _write(self, calls: Sequence[_Update]) -> list[list[str] | Exception]:
+        return [outcome for group in _groups(calls) for outcome in self._write_together(group)]
+
+    def _write_together(self, calls: Sequence[_Update]) -> Sequence[list[str] | Exception]:
+        """For each call, its unknown ids or its error."""
+        # A call that is written after its deadline could overwrite its caller's next call.
+        error: Exception = NotStored("earlier calls still wait for Redis; send this one again")
+        if time.monotonic() < min(call.deadline for call in calls):
+            changes = [change for call in calls for change in call.changes]
             try:
-                return self._store(store, changes)
-            finally:
-                self._turn.release()
-        finally:
-            self._places.release()
+                unknown = set(self._store(calls[0].store, changes))
+                return [sorted(unknown & {c.item.id for c in call.changes}) for call in calls]
+            except NotStored as not_stored:
+                return [not_stored] * len(calls)
+            except UserError as refusal:
+                error = refusal
+        if len(calls) == 1:
+            return [error]
+        # One late or refused call must not fail the others.
+        return [outcome for call in calls for outcome in self._write_together([call])]
 
     def _store(self, store: str, changes: Sequence[ProductChange]) -> list[str]:
         if not self._follower.is_in_own_deployment:
@@ -76,6 +91,25 @@ class ProductUpdates:
         if self._follower.snapshot.shop(store).assortment:
             raise NotStored("Redis has lost the catalogue; send again once it has been put back")
         raise UserError("the store has no catalogue: load one with `understudy catalog update`")
+
+
+def _groups(calls: Sequence[_Update]) -> list[list[_Update]]:
+    """Splits the calls, in order, into groups that can each be one write.
+
+    No two calls in a group name the same item, because one write does not keep their order.
+    """
+    groups: list[list[_Update]] = []
+    named: set[str] = set()
+    store, size = "", 0
+    for call in calls:
+        ids = {i for change in call.changes for i in (*change.ids, change.item.parent) if i}
+        if call.store != store or size + len(call.changes) > MOST_PUSHED or named & ids:
+            groups.append([])
+            store, size, named = call.store, 0, set()
+        groups[-1].append(call)
+        named |= ids
+        size += len(call.changes)
+    return groups
 
 
 def _read_changes(products: Sequence[pb.ProductUpdate]) -> list[ProductChange]:

@@ -29,6 +29,9 @@ from understudy_models.pseudonyms import Pseudonyms
 MAX_EVENTS = 100
 _EVENT_TYPES = {pb.EventType.Value(f"EVENT_TYPE_{name.upper()}"): name for name in TYPES}
 _OLDEST_REDIS = (6, 2)
+# After a write the writer sleeps this many times as long as it worked. That bounds the CPU which
+# events take from pages, and lets the waiting calls gather into one larger write.
+_REST = 6
 
 
 class Recorder:
@@ -38,7 +41,7 @@ class Recorder:
         self._redis, self._snapshot, self._pseudonyms = redis, snapshot, pseudonyms
         self._request_ids = RequestIds(pseudonyms)
         self._quota = Quota(_count_crowded_out)
-        self._writer = Writer(self._write)
+        self._writer = Writer(self._write, lambda call: len(call.events), _REST)
         self._sign_ins: set[tuple[str, int, int]] = set()  # Queued since the last poll.
         self.sessions = SessionFollower(snapshot, pseudonyms, self._note_sign_in)
 

@@ -4,58 +4,65 @@ import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from threading import Lock, Thread
+from typing import Generic, TypeVar
 
 from understudy.runtime.threads import waiting
-from understudy.shoppers.events import EventBatch, Receipt
 
-MOST_WAITING = 128  # Waiting calls. Each holds a thread, so they must not pile up if Redis hangs.
-_MOST_EVENTS = 600  # In one write, so that none holds up Redis or the interpreter for long.
-# After a write the thread sleeps this many times as long as it worked. That bounds the CPU which
-# events take from pages, and lets the waiting calls gather into one larger write.
-_REST = 6
+_MOST_WAITING = 128  # Waiting calls. Each holds a thread, so they must not pile up if Redis hangs.
+_FULL_WRITE = 600  # Events or products. A larger write would hold up Redis or the interpreter.
 _LONGEST_REST = 0.1
+
+Call = TypeVar("Call")
+Outcome = TypeVar("Outcome")
 
 
 class NotStored(Exception):
     """Sending the call again may succeed."""
 
 
-class _Waiter:
+class _Waiter(Generic[Call, Outcome]):
     __slots__ = ("call", "done", "outcome")
-    outcome: Receipt | Exception
+    outcome: Outcome | Exception
 
-    def __init__(self, call: EventBatch) -> None:
+    def __init__(self, call: Call) -> None:
         self.call, self.done = call, Lock()
         self.done.acquire()
 
 
-class Writer:
-    def __init__(self, write: Callable[[Sequence[EventBatch]], Sequence[Receipt]]) -> None:
-        self._write = write
-        self._queue: SimpleQueue[_Waiter] = SimpleQueue()
+class Writer(Generic[Call, Outcome]):
+    def __init__(
+        self,
+        write: Callable[[Sequence[Call]], Sequence[Outcome | Exception]],
+        size_of: Callable[[Call], int],
+        rest: float = 0,
+    ) -> None:
+        """After each `write`, the thread sleeps `rest` times as long as it worked."""
+        self._write, self._size_of, self._rest = write, size_of, rest
+        self._queue: SimpleQueue[_Waiter[Call, Outcome]] = SimpleQueue()
         Thread(target=self._run, daemon=True).start()
 
-    def store(self, call: EventBatch) -> Receipt:
-        """Returns once Redis has the call, or raises what the write raised."""
-        if self._queue.qsize() >= MOST_WAITING:
+    def store(self, call: Call) -> Outcome:
+        """Returns once Redis has the call, or raises the error that the write gave for it."""
+        if self._queue.qsize() >= _MOST_WAITING:
             raise NotStored("too many calls already wait for Redis; send this one again")
-        self._queue.put(waiter := _Waiter(call))
+        waiter: _Waiter[Call, Outcome] = _Waiter(call)
+        self._queue.put(waiter)
         with waiting():
             waiter.done.acquire()
         if isinstance(waiter.outcome, Exception):
             raise waiter.outcome
         return waiter.outcome
 
-    def store_later(self, call: EventBatch) -> None:
+    def store_later(self, call: Call) -> None:
         """Does not wait, and drops the call if the queue is half full."""
-        if self._queue.qsize() < MOST_WAITING // 2:
+        if self._queue.qsize() < _MOST_WAITING // 2:
             self._queue.put(_Waiter(call))
 
     def _run(self) -> None:
         while True:
             batch = self._next_batch()
             started = time.thread_time()
-            outcomes: list[Receipt | Exception]
+            outcomes: list[Outcome | Exception]
             try:
                 outcomes = [*self._write([waiter.call for waiter in batch])]
             except Exception as error:
@@ -65,12 +72,12 @@ class Writer:
             for waiter, outcome in zip(batch, outcomes, strict=True):
                 waiter.outcome = outcome
                 waiter.done.release()
-            time.sleep(min((time.thread_time() - started) * _REST, _LONGEST_REST))
+            time.sleep(min((time.thread_time() - started) * self._rest, _LONGEST_REST))
 
-    def _next_batch(self) -> list[_Waiter]:
+    def _next_batch(self) -> list[_Waiter[Call, Outcome]]:
         batch = [self._queue.get()]
-        events = len(batch[0].call.events)
-        while events < _MOST_EVENTS and not self._queue.empty():
+        size = self._size_of(batch[0].call)
+        while size < _FULL_WRITE and not self._queue.empty():
             batch.append(self._queue.get())
-            events += len(batch[-1].call.events)
+            size += self._size_of(batch[-1].call)
         return batch

@@ -3,6 +3,7 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
@@ -37,8 +38,9 @@ class Worker:
     def push(self, product_id, **fields):
         return self.push_all([{"product_id": product_id, **fields}])
 
-    def push_all(self, products, store=""):
-        return self._updates.update(pb.UpdateProductsRequest(products=products, store=store), 30)
+    def push_all(self, products, store="", time_left=30):
+        request = pb.UpdateProductsRequest(products=products, store=store)
+        return self._updates.update(request, time_left)
 
     def sees(self):
         self.follower.poll()
@@ -197,6 +199,53 @@ def test_callers_in_several_workers_lose_nothing(worker, redis):
     with ThreadPoolExecutor() as pool:
         list(pool.map(change, fields, fields.values()))
     assert described(worker.sees())["HAT"] == ("j", ("Wear",), "t", "20.0")
+
+
+@pytest.fixture
+def during_a_write(worker, monkeypatch):
+    """Queues the calls in order behind another write. Gives the sender and a list of writes."""
+    push, writes, may_finish = changing.ProductChanger.push, [], Event()
+
+    def slow_push(changer, changes):
+        writes.append([change.item.id for change in changes])
+        assert may_finish.wait(30)
+        return push(changer, changes)
+
+    def send(*calls):
+        monkeypatch.setattr(changing.ProductChanger, "push", slow_push)
+        queue, sent = worker._updates._writer._queue, []
+        with ThreadPoolExecutor(len(calls) + 1) as pool:
+            pool.submit(worker.push, "PEN", stock=5)
+            eventually(lambda: writes)
+            for product, options in calls:
+                sent.append(pool.submit(worker.push_all, [product], **options))
+                eventually(lambda: queue.qsize() == len(sent))
+            may_finish.set()
+        return [type(call.exception()) if call.exception() else call.result() for call in sent]
+
+    return send, writes
+
+
+def test_waiting_calls_share_a_write_and_the_last_on_a_product_wins(worker, during_a_write):
+    send, writes = during_a_write
+    stock = [("HAT", 5), ("NOPE", 1), ("MUG", 5), ("HAT", 0), ("PEN", 0)]
+    outcomes = send(*(({"product_id": i, "stock": n}, {}) for i, n in stock))
+    assert outcomes == [[], ["NOPE"], [], [], []]
+    assert writes[1:] == [["HAT", "NOPE", "MUG"], ["HAT", "PEN"]]
+    assert set(worker.sees().on_sale) == {"SHOE", "MUG"}
+
+
+def test_a_late_or_refused_call_fails_alone(worker, during_a_write, monkeypatch):
+    monkeypatch.setattr(planning, "MOST_EDITS", 0)
+    outcomes = during_a_write[0](
+        ({"product_id": "PEN", "stock": 0}, {"time_left": 0}),
+        ({"product_id": "HAT", "stock": 0}, {}),
+        ({"product_id": "SHOE", "stock": 0}, {"store": "other"}),
+        ({"product_id": "JUG", "title": "Jug"}, {}),
+        ({"product_id": "MUG", "stock": 5}, {}),
+    )
+    assert outcomes == [NotStored, [], UserError, planning.TooManyEdits, []]
+    assert set(worker.sees().on_sale) == {"SHOE", "PEN", "MUG"}
 
 
 def test_a_long_file_takes_in_a_call_that_came_first(worker, commands, file, monkeypatch):
