@@ -1,4 +1,6 @@
-"""The refresh and the training as Python calls, for schedulers and notebooks. See docs/data.md."""
+"""Publishes bestseller lists and trains models from Python, for schedulers and notebooks. See
+docs/data.md.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +19,7 @@ from understudy_models.tables.inputs import Inputs
 
 __all__ = ["Refused", "TryAgain", "UserError", "refresh", "train"]
 
-_TABLES = ("catalog", "customer_map")  # Like the orders, these may be data frames.
+_TABLES = ("catalog", "customer_map")  # These options may be data frames, as the orders may.
 
 
 class Refused(UserError):
@@ -29,10 +31,10 @@ class Refused(UserError):
 
 
 def refresh(orders: object, **options: object) -> dict[str, Any]:
-    """`understudy bestsellers refresh`. Returns what `--json` prints.
+    """Runs `understudy bestsellers refresh`, and returns the report that its `--json` prints.
 
-    `orders` is a path, an address, a data frame or a list of them. Each option is the command's
-    flag, such as `as_of="latest"` or `column={"product_id": "SKU"}`.
+    `orders` is a path, a database or S3 URL, a data frame, or a list of those. Each keyword is one
+    of the command's flags, such as `as_of="latest"` or `column={"product_id": "SKU"}`.
     """
     outcome = refresh_job.run(**_settings(bestsellers.refresh, orders, options))
     if outcome.refusal:
@@ -41,7 +43,9 @@ def refresh(orders: object, **options: object) -> dict[str, Any]:
 
 
 def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
-    """`understudy model train`, into the model folder `out`. Otherwise like `refresh`."""
+    """Runs `understudy model train`, saves the model in the folder `out`, and returns the `--json`
+    report. Each keyword is one of the command's flags, as in `refresh`.
+    """
     given = _settings(model.train, orders, options | {"out": out})
     given["pseudonyms"] = Pseudonyms(given["user_key"])
     request = take(training.TrainingRequest, given)
@@ -52,7 +56,9 @@ def train(orders: object, out: str | Path, **options: object) -> dict[str, Any]:
 
 
 def _settings(command: click.Command, orders: object, options: dict[str, object]) -> dict[str, Any]:
-    """Parses `options` as the command's flags, so that defaults and checks are the same."""
+    """Parses `options` as the CLI command's flags, so that Python callers get the CLI's defaults
+    and validation.
+    """
     tables: dict[str, Any] = {
         name: options.pop(name)
         for name in _TABLES
@@ -61,7 +67,8 @@ def _settings(command: click.Command, orders: object, options: dict[str, object]
     given = settings_of(command, options | {"orders": "-"})
     del given["orders"], given["as_json"]
     addresses = tuple(orders) if isinstance(orders, list | tuple) else (orders,)
-    if not addresses and command is not model.train:  # Training can do with views alone.
+    # Training can learn from product views without orders.
+    if not addresses and command is not model.train:
         raise UserError("the list of orders is empty")
     assume = given.get("dry_run", False)
     inputs = replace(take(Inputs, given), addresses=addresses, assume=assume, **tables)

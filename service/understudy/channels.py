@@ -13,7 +13,8 @@ _OPTIONS = {
     # By default a channel stays down for many seconds after a long outage.
     "grpc.initial_reconnect_backoff_ms": 100,
     "grpc.max_reconnect_backoff_ms": 500,
-    "grpc.min_reconnect_backoff_ms": 1000,  # Despite its name, the time allowed to connect.
+    # Despite its name, this option is the timeout for connecting.
+    "grpc.min_reconnect_backoff_ms": 1000,
     "grpc.dns_min_time_between_resolutions_ms": 100,
     "grpc.enable_http_proxy": 0,
     # A replica that is frozen or cut off is dropped, so that calls go to the others.
@@ -31,7 +32,7 @@ class Credentials:
 
     token: str = field(default="", repr=False)
     tls: bool = False
-    ca: Path | str | None = None  # None trusts the usual public authorities.
+    ca: Path | str | None = None  # The CA certificate file. None trusts the public CAs.
     cert: Path | str | None = None
     key: Path | str | None = None
 

@@ -1,8 +1,9 @@
-"""How `run` and `up` start a command: `python -m understudy.child model serve`.
+"""The entry point of the child processes of `understudy run` and `understudy up`, as in `python -m
+understudy.child model serve`.
 
-The parent fixes some of the command's parameters, and sends them pickled on standard input, which
-keeps secrets out of the process list. The other parameters come from variables and the settings
-file, as usual.
+The parent process sends some of the command's parameters pickled on standard input, which keeps
+secrets out of the process list. The other parameters come from environment variables and the
+settings file, as usual.
 """
 
 import pickle

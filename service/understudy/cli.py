@@ -1,4 +1,6 @@
-"""The `understudy` command. Its modules import their work lazily, which keeps start-up quick."""
+"""The `understudy` command line. Subcommands import heavy modules only when they run, which keeps
+start-up quick.
+"""
 
 import gc
 import sys
@@ -50,7 +52,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
         if file:
             context.meta["config"] = file
             in_file = values_of(file, understudy, path)
-            # `run` parses resiliently, to get the file's values alone.
+            # `understudy run` reads other commands' settings in click's resilient mode. It needs
+            # only the file's values, without the addresses of a running deployment.
             if not context.resilient_parsing:
                 state_dir = values_of(file, understudy, ["run"]).get("state_dir")
                 in_file = with_addresses(in_file, path, file, state_dir)
@@ -68,7 +71,8 @@ def _register(group: click.Group, command: click.Command, path: list[str]) -> No
     )(command)
 
 
-understudy.add_command(init)  # Without --config: one shop's settings must not leak into another's.
+# `init` has no --config, so that one shop's settings cannot leak into a new shop's file.
+understudy.add_command(init)
 model.model.add_command(serve.serve_model)
 model.model.add_command(model_check.check_model)
 for _module in (
@@ -93,7 +97,8 @@ for _module in (
 def main(
     args: Sequence[str] | None = None, command: click.Command = understudy, **arguments: Any
 ) -> None:
-    gc.set_threshold(100_000, 1000)  # Collect rarely: jobs make many objects but few cycles.
+    # Collect garbage rarely: jobs make many objects but few reference cycles.
+    gc.set_threshold(100_000, 1000)
     words = sys.argv[1:] if args is None else args
     # Look for --json before parsing, so that a usage error is also printed as JSON.
     as_json = "--json" in takewhile(lambda word: word != "--", words)

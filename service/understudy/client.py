@@ -53,8 +53,9 @@ _UPDATE_SECONDS = 5.0
 # A server that is stopping cancels the calls that it has not yet begun.
 _WORTH_RETRYING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 _HEALTHY_ONLY = json.dumps({"healthCheckConfig": {"serviceName": _SERVICE}})
-# Retries ignore health checks, since a draining gateway still answers. It may be the only gateway
-# known so far, or a proxy may have reported its health for all the gateways.
+# Retries ignore health checks, since a gateway that is shutting down reports unhealthy but still
+# answers. That gateway may be the only one known so far, or a proxy may have reported its health as
+# that of all gateways.
 _ANY_GATEWAY = json.dumps(
     {
         # gRPC can crash when two round_robin channels start to watch a connection that they share.
@@ -80,8 +81,9 @@ _MISTAKES = {
     grpc.StatusCode.PERMISSION_DENIED,
     grpc.StatusCode.UNIMPLEMENTED,
 }
-# These mistakes share their code with an outage, and differ only in gRPC's error text.
-# That text is not a public interface, so test_client.py provokes each mistake against real gRPC.
+# TLS misconfiguration and oversized messages have the same status codes as an outage, and differ
+# only in gRPC's error text. That text is not a public interface, so test_client.py provokes each of
+# these errors against real gRPC.
 _MISTAKE_WORDS = re.compile(
     "CERTIFICATE|UNKNOWN_CA|WRONG_VERSION_NUMBER|verification check failed"
     "|create security handshaker|message larger than max"
@@ -122,19 +124,22 @@ class _Connection:
         cert: Path | str | None = None,
         key: Path | str | None = None,
     ) -> None:
-        """Calls are spread over `target`'s addresses. `timeout` is in seconds, with retries."""
+        """Calls are spread over all addresses that `target` resolves to. `timeout` is the total
+        seconds for a call, including retries.
+        """
         if target.startswith(("http://", "https://", "grpc://", "grpcs://")):
             raise ValueError("the target is not a URL, but the gateway's gRPC address: host:port")
         if not re.fullmatch("[!-~]*", token):
             raise ValueError("the token must be printable ASCII, with no spaces or line ends")
         self._target, self._timeout = target, timeout
         self._credentials = Credentials(token, tls, ca, cert, key)
-        self._channels: dict[str, Any] = {}  # by service config
+        self._channels: dict[str, Any] = {}  # Open channels, by gRPC service config.
         self._failing: set[str] = set()
         self._unproven_cert = bool(cert)
 
     def _send(self, service_config: str, method: str, request: Message, deadline: float) -> Any:
-        # Opened on first use, and so in the process and the event loop that will use it.
+        # The channel is opened on first use, so that it belongs to the process and event loop that
+        # use it.
         if not (channel := self._channels.get(service_config)):
             # A unique option stops gRPC from sharing this client's connections with other clients.
             options = [("grpc.service_config", service_config), ("understudy.id", f"{id(self)}")]
@@ -160,7 +165,8 @@ class _Connection:
                 raise Refused(code, details) from None
             if self._unproven_cert and _HUNG_UP.search(details):
                 raise Refused(code, f"the client certificate was refused: {details}") from None
-            if what not in self._failing:  # One line for an outage, not one for each page.
+            # Log once for each outage, not once for each failed call.
+            if what not in self._failing:
                 self._failing.add(what)
                 _log.warning("%s at %s are failing: %s: %s", what, self._target, code.name, details)
         else:
@@ -251,7 +257,7 @@ class Client(_Connection):
 
 
 class AsyncClient(_Connection):
-    """`Client` for asyncio. Make one for each event loop."""
+    """The asyncio version of `Client`. Make one instance for each event loop."""
 
     _api = grpc.aio
 

@@ -81,9 +81,10 @@ class Answer:
     source: str
     title: str = ""
     product_ids: tuple[str, ...] = ()
-    # One for each product, if the model gave scores. A promoted product's is None.
+    # The model's score for each product, or empty if it gave none. A promoted product has None.
     scores: tuple[float | None, ...] = ()
-    fallback_reason: str | None = None  # Such as "timeout"; None if it is no fallback.
+    # Why a fallback was served, such as "timeout". None if the answer is not a fallback.
+    fallback_reason: str | None = None
     request_id: str = ""
     list_as_of: datetime | None = None
     stale: bool = False

@@ -1,4 +1,5 @@
-"""The commands, a package for each feature. In each, start at cli.py, which has the flags.
+"""The CLI commands, with one package for each feature. In each package, start at cli.py, which
+declares the flags.
 
-A cli.py imports its work inside each function, so that `understudy --help` starts quickly.
+Each cli.py imports heavy modules inside its functions, so that `understudy --help` starts quickly.
 """

@@ -1,4 +1,4 @@
-"""`understudy recommend`: one call, printed for a person."""
+"""`understudy recommend`: asks a running gateway for one widget, and prints the answer."""
 
 from pathlib import Path
 from typing import Any
@@ -76,7 +76,8 @@ def recommend(
         raise UserError("--cert and --key go together")
     if token := next(iter(tokens), ""):
         check_token("--token", token)
-    fields["user_id"] = without_zero_decimals(fields["user_id"])  # As pasted from an export.
+    # An id pasted from a spreadsheet may look like 15221.0.
+    fields["user_id"] = without_zero_decimals(fields["user_id"])
     try:
         request = RecommendRequest(**fields)
     except ValueError as error:

@@ -43,12 +43,16 @@ class Program:
 
 
 def command(name: str, words: str, fixed: Mapping[str, object]) -> Program:
-    """An `understudy` command, with the `fixed` values for its parameters; see child.py."""
+    """Describes a child process that runs `understudy WORDS`, with the parameter values in `fixed`.
+    child.py receives those values.
+    """
     return Program(name, [*PYTHON, "understudy.child", *words.split()], pickle.dumps(dict(fixed)))
 
 
 class Child:
-    """A child in its own process group. `lines` has its latest output, and `log` gets all of it."""
+    """A child process in its own process group. `lines` keeps its latest output lines, and the
+    `log` handler receives every line.
+    """
 
     def __init__(
         self, program: Program, environment: Mapping[str, str], log: logging.Handler
@@ -64,7 +68,8 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=None if program.shares_stdout else output,
                 stderr=output,
-                # A group, not a session: Linux may ignore niceness across sessions.
+                # Start a new process group but not a new session, because Linux may ignore `nice`
+                # values between sessions.
                 process_group=0,
             )
         self.group = self._process.pid
@@ -73,7 +78,9 @@ class Child:
 
     @property
     def state(self) -> str:
-        """Asks the kernel for the state, so that signals sent from another terminal show too."""
+        """Returns RUNNING, FROZEN or STOPPED. The kernel is asked each time, so that a signal sent
+        from another terminal is noticed too.
+        """
         with self._lock:
             if self._state != STOPPED:
                 pid, status = os.waitpid(self.group, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
@@ -89,7 +96,7 @@ class Child:
 
     @property
     def exit_status(self) -> int | None:
-        """None until it has ended; negative if a signal ended it."""
+        """The child's exit status: None while it runs, and negative if a signal killed it."""
         return self._process.returncode if self.state == STOPPED else None
 
     def signal(self, *signals: signal.Signals) -> None:
@@ -117,7 +124,9 @@ class Child:
             time.sleep(0.02)
 
     def finish(self, on_line: Callable[[str], None]) -> None:
-        """Passes on each line as it comes, and raises unless the command succeeds."""
+        """Calls `on_line` with each line of the child's output until the child ends. Raises if the
+        child failed.
+        """
         while self._reader.is_alive() or self.lines or self.state != STOPPED:
             if self.lines and not self.lines[0].startswith("Error: "):
                 on_line(self.lines.popleft())
@@ -129,7 +138,9 @@ class Child:
             raise self.failure()
 
     def failure(self) -> UserError:
-        """Returns the command's own error message, or else its exit status and last lines."""
+        """Returns an error with the child's own error message or, if it printed none, with its exit
+        status and last lines of output.
+        """
         self._reader.join(3)
         last_lines = "".join(f"\n{line}" for line in list(self.lines)[-40:])
         _, found, message = last_lines.partition("\nError: ")
@@ -153,7 +164,9 @@ class Child:
 
 
 class Children:
-    """Starts children. On exit, stops them newest first and removes their `scratch` folder."""
+    """Starts child processes. Leaving the `with` block stops them, newest first, and removes their
+    temporary folder, `scratch`.
+    """
 
     def __init__(
         self, environment: Mapping[str, str], open_log: Callable[[str], logging.Handler]
@@ -185,7 +198,9 @@ class Children:
         return self._starter.submit(start).result()
 
     def forget_the_dead(self) -> None:
-        """Drops dead children from the watchdog's list, since their pids may be reused."""
+        """Removes exited children from the process groups that the watchdog script would kill,
+        since their pids may be reused.
+        """
         if any(child.state == STOPPED for child in self._living):
             self._starter.submit(self._tell_guard).result()
 
@@ -209,7 +224,9 @@ class Children:
 
 @contextmanager
 def until_a_signal() -> Iterator[None]:
-    """Ends the block quietly at the first signal, and ignores later signals during clean-up."""
+    """Leaves the `with` block quietly at the first SIGINT, SIGTERM or SIGHUP, and ignores later
+    ones during clean-up.
+    """
     signalled = threading.Event()
 
     def interrupt(*_: object) -> None:

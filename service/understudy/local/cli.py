@@ -96,11 +96,14 @@ def run(context: click.Context, /, **given: Any) -> None:
 
 
 def _named(context: click.Context) -> dict[str, Any]:
-    """The values that a flag, a variable or the settings file gave."""
+    """Returns the parameters that were set by a flag, an environment variable or the settings file,
+    leaving out defaults.
+    """
     sources = {name: context.get_parameter_source(name) for name in context.params}
     named = [name for name, source in sources.items() if source is not ParameterSource.DEFAULT]
     for name in named:
-        if context.params[name] is None:  # Resilient parsing turns an invalid value into None.
+        # In its resilient mode, click turns an invalid value into None instead of raising.
+        if context.params[name] is None:
             raise click.UsageError(f"`{context.command.name}` cannot use this `{name}` setting")
     return {name: context.params[name] for name in named}
 

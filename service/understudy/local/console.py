@@ -48,7 +48,8 @@ class Console:
     read_restrictions: Callable[[], ConfiguredRestrictions]
 
     def serve(self) -> None:
-        # The page shows what customers bought. If the gateway needs credentials, so must the page.
+        # The page reveals what customers bought. If the gateway requires credentials, the page's
+        # URL gets a secret too.
         secret = secrets.token_urlsafe() if self.tokens or self.cert else ""
         with until_a_signal(), self._client() as client:
             products = Products(self.redis_url, self.store, self.read_restrictions)
@@ -60,7 +61,9 @@ class Console:
                     signal.pause()
 
     def _client(self) -> Client:
-        """Tries a call, so that a missing token stops the command before it opens a page."""
+        """Returns a gateway client after one test call, so that a missing token stops `understudy
+        console` before the page is served.
+        """
         target, token = address(self.host, self.port), next(iter(self.tokens), "")
         tls: dict[str, Any] = {"tls": self.tls, "ca": self.ca, "cert": self.cert, "key": self.key}
         try:
@@ -89,7 +92,8 @@ class Console:
         try:
             for change in folder.history(self.models, self.store) if self.models else ():
                 yield change.at, change.by, f"{change.action} model {change.version}"
-        except UserError as error:  # A bucket that is down must not hide the findings.
+        except UserError as error:
+            # An unreachable S3 model folder must not hide the rest of the status page.
             yield time.time(), "", f"The models' history cannot be read: {error}"
 
     def _redis_changes(self) -> Iterator[tuple[float, str, str]]:

@@ -1,4 +1,6 @@
-"""Redis, the model server and the gateway as child processes, for `run` and `up` alike."""
+"""Runs Redis, the model server and the gateway as child processes, for `understudy run` and
+`understudy up`.
+"""
 
 import json
 import secrets
@@ -20,7 +22,8 @@ from understudy_models.errors import UserError
 from understudy_models.files import private_folder
 from understudy_models.recommender.bucket import ModelRoot
 
-_RESTART_SECONDS = 5  # The least time between two starts, so that a crash loop stays cheap.
+# The minimum time between two starts of a server, so that a crash loop uses little CPU.
+_RESTART_SECONDS = 5
 _CALLED_AT = {"0.0.0.0": LOOPBACK, "::": "::1"}
 
 
@@ -35,7 +38,9 @@ class Ports:
     metrics_port: int
 
     def reserved(self, claims: ExitStack) -> "Ports":
-        """Fails at once if a port is taken, and puts free ports in the place of 0."""
+        """Reserves the ports until `claims` closes, and returns them with each 0 replaced by a free
+        port. Raises if a port is taken.
+        """
         http, metrics_host = self.http_port, self.metrics_host or self.host
         return replace(
             self,
@@ -101,7 +106,9 @@ class Deployment:
         self._model_access: dict[str, object] = {}
 
     def start_redis(self, folder: Path, socket: Path) -> Service:
-        """Starts Redis. With none on PATH, starts fakeredis, which saves nothing to disk."""
+        """Starts Redis. If neither redis-server nor valkey-server is on PATH, starts fakeredis,
+        which saves nothing to disk.
+        """
         arguments: list[object] = [*PYTHON, "understudy.local.memory_redis", socket]
         if program := redis_program():
             arguments = [program, "--port", 0, "--unixsocket", socket, "--loglevel", "warning"]
@@ -115,7 +122,9 @@ class Deployment:
         return False
 
     def start_model(self, models: ModelRoot, port: int, **fixed: object) -> Service:
-        """Starts the model server on loopback for the gateway alone, ignoring listener settings."""
+        """Starts the model server on loopback, with a random token that only the gateway gets. The
+        user's host, port, token and TLS settings do not apply to the model server.
+        """
         token = secrets.token_hex()
         listening = {"host": LOOPBACK, "port": port, "tokens": (token,), "drain_seconds": 0}
         unused = ("health_port", "metrics_port", "tls_cert", "tls_key", "tls_client_ca")
@@ -136,7 +145,7 @@ class Deployment:
     def supervise(
         self, on_change: Callable[[Service, str], None], step: Callable[[], None] = lambda: None
     ) -> None:
-        """Never returns. Restarts what has ended, and calls `step` ten times a second."""
+        """Loops forever: restarts servers that have exited, and calls `step` ten times a second."""
         states = dict.fromkeys(self._services, RUNNING)
         while True:
             for service, known in states.items():
@@ -160,6 +169,6 @@ class Deployment:
 
 
 def logged(server: Child, word: str) -> list[Any]:
-    """The server's latest log events that have `word` as a value."""
+    """Returns the server's recent JSON log lines that contain the string `word`, parsed."""
     quoted = json.dumps(word)
     return [json.loads(line) for line in list(server.lines) if quoted in line and line[0] == "{"]

@@ -1,8 +1,9 @@
-"""How other commands find an `understudy run` through its settings file.
+"""Lets other CLI commands find the Redis and gateway of an `understudy run`, given its settings
+file.
 
-`run` writes its addresses into its state folder. That folder is the one that the settings file
-names, or else NAME.state beside the file. If a flag chose another, a link beside the file leads
-there.
+`understudy run` writes its addresses into its state folder. The settings file names that folder, or
+else it is NAME.state beside NAME.toml. If --state-dir chose another folder, a symlink beside the
+settings file points to it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,11 +17,15 @@ from understudy_models.errors import UserError
 from understudy_models.files import write_whole
 
 RUN_FOLDER = "run-v1"
-_SERVERS = ("run", "up", "serve")  # These start a deployment, and must not join another.
+# These commands start their own servers, so they must not use the addresses of an existing
+# `understudy run`.
+_SERVERS = ("run", "up", "serve")
 
 
 class Addresses(msgspec.Struct, omit_defaults=True):
-    """Where a `run` can be reached. The fields are named after the commands' parameters."""
+    """The addresses of the servers that `understudy run` started. Each field is named after the CLI
+    parameter that it fills in.
+    """
 
     redis_url: str
     host: str
@@ -35,9 +40,11 @@ def default_state_dir(config: Path) -> Path:
 
 
 def publish(addresses: Addresses, state_dir: Path, config: Path, in_file: str | None) -> None:
-    """Writes the addresses, and links to `state_dir` if the settings file does not lead there.
+    """Writes the addresses into `state_dir`. If the settings file `config` implies another state
+    folder, also puts a symlink to `state_dir` beside that file.
 
-    `in_file` is the file's own `state_dir`. Raises OSError if the link cannot be made.
+    `in_file` is the `state_dir` value in the settings file. Raises OSError if the symlink cannot be
+    made.
     """
     write_whole(_addresses_file(state_dir), msgspec.json.encode(addresses))
     if _state_dir(config, in_file) != state_dir:
@@ -48,10 +55,11 @@ def publish(addresses: Addresses, state_dir: Path, config: Path, in_file: str | 
 def with_addresses(
     settings: Mapping[str, Any], command: Sequence[str], config: Path, in_file: str | None
 ) -> dict[str, Any]:
-    """Adds `run`'s addresses to the `settings` of one command, such as `["model", "train"]`.
+    """Adds the addresses that `understudy run` saved to the `settings` of one CLI command, such as
+    `["model", "train"]`.
 
-    The addresses stay after `run` stops. A command then fails, rather than changing some other
-    Redis at the default address.
+    The saved addresses remain after `understudy run` stops. A CLI command then fails to connect,
+    rather than changing some other Redis at the default address.
     """
     if command[-1] in _SERVERS:
         return dict(settings)
@@ -61,14 +69,16 @@ def with_addresses(
     except (FileNotFoundError, NotADirectoryError):
         return dict(settings)
     except PermissionError:
-        # click calls this default only if no flag or variable names a Redis either.
+        # click calls this default, which raises, only if no flag or environment variable gives a
+        # Redis URL.
         return {"redis_url": partial(_refuse_to_guess, path)} | dict(settings)
     except msgspec.DecodeError:
         raise UserError(f"{path} is damaged: start `understudy run` again") from None
     found: dict[str, Any] = msgspec.to_builtins(addresses)
     if addresses.models and command[-1] == "train":
         found["out"] = addresses.models
-    # The file's host and port say where to listen, such as 0.0.0.0 or 0, not where to call.
+    # The saved host and port override the settings file's, which are for listening and may be
+    # 0.0.0.0 or 0.
     return found | dict(settings) | {"host": addresses.host, "port": addresses.port}
 
 

@@ -20,7 +20,9 @@ _PATIENCE_SECONDS = 15
 def guide(
     demo: Demo, ports: Ports, redis_url: str, leader: str, name_shoppers: bool
 ) -> Iterator[str]:
-    """`leader` is the bestselling product. Without `name_shoppers`, no customer's id is printed."""
+    """Yields the sample recommendations and the suggested commands that `understudy up` prints.
+    `leader` is the bestselling product. Customer ids appear only if `name_shoppers` is true.
+    """
     ask = partial(_ask, demo.preview.client, time.monotonic() + _PATIENCE_SECONDS)
     shown = [("Viewing " + leader, Request(placement="related", product_ids=[leader]))]
     question = ["--placement", "related", "--product", leader]

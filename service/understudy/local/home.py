@@ -1,4 +1,5 @@
-"""What `run` and `up` keep in the state folder, beside the gateway's last good copy.
+"""Manages the files that `understudy run` and `understudy up` keep in the state folder, next to the
+gateway's saved copy of Redis.
 
 STATE/run-v1/               Redis's files, the models, the user key and the addresses
 STATE/up-v1/logs/           each child's output
@@ -26,9 +27,11 @@ _FOLDERS = {"run": RUN_FOLDER, "up": "up-v1"}
 
 @contextmanager
 def claimed(state_dir: Path, command: str) -> Iterator[Path]:
-    """Locks the folder of `command` within `state_dir`, and yields it.
+    """Locks and yields the subfolder of `state_dir` that belongs to `command` ("run" or "up").
 
-    A trial must never mix with production. `run` may take over the folder of a `serve`.
+    A state folder that another command owns is refused, so that demo data never mixes with
+    production data. As an exception, `understudy run` may take over the folder of an `understudy
+    serve`.
     """
     home = state_dir / _FOLDERS[command]
     owners = [name for name, folder in _FOLDERS.items() if (state_dir / folder).is_dir()]
@@ -57,7 +60,9 @@ def claimed(state_dir: Path, command: str) -> Iterator[Path]:
 
 
 def kept_user_key(home: Path) -> str:
-    """Returns the user key, generated on first use. Stored events, erasures and models need it."""
+    """Returns the secret key that hashes customer ids, generating it on first use. Stored events,
+    erasures and models can be matched to shoppers only with this key.
+    """
     path = home / "user-key"
     if not path.exists():
         write_whole(path, f"{secrets.token_hex()}\n".encode())

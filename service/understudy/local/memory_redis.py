@@ -14,7 +14,8 @@ class _Server(TcpFakeServer):
     def __init__(self, path: Any) -> None:
         super().__init__(path)
         self.daemon_threads = True
-        # fakeredis's handler class has no public name.
+        # Subclass fakeredis's request handler at run time, since that class cannot be imported by a
+        # public name.
         bases: Any = (_WholeReplies, self.RequestHandlerClass)
         self.RequestHandlerClass = type("Handler", bases, {})
 
@@ -25,7 +26,9 @@ class _Server(TcpFakeServer):
 
 
 class _WholeReplies:
-    """Sends replies in blocking mode. fakeredis would cut off one that overfills the socket."""
+    """Sends replies in blocking mode, because fakeredis truncates a reply that is larger than the
+    socket's buffer.
+    """
 
     def setup(self: Any) -> None:
         def write(reply: bytes) -> None:

@@ -1,4 +1,6 @@
-"""`understudy run`: a deployment whose jobs run on a schedule."""
+"""`understudy run`: starts the servers, and runs the refresh, catalogue and training jobs on a
+schedule.
+"""
 
 import logging
 import os
@@ -21,15 +23,18 @@ from understudy.state.records.job_runs import record_run
 from understudy_models.errors import UserError
 from understudy_models.recommender.bucket import ModelRoot
 
-_LONGEST_SOCKET_PATH = 103  # On macOS; Linux allows 107 bytes.
-_NICENESS = 10  # A job then gets about a tenth of a busy core, which is enough to finish.
+# The limit in bytes for a Unix socket's path on macOS. Linux allows 107.
+_LONGEST_SOCKET_PATH = 103
+# At this `nice` value a job gets about a tenth of a busy core, which is enough to finish.
+_NICENESS = 10
 JOBS = {"refresh": "bestsellers refresh", "catalog": "catalog update", "train": "model train"}
 
 
 @dataclass(frozen=True, repr=False)
 class RunSettings:
     config: Path
-    # Given a command such as "model train", returns its settings from variables and the file.
+    # Given a CLI command such as "model train", returns its settings from environment variables and
+    # the settings file.
     settings_for: Callable[[str], Mapping[str, Any]]
     ports: Ports
     state_dir: Path
@@ -38,7 +43,7 @@ class RunSettings:
     user_key: str | None
     model_metrics_port: int | None
     drain_seconds: float
-    minutes: Mapping[str, float]  # By job; 0 if it is not to run.
+    minutes: Mapping[str, float]  # Minutes between runs, by job name. 0 turns a job off.
 
 
 def run(settings: RunSettings) -> None:
@@ -54,7 +59,8 @@ def run(settings: RunSettings) -> None:
         user_key = kept_user_key(home) if settings.user_key is None else settings.user_key
         deployment = Deployment(children, user_key, settings.redis_url or "")
 
-        # Nothing waits for Redis or a model: the gateway starts from its last good copy.
+        # Do not wait for Redis or the model server: the gateway can start from the copy of Redis in
+        # its state folder.
         if not settings.redis_url:
             socket = home / "redis.sock"
             if len(bytes(socket)) > _LONGEST_SOCKET_PATH:
@@ -71,7 +77,9 @@ def run(settings: RunSettings) -> None:
             )
         deployment.start_gateway(
             ports,
-            shares_stdout=True,  # Relaying a log line for each request would cost too much.
+            # The gateway logs straight to stdout, since relaying a line for each request would cost
+            # too much CPU.
+            shares_stdout=True,
             state_dir=settings.state_dir,
             drain_seconds=settings.drain_seconds,
         )
@@ -103,7 +111,8 @@ def _publish(
 
 
 def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | None) -> Iterator[Job]:
-    # The jobs that this deployment has, each with its own parameters in addition to `shared`.
+    # `fixed` has an entry for each job that applies to this deployment, with the parameter values
+    # that only that job gets.
     fixed: dict[str, dict[str, object]] = {"refresh": {}}
     if "catalog" in settings.settings_for(JOBS["catalog"]):
         fixed["catalog"] = {}
@@ -124,7 +133,8 @@ def _jobs(settings: RunSettings, deployment: Deployment, models: ModelRoot | Non
                 partial(_start_with_low_priority, deployment.children, program),
                 report,
                 files=[Path(source) for source in sources if source],
-                # A refresh publishes the catalogue that the other jobs read.
+                # No job runs during a refresh, which publishes the catalogue that the other jobs
+                # read.
                 runs_alone=name == "refresh",
             )
 

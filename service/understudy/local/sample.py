@@ -100,7 +100,9 @@ def _new_editions(products: list[_Product]) -> Iterator[_Product]:
 def _orders(
     random: Random, shelves: dict[str, list[list[_Product]]]
 ) -> Iterator[tuple[float, str, list[_Product]]]:
-    """Each order's age in days, customer and products. Everyone has two favourite categories."""
+    """Yields each invented order's age in days, customer and products. Each customer buys mostly
+    from two favourite categories.
+    """
     for number in range(_CUSTOMERS):
         is_guest = number % 5 == 0
         customer = "" if is_guest else f"{random.choice(_NAMES)}-{number:03}"
@@ -124,10 +126,10 @@ def _orders(
 def _browsing(
     random: Random, shelves: dict[str, list[list[_Product]]]
 ) -> Iterator[tuple[str, _Product, str, float]]:
-    """Each event's visitor, product, type and age in seconds. Guests look around and leave.
+    """Yields each invented browsing event's visitor, product, type and age in seconds.
 
-    They compare the products of one category that play the same part in their sets, such as four
-    ways to brew coffee. Those are rarely bought together, so only browsing can reveal them.
+    Each visitor is a guest who compares alternatives, such as four kinds of coffee maker.
+    Alternatives are rarely bought together, so only browsing data can link them.
     """
     for number in range(_VISITORS):
         sets = shelves[random.choice(list(shelves))]

@@ -1,4 +1,4 @@
-"""When `run` starts each job, and what it does after a failure."""
+"""Decides when `understudy run` starts each job, and when it retries a job that failed."""
 
 import math
 import os
@@ -16,16 +16,17 @@ _CAUGHT_SIGNAL = 128  # A job that catches a signal exits with this plus its num
 
 @dataclass
 class Job:
-    seconds: float  # Between the starts of two runs.
+    seconds: float  # Seconds from the start of one run to the start of the next.
     launch: Callable[[], Child]
-    report: Callable[[str], None]  # Gets the error of each run, which is empty after a success.
+    # Called after each run with its error message, or with "" after a success.
+    report: Callable[[str], None]
     files: Sequence[Path] = ()  # After a failure, a change to any of these files restarts the job.
     runs_alone: bool = False
 
     _child: Child | None = None
     _due_at: float = -math.inf
     _started_at: float = 0
-    _failures: int = 0  # In a row.
+    _failures: int = 0  # How many runs in a row have failed.
     _files_at_start: list[object] = field(default_factory=list)
 
     @property
@@ -49,8 +50,8 @@ class Job:
             child.stop()
         if (status := child.exit_status) is None:
             return
-        # Retry soon after an outage or a kill. Bad input would fail again, so it is not retried
-        # early.
+        # Retry early, with backoff, if the job hit an outage or was killed by a signal. Other
+        # failures mean bad input, which would fail again.
         if status == os.EX_TEMPFAIL or not 0 <= status < _CAUGHT_SIGNAL:
             pause = _FIRST_RETRY_SECONDS * 2 ** min(self._failures, 7)
             self._due_at = now + min(pause, self.seconds)

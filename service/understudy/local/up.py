@@ -1,4 +1,6 @@
-"""`understudy up`: a deployment whose jobs run once, with a sample shop and the fault buttons."""
+"""`understudy up`: a local demo that ranks and trains once, then starts the servers and a preview
+page.
+"""
 
 import json
 import logging
@@ -41,7 +43,7 @@ _LOG_BYTES = 5 * 2**20
 
 @dataclass(frozen=True)
 class UpSettings:
-    inputs: Inputs  # With no orders, the sample shop.
+    inputs: Inputs  # If these name no orders, an invented sample shop is used.
     port: int
     http_port: int | None
     metrics_port: int
@@ -126,23 +128,30 @@ def _start_redis(deployment: Deployment, folder: Path, state_dir: Path) -> None:
         _detail("No redis-server or valkey-server is on PATH, so fakeredis stands in, from memory.")
     redis = deployment.start_redis(folder, deployment.children.scratch / "redis.sock")
     redis.child.wait_until(deployment.redis_answers)
-    # Drop the saved lists, which may be another shop's. Blocks, the switch and erasures carry over.
+    # Drop the state folder's lists and catalogue, which may be another shop's. Blocked products,
+    # the model's on/off switch and erased shoppers are kept.
     StateFolder(state_dir).drop_versions()
     with connected(deployment.redis_url) as client:
-        with suppress(UserError):  # There may be no copy.
+        with suppress(UserError):  # On the first run, the state folder has nothing to restore.
             restore.restore(client, state_dir, approve=True)
-        begin(client)  # No gateway runs yet, so the jobs need not wait for one to refill Redis.
+        # Mark Redis as initialized. Otherwise the jobs would wait for a gateway to refill it, and
+        # no gateway runs yet.
+        begin(client)
 
 
 def _refresh(deployment: Deployment, inputs: Inputs) -> tuple[Inputs, Any]:
-    """Returns the inputs that were read, and the refresh's report."""
+    """Runs `bestsellers refresh`. Returns the inputs that it read (the sample shop's, if no orders
+    were given) and its JSON report.
+    """
     say(["[2/4] Ranking the week's bestsellers"])
     as_of = "latest" if inputs.orders else "now"
     if not inputs.orders:
         _detail("No ORDERS were given, so this is an invented sample shop.")
         sample = write_sample(deployment.children.scratch, time.time())
         inputs = replace(sample, timezone=inputs.timezone)
-    inputs = replace(inputs, assume=True)  # Open questions are shown, and do not stop a trial.
+    # In a demo, assume an answer for each unclear column or status, and print it instead of
+    # stopping.
+    inputs = replace(inputs, assume=True)
     published = _run_job(deployment, "bestsellers refresh", _detail, inputs=inputs, as_of=as_of)
     end = inputs.moment(published["as_of"])
     if time.time() - end > DAY:
@@ -152,7 +161,8 @@ def _refresh(deployment: Deployment, inputs: Inputs) -> tuple[Inputs, Any]:
 
 def _train(deployment: Deployment, inputs: Inputs, models: Path) -> None:
     def step(line: str) -> None:
-        # Show only progress lines, such as "[  3 s] …". The rest repeats the refresh.
+        # Show only training's progress lines, such as "[  3 s] …". Its other lines repeat what the
+        # refresh has already printed.
         if line.startswith("["):
             _detail(line)
 
@@ -165,8 +175,9 @@ def _train(deployment: Deployment, inputs: Inputs, models: Path) -> None:
 def _run_job(
     deployment: Deployment, words: str, progress: Callable[[str], None], **fixed: object
 ) -> Any:
-    """Returns the command's JSON report."""
-    # Pass `approve`: in a trial, a large difference from the previous run is no reason to refuse.
+    """Runs the CLI command `words` as a child process, and returns its JSON report."""
+    # Pass `approve`, so that a demo is not refused when its data differs greatly from the previous
+    # run's.
     fixed |= {"redis_url": deployment.redis_url, "orders": (), "approve": True, "as_json": True}
     job = deployment.children.start(command(words.split()[-1], words, fixed))
     reports: list[str] = []

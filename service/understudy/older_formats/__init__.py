@@ -1,1 +1,3 @@
-"""Reads what earlier releases stored, one module for each kind. Start at state_folder.py."""
+"""Reads data that earlier releases stored, with one module for each kind of data. Start at
+state_folder.py.
+"""

@@ -1,4 +1,6 @@
-"""Catalogues of format 1, which had no product facts, no index and no digests of their files."""
+"""Reads catalogues in storage format 1, which lacked product details such as price and brand, an
+index, and hashes of the source files.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -13,7 +15,9 @@ from understudy_models.table_lines import Line, decode_lines, encode_lines
 
 
 def current_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Converts an encoded assortment of any format to the lines that `Assortment.decode` takes."""
+    """Converts a stored product table (`Assortment`) of any format version to the JSON lines that
+    `Assortment.decode` reads.
+    """
     rest = iter(lines)
     first = next(rest, b"")
     if first.startswith(b'["format"'):
@@ -22,7 +26,9 @@ def current_lines(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _converted(lines: Iterable[Line]) -> Iterator[Line]:
-    """Format 1 marked a product as off sale by serving it as itself."""
+    """Converts format 1 lines to format 2. In format 1, a product was off sale if `served_as`
+    mapped its id to itself.
+    """
     yield "format", {"version": 2}
     yield "category_sets", {"": []}
     for name, part in lines:
@@ -64,8 +70,8 @@ def decode(content: bytes) -> Catalog:
 def refreshed(file: CatalogFile, live: Catalog | None) -> Catalog | None:
     """Applies a refresh's file to a format 1 catalogue. Returns None for any other catalogue.
 
-    Format 1 kept no digest, so we cannot tell whether the file is new. To be safe, this first
-    refresh keeps all updates that were made to `live`.
+    Format 1 stored no hash of the source file, so we cannot tell whether `file` has changed. To be
+    safe, this first refresh keeps all updates that were made to the `live` catalogue.
     """
     if live is None or not _is_format_1(live):
         return None

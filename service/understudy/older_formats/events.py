@@ -14,7 +14,9 @@ from understudy.shoppers.entries import (
 
 
 class _Format1Stream(Stream):
-    """Format 1 had one stream of each kind for all stores, and one event in each entry."""
+    """Reads a Redis stream of storage format 1, in which all stores shared one stream for views and
+    one for purchases, with one event in each entry.
+    """
 
     @property
     def key(self) -> str:
@@ -30,5 +32,7 @@ OLDER_STREAMS = [_Format1Stream(kind, SHARED_SPACE) for kind in KINDS]
 
 
 def older_spellings(as_sent: str, normalized: str) -> set[str]:
-    """Formats 1 and 2 stored events under the user id as it was sent, such as `15221.0`."""
+    """Returns the spellings of a user id under which older events may be stored. Storage formats 1
+    and 2 used the id as it was sent, such as `15221.0` for `15221`.
+    """
     return {as_sent, f"{normalized}.0"} if normalized.isdecimal() else {as_sent}

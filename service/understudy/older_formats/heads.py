@@ -1,4 +1,4 @@
-"""Dates a format 1 live version, for which Redis and the state folder kept only an id."""
+"""Estimates when a list or catalogue went live, since storage format 1 kept only its version id."""
 
 from datetime import UTC, datetime
 

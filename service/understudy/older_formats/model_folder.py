@@ -15,14 +15,19 @@ from understudy_models.table_lines import encode_tables
 
 
 def upgraded(stored_format: int, files: dict[str, Any]) -> dict[str, Any]:
-    """Converts an older model's files to the current format, with empty browsing tables."""
+    """Converts an older model's files to the current format. Older models learned nothing from
+    product views, so the tables for views are added empty.
+    """
     if stored_format == 1:
         files = _from_format_1(files)
     return files | flattened(NO_BROWSING, BROWSING)
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Converts format 1: pads its vectors, and adds blank titles, rankings and three signals."""
+    """Converts a format 1 model. Its embedding vectors are padded with zeros, its missing title
+    vectors and precomputed rankings are added empty, and three newer ranking features get a weight
+    of zero.
+    """
     products, width = old["related_neighbours"].shape
     new: dict[str, NDArray[Any]] = {"title_vectors": np.zeros((products, 0), np.int8)}
     for name in ("shopper_vectors", "product_vectors"):

@@ -1,4 +1,4 @@
-"""State folders of formats 1 and 2, which named no deployment.
+"""Reads a gateway's state folder in storage formats 1 and 2, which had no deployment id.
 
 records.json.gz, records.spare       lists of records; format 2 added erasures.json.gz
 STORE/KIND.zip                       a live version; format 2 put its head on a line in front
@@ -60,7 +60,9 @@ def remove(root: Path) -> None:
 
 
 def _records(*paths: Path) -> Copy:
-    """Reads record files. They have no save time, so the last record's time is used."""
+    """Reads files of records, such as product blocks and erasures. The files have no save time, so
+    the newest record's time is used instead.
+    """
     contents = (gzip.decompress(path.read_bytes()) for path in paths)
     rows = [
         row for content in contents for row in msgspec.json.decode(content, type=list[RecordRow])

@@ -1,4 +1,4 @@
-"""The guard: checks that stop a bad export from replacing good bestseller lists. No I/O."""
+"""Checks that stop a bad order export from replacing good bestseller lists. They do no I/O."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,11 @@ LEADERS_EXPECTED = 1 / 5
 HALF_LIFE = 14 * DAY
 USUAL_WEEKS = 4  # A weekday's usual orders are its median over this many earlier weeks.
 MISSING_SHARE = 1 / 10  # A day with at most this share of its usual orders is missing.
-MISSING_DAYS = 2  # One missing day may be a holiday, or an export that is made overnight.
-MISSING_ORDERS = 10  # A small shop can miss fewer orders than this by chance.
+# Tolerate a single day without orders: it may be a holiday, or the export may be made overnight.
+MISSING_DAYS = 2
+MISSING_ORDERS = 10  # A shortfall of fewer orders than this can be chance in a small shop.
 
-Daily = Mapping[date, int]  # Orders on each of the shop's days.
+Daily = Mapping[date, int]  # The number of orders on each day, in the shop's time zone.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Week:
 
     @classmethod
     def of_release(cls, about: Mapping[str, Any]) -> Self | None:
-        """Reads a published version's week, as a baseline. None if no refresh published it."""
+        """Reads the week's totals from the metadata of published lists, to compare a new week with.
+        Returns None if the metadata lacks them.
+        """
         if not {"sales_until", "usual_orders", "products"} <= about.keys():
             return None
         return cls(int(about["sales_until"]), about["usual_orders"], about["products"])
@@ -63,9 +66,11 @@ def days_of_release(about: Mapping[str, Any]) -> Daily:
 
 
 def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
-    """Returns a finding if the orders stop before the week's `end`, on usual trading days.
+    """Returns a warning if the last days before the week's `end` have almost no orders, although
+    the shop usually sells on those weekdays.
 
-    A day on which the `live` version saw orders is a trading day, whatever earlier weeks say.
+    `live` has the daily order counts saved with the published lists. Orders are expected on any day
+    that has some in `live`, whatever earlier weeks say.
     """
     today, first = end.date(), min(orders, default=date.max)
     missing: dict[date, int] = {}
@@ -87,7 +92,9 @@ def missing_days(orders: Daily, live: Daily, end: datetime) -> list[str]:
 
 
 def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
-    """Counts orders by day. Days before the export begins are taken from the live version."""
+    """Returns recent order counts by day. Days before the export begins are taken from `live`, the
+    counts saved with the published lists.
+    """
     first = min(orders, default=date.max)
     days = {day: count for day, count in live.items() if day <= first}
     days |= {day: max(count, days.get(day, 0)) for day, count in orders.items()}
@@ -98,7 +105,9 @@ def recent_days(orders: Daily, live: Daily, end: datetime) -> dict[date, int]:
 def strangers(
     leaders: Sequence[str], known: Collection[str], where: str, expected: float = LEADERS_EXPECTED
 ) -> list[str]:
-    """Returns a finding if `known` has too few of `leaders`, the live list's top products."""
+    """Returns a warning if too few of `leaders`, the current top sellers, are among the `known`
+    product ids. That suggests a file from another shop.
+    """
     found = sum(product_id in known for product_id in leaders[:LEADERS])
     if found >= expected * (asked := len(leaders[:LEADERS])):
         return []

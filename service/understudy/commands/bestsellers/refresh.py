@@ -48,16 +48,17 @@ class RefreshRequest:
 @dataclass(frozen=True)
 class Outcome:
     as_of: str
-    product_ids: list[str]  # As they would be served.
+    product_ids: list[str]  # The bestsellers, without blocked or off-sale products.
     buyers: dict[str, int]  # How many buyers each of `product_ids` had in the week.
     orders: int
     categories: int
     bought_together: int  # How many products have a bought-together list.
     changes: releases.Changes
     account: ReadSummary
-    compared: bool  # False if no release was live for the guard to compare with.
+    compared: bool  # False if there were no published lists to compare the new week with.
     findings: list[str]
-    refusal: str | None  # What the guard saw, what is still live and what to do.
+    # If the checks refused the input: why, which lists are still served, and what to do.
+    refusal: str | None
     version: str | None = None  # None if nothing was published.
 
     def report(self) -> dict[str, Any]:
@@ -81,7 +82,8 @@ def refresh(
 
     def record(note: str, *, refused: bool) -> None:
         if not request.dry_run:
-            with suppress(*REDIS_ERRORS):  # The outcome itself matters more than its record.
+            # Failing to save the record must not hide the refresh's own result.
+            with suppress(*REDIS_ERRORS):
                 records.add(redis, Refresh(store=request.store, refused=refused, note=note[:500]))
 
     requirements.check_for_job(redis)
@@ -92,7 +94,7 @@ def refresh(
         with fetched(request.inputs) as inputs:
             outcome = _run(redis, engine, replace(request, inputs=inputs), clock)
     except (versions.Superseded, NewerFormat):
-        raise  # A concurrent run or a newer release has written to Redis, so record nothing.
+        raise  # Another refresh or a newer Understudy has written to Redis, so record nothing.
     except (UserError, *REDIS_ERRORS) as error:
         record(str(error).partition("\n")[0], refused=True)
         raise
@@ -186,7 +188,9 @@ def _lists(
 
 
 def _live_lists(redis: Redis, store: str) -> tuple[str | None, Version | None]:
-    """Returns the live id and version. A damaged version is None, so a refresh can replace it."""
+    """Returns the id and content of the published lists. Damaged content is returned as None, so
+    that a refresh can replace it.
+    """
     version_id = versions.live_id(redis, LISTS, store)
     try:
         version = versions.fetch(redis, LISTS, store, version_id) if version_id else None
@@ -208,7 +212,8 @@ def _wrong_file(
 ) -> list[str]:
     served_id = assortment.served_id if assortment else str
     leaders = [served_id(i) for i in live.bestsellers.get(EVERY_CATEGORY, [])[: guard.LEADERS]]
-    # The live bestsellers nearly always sold this week too, so check the week before all the input.
+    # The current bestsellers have nearly always sold this week too. Look for them in this week's
+    # sales first, and scan the whole export only if too few are found.
     if not guard.strangers(leaders, set(ranked), "the week"):
         return []
     return guard.strangers(leaders, set(map(served_id, orders.products())), "the input")

@@ -25,7 +25,8 @@ _SAME_COUNT = "its stock is as when it was last loaded, so what feeds have said 
 class CatalogChange:
     """The change from the live catalogue to the next one.
 
-    `before` and `after` are what servers would see, with stock feeds and product edits applied.
+    `before` and `after` are the products as servers would see them before and after the change,
+    with stock feeds and product edits applied.
     """
 
     def __init__(self, redis: Redis, store: str, *, replacing: bool) -> None:

@@ -62,7 +62,8 @@ def update(
 
     query_source = click.get_current_context().get_parameter_source("catalog_query")
     if file and inputs.catalog not in (None, file) and query_source != ParameterSource.COMMANDLINE:
-        inputs = replace(inputs, catalog_query=None)  # The settings' query is for their catalogue.
+        # The configured SQL query is meant for the configured catalogue, not for FILE.
+        inputs = replace(inputs, catalog_query=None)
     if file:
         inputs = replace(inputs, catalog=file)
     elif inputs.catalog:

@@ -1,4 +1,4 @@
-"""The guard: checks that stop a wrong file from replacing a good catalogue. No I/O."""
+"""Checks that stop a wrong file from replacing a good catalogue. They do no I/O."""
 
 from understudy_models.catalog.assortment import Assortment
 

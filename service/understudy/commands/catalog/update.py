@@ -1,4 +1,4 @@
-"""Changes a store's products and stock: for `catalog update`, and along with a refresh."""
+"""Changes a store's products and stock, for `catalog update` and `bestsellers refresh`."""
 
 from dataclasses import dataclass, field
 
@@ -25,7 +25,9 @@ from understudy_models.tables.questions import Question
 from understudy_models.tables.read_summary import FilesRead
 
 _FACTS = {"price", "sale_price", "brand", "added_at", "deleted", "withdrawn"}
-_EXPORT_SHARE = 0.9  # A file that describes this much of the catalogue is an export, not a change.
+# A file that describes at least this share of the catalogue is published as a new catalogue
+# version, not as edits to single products.
+_EXPORT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,15 @@ class Update:
     taken_off_sale: list[str]
     findings: list[str]
     notes: list[str]
-    questions: list[Question]  # Open questions whose answers a dry run assumed.
+    # Questions about the file's columns or values, for which a dry run assumed an answer.
+    questions: list[Question]
     stock_only: bool = False  # Whether the update changed nothing but stock.
     # Ids that are not in the catalogue, and that this kind of file cannot add.
     unknown: list[str] = field(default_factory=list)
     added: list[str] = field(default_factory=list)
     # Ids in the file that stay out because they were deleted earlier.
     deleted: list[str] = field(default_factory=list)
-    not_in_file: int = 0  # Items that a partial update left as they were.
+    not_in_file: int = 0  # How many catalogue items a partial file did not mention.
 
 
 def live_catalog(redis: Redis, store: str) -> Catalog | None:
@@ -114,7 +117,8 @@ def update(
     if not change.live:
         raise TryAgain(f"the catalogue of store {store!r} was removed meanwhile")
     stamp = change.stamp(dry_run=dry_run)
-    # Merge in the edits that predate this export, so that they survive where the file is silent.
+    # Apply product edits that are older than this export first, so that they survive in any field
+    # that the file does not set.
     live = change.live.with_edits(change.tables.edits.entries(), until=stamp)
     patched = live.patched(file, stamp)
     change.propose(change.live if patched is live else patched, file)
@@ -122,7 +126,7 @@ def update(
 
 
 def take_back(redis: Redis, store: str, *, stock: bool) -> ChangeResult | None:
-    """Undoes the last stock feed or, without `stock`, the last partial file.
+    """Undoes the last stock feed or, if `stock` is false, the last file of product edits.
 
     Returns None if there is nothing to undo. The caller then rolls back the catalogue version.
     """

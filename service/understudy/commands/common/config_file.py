@@ -24,8 +24,10 @@ def values_of(path: Path, root: click.Group, commands: list[str]) -> dict[str, A
 
 
 def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict[str, Any]]:
-    """The file's values for one command, such as `["model", "serve"]`: from the top level first,
-    then from each section. They are keyed by parameter name, and spelled as flags would be."""
+    """Returns the settings file's values for one command, such as `["model", "serve"]`. The result
+    has one dict for the top level, then one for each nested section. Keys are parameter names, and
+    values are strings as they would be typed after a flag.
+    """
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         _check_names(table, root)
@@ -42,7 +44,9 @@ def read_levels(path: Path, root: click.Group, commands: list[str]) -> list[dict
 
 
 def _check_names(table: dict[str, Any], command: click.Command) -> None:
-    """Refuses unknown keys, since ignoring a misspelt key could leave out a block or a token."""
+    """Refuses unknown keys, since ignoring a misspelt key could leave a product unblocked or a
+    server without its token.
+    """
     sections, known = _sections(table, command), dict(_settings(command))
     for key in table:
         if isinstance(command, click.Group) and key in sections:
@@ -73,7 +77,9 @@ def _sections(table: dict[str, Any], command: click.Command) -> dict[str, dict[s
 
 
 def _settings(command: click.Command) -> Iterator[tuple[str, click.Parameter]]:
-    """Yields (flag, parameter) for the command and its subcommands. ORDERS counts as --orders."""
+    """Yields (flag, parameter) for each setting of the command and its subcommands. The positional
+    argument ORDERS is yielded as `--orders`.
+    """
     for parameter in command.params:
         if parameter.envvar:
             yield _flag(parameter.opts[0].removeprefix("--")), parameter

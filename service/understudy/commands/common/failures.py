@@ -1,4 +1,6 @@
-"""How a command fails: a message, an exit status and, under --json, one object with `error`."""
+"""Turns a CLI command's failure into a message, an exit status and, under --json, a JSON object
+with an `error` key.
+"""
 
 import io
 import json
@@ -50,7 +52,9 @@ def ending_of(command: Callable[[], int | None]) -> Ending:
 
 
 def ending_in_json(command: Callable[[], int | None]) -> Ending:
-    """Runs the command with its output buffered, so that an error joins the same JSON object."""
+    """Runs the command with its output buffered, so that an error can be added to the JSON object
+    that the command printed.
+    """
     held = io.StringIO()
     try:
         with redirect_stdout(held):

@@ -1,4 +1,4 @@
-"""The options of every command that reads exports."""
+"""The options of the CLI commands that read a shop's orders, catalogue or browsing logs."""
 
 import codecs
 import functools
@@ -24,7 +24,7 @@ class _Source(click.ParamType):  # type: ignore[type-arg]
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         if not isinstance(value, str | Path):
-            return value  # A data frame, from Python.
+            return value  # A data frame, passed through `understudy.api`.
         return str(value) if "://" in str(value) else Path(value)
 
 
@@ -110,7 +110,8 @@ def _as_inputs(command: Callable[..., None]) -> Callable[..., None]:
         assume = values.get("dry_run", False)
         inputs = replace(take(Inputs, values), orders=paths, addresses=addresses, assume=assume)
         with _unwinding_on_sigterm():
-            command(**{"inputs": inputs} | values)  # `up` passes its jobs a ready-made `inputs`.
+            # If `understudy up` started this job, `values` already has an `inputs`, which wins.
+            command(**{"inputs": inputs} | values)
 
     return gather
 

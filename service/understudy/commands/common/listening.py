@@ -61,7 +61,9 @@ def listener_options(port: int, metrics_port: int | None) -> Callable[[Function]
 
 
 def run_server(target: str, options: dict[str, Any], settings: Callable[..., object]) -> None:
-    """Runs the workers of `target`. `settings` builds their settings from non-listener options."""
+    """Runs a server's worker processes. `target` names their entry point as `module:function`.
+    `settings` builds the workers' settings from the options that `Listener` does not take.
+    """
     from understudy.runtime.listener import Listener
     from understudy.runtime.process.supervisor import supervise
 

@@ -101,7 +101,9 @@ model_options = group_of(
 
 
 def model_settings(**given: Any) -> "ModelSettings":
-    """Builds model settings from `given` and the defaults, ignoring variables and the file."""
+    """Builds model settings from `given` and the defaults. Environment variables and the settings
+    file are ignored.
+    """
     from understudy.model_client.settings import ModelSettings
 
     command = click.command()(model_options(lambda: None))

@@ -1,4 +1,4 @@
-"""Reads a gateway's /metrics, and asks Prometheus."""
+"""Reads a gateway's /metrics page, and runs queries against Prometheus."""
 
 import json
 from base64 import b64encode

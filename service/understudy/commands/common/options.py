@@ -1,4 +1,6 @@
-"""Helpers that declare settings: a flag overrides a variable, which overrides the TOML file."""
+"""Helpers that declare settings. A flag overrides an environment variable, which overrides the TOML
+settings file.
+"""
 
 import json
 import re
@@ -18,7 +20,9 @@ _Settings = TypeVar("_Settings")
 
 
 class Json(click.ParamType[Any]):
-    """A structured setting, written as TOML in the file and as JSON in a flag or a variable."""
+    """A setting that is a list or a mapping. It is written as TOML in the settings file, and as
+    JSON in a flag or an environment variable.
+    """
 
     name = "json"
 
@@ -54,7 +58,7 @@ class ModelFolder(click.Path):
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[Function], Function]:
-    """Declares an option that a variable or the settings file can also set.
+    """Declares an option that an environment variable or the settings file can also set.
 
     Use `click.option` for an option that concerns only one run, such as --dry-run.
     """
@@ -74,15 +78,17 @@ def group_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function
 
 
 def take(kind: Callable[..., _Settings], given: dict[str, Any]) -> _Settings:
-    """Builds `kind` from the options named after its fields, and removes those from `given`."""
+    """Builds an instance of the class `kind` from the entries of `given` that are named after its
+    fields, and removes those entries from `given`.
+    """
     return kind(**{name: given.pop(name) for name in signature(kind).parameters if name in given})
 
 
 def settings_of(command: click.Command, given: Mapping[str, object]) -> dict[str, Any]:
-    """The values that `command` would run with, for callers that have no command line.
+    """Returns the parameter values that a CLI command would run with, for Python callers.
 
-    `given` is keyed by flag, with underscores: `redis_url` for --redis-url. Like a flag, a given
-    value is checked by its option, and overrides variables and the settings file.
+    `given` is keyed by flag, with underscores: `redis_url` for --redis-url. Each given value is
+    validated as the flag would be, and overrides environment variables and the settings file.
     """
     parameters = {p.opts[0].removeprefix("--").replace("-", "_"): copy(p) for p in command.params}
     values = {}
@@ -114,7 +120,9 @@ def _store_name(_context: click.Context, _option: click.Parameter, name: str) ->
 
 
 def secret_url(flag: str, default: str, description: str) -> Callable[[Function], Function]:
-    """Declares a URL setting. --help hides the file's value, which may hold a password."""
+    """Declares a URL setting. --help shows only the built-in default, because a URL from the
+    settings file may hold a password.
+    """
     description += f"  [default: {default}]"
     return setting(flag, default=default, show_default=False, help=description)
 

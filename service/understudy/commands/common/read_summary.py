@@ -1,4 +1,6 @@
-"""Prints how a run read its input, and how many lines were counted, cancelled or left out."""
+"""Prints which files and columns a job read, and how many order lines were counted, cancelled or
+left out.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

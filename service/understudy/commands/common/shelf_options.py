@@ -58,10 +58,14 @@ shelf_options = group_of(
 def take_restrictions(
     context: click.Context, given: dict[str, Any]
 ) -> Callable[[], ConfiguredRestrictions]:
-    """Removes `blocked` and `switched_off` from `given`, and returns a reader of their values."""
+    """Removes `blocked` and `switched_off` from `given`. Returns a function that reads both
+    settings afresh, so that edits to the settings file apply without a restart.
+    """
 
     def fixed(name: str) -> Any:
-        """Returns a flag's or variable's value. A value from the file is re-read at each poll."""
+        """Returns the value from a flag or an environment variable. Returns False for a value from
+        the settings file, because that file is re-read at each poll.
+        """
         value, source = given.pop(name), context.get_parameter_source(name)
         return source is not click.core.ParameterSource.DEFAULT_MAP and value
 
@@ -70,7 +74,7 @@ def take_restrictions(
 
 
 def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "ShelfSettings":
-    """Removes `shelf_options` from `given`, and checks them."""
+    """Removes the options for widget content from `given`, and returns them validated."""
     from understudy.gateway.settings import ShelfSettings
 
     given["read_restrictions"] = take_restrictions(context, given)
@@ -84,7 +88,9 @@ def take_shelf_settings(context: click.Context, given: dict[str, Any]) -> "Shelf
 def _read_restrictions(
     config: Path | None, restrictions: ConfiguredRestrictions
 ) -> ConfiguredRestrictions:
-    """Adds the file's current blocks and switch to those that flags and variables set at start."""
+    """Adds the settings file's current `blocked` and `switched_off` values to `restrictions`, which
+    came from flags and environment variables at start-up.
+    """
     from understudy.cli import understudy
     from understudy.commands.common.config_file import read_levels
 

@@ -15,7 +15,9 @@ from understudy.state.snapshot import Shop, Snapshot
 def set_blocked(
     redis: Redis, store: str, product_ids: Sequence[str], blocked: bool, note: str
 ) -> list[str]:
-    """Makes the change, then returns whatever the operator should know about it."""
+    """Blocks or unblocks the products, and returns notes for the operator, such as that an id is
+    unknown.
+    """
     deployment.wait_for_put_back(redis)
     follower = Follower(lambda: redis, None, for_command=True)
     follower.poll(store)  # Load only this store first, so that the block takes effect quickly.
@@ -24,7 +26,9 @@ def set_blocked(
     was_blocked = {name: follower.ledger.blocks(name) for name in stores}
 
     def entries_of(product_id: str) -> dict[str, str]:
-        """Returns, by store, any other id that the product is or was served as (its parent's)."""
+        """Returns, for each store, the id under which the product is or was served, if that id
+        differs. For example, a variant is served under its parent's id.
+        """
         earlier = [(name, was_blocked[name].get(product_id, product_id)) for name in stores]
         now = [(name, before.shop(name).served_ids([product_id])[0]) for name in stores]
         return {name: entry for name, entry in earlier + now if entry != product_id}

@@ -1,4 +1,4 @@
-"""Putting back what Redis has lost, from a gateway's state folder."""
+"""Restores data that Redis has lost, from the copy in a gateway's state folder."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -43,7 +43,9 @@ def restore(redis: Redis, state_dir: Path, *, approve: bool = False) -> tuple[li
 
 
 def _in_place_of_damaged_versions(redis: Redis, saved: Copy, found: Copy) -> Copy:
-    """Where Redis's live version is damaged, re-dates the saved one so that it wins the merge."""
+    """If a list or catalogue in Redis is damaged, gives the state folder's copy of it a newer
+    timestamp, so that the copy wins the merge.
+    """
     tables = dict(saved.tables)
     for place in saved.heads.keys() & found.heads.keys():
         ours, theirs = saved.heads[place], found.heads[place]

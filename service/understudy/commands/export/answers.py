@@ -37,7 +37,7 @@ _BATCH = 256
 @dataclass
 class Tally:
     rows: int = 0
-    by_source: Counter[str] = field(default_factory=Counter)  # shoppers
+    by_source: Counter[str] = field(default_factory=Counter)  # Counts shoppers, not rows.
     by_reason: Counter[str] = field(default_factory=Counter)
 
 
@@ -64,9 +64,11 @@ def page_of(fields: dict[str, Any]) -> Page:
 def decider_for(
     redis: Redis, root: ModelRoot, store: str, pseudonyms: Pseudonyms, settings: ShelfSettings
 ) -> Decider:
-    """Builds a decider from the shop's current state.
+    """Builds the gateway's `Decider`, which picks each widget's products, from the shop's current
+    data in Redis and its model.
 
-    Unlike the gateway, this raises if Redis or the model cannot be read: an export can be retried.
+    Unlike the gateway, this function raises if Redis or the model cannot be read, because an export
+    can be run again later.
     """
     shopper_events.check_key(redis, pseudonyms)
     follower = Follower(lambda: redis, None, settings.read_restrictions)

@@ -26,7 +26,8 @@ COLUMNS = {
 Row = tuple[str, int, str, float | None, str, str, str]
 WriteRows = Callable[[Iterable[Row]], None]
 
-# Matches where a spreadsheet would start a formula. In many locales a semicolon starts a cell.
+# Matches each position in a text where a spreadsheet would start a formula. That includes the
+# position after a semicolon, which separates CSV cells in many locales.
 _FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r])")
 
 

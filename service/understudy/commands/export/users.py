@@ -55,8 +55,11 @@ class Recipients:
 
 @contextmanager
 def read_recipients(path: Path, encoding: str | None) -> Iterator[Recipients]:
-    """Reads the whole file first, so that a fault on its last line wastes no scoring."""
-    with closing(sqlite3.connect("")) as database:  # A private file that dies with the process.
+    """Reads the whole users file before any scoring, so that an error on its last line is found
+    early.
+    """
+    # An empty name gives a temporary database, which SQLite deletes on close.
+    with closing(sqlite3.connect("")) as database:
         database.execute("CREATE TABLE users (known_as TEXT UNIQUE, user_id, locale, opt_out)")
         found = Recipients(database)
         # A shopper who is listed twice has opted out if either line says so.

@@ -1,5 +1,5 @@
 """`understudy init`: works out what a shop's data means, and writes the settings file.
 
-cli.py has the flags, and setup.py the steps in order. This is the only place that guesses, and a
-guess is never more than a suggestion (suggestions.py).
+Start at setup.py, which has the steps in order; cli.py has the flags. Only `init` guesses what a
+column or status means, and a person must accept each guess (see suggestions.py).
 """

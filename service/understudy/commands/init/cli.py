@@ -1,4 +1,4 @@
-"""`understudy init`: the flags."""
+"""Declares the `understudy init` command and its flags."""
 
 import sys
 from pathlib import Path

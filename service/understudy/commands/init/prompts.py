@@ -22,7 +22,9 @@ def ask_for_ids(given: StorefrontIds) -> StorefrontIds:
 
 
 def ask(question: Question, inputs: Inputs) -> Inputs:
-    """Returns the inputs with the answer added, or unchanged if the question was left open."""
+    """Asks one question at the terminal. Returns `inputs` with the answer added as a setting, or
+    unchanged if the user did not answer.
+    """
     say(["", f"{question.source}: {question.text}"])
     if question.seen:
         seen = (f"{value or '(blank)'} ({count:,})" for value, count in question.seen.items())

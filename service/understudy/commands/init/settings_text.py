@@ -1,4 +1,6 @@
-"""The text of the settings file, with comments and with the answers that are still to be chosen."""
+"""Builds the settings file's text. The possible answers to unanswered questions are written as
+commented-out lines.
+"""
 
 import json
 from collections import defaultdict
@@ -77,5 +79,5 @@ def _comment(text: str) -> str:
 def _string(text: str) -> str:
     if "\n" in text and "'''" not in text and text.replace("\n", "").isprintable():
         return f"'''\n{text}'''"
-    # JSON's strings are TOML's, except that TOML forbids the DEL character.
+    # A JSON string is also a valid TOML string, except that TOML forbids the DEL character.
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

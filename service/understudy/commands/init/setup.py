@@ -1,4 +1,6 @@
-"""The steps of `init`: read, ask, show the top ten, check the ids, and write the file."""
+"""The steps of `understudy init`: read the shop's data, ask about unclear columns, show the top ten
+products, check the storefront's ids, and write the settings file.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -58,13 +60,16 @@ def run(
 def _work_out(
     inputs: Inputs, ids: StorefrontIds, at_terminal: bool
 ) -> tuple[Inputs, list[Question]]:
-    """Returns the inputs with all that was learnt about them, and the questions still open."""
+    """Returns `inputs` with the settings that were recognized or answered, and the questions that
+    remain unanswered.
+    """
     inputs, questions = _settle(inputs, at_terminal)
     if not all(question.assumed for question in questions):
         return inputs, questions
     try:
         trial = Trial.of(replace(inputs, assume=True))
-    except UserError as error:  # The answers that were given so far are still worth writing.
+    except UserError as error:
+        # Report the error as a question, so that the answers given so far are still saved.
         return inputs, [*questions, Question(inputs.name, "", str(error))]
     for offer in unused_roles(trial.summary.catalog) if trial.summary.catalog else []:
         if not at_terminal:
@@ -87,7 +92,9 @@ def _work_out(
 
 
 def _settle(inputs: Inputs, at_terminal: bool) -> tuple[Inputs, list[Question]]:
-    """Asks one question at a time, since an answer can settle others. Returns those left open."""
+    """Asks one question at a time, since an answer can make other questions unnecessary. Returns
+    the updated inputs and the unanswered questions.
+    """
     skipped: list[Question] = []
     while True:
         questions = [*order_mapping(inputs).questions, *catalog_questions(inputs)]
@@ -101,7 +108,8 @@ def _settle(inputs: Inputs, at_terminal: bool) -> tuple[Inputs, list[Question]]:
 def _with_understood(
     inputs: Inputs, understood: Mapping[str, Iterable[str]], questions: Sequence[Question]
 ) -> Inputs:
-    """Adds the recognized roles and statuses as settings, so that jobs notice if one vanishes.
+    """Adds the recognized columns (such as `product_id=SKU`) and statuses as explicit settings, so
+    that later jobs notice if an export stops having one of them.
 
     Columns with an open question are left out, or an assumed answer would become permanent. Unused
     columns are not marked as ignored, since a column that is constant today may matter later.

@@ -16,7 +16,9 @@ from understudy_models.tables.inputs import Inputs
 
 
 def with_platform_queries(inputs: Inputs) -> tuple[Inputs, ShopPlatform | None]:
-    """Adds the queries that the user left out, where a database is a known platform's."""
+    """If a source is the database of a known shop platform, adds that platform's SQL queries for
+    orders and catalogue, unless the user gave their own.
+    """
     source, *others = map(str, (*inputs.orders, *inputs.addresses))
     platform = None if others or inputs.query else _platform_of(source)
     if platform and "query" in platform.queries:
@@ -61,13 +63,15 @@ def source_settings(inputs: Inputs, folder: Path) -> dict[str, object]:
 
 
 def _with_password_file(server: DatabaseServer, folder: Path) -> str:
-    """A settings file gets shared and committed, so the password goes into a private file."""
+    """Saves the database password in a private file, and returns a URL that names that file. The
+    settings file can then be shared or committed safely.
+    """
     descriptor, path = tempfile.mkstemp(prefix="understudy-", suffix=".password", dir=folder)
     with os.fdopen(descriptor, "w", encoding="utf-8") as file:
         file.write(server.password + "\n")
     say([f"Saved the password in {path}, which only you can read. Do not commit that file."])
     options = server.options | {"password_file": path}
-    # A host that is a socket's folder has slashes, which must stay percent-encoded.
+    # A host can be the folder of a Unix socket, whose slashes must stay percent-encoded.
     hosts = quote(",".join(map(str, server.hosts)), safe=":,[]")
     place = f"{quote(server.user, safe='')}@{hosts}/{quote(server.database, safe='')}"
     return f"{server.scheme}://{place}?{urlencode(options, safe='/')}"

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from understudy_models.tables.questions import Answer, Question
 from understudy_models.tables.read_summary import FilesRead
 
-# For each role, a regex for the headers that often have that role. The first match is suggested.
+# For each meaning that a column can have, a regex for its usual headers. The first match is
+# suggested.
 _HEADERS = {
     "refunded_quantity": "(refund|return).*(qty|quantity)|(qty|quantity).*(refund|return)",
     "cancelled_at": "cancel|storn|annul",
@@ -28,7 +29,8 @@ _HEADERS = {
     "title": "title|titel|titre|t[ií]t[ou]lo|^nom|bezeichnung",
     "product_id": "sku|product|artikel|article|item",
 }
-# For each setting, a regex for its usual statuses. "unpaid" must be tried before "paid".
+# For each status setting, a regex for the order or product statuses that usually belong in it. The
+# order matters: "unpaid" must be tried before "paid".
 _STATUSES = {
     "cancelled_status": "cancel|refund|return|void|storn|annul|anul|erstatt|rembours",
     "no_sale_status": "unpaid|unbezahlt|fail|draft|cart|checkout|address|quot|await|view|read",
@@ -36,19 +38,21 @@ _STATUSES = {
     "off_sale_status": "^(-1|0|nein|non?)$|draft|entwurf|brouillon|ina[ck]tiv|hidden",
     "on_sale_status": "^(1|ja|oui|s[iíì])$|a[ck]tiv|live|online",
 }
-# These roles are optional, so the catalogue reader never asks about them.
+# These catalogue columns are optional, so the catalogue reader never asks which they are.
 _DESCRIPTIVE_ROLES = ("title", "category", "brand", "price", "sale_price", "parent_id")
 
 
 def suggested(question: Question, value: str | None = None) -> Answer | None:
-    """Returns the likely answer to the question or, given a status `value`, to what it means."""
+    """Returns the likely answer to the question. If `value` is a status, such as "shipped", returns
+    the likely meaning of that status.
+    """
     if value is not None:
         answers = {answer.setting: answer for answer in question.answers if answer.per_value}
         meaning = _first_match({s: part for s, part in _STATUSES.items() if s in answers}, value)
         return answers[meaning] if meaning else None
     for role, part in _HEADERS.items():
         for answer in question.answers:
-            # In `stock=A+B`, only B is in question.
+            # An answer such as `stock=A+B` adds column B to column A, so match only B's header.
             offered, _, headers = answer.value.partition("=")
             fits = offered == role and re.search(part, headers.rpartition("+")[2], re.I)
             if fits and not answer.per_value:
@@ -57,7 +61,9 @@ def suggested(question: Question, value: str | None = None) -> Answer | None:
 
 
 def unused_roles(catalog: FilesRead) -> Iterator[Question]:
-    """Offers a role to each unused column of the catalogue whose name hints at one."""
+    """Yields a question for each unused catalogue column whose header suggests a use, such as
+    "Marke" for the brand.
+    """
     for header in catalog.unused:
         role = _first_match(_HEADERS, header)
         if role in _DESCRIPTIVE_ROLES and role not in catalog.columns:

@@ -1,4 +1,6 @@
-"""A trial reading of the shop's data: its top ten, and whether its ids are the storefront's."""
+"""Reads the shop's data without publishing, to show its top ten products and to check that its ids
+match those that the storefront sends.
+"""
 
 import time
 from collections.abc import Iterator
@@ -20,7 +22,9 @@ _SHOWN = 10
 
 @dataclass(frozen=True)
 class StorefrontIds:
-    """Examples of what the storefront sends. None if not asked yet, and empty if not known."""
+    """A product id and a user id as the storefront sends them. Each is None if the user has not
+    been asked yet, and empty if the user skipped the question.
+    """
 
     product: str | None
     user: str | None
@@ -32,7 +36,7 @@ class Trial:
     summary: ReadSummary
     assortment: Assortment | None
     week_end: float
-    buyers: dict[str, int]  # Buyers of each product that is on sale, most first.
+    buyers: dict[str, int]  # The number of buyers of each product on sale, highest first.
     titles: dict[str, str]  # Each sold product's title in the orders.
     customers: set[str]
 
@@ -104,7 +108,7 @@ class Trial:
 
     def catalog_settings(self) -> dict[str, list[str]]:
         columns = self.summary.catalog.columns if self.summary.catalog else {}
-        # The role `served` is set by `serve_column`.
+        # Skip the column of storefront ids (`served`), which has its own setting, `serve_column`.
         roles = [role for role in columns if role != "served"]
         return {"catalog_column": [f"{role}={columns[role]}" for role in roles]}
 
@@ -113,7 +117,9 @@ class Trial:
         return (listed or self.titles.get(product) or "(no name)")[:60]
 
     def _serves(self, product: str) -> bool:
-        """Whether answers would carry exactly this id. A variant served as its parent fails."""
+        """Whether recommendations would use exactly this product id. False for a variant that is
+        served under its parent's id.
+        """
         if self.assortment:
             return self.assortment.knows(product) and self.assortment.served_id(product) == product
         return product in self.titles

@@ -217,7 +217,8 @@ def score_table(scores: Sequence["Score"]) -> Iterator[str]:
         ndcg, gap = score.ndcg, score.behind_model
         lead = f"{gap.mean:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})"
         if score.task != task:
-            task, lead = score.task, ""  # The first row is the model's own.
+            # Each task's first row is the model itself, so it has no lead to show.
+            task, lead = score.task, ""
             yield from ("", f"{task}, {score.cases:,} cases")
             yield f"{'':<31}{'NDCG@10 (95%)':<24}Hit rate  Coverage  The model's lead (95%)"
         value = f"{ndcg.mean:.3f} ({max(ndcg.low, 0):.3f} to {min(ndcg.high, 1):.3f})"

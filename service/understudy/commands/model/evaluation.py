@@ -1,4 +1,6 @@
-"""`model evaluate`: read the input once, and compare the methods on the weeks after each cut."""
+"""`model evaluate`: trains on the data before each cut-off date, and compares the model with
+simpler methods on the weeks after that date.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,9 +18,11 @@ from understudy_models.tables.read_summary import ReadSummary
 
 
 class MethodComparison(NamedTuple):
-    cuts: list[str]  # The dates that had enough orders before and after them.
+    cuts: list[str]  # The cut-off dates that had enough orders before and after them.
     days: int
-    guest_cuts: list[str]  # The same for the guests' tasks, since browsing may span other days.
+    # The cut-off dates for the tests on browsing sessions, whose data may cover other days than the
+    # orders do.
+    guest_cuts: list[str]
     guest_days: int
     scores: list[Score]
 
@@ -32,7 +36,8 @@ def run(
 ) -> MethodComparison:
     """Trains on the data before each of `dates`, and scores the methods on the days after it.
 
-    With no dates, the last three fortnights are tested. Sessions kept in `models` are used too.
+    With no dates, the last three fortnights are tested. Browsing sessions that earlier training
+    saved in the `models` folder are used too.
     """
     request = replace(request, inputs=replace(request.inputs, assume=True))
     inputs, stored = request.inputs, read_redis(request)

@@ -1,4 +1,4 @@
-"""The scores of `model evaluate` as a picture. Needs the `chart` extra."""
+"""Draws the scores of `model evaluate` as a bar chart. Needs the `chart` extra (matplotlib)."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,7 +10,7 @@ from understudy_models.recommender.evaluate.evaluation import MODEL, Score
 
 
 def save_chart(scores: Sequence[Score], path: Path) -> None:
-    # Leave out the rows for subgroups.
+    # Leave out the scores for subgroups, whose task names contain a comma.
     scores = [score for score in scores if "," not in score.task]
     tasks = {task: list(rows) for task, rows in groupby(scores, lambda score: score.task)}
     figure = Figure((7, 0.8 + 0.45 * len(tasks) + 0.3 * len(scores)), dpi=150, layout="constrained")

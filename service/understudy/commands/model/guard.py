@@ -12,7 +12,7 @@ _SHARED_PRODUCTS = 1 / 5
 @dataclass(frozen=True)
 class Learned:
     shoppers: int
-    products: set[str]  # Those that were sold.
+    products: set[str]  # The ids of the products in the training orders.
     last_order: datetime | None
     sessions: int
 
@@ -29,7 +29,8 @@ def findings(new: Learned, live: Learned, *, may_be_older: bool) -> Iterator[str
         yield f"knows only {shared:,} of the live model's {had:,} products"
     if _collapsed(new.sessions, live.sessions):
         yield f"learned from {new.sessions:,} sessions, against the live model's {live.sessions:,}"
-    # Allow one day, since the newest orders may have been cancelled after the last training.
+    # The new model's last order may be up to a day older than the live model's, since the newest
+    # orders may have been cancelled after the last training.
     ours, theirs = new.last_order, live.last_order
     if not may_be_older and ours and theirs and (theirs - ours).days > 0:
         yield f"has orders to {ours:%F}, and the live model to {theirs:%F}"

@@ -129,10 +129,12 @@ def _train_version(
 
 
 def _live(root: ModelRoot, store: str, new: TrainedModel) -> guard.Learned | None:
-    """Returns what the live model learned, with product ids mapped as the new model maps them."""
+    """Summarizes the live model's training data, to compare with the `new` model's. Product ids are
+    translated through the new model's catalogue, so that both use the same ids.
+    """
     try:
         live = folder.load_last_good(root, store, upgraded)
-    except TryAgain:  # An outage must not switch the guard off.
+    except TryAgain:  # A storage outage must not skip the comparison with the live model.
         raise
     except UserError:  # No usable model is live, so there is nothing to compare with.
         return None

@@ -60,15 +60,18 @@ class InRedis:
 class TrainingData:
     """The data to train on, without forgotten shoppers or anything after `--until`."""
 
-    # Returns all purchases. Given a cut, later returns are not subtracted from earlier purchases.
+    # A function that returns all purchases. Given a cut-off time, it does not subtract refunds made
+    # after that time from purchases made before it.
     known_at: Callable[[int | None], Purchases]
     views: Sessions
     assortment: Assortment | None
-    accounts: dict[str, Any]  # What was read, as `--json` prints it.
+    accounts: dict[str, Any]  # Summaries of the orders and events that were read, for `--json`.
 
 
 def read_redis(request: TrainingRequest) -> InRedis:
-    """Raises if Redis does not answer: training would otherwise use forgotten shoppers' data."""
+    """Reads the erasure records, catalogue and browsing events from Redis. Raises if Redis does not
+    answer, because training would otherwise use the data of erased shoppers.
+    """
     if not request.redis_url:
         return InRedis(Ledger())
     with connected(request.redis_url) as redis:
@@ -131,14 +134,16 @@ def _logged(
     progress("Reading the events")
     try:
         log = read_events(request.inputs, request.pseudonyms)
-    except OpenQuestions as stopped:  # Ask the questions about all inputs in one message.
+    except OpenQuestions as stopped:
+        # Add the catalogue's unanswered questions, so that the user sees all of them in one error.
         with fetched(request.inputs) as local, asking_together(local):
             raise OpenQuestions([*stopped.questions, *catalog_questions(local)]) from None
     read = *files_in_words(log.summary.source), log.summary.in_words()
     for line in (*read, *assumptions_in_words(log.summary.questions)):
         progress(line)
     people = np.fromiter(forgotten, np.uint64)
-    # The browsers that they signed in on go too, since those hold what they viewed as guests.
+    # Also drop the browsers on which forgotten shoppers signed in, since those browsers' events
+    # include what the shoppers viewed as guests.
     browsers = log.visitor[np.isin(log.shopper, people)]
     kept = ~np.isin(log.visitor, np.concatenate((people, browsers)))
     who, what = (log.visitor[kept], log.shopper[kept]), (log.product[kept], log.time[kept])
@@ -152,7 +157,8 @@ def _in_catalog(data: TrainingData, inputs: Inputs, logged: Sessions) -> Trainin
         return data
     if logged:
         known = np.fromiter(map(data.assortment.knows, logged.product_ids), bool)
-        latest = logged.product[-10_000:]  # An old log also holds products that are long gone.
+        # Check only the latest events, since older ones name discontinued products.
+        latest = logged.product[-10_000:]
         if (percent := 100 * known[latest].mean()) < inputs.min_match:
             example = logged.product_ids[latest[known[latest].argmin()]]
             raise UserError(

@@ -18,7 +18,8 @@ from understudy.model_client.protocols.http_errors import error_message
 
 _MAX_REPLY_BYTES = 2**20
 _MAX_ERROR_CHARACTERS = 300
-# The `finish_reason`s of a cut-off answer. Normal ends have too many names (`stop`, `eos`) to list.
+# The `finish_reason` values that mean the answer was cut off. Any other value counts as complete,
+# because servers use many names for a normal end (`stop`, `eos`).
 _CUT_OFF = {"length", "model_length", "max_tokens", "content_filter", "error", "abort"}
 
 
@@ -63,7 +64,7 @@ def complete(model: LanguageModel, prompt: str) -> str:
     except TimeoutError:
         raise ChatFailure(Reason.TIMEOUT, f"no answer within {model.timeout:g} s") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        # The error's text can quote the URL.
+        # Report only the error's type, because its text can quote a URL that holds a secret.
         raise ChatFailure(Reason.MODEL_ERROR, type(error).__name__) from None
     if status != 200:
         reason = Reason.RATE_LIMITED if status == 429 else Reason.MODEL_ERROR
@@ -78,7 +79,7 @@ def complete(model: LanguageModel, prompt: str) -> str:
     content = choice.message.content or ""
     if isinstance(content, list):
         content = "".join(part.text or "" for part in content if part.type == "text")
-    # Some servers leave the reasoning in the content, between these tags.
+    # Some servers put the model's reasoning in the answer, between <think> tags. Remove it.
     if answer := content.rpartition("</think>")[2].partition("<think>")[0].strip():
         return answer
     raise ChatFailure(Reason.EMPTY_OUTPUT, "it wrote nothing")
@@ -87,7 +88,8 @@ def complete(model: LanguageModel, prompt: str) -> str:
 async def _post(model: LanguageModel, prompt: str) -> tuple[int, bytes]:
     base = urlsplit(model.url)
     path = base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    # aiohttp's `trust_env` would also take a login from ~/.netrc, which clashes with the token.
+    # Look up the proxy ourselves. aiohttp's `trust_env` option would do so too, but would also send
+    # a login from ~/.netrc, which conflicts with the bearer token.
     host = base.netloc.rpartition("@")[2]
     proxy = None if proxy_bypass(host) else getproxies().get(base.scheme)
     async with (

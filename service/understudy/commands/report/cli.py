@@ -1,4 +1,4 @@
-"""`understudy report`: what was served, and what it was worth."""
+"""`understudy report`: prints what was served, its click rates, and revenue in A/B tests."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -54,7 +54,8 @@ def count(
         if before:
             counts -= _read(prometheus, target, store, before[-1])
         elif started < horizon:
-            # The gateway ran unscraped, so its first reading may include earlier days. Subtract it.
+            # The gateway ran for a while before Prometheus scraped it, so its first reading may
+            # include counts from before this period. Subtract that reading.
             counts -= _read(prometheus, target, store, within[0])
         period.counts += counts
         period.scrapes += within

@@ -1,4 +1,6 @@
-"""Revenue and orders by arm, for a store's latest holdout and its latest canary."""
+"""Compares revenue and orders between the groups (arms) of a store's latest A/B tests: the holdout,
+whose shoppers get no model, and the canary, whose shoppers get a candidate model.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,16 +24,20 @@ from understudy_models.sources.fetch import fetched
 from understudy_models.tables.inputs import DAY, Inputs
 from understudy_models.tables.read_summary import ReadSummary
 
-_MISMATCH_P_VALUE = 0.001  # Below this, the arms' sizes are reported as wrong.
+# Below this p-value, the report warns that buyers are not split between the test groups as
+# configured.
+_MISMATCH_P_VALUE = 0.001
 
 
 @dataclass(frozen=True)
 class Run:
-    """An unbroken period during which a holdout or canary had between 0% and 100% of shoppers."""
+    """An unbroken period during which an A/B test (holdout or canary) applied to some shoppers, but
+    not to all.
+    """
 
     start: float
-    end: float  # Infinite while it runs.
-    percents: list[float]  # Oldest first.
+    end: float  # Infinity if the test is still running.
+    percents: list[float]  # Each percentage of shoppers that the test was set to, oldest first.
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,9 @@ def read_experiments(
 def compare(
     kind: str, run: Run, buyers: dict[int, Spending], iso: Callable[[float], str]
 ) -> Experiment:
-    """Only shoppers who stayed in one arm for the whole run are compared."""
+    """Compares revenue and orders between the two groups of an A/B test. Shoppers who changed
+    group, because the test's percentage changed, are left out.
+    """
     is_inside = in_holdout if kind == HOLDOUT else in_canary
     least, most = min(run.percents), max(run.percents)
     inside = [spent for shopper, spent in buyers.items() if is_inside(shopper, least)]

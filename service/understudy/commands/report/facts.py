@@ -1,7 +1,7 @@
 """The report's figures as sentences.
 
-Each fact names its subject and its direction, and carries its own caveats, so that it stays true
-whichever other facts are shown beside it.
+Each sentence says what was measured and includes its own caveats, so that it stays true whichever
+other sentences are shown beside it.
 """
 
 from collections.abc import Iterator, Sequence

@@ -35,7 +35,9 @@ class Narration:
 
 
 def narrate(model: LanguageModel, facts: Sequence[Fact], log: EventLog) -> Narration:
-    """If the model fails, the narration has no text, and says why."""
+    """Asks the language model to choose and order the facts. If the call fails, the result has no
+    text, and gives the reason.
+    """
     started, request_id = time.monotonic(), secrets.token_hex(10)
     by_label = {f"F{number}": fact for number, fact in enumerate(facts, 1)}
     listed = "\n".join(f"{label}: {fact.text}" for label, fact in by_label.items())
@@ -59,7 +61,9 @@ def narrate(model: LanguageModel, facts: Sequence[Fact], log: EventLog) -> Narra
 
 
 def _review(answer: str, facts: dict[str, Fact]) -> tuple[Verdict, list[Fact]]:
-    """Returns the facts that the answer names, followed by any essential facts that it omits."""
+    """Returns a verdict on the language model's answer, and the facts to show: those that the
+    answer names, then any essential facts that it omits.
+    """
     labels = _LABEL.findall(answer.upper())
     chosen = [facts[label] for label in dict.fromkeys(labels) if label in facts]
     if not chosen:

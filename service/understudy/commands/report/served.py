@@ -21,15 +21,16 @@ from understudy.core.outcomes import CANDIDATE, CURRENT, FALLBACK_SOURCES, ROLES
 from understudy.core.placements import LIST_PLACEMENTS, PLACEMENTS
 from understudy.gateway.rollouts.comparison import wilson_interval
 
-_Z = 1.96  # 95%
-# Each group's (model, outcome) labels.
+_Z = 1.96  # The z-score for a 95% confidence interval.
+# For each row of the click-rate table, the (model, outcome) metric labels that it adds up.
 _GROUPS = {
     "model": [(CURRENT, "personal")],
     "candidate": [(CANDIDATE, "personal")],
     "outage_fallback": list(product(ROLES, ["unhealthy"])),
     "cold_start": list(product(ROLES, ["cold_start"])),
     "not_asked": [("none", "not_asked")],
-    # In an outage nobody knows which shoppers are cold starts, so the baseline includes them too.
+    # The baseline for outages includes cold starts (shoppers unknown to the model), because during
+    # an outage they cannot be told apart from other shoppers.
     "no_outage": list(product(ROLES, ["personal", "cold_start"])),
 }
 
@@ -159,14 +160,17 @@ def _comparisons(counts: Counts, *, tracked: bool) -> Iterator[Comparison]:
 
 def _click_rate(counts: Counts, cohorts: Sequence[tuple[str, ...]], *, tracked: bool) -> ClickRate:
     widgets, clicked = (sum(counts[name, *c] for c in cohorts) for name in (WIDGETS, CLICKED))
-    # Clicks outnumber widgets when they belong to widgets from before the period.
+    # Clicks can outnumber widgets if the clicked widgets were served before the report's period. No
+    # rate is given then.
     if not tracked or not widgets or clicked > widgets:
         return ClickRate(widgets, clicked if tracked else None)
     return ClickRate(widgets, clicked, clicked / widgets, wilson_interval(clicked, widgets, _Z))
 
 
 def _cost(usual: ClickRate, outage: ClickRate) -> OutageCost | None:
-    """The difference of two rates, with Newcombe's interval, built from their Wilson intervals."""
+    """Returns how much lower the click rate was during outages. The confidence interval uses
+    Newcombe's method, which combines the two rates' Wilson intervals.
+    """
     if usual.rate is None or outage.rate is None or not (usual.interval and outage.interval):
         return None
     lost = usual.rate - outage.rate

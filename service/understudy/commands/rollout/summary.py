@@ -1,4 +1,4 @@
-"""A store's rollout, with the two models side by side."""
+"""Summarizes a store's model rollout, comparing the current model with the candidate."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +12,9 @@ from understudy.state.records.kinds import OFF, Holdout
 
 
 def describe(redis: Redis, store: str) -> dict[str, Any]:
-    """Returns the report of `rollout show`. At stage `off`, the figures are the last stage's."""
+    """Returns the report that `rollout show` prints. If the rollout is off, the figures are from
+    its last active stage.
+    """
     ledger = records.read_decisions(redis)
     rollout, holdout = rollouts.rollout_of(ledger, store), ledger.latest(Holdout, store)
     counted = rollout.claimed or rollout.stage == OFF

@@ -1,4 +1,6 @@
-"""What `status` tells an operator, and the phrases that several findings share."""
+"""The types for the problems and undo steps that `understudy status` prints, and their shared
+phrases.
+"""
 
 import shlex
 from dataclasses import dataclass

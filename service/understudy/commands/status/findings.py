@@ -32,7 +32,8 @@ def findings(
     found += _of_redis(redis)
     for name, store in redis.stores.items():
         holders = [gateway for gateway in gateways if name in gateway.stores_with_list]
-        # If a gateway has the list, its own --stale-after-days decides whether the list is stale.
+        # If a gateway holds this store's bestseller list, that gateway's --stale-after-days decides
+        # whether the list is stale.
         too_old = (store.list_age_seconds or 0) > stale_after
         stale = any(name in gateway.stale for gateway in holders) if holders else too_old
         found += _of_store(name, store, in_gateway=bool(holders), stale=stale)

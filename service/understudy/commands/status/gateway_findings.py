@@ -1,4 +1,6 @@
-"""Findings of `status` about a gateway's own state, such as a lost Redis or a stuck poll."""
+"""Detects problems in a gateway's own state for `understudy status`, such as a lost Redis
+connection.
+"""
 
 from collections.abc import Iterator
 
@@ -20,9 +22,12 @@ from understudy.commands.status.stored import RedisView
 from understudy.commands.status.traffic_findings import of_traffic
 from understudy.state.redis.versions import LISTS
 
-_STUCK_SECONDS = 8  # A healthy poll can take a few seconds, if it reloads very many erasures.
+# A gateway that has not finished polling Redis for this long is stuck. A healthy poll can take a
+# few seconds, if it reloads very many erasure records.
+_STUCK_SECONDS = 8
 _TELL_OF_REPLACEMENT_SECONDS = 60
-# By `understudy_problem`: what it means, what is served, and what to do.
+# For each `what` label of the `understudy_problem` metric: what the problem means, what is served
+# meanwhile, and what the operator should do.
 _PROBLEMS = {
     "redis": (
         "cannot reach Redis, so new blocks and lists do not reach it",

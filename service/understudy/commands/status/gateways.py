@@ -16,20 +16,20 @@ from understudy.core.urls import without_secrets
 class GatewayView:
     url: str
     error: str | None = None
-    # Widgets between the two readings.
+    # The next fields count the widgets served between two readings of the gateway's /metrics.
     sources: dict[str, int] = field(default_factory=dict)
     reasons: dict[str, int] = field(default_factory=dict)
     outcomes: dict[str, int] = field(default_factory=dict)
     # The fallback sources that were served, by fallback reason.
     stand_ins: dict[str, list[str]] = field(default_factory=dict)
-    # Widgets that named something unknown, by its kind (such as brand).
+    # Counts of widget requests that named something unknown, keyed by its kind, such as "brand".
     unmatched: dict[str, int] = field(default_factory=dict)
     hidden_repeats: int = 0
-    # Calls between the two readings.
+    # The next fields count the calls that failed or lost data between the two /metrics readings.
     errors: dict[str, int] = field(default_factory=dict)
     tokens_refused: int = 0
-    purchases_dropped: dict[str, int] = field(default_factory=dict)  # By store.
-    # The gateway's state at the second reading.
+    purchases_dropped: dict[str, int] = field(default_factory=dict)  # Keyed by store name.
+    # The remaining fields are the gateway's state at the second /metrics reading.
     open_breakers: list[str] = field(default_factory=list)
     model_unreachable: bool = False
     problems: list[str] = field(default_factory=list)
@@ -37,15 +37,18 @@ class GatewayView:
     stale: list[str] = field(default_factory=list)
     switched_off: list[str] = field(default_factory=list)
     poll_age_seconds: float = 0
-    replaced: dict[str, int] = field(default_factory=dict)  # Workers, by cause.
+    # How many worker processes were replaced, by cause.
+    replaced: dict[str, int] = field(default_factory=dict)
     worker_replaced_seconds_ago: float | None = None
     uptime_seconds: float = 0
     widgets_ever: int = 0
-    silent_seconds: float = 0  # Since its last answer.
+    silent_seconds: float = 0  # Seconds since the gateway last answered a request.
 
 
 def look_at_gateways(urls: Sequence[str], wait: Callable[[], None]) -> list[GatewayView]:
-    """Reads each gateway's metrics twice, in parallel so that timeouts do not add up."""
+    """Reads each gateway's /metrics before and after calling `wait`. Gateways are read in parallel,
+    so that their timeouts do not add up.
+    """
     with ThreadPoolExecutor(max(1, len(urls))) as pool:
         first = list(pool.map(_try, urls))
         if any(isinstance(reading, list) for reading in first):

@@ -31,7 +31,8 @@ from understudy_models.catalog.assortment import EVERY_CATEGORY
 
 _TIMEOUT = 2
 _CHANGES_SHOWN = 5
-_YEAR_9999 = 253_370_764_800  # A wrong clock can stamp a record later than a date can be.
+# Timestamps are capped here, since a wrong clock can write one that `datetime` cannot hold.
+_YEAR_9999 = 253_370_764_800
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,10 @@ class Decision:
 class StoreView:
     list_as_of: str | None
     list_age_seconds: float | None
-    list_unusable: bool  # Whether every product on the list is blocked or off sale.
-    live: dict[str, str | None]  # Version ids, by kind.
-    previous: dict[str, str | None]  # The version that a rollback would make live, by kind.
+    list_unusable: bool  # Whether every bestseller is blocked or off sale.
+    live: dict[str, str | None]  # The ids of the live lists and the live catalogue.
+    # The ids of the lists and catalogue that a rollback would restore.
+    previous: dict[str, str | None]
     refusal: Decision | None
     failed_jobs: list[Decision]
     switched_off: Decision | None
@@ -123,7 +125,10 @@ def _clock_ahead(redis: Redis) -> int:
 
 
 def _stores_in_use(follower: Follower) -> set[str]:
-    """Returns the stores with data. Undone records, as after a mistyped --store, do not count."""
+    """Returns the stores that have lists, a catalogue, a refresh attempt, a blocked product or the
+    model switched off. A store that exists only through a mistyped and then undone command is left
+    out.
+    """
     shops = follower.snapshot.shops
     published = {name for name, shop in shops.items() if shop.lists or shop.assortment}
     return published | {r.store for r in follower.ledger.decisions() if _stands(r)}

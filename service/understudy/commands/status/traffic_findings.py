@@ -1,4 +1,6 @@
-"""Findings of `status` about a gateway's traffic: fallbacks, empty widgets and failed calls."""
+"""Detects problems in a gateway's traffic for `understudy status`: fallbacks, empty widgets and
+failed calls.
+"""
 
 from collections.abc import Iterator
 
@@ -15,11 +17,11 @@ from understudy.core.outcomes import (
     Reason,
 )
 
-# The share of widgets that must fail for a finding. A rare timeout is normal.
+# Failures are reported only from this share of widgets upwards. A rare timeout is normal.
 _WORTH_TELLING = 0.05
 _FEWEST = 2
-# Silence is reported only after this much earlier traffic, this long without a request, and this
-# many widgets missed at the usual rate.
+# A gateway is reported as having lost its traffic only if it had served for _LASTED_SECONDS, then
+# had no request for _SILENT_SECONDS, in which its usual rate would have brought _MISSING_WIDGETS.
 _LASTED_SECONDS, _SILENT_SECONDS, _MISSING_WIDGETS = 300, 5, 100
 _SOURCES = {
     BOUGHT_TOGETHER: "what is often bought together",
@@ -40,7 +42,8 @@ _REASONS = {
     "overloaded": ("too many requests wait for the model", "add gateway and model replicas"),
     "no_time": ("callers' deadlines leave no time to ask", "lengthen the storefront's deadline"),
 }
-# By `understudy_errors_total`: what happened to the calls, what is served, and what to do.
+# For each `cause` label of the `understudy_errors_total` metric: what happened to the calls, what
+# is served meanwhile, and what the operator should do.
 _ERRORS = {
     "events_not_stored": (
         "could not store the events of",

@@ -1,1 +1,3 @@
-"""The page that `up` and `console` serve. Start at page.py; web.py is its HTTP server."""
+"""The preview web page of `understudy up` and `understudy console`. Start at page.py; web.py is the
+HTTP server.
+"""

@@ -1,4 +1,6 @@
-"""What `up` adds to the page: shoppers, their views, the gateway's log and the fault buttons."""
+"""The parts of the preview page that only `understudy up` has: sample shoppers, recording their
+views, the gateway's log, and buttons that freeze or kill the model server.
+"""
 
 import random
 import secrets

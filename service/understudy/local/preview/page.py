@@ -65,7 +65,8 @@ class Preview:
     client: Client
     products: Products
     metrics_urls: Sequence[str]
-    run: str = field(default_factory=secrets.token_hex)  # Lets an open tab notice a restart.
+    # A random id for this process, by which an open browser tab notices a restart.
+    run: str = field(default_factory=secrets.token_hex)
 
     def routes(self) -> Routes:
         return {"page": self.page, "search": self.search, "state": lambda _: self.state()}
@@ -75,7 +76,9 @@ class Preview:
         return self.products.describe(self.products.search(question.search, _FOUND, shop), shop)
 
     def page(self, question: PreviewRequest, *, counted: bool = False) -> dict[str, Any]:
-        """Asks for a page's widgets. Only a `counted` page enters the gateway's metrics and log."""
+        """Asks the gateway for a page's widgets. The request appears in the gateway's metrics and
+        log only if `counted` is true.
+        """
         viewed = [question.product_id] if question.product_id else []
         placements = _PRODUCT_PAGE if viewed else _LISTS if question.lists else _HOME
         widgets: list[Any] = [
@@ -107,7 +110,9 @@ class Preview:
         return {"counts": self._counts(), "time": time.time(), "run": self.run}
 
     def _counts(self) -> Counter[str] | None:
-        """Widgets served since the gateways started, by kind; None without their metrics."""
+        """Counts the widgets served since the gateways started, as model answers, normal fallbacks
+        ("healthy") and outage fallbacks ("failed"). Returns None if the metrics cannot be read.
+        """
         try:
             samples = [sample for url in self.metrics_urls for sample in scrape(url)]
         except UserError:

@@ -22,7 +22,8 @@ class Products:
         configured: Callable[[], ConfiguredRestrictions] | None = None,
     ) -> None:
         self.store = store
-        self.sold: Mapping[str, str] = {}  # Names from the orders, the most often sold first.
+        # Product names from the orders, by product id, with the most often sold first.
+        self.sold: Mapping[str, str] = {}
         self._follower = Follower(on_first_use(redis_url), None, configured)
         self._lock = threading.Lock()
 
@@ -48,7 +49,9 @@ class Products:
         return title or self.sold.get(product_id, product_id)
 
     def search(self, text: str, count: int, shop: Shop) -> list[str]:
-        """Finds products whose name or id has every word: an exact id first, then bestsellers."""
+        """Finds products whose name or id contains every word of `text`. An exact id match comes
+        first, then the best-selling matches.
+        """
         words = text.casefold().split()
         exact = shop.assortment.served_id(text.strip()) if shop.assortment else text.strip()
         bestsellers = shop.lists.bestsellers.get(EVERY_CATEGORY, ()) if shop.lists else ()

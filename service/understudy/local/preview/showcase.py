@@ -21,8 +21,9 @@ _NAMES = """
 
 @dataclass(frozen=True)
 class Showcase:
-    names: dict[str, str]  # By served id, the most often sold first.
-    shoppers: dict[str, list[str]]  # Regular customers, and what they bought last.
+    names: dict[str, str]  # Product names by product id, with the most often sold first.
+    # The latest purchases of some regular customers, by customer id.
+    shoppers: dict[str, list[str]]
 
 
 def read_showcase(
@@ -33,7 +34,8 @@ def read_showcase(
 ) -> Showcase:
     with duck_engine() as engine:
         orders = Orders(engine, replace(inputs, min_match=0, assume=True), titles=True)
-        # Not strict, because the refresh and the training have already checked the export.
+        # Skip the strict checks on the order export, because the refresh and the training have
+        # already run them.
         sales = orders.read_sales(0, as_of, assortment, strict=False).sales
         regulars, names = (
             engine.rows(_REGULARS.format(sales=sales, since=int(as_of - 56 * DAY))),

@@ -1,4 +1,4 @@
-"""The preview's HTTP server. It answers on loopback, and only to its own page."""
+"""The preview page's HTTP server. It listens on loopback, and refuses cross-site requests."""
 
 import asyncio
 import re
@@ -34,7 +34,9 @@ _MOST_BYTES = 4096
 
 @contextmanager
 def serving(routes: Routes, port: int, secret: str = "") -> Iterator[str]:
-    """Yields the page's URL. With a `secret`, only those who are given that URL get an answer."""
+    """Serves the preview page, and yields its URL. If `secret` is given, it becomes part of the
+    URL, and requests without it are refused.
+    """
     base = f"/{secret}/" if secret else "/"
 
     async def command(request: web.Request) -> web.Response:
@@ -80,7 +82,9 @@ async def _file(request: web.Request) -> web.FileResponse:
 
 @web.middleware
 async def _own_page_only(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Refuses other hosts and origins. Even reads use POST, so that browsers send `Origin`."""
+    """Refuses requests whose Host or Origin header is not this server's. The page uses POST even to
+    read data, because browsers always send Origin with a POST.
+    """
     host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
     if not _OWN_HOST.fullmatch(host) or (request.method == "POST" and origin != f"http://{host}"):
         raise web.HTTPForbidden(text=f"open this page at {LOOPBACK} or localhost")
