@@ -1,4 +1,6 @@
-"""The catalogue as servers need it: what may be shown, under which id, and what it is."""
+"""The in-memory catalogue that servers use: which products are on sale, the id under which each is
+recommended, and each product's categories, title, brand and price.
+"""
 
 import math
 import time
@@ -38,24 +40,26 @@ class NewerAssortment(UserError):
 
 
 class Product(msgspec.Struct, gc=False):
-    id: str  # The served id, which recommendations return.
+    id: str  # The "served id": the id that recommendations return for this product.
     categories: tuple[str, ...] = ()  # Including the parent categories.
     on_sale: bool = True
     title: str = ""
     brand: str = ""
-    price: float = 0  # 0 if unknown, as is `added_at`.
+    price: float = 0  # `price` and `added_at` are 0 if unknown.
     added_at: float = 0
 
 
 @dataclass(frozen=True)
 class Assortment:
-    facts: Facts  # Shared by assortments that differ only in stock.
-    category_sets: dict[str, tuple[str, ...]]  # By the keys in `facts`; products share them.
+    # Titles, brands, prices and so on. Copies that differ only in stock share this object.
+    facts: Facts
+    # Key in `facts.category_keys` -> categories. Products in the same categories share one entry.
+    category_sets: dict[str, tuple[str, ...]]
     # Any other id of a product (a variant's, its parent's) -> the id that is served for it.
     served_as: dict[str, str]
-    # Category, or EVERY_CATEGORY -> served ids, newest first, whether on sale or not.
+    # Category name, or EVERY_CATEGORY -> its product ids, newest first, whether on sale or not.
     new_arrivals: dict[str, list[str]]
-    sale_flags: bytes  # By row of `facts`: 1 if on sale.
+    sale_flags: bytes  # One byte for each row of `facts`: 1 if that product is on sale.
 
     @classmethod
     def of(
@@ -111,7 +115,7 @@ class Assortment:
         return math.nan if row is None else self.facts.prices[row] or math.nan
 
     def added_at(self, product_id: str) -> float:
-        """In seconds since the epoch; NaN if unknown."""
+        """Returns when the product was added, in seconds since the epoch, or NaN if unknown."""
         row = self.facts.row_of.get(product_id)
         return math.nan if row is None else self.facts.added[row] or math.nan
 
@@ -136,7 +140,8 @@ class Assortment:
         count = min(self.products, other.products)
         if self.facts.ids[:count] != other.facts.ids[:count]:
             return list(filterfalse(set(other.on_sale).__contains__, self.on_sale))
-        # After most updates the rows line up, which saves looking up each id.
+        # Both catalogues list their products in the same order, as is usual after an update, so
+        # compare the on-sale flags by position rather than looking up each id.
         theirs = other.sale_flags.ljust(self.products, b"\0")
         return list(compress(self.facts.ids, map(gt, self.sale_flags, theirs)))
 

@@ -9,7 +9,7 @@ import msgspec
 
 from understudy_models.table_lines import Pause, no_pause
 
-BUCKETS = 256  # Part of the stored format.
+BUCKETS = 256  # Do not change this number: stored tables depend on it.
 ReadBucket = Callable[[int], bytes | None]
 T = TypeVar("T")
 
@@ -30,7 +30,8 @@ def pack(entries: Mapping[str, Any]) -> bytes:
 
 def pack_all(entries: Mapping[str, Any]) -> dict[int, bytes]:
     grouped: list[dict[str, Any]] = [{} for _ in range(BUCKETS)]
-    # Encoding in the order given reads memory in order, which is far quicker than by bucket.
+    # Encode the values in their original order, which reads memory sequentially and is far faster
+    # than encoding them bucket by bucket.
     values = map(msgspec.Raw, map(msgspec.msgpack.Encoder().encode, entries.values()))
     for key, value in zip(entries, values, strict=True):
         grouped[_bucket_of(key)][key] = value

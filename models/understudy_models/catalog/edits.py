@@ -16,12 +16,12 @@ from understudy_models.catalog.items import CatalogFile, Item
 from understudy_models.catalog.stock import Index, Level, Named, Variant
 from understudy_models.table_lines import Pause, no_pause
 
-ADDED = "id"  # Only the change that adds an item sets this field.
+ADDED = "id"  # An edit that sets the `id` field is one that adds a new item to the catalogue.
 _NOTHING: Mapping[str, Any] = {}
 
 
 class ProductChange(NamedTuple):
-    """One row of a partial file, or one product of an UpdateProducts call."""
+    """A change to one product, from a row of an update file or from an UpdateProducts call."""
 
     item: Item  # Holds the id, aliases and parent, and the `added_at` to use if the item is new.
     ids: Sequence[str]  # The ids that the catalogue may have for the item, the most exact first.
@@ -47,16 +47,17 @@ def changes_in(file: CatalogFile, dropped: Container[str]) -> list[ProductChange
 
 
 class Stated(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    stamp: int  # Microseconds.
+    stamp: int  # When the value was set, in microseconds since the epoch.
     value: Any
 
 
 class Edit(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """The combined changes to one item, except those to its stock."""
 
-    stamp: int = 0  # Of the last write.
-    fields: dict[str, Stated] = {}  # By the name of the field in `Item`.
-    related: list[str] = []  # The item's parents and variants, as linked by a change.
+    stamp: int = 0  # When the item was last edited, in microseconds since the epoch.
+    # Name of a field of `Item` -> its new value, with the time of the change.
+    fields: dict[str, Stated] = {}
+    related: list[str] = []  # Ids of the parents and variants that edits have linked to this item.
 
     def combined(self, other: "Edit") -> "Edit":
         """Merges two edits, keeping the later value of each field."""
@@ -98,7 +99,7 @@ def values_by_item(
     """The new values of each item's fields. A change to a parent can apply to its variants too."""
     named = [(item_named(change, items, families), change) for change in changes]
     values: dict[str, dict[str, Any]] = defaultdict(dict)
-    # A variant's own row comes after its parent's, and so overrules it.
+    # Apply changes to parent products first, so that a variant's own change overrides them.
     for item_id, change in sorted(named, key=lambda pair: pair[0] not in families.members):
         fields, family = dict(change.fields), families.members.get(item_id, [])
         if parent := fields.get("parent"):
@@ -125,13 +126,14 @@ class Listing:
     """Finds products by any id, with the edits applied, without loading the catalogue."""
 
     index: Index
-    read_families: ReadBucket  # Of `Catalog.packed_families`.
-    as_of: int  # Edits made up to this stamp are ignored, because the catalogue is newer.
+    read_families: ReadBucket  # Reads one bucket of the table that `Catalog.packed_families` wrote.
+    # The catalogue's export time. Edits made up to then are ignored, since the catalogue is newer.
+    as_of: int
     read_edits: ReadBucket | None = None  # None if there are no edits.
     pause: Pause = no_pause
 
     def items(self, ids: Iterable[str]) -> dict[str, Item]:
-        """Every item of the families that these ids belong to."""
+        """Returns the items with these ids, together with their parents and all variants, by id."""
         families: dict[str, list[Item]] = {}
         edits: dict[str, Edit] = {}
         wanted, seen = set(ids), set[str]()
@@ -144,12 +146,13 @@ class Listing:
             edits |= found
             seen |= wanted
             wanted = {i for edit in found.values() for i in edit.related} - seen
-        # Sorted, because a product with no row of its own takes its facts from its first variant.
+        # Sort for a repeatable result: a product with no row of its own takes its title and brand
+        # from its first variant.
         listed = {item.id: item for product in sorted(families) for item in families[product]}
         return edited(listed, edits, self.as_of, pause=self.pause)
 
     def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
-        """What each known id stands for, and the variants of those products."""
+        """Returns the product or variant that each known id names, and those products' variants."""
         if self.read_edits is None:
             return self.index.find(ids)
         entries = Families(self.items(ids := list(ids)), self.pause).index()

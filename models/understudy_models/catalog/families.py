@@ -13,8 +13,8 @@ from understudy_models.catalog.items import Item
 from understudy_models.catalog.stock import Named, Variant, is_on_sale
 from understudy_models.table_lines import Pause, no_pause
 
-# How many products on sale a list keeps: enough for a request for 100 with 1,000 exclusions, even
-# after many have sold out.
+# How many on-sale products a ranked list, such as a category's new arrivals, keeps. This is enough
+# for a request for 100 products with 1,000 exclusions, even after many have sold out.
 LIST_DEPTH = 3000
 
 
@@ -25,7 +25,7 @@ class Families:
         uses = Counter(alias for alias, _ in pairs)
         # An alias that two items share, such as a name, is ambiguous and is dropped.
         self._aliases = {alias: item_id for alias, item_id in pairs if uses[alias] == 1}
-        # Each family's items, by its root: the topmost parent's id, which may have no row.
+        # Root id -> the items of that product. The root is the topmost parent, and may have no row.
         self.members: dict[str, list[Item]] = {}
         self._under_parents = {item.id: self._root(item) for item in items.values() if item.parent}
         for item_id, item in items.items():
@@ -35,8 +35,9 @@ class Families:
 
     @cached_property
     def _renamed(self) -> dict[str, str]:
-        """Root -> served id, where they differ. The served id is the `--serve-column` cell of the
-        parent's row, or else of the first variant's row.
+        """Maps a top-level product's id to the id that recommendations return, where the two
+        differ. The returned id is the `--serve-column` cell of the parent's row, or else of the
+        first variant's.
         """
         if not any(item.served for item in self._items.values()):
             return {}
@@ -45,20 +46,25 @@ class Families:
 
     @cached_property
     def owners(self) -> dict[str, str]:
-        """Served id or alias -> the id of its item or root. Items' own ids are never remapped."""
+        """Maps each alias and `--serve-column` id to the id of the item or parent product that it
+        names. An id that is already an item's own is left out.
+        """
         owners = {served: root for root, served in self._renamed.items()} | self._aliases
         return {i: o for i, o in owners.items() if i not in self._items and i not in self.members}
 
     @cached_property
     def _products(self) -> tuple[dict[str, Product], dict[str, Named]]:
-        """By served id: each product, and its entry in the index."""
+        """Returns the products and their index entries, both keyed by the id that is
+        recommended.
+        """
         products: dict[str, Product] = {}
         entries: dict[str, Named] = {}
         renamed = self._renamed
         for root, family in self.members.items():
             served, whole = renamed.get(root, root), _whole(root, family)
             paths, variants = tuple(whole.categories), self._variants(root, family)
-            if renamed and served in products:  # Two families are served under one id.
+            # Two products have the same `--serve-column` id, so merge them.
+            if renamed and served in products:
                 paths += products[served].categories
                 variants = entries[served].variants + variants
             entries[served] = Named(served, "", variants)
@@ -76,15 +82,15 @@ class Families:
 
     @property
     def products(self) -> dict[str, Product]:
-        """By served id."""
+        """The products, keyed by the id that recommendations return."""
         return self._products[0]
 
     def variants(self) -> dict[str, list[Variant]]:
-        """By served id."""
+        """Returns each product's variants, keyed by the id that recommendations return."""
         return {served: entry.variants for served, entry in self._products[1].items()}
 
     def served_as(self) -> dict[str, str]:
-        """Each other id of a product -> its served id. A served id is never remapped."""
+        """Maps variant ids, parent ids and aliases to the id that recommendations return."""
         return {i: to for i, to in self._other_ids.items() if i not in self.products}
 
     def by_product(self) -> dict[str, list[Item]]:
@@ -124,7 +130,9 @@ class Families:
 
     @cached_property
     def _other_ids(self) -> dict[str, str]:
-        """The served id for each id of a variant, a parent or an alias."""
+        """Maps each variant id, parent id and alias to the id under which its product is
+        recommended.
+        """
         renamed = self._renamed
         ids = renamed | {i: renamed.get(root, root) for i, root in self._under_parents.items()}
         return ids | {name: ids.get(owner, owner) for name, owner in self.owners.items()}

@@ -13,7 +13,8 @@ from understudy_models.catalog.stock import NOT_STATED, Level
 from understudy_models.tables.questions import Question
 from understudy_models.tables.read_summary import FilesRead
 
-# Prefixes a variant's id where variants and products have separate, overlapping numbers.
+# Put before a variant's id if the shop numbers variants and products separately, so that variant 3
+# is not mistaken for product 3.
 VARIANT_PREFIX = "variant:"
 _FACTS = (
     "parent", "served", "categories", "published", "added_at", "title", "brand", "price", "listed",
@@ -29,7 +30,8 @@ class Item(msgspec.Struct, array_like=True, gc=False):
     id: str
     parent: str = ""
     aliases: list[str] = []
-    served: str = ""  # The item's cell in the `--serve-column` column.
+    # The id to use in recommendations, from the column that `--serve-column` names.
+    served: str = ""
     categories: list[str] = []
     in_stock: bool | None = None
     oversold: bool | None = None
@@ -76,22 +78,25 @@ class Item(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def stated(self) -> dict[str, Any]:
-        """The fields that have a value, other than its id and stock."""
+        """The item's fields that have a value, by name, except the id and the stock fields."""
         return {name: v for name in (*_FACTS, "aliases") if (v := getattr(self, name)) or v == 0}
 
 
 @dataclasses.dataclass(frozen=True)
 class CatalogFile:
-    items: dict[str, Item]  # Without their stock.
-    levels: dict[str, Level]  # By item, where stated.
-    quantities: dict[str, float]  # By item. Used only to recognize a repeated stock count.
+    items: dict[str, Item]  # Products and variants by id. Their stock is in `levels`.
+    levels: dict[str, Level]  # Item id -> stock level, for items whose stock the file gives.
+    # Item id -> units in stock. Used only to notice that a file repeats an earlier file's counts.
+    quantities: dict[str, float]
     source: FilesRead
     serve_column: str
     describes_products: bool  # If false, the file cannot add products.
-    changes_products: bool  # If false, the file is a stock feed.
-    may_be_a_feed: bool  # Only id and name columns were recognized, and another may hold the stock.
+    changes_products: bool  # If false, the file changes only stock, and no other product data.
+    # True if only id and name columns were recognized, so an unrecognized column may hold the
+    # stock.
+    may_be_a_feed: bool
     notes: list[str]
-    # Those to which the run assumed an answer.
+    # Questions about unclear input that the user has not answered, so an answer was assumed.
     questions: list[Question] = dataclasses.field(default_factory=list)
 
     @cached_property

@@ -14,7 +14,7 @@ from understudy_models.table_lines import ENTRIES_PER_LINE
 
 
 class Rows(msgspec.Struct):
-    """Some products' facts as they are stored."""
+    """A batch of products in stored form: parallel lists with one element for each product."""
 
     ids: list[str]
     category_keys: list[str]
@@ -26,10 +26,11 @@ class Rows(msgspec.Struct):
 
 @dataclass
 class Labels:
-    """A column with few distinct texts."""
+    """A column of often repeated strings, such as brands, that stores each distinct string once."""
 
     distinct: list[str] = field(default_factory=list)
-    numbers: "array[int]" = field(default_factory=lambda: array("i"))  # By row, into `distinct`.
+    # For each row, the index of its string in `distinct`.
+    numbers: "array[int]" = field(default_factory=lambda: array("i"))
     _number_of: dict[str, int] = field(default_factory=dict)
 
     def __getitem__(self, row: int) -> str:
@@ -58,7 +59,8 @@ class Texts:
 
     utf8: bytearray = field(default_factory=bytearray)
     starts: "array[int]" = field(default_factory=lambda: array("q", [0]))
-    changes: Mapping[int, str] = field(default_factory=dict)  # By row.
+    # Row number -> a newer string, which overrides the one in `utf8`.
+    changes: Mapping[int, str] = field(default_factory=dict)
 
     def __getitem__(self, row: int) -> str:
         if row in self.changes:
@@ -76,7 +78,9 @@ class Texts:
 
 @dataclass
 class Facts:
-    """A row for each served id, on sale or not. Call `extend` only while building the table."""
+    """A table with one row for each product, on sale or not. Call `extend` only while
+    building it.
+    """
 
     row_of: dict[str, int] = field(default_factory=dict)
     category_keys: Labels = field(default_factory=Labels)
@@ -84,7 +88,8 @@ class Facts:
     brands: Labels = field(default_factory=Labels)
     prices: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
     added: "array[float]" = field(default_factory=lambda: array("d"))  # 0 if unknown
-    # Keeps the facts as first loaded alive, since their tables are freed with the last reference.
+    # In a changed copy, the `Facts` object that was first loaded. This reference keeps that object,
+    # and so the tables that the copies share with it, from being freed.
     origin: "Facts | None" = field(default=None, compare=False)
 
     @cached_property

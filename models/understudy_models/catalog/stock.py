@@ -1,4 +1,4 @@
-"""What is in stock, given what the catalogue says and what feeds have said."""
+"""Works out what is in stock, by combining the catalogue's stock with later stock feeds."""
 
 from collections.abc import Iterable, Mapping
 
@@ -18,8 +18,10 @@ class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
     in_stock: bool | None = None
     oversold: bool | None = None  # Can be sold at zero stock: untracked or on back-order.
     warehouses: dict[str, float] = {}
-    dated: dict[str, int] = {}  # By warehouse, or TOTAL: the count's own time, from its row.
-    stamp: int = 0  # Microseconds. Of two levels for one item, the later stamp wins.
+    # Warehouse name, or TOTAL -> when the source says that stock was counted, in epoch seconds.
+    dated: dict[str, int] = {}
+    # The time of this level in microseconds. Of two levels for one item, the later one wins.
+    stamp: int = 0
 
     @property
     def sellable(self) -> bool:
@@ -29,8 +31,9 @@ class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
         return replace(self, dated=other.dated, stamp=other.stamp) == other
 
     def after(self, stated: "Level") -> "Level":
-        """The level after applying a row. A warehouse's count replaces only that warehouse's count,
-        while a total overrules them all. A row dated before the current count is ignored.
+        """Returns this stock level updated by the `stated` one. A warehouse's count replaces only
+        that warehouse's count, while a total overrules them all. A count dated before the current
+        one is ignored.
         """
         counts, dated = stated.warehouses, self.dated
         if stated.dated:
@@ -59,7 +62,7 @@ class Variant(msgspec.Struct, array_like=True, gc=False):
     listed: Level  # The stock according to the catalogue.
 
     def level(self, feed: Level | None) -> Level:
-        """The later of the catalogue's level and the one that feeds have stated."""
+        """Returns the variant's stock: the catalogue's or the stock feed's, whichever is newer."""
         if feed is None:
             return self.listed
         if feed.stamp > self.listed.stamp:
@@ -84,11 +87,12 @@ def is_on_sale(variants: Iterable[Variant], feeds: Mapping[str, Level] | None = 
 
 
 class Named(msgspec.Struct, array_like=True, gc=False):
-    """What an id stands for, in a catalogue's index."""
+    """An entry of the catalogue's index: the product, and perhaps the variant, that an id names."""
 
-    product: str  # The served id.
+    product: str  # The id under which the product is recommended.
     variant: str = ""  # Empty if the id names the whole product.
-    variants: list[Variant] = []  # Filled only in the entry of a served id.
+    # The product's variants. Filled only in the entry for the id in `product`.
+    variants: list[Variant] = []
 
 
 class Index:
@@ -101,7 +105,7 @@ class Index:
         return dict(buckets.look_up(self._read, ids, Named, self._pause))
 
     def find(self, ids: Iterable[str]) -> tuple[dict[str, Named], dict[str, list[Variant]]]:
-        """What each known id stands for, and the variants of those products."""
+        """Returns the product or variant that each known id names, and those products' variants."""
         named = self.named(ids)
         products, further = {}, set()
         for entry in named.values():

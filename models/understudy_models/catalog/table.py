@@ -30,19 +30,21 @@ class Catalog(msgspec.Struct, frozen=True):
 
     items: dict[str, Item]
     serve_column: str
-    source: FilesRead  # The last full file.
+    source: FilesRead  # A description of the last full catalogue file that was loaded.
     dropped: list[str] = []  # Ids that earlier full files had and the last one lacks, latest last.
     # Digests of earlier files, to recognize one that is loaded again.
     last_full: str = ""
     last_refreshed: str = ""
     last_count: str = ""
-    stock_only: bool = False  # Made from a file of ids and stock.
-    as_of: int = 0  # The stamp of the last export. Edits from before it no longer count.
+    # True if the catalogue was built from a file that holds only ids and stock.
+    stock_only: bool = False
+    # The last export's assumed time, in microseconds. Product edits made before then are ignored.
+    as_of: int = 0
 
     @classmethod
     def of(cls, file: CatalogFile, live: "Catalog | None" = None, stamp: int = 0) -> Self:
-        """A catalogue from a full file. Stock stays as in `live` if the file has no quantities, or
-        the same ones as last time.
+        """Builds a catalogue from a full export. Stock is kept from the `live` catalogue if the
+        file has no quantities, or the same quantities as the previous file.
         """
         if file.serve_column and "served" not in file.source.columns:
             raise UserError(
@@ -75,7 +77,9 @@ class Catalog(msgspec.Struct, frozen=True):
 
     @property
     def served_ids(self) -> str:
-        """The columns that served ids come from, for messages."""
+        """Names the catalogue columns from which recommended product ids are taken,
+        for messages.
+        """
         columns = self.source.columns
         roles = ["served"] if "served" in columns else ["parent_id", "product_id"]
         return ", else ".join(dict.fromkeys(repr(columns[r]) for r in roles if r in columns))
@@ -110,7 +114,7 @@ class Catalog(msgspec.Struct, frozen=True):
             return self
         counted = not self.repeats_count(file)
         named = [(item_named(c, self.items, families), c.level) for c in changes]
-        # Parents first.
+        # Apply parents' stock first, so that a variant's own row overrides it.
         for item_id, level in sorted(named, key=lambda pair: pair[0] not in families.members):
             if level and (counted or item_id not in self.items):
                 family = [variant.id for variant in families.members.get(item_id, ())]
@@ -121,7 +125,7 @@ class Catalog(msgspec.Struct, frozen=True):
         return replace(self, items=items, last_count=count, as_of=stamp)
 
     def packed_families(self, families: Families) -> dict[int, bytes]:
-        """The items of each product, and none for each id that has been dropped."""
+        """Packs a lookup table from product id to its items. Removed ids map to an empty list."""
         return buckets.pack_all({i: [] for i in self.dropped} | families.by_product())
 
     def assortment(self) -> Assortment:

@@ -1,4 +1,6 @@
-"""Which column of a browsing log plays which role, and what each event type means."""
+"""Works out which columns of a browsing log hold the product, time, visitor and event type, and
+which event types mean a view or a cart add.
+"""
 
 import tomllib
 from collections.abc import Iterable
@@ -22,7 +24,7 @@ _MEANINGS = {"view": "it is a view", "cart_add": "it is a cart add", "other": "i
 @dataclass(frozen=True)
 class EventMapping:
     tables: list[Table]
-    meanings: dict[str, str]  # From a cell of the event type's column to a key of `_MEANINGS`.
+    meanings: dict[str, str]  # Event type as written in the log -> "view", "cart_add" or "other".
     questions: list[Question]
 
 
@@ -40,7 +42,8 @@ def map_events(engine: Engine, files: Iterable[Path], inputs: Inputs) -> EventMa
     for alike in by_header.values():
         layout, source = alike[0].layout, inputs.shown(alike[0].sheet.path)
         if (at := layout.positions.get("event_type")) is not None:
-            # The types of rows that name no product, such as a log-in, need no meaning.
+            # Ignore rows without a product, such as log-ins: their event types need not be
+            # understood.
             has_product = f"trim(c{layout.positions['product_id']}::TEXT) <> ''"
             cells = {
                 c: n for c, n in profile(engine, alike, [at], has_product)[at].cells.items() if c

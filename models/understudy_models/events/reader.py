@@ -90,7 +90,9 @@ def _date_order(engine: DuckEngine, tables: list[Table], inputs: Inputs) -> str 
 def _typed_rows(
     engine: DuckEngine, table: Table, mapping: EventMapping, spelling: dates.Spelling
 ) -> str:
-    """`moment` is NULL for an unreadable row, and `is_cart_add` for a type that is not wanted."""
+    """Returns SQL that parses a browsing log's rows. In the result, `moment` (the time) is NULL for
+    an unreadable row, and `is_cart_add` is NULL for an event that is neither a view nor a cart add.
+    """
     positions = table.layout.positions
     raw = ", ".join(f"c{at} AS raw_{role}" for role, at in positions.items())
     product, visitor, user = (
@@ -120,7 +122,7 @@ def _typed_rows(
 
 
 def _products(engine: DuckEngine) -> tuple[NDArray[np.int32], list[str]]:
-    """Each row's index into the list of ids, or -1 if it has no product."""
+    """Returns each event's product as an index (-1 if it has none), and the list of product ids."""
     cells = engine.rows("SELECT DISTINCT product_id FROM wanted WHERE product_id IS NOT NULL")
     clean = ids.id_reader(cell for (cell,) in cells)
     names = sorted({clean(cell) for (cell,) in cells} - {""})

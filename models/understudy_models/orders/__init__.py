@@ -1,5 +1,6 @@
 """Works out the net sales in a shop's order lines. Start at reader.py.
 
-formats.toml holds the standard headers and statuses, and each platform's. Whatever neither they
-nor the settings explain becomes a question in undeclared.py.
+formats.toml lists the known column headers and order statuses, both standard and by platform.
+undeclared.py asks the user about any column or status that neither that file nor the settings
+explain.
 """

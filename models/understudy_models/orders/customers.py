@@ -12,7 +12,8 @@ from understudy_models.tables.formats import WORDS, Format, Schema, header_key
 from understudy_models.tables.ids import clean_id, customer_id, is_binary, without_zero_decimals
 from understudy_models.tables.inputs import Inputs
 
-# The prefix keeps an unmapped id from matching another shopper's storefront id.
+# SQL for a customer who is not in the customer map. The prefix keeps that customer's id from
+# matching another shopper's storefront id.
 _UNMAPPED = "'unmapped:' || customer"
 _ADDRESS = "customer LIKE '%@%'"
 _NOBODY = {*WORDS["missing"], *WORDS["guests"]}
@@ -37,9 +38,11 @@ _SCHEMA = Schema(
 
 @dataclass(frozen=True)
 class CustomerIds:
-    served: str = "customer"  # SQL for the id that the storefront sends, given the `join`.
+    # SQL for the customer id that the storefront sends. It may use the table that `join` adds.
+    served: str = "customer"
     join: str = ""
-    share: float | None = None  # The fraction of non-guest lines that the map gives a user_id.
+    # The fraction of non-guest order lines for which the customer map has a user_id.
+    share: float | None = None
     notes: Sequence[str] = ()
 
 
@@ -58,7 +61,8 @@ def customer_ids(net: Relation, export: Export, inputs: Inputs) -> CustomerIds:
 
 
 def _mapped(net: Relation, path: Path, inputs: Inputs) -> CustomerIds:
-    user_ids: dict[str, str] = {}  # Empty for a customer who has no account.
+    # Customer id in the export -> storefront user_id, or "" for a customer without an account.
+    user_ids: dict[str, str] = {}
     [(known, addresses)] = net.engine.rows(
         f"SELECT count(customer), count(CASE WHEN {_ADDRESS} THEN 1 END) FROM {net}"
     )

@@ -26,8 +26,8 @@ _NO_SALES = _NAMES["returns"].union(
     _NAMES["cancellations"], *(DECLARED["statuses"][s] for s in ("unpaid", "not_a_sale", "undone"))
 )
 _UUID = re.compile("(?<![a-z0-9])[0-9a-f]{4,}(?![a-z0-9])")
-# A column that has the second role of a pair cannot also have the first. Clearing the second role,
-# as in `--column customer_id=`, clears the first too.
+# Pairs of column roles that one column cannot have at once: it keeps the second. Turning off the
+# second role, as `--column customer_id=` does, turns off the first too.
 _TWINS = {"email": "customer_id", "visitor_id": "customer_id", "other_id": "product_id"}
 
 
@@ -47,7 +47,8 @@ class Holds(Enum):
 class OrderFile:
     table: OrderTable
     holds: Holds
-    missing: Sequence[str] = ()  # Essential roles for which the file has no column.
+    # Required fields, such as `product_id`, for which the file has no column.
+    missing: Sequence[str] = ()
 
     @property
     def roles(self) -> dict[str, int]:
@@ -57,9 +58,10 @@ class OrderFile:
 @dataclass(frozen=True)
 class Export:
     files: Sequence[OrderFile]
-    unused: Sequence[str]  # The names of its other files and sheets.
+    unused: Sequence[str]  # The names of the export's files and sheets that are not read.
     questions: Sequence[Question]  # About files and sheets whose purpose is unclear.
-    customer_table: Path | None  # See `OrderFormat.customer_table`.
+    # The file that maps the platform's internal customer ids to the storefront's, if there is one.
+    customer_table: Path | None
 
 
 def numbers_of(files: Sequence[OrderFile], *holds: Holds) -> str:
@@ -112,7 +114,9 @@ def open_export(inputs: Inputs) -> Export:
 
 
 def _tidied(table: OrderTable, inputs: Inputs) -> OrderTable:
-    """Adds the status columns that `HEADER=VALUE` settings name, and removes duplicate roles."""
+    """Returns the table with a status role for each column that a `HEADER=VALUE` setting names, and
+    without the duplicate roles of columns that matched twice.
+    """
     header, roles = table.layout.header, dict(table.layout.positions)
     chosen = {at for role, at in roles.items() if role_of(role) in inputs.columns}
     for role, twin in _TWINS.items():
@@ -132,7 +136,7 @@ def _tidied(table: OrderTable, inputs: Inputs) -> OrderTable:
 
 
 def _label(table: OrderTable) -> str:
-    """What the settings call a sheet or a file."""
+    """Returns the sheet's name, or else the file's name without suffix, as settings refer to it."""
     return table.sheet.name or Path(table.name).name.partition(".")[0]
 
 
@@ -144,7 +148,7 @@ def _is_other_list(table: OrderTable) -> bool:
 
 
 def _own_words(tables: Sequence[OrderTable]) -> dict[str, set[str]]:
-    """For each table, the words of its folders, file and sheet that set it apart from the rest."""
+    """Returns, for each table, the words in its path and sheet name that not all tables share."""
     parts = {}
     for table in tables:
         *folders, file = Path(table.shown or table.sheet.path).parts
@@ -186,7 +190,7 @@ def _lines_and_orders(tables: Sequence[OrderTable], schema: Schema[OrderFormat])
     def has(table: OrderTable, role: str) -> bool:
         return role in table.layout.positions
 
-    # Of a workbook's sheets, cover pages and pivot tables are left aside.
+    # Skip a workbook's sheets that hold no orders, such as cover pages and pivot tables.
     best = {t.sheet.path: t for t in sorted(tables, key=lambda t: t.fit)}
     tables = [
         t.checked(schema)
@@ -220,10 +224,11 @@ def _lines_and_orders(tables: Sequence[OrderTable], schema: Schema[OrderFormat])
 
 
 def _keyed(table: OrderTable, lines: OrderTable) -> OrderTable:
-    """A table of orders, with the column on which its lines join it as `order_id`."""
+    """Returns the table of orders, with `order_id` set to the column that order lines refer to."""
     roles, keys = table.layout.positions, list(map(header_key, table.layout.header))
     joins = [header_key(lines.layout.names.get("order_id", "order_id"))]
-    # Only a table of orders may join on `id`: lists of customers and products have one too.
+    # Join on a column called `id` only if the table is known to hold orders, because tables of
+    # customers and products have an `id` column too.
     named = "order" in _label(table).lower() or table.sheet.path.parent.name == "orders"
     if joins == ["orderid"] and ("order_id" in roles or named):
         joins += ["entityid", "id"]

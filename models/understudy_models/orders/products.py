@@ -1,4 +1,4 @@
-"""From the product cells of order lines to the ids that are served."""
+"""Maps the product ids in order lines to the product ids that recommendations return."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,7 +19,9 @@ _UNKNOWN = "cell IS NOT NULL AND served IS NULL"
 
 
 class ProductIds:
-    """Maps product cells to served ids. Only the ids that change are sent to the SQL engine."""
+    """Maps order lines' product ids to recommended ids. Only ids that differ are
+    loaded into SQL.
+    """
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class ProductIds:
         fees = "|".join({file.table.layout.format.not_products for file in rows.files})
         is_fee = re.compile(fees).fullmatch
         by_other_id = _by_other_id(rows, assortment) if assortment else {}
-        renamed = {}  # Product -> served id, or "" for a fee or an unknown product.
+        renamed = {}  # Id in the orders -> id to recommend, or "" for a fee or an unknown product.
         for cell in cells:
             product = clean.get(cell, cell)
             if is_fee(product) or (not assortment and _TIP.fullmatch(product)):
@@ -65,7 +67,9 @@ class ProductIds:
         return Lookup(["coalesce(clean, product) AS clean_product"], [join], [])
 
     def served(self, net: Relation) -> str:
-        """A query for the net sales under their served ids, without fees and unknown products."""
+        """Returns SQL for the net sales with recommended product ids, less fees and unknown
+        products.
+        """
         if not self._renamed:
             return f"SELECT * FROM {net}"
         return f"""SELECT moment, order_id, customer, coalesce(served, product) AS product, title,
@@ -118,7 +122,9 @@ def product_reader(ids: Collection[str], known: Callable[[str], bool]) -> Callab
 
 
 def _by_other_id(rows: TypedRows, assortment: Assortment) -> dict[str, str]:
-    """Product cell -> served id, where the lines' `other_id` names just one catalogue product."""
+    """Maps the orders' product ids to catalogue products by way of a second id column, `other_id`.
+    An id whose lines point to several catalogue products is left out.
+    """
     found = defaultdict(set)
     for product, cell in rows.engine.rows(
         f"SELECT DISTINCT product, other_id FROM {rows} WHERE other_id IS NOT NULL"

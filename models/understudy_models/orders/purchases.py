@@ -21,7 +21,7 @@ from understudy_models.tables.read_summary import ReadSummary
 
 
 class NoPurchases(UserError):
-    """The orders could be read, and hold no sale."""
+    """The order files were readable, but contain no sale."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class OrderHistory:
 def open_history(
     inputs: Inputs, pseudonyms: Pseudonyms, until: float | None = None, live: Catalog | None = None
 ) -> Iterator[OrderHistory]:
-    """Reads the purchases before `until`, or else up to `Orders.latest`."""
+    """Yields the history of purchases before `until`, by default up to the last day with orders."""
     with fetched(inputs) as inputs, duck_engine() as engine:
         with asking_together(inputs):
             file = catalog_file(inputs, live)

@@ -19,7 +19,8 @@ from understudy_models.tables.questions import OpenQuestions, Question
 
 @dataclass(frozen=True)
 class OrderMapping:
-    # Settings that pin what was understood, so that a changed export is noticed.
+    # Settings that name the recognized columns and statuses, so that a later change in the export's
+    # format is noticed.
     settings: dict[str, list[str]]
     questions: list[Question]
 
@@ -44,7 +45,9 @@ def order_mapping(inputs: Inputs) -> OrderMapping:
 
 @contextmanager
 def asking_together(inputs: Inputs) -> Iterator[None]:
-    """If events or the catalogue raise questions, adds those of the sources not read yet."""
+    """If the block stops with questions for the user, adds the questions about the catalogue and
+    the orders, so that the user can answer them all at once.
+    """
     try:
         yield
     except OpenQuestions as stopped:
@@ -57,8 +60,8 @@ def asking_together(inputs: Inputs) -> Iterator[None]:
 
 
 def _columns(files: Sequence[OrderFile]) -> Iterator[str]:
-    """The `column` settings. A role that only some order-line files have is left out, because
-    naming it would make the other files fail.
+    """Yields a `ROLE=HEADER` setting for each recognized column. A role that only some order-line
+    files have is left out, because naming it would make the other files fail.
     """
     headers: dict[str, dict[str, None]] = defaultdict(dict)
     for file in files:

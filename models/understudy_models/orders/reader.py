@@ -36,22 +36,26 @@ from understudy_models.tables.read_summary import ReadSummary
 
 HISTORY_LINES = 500_000
 _EXAMPLES = 10
-# Where the export has no order ids, each line is an order.
+# SQL that counts orders. A line without an order id counts as an order of its own.
 _ORDERS = """count(DISTINCT CASE WHEN order_id IS NOT NULL THEN xxhash64(order_id, 0) END)
     + count(*) - count(order_id)"""
 
 
 class Sales(Relation):
-    """Net sales: moment, order_id, customer, product (as served), title, units and price."""
+    """Order lines net of returns. The columns are moment (in epoch seconds), order_id, customer,
+    product (the id to recommend), title, units and price.
+    """
 
 
 @dataclass(frozen=True)
 class OrdersRead:
     summary: ReadSummary
-    sales: Sales  # Of the window.
-    history: Sales  # Of all the time that was read.
-    between: Callable[[float, float], Sales]  # Sales less returns, both between two times.
-    lines: Lines  # Before netting.
+    sales: Sales  # Net sales in the requested time window.
+    # Net sales in the whole period that was read, which may start before the window.
+    history: Sales
+    # Returns the net sales between two times, subtracting only the returns made in that period.
+    between: Callable[[float, float], Sales]
+    lines: Lines  # All order lines, before returns and refunds are subtracted.
     statuses: Seen
 
     def orders_per_day(self, zone: ZoneInfo) -> dict[date, int]:
@@ -74,7 +78,9 @@ class Orders:
         self._survey: Survey | None = None
 
     def latest(self) -> float | None:
-        """The midnight after the last order, ignoring the outliers that `last_trading_day` does."""
+        """Returns the midnight after the last order, ignoring future dates and stray
+        late orders.
+        """
         orders = self._surveyed(fine=True).by_day("orders")
         if not (last := last_trading_day(orders, self._day(time.time()))):
             return None
@@ -105,7 +111,8 @@ class Orders:
         engine, inputs, files = self._engine, self._inputs, self.export.files
         survey = self._surveyed(fine=False)
         since = start if history_from is None else self._capped(survey, history_from, end)
-        if since > start - 7 * DAY:  # A few days more are not worth reading and netting again.
+        # Skip a history that is under a week longer than the window: it is not worth a second pass.
+        if since > start - 7 * DAY:
             since = start
         rows = survey.cells.read(survey.conditions(since, end))
         found = StatusesFound(rows, start, end)
@@ -166,7 +173,8 @@ class Orders:
         if unpaid > paid:
             questions += undeclared.unpaid_questions(statuses, unpaid, paid + unpaid, inputs)
         if (questions or unknown) and not inputs.assume:
-            # An answer may bring other lines into the window, so all their statuses are asked now.
+            # The user's answers may bring more lines into the time window, so ask now about unknown
+            # statuses in the whole export.
             unknown = undeclared.status_questions(judge.statuses(), inputs)
         return questions + unknown
 
@@ -175,8 +183,8 @@ class Orders:
         return undeclared.ColumnJudge(self._engine, cells.files, cells.spelling, self._inputs)
 
     def _surveyed(self, *, fine: bool) -> Survey:
-        """The survey of the rows. If a column or the date order is missing, raises OpenQuestions
-        with every question that can be asked so far.
+        """Returns the export's row counts by day. If a required column or the day-month order is
+        unknown, raises OpenQuestions with every question for the user that is known so far.
         """
         blocking: list[Question] = []
         try:
@@ -197,7 +205,9 @@ class Orders:
         )
 
     def _absent(self, statuses: Seen) -> Iterator[str]:
-        """Notes on what the settings name, and the input no longer has."""
+        """Yields notes on columns, files and statuses that the settings name but the
+        export lacks.
+        """
         tables = [file.table for file in self.export.files]
         names = [*(name for table in tables for name in table.layout.header), *self.export.unused]
         present = " ".join(map(header_key, names))

@@ -19,7 +19,9 @@ class Spending(NamedTuple):
 def read_spending(
     inputs: Inputs, start: float, end: float
 ) -> tuple[dict[str, Spending], ReadSummary]:
-    """By the storefront's id where there is a customer map. Guests are left out."""
+    """Returns each customer's order count and revenue, and a summary of the read. Customers are
+    keyed by storefront id if there is a customer map. Guests are left out.
+    """
     with fetched(inputs) as inputs, duck_engine() as engine:
         read = Orders(engine, replace(inputs, assume=True)).read_sales(start, end, None)
         summary = read.summary
@@ -33,7 +35,7 @@ def read_spending(
             summary.notes.append(
                 f"{summary.counted - priced:,} lines have no price and add no revenue"
             )
-        # Without order ids, a customer's day is one order.
+        # If the export has no order ids, all of a customer's lines on one day count as one order.
         found = engine.rows(
             f"""SELECT customer, count(DISTINCT coalesce(order_id, (moment // {DAY})::VARCHAR)),
                 coalesce(sum((units * price)::DECIMAL(38, 4)), 0)::DOUBLE

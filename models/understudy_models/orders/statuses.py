@@ -12,7 +12,7 @@ from understudy_models.tables.formats import StatusWords, role_of
 from understudy_models.tables.ids import clean_id
 from understudy_models.tables.inputs import Inputs
 
-SEPARATOR = "\x1f"  # Between the cells of a line's several status columns.
+SEPARATOR = "\x1f"  # Joins the cells of a line's status columns into one string.
 KINDS = {"order": ORDER_STATUSES, "line": LINE_STATUSES}
 
 
@@ -24,11 +24,11 @@ class State(IntEnum):
     UNPAID = 2
     NOT_A_SALE = 3
     UNDONE = 4
-    DROPPED = 5  # A test, or deleted.
+    DROPPED = 5  # The order is a test order, or was deleted.
 
 
 def progress(state: str) -> str:
-    """SQL for how far an order got: unpaid or failed, then paid, then undone."""
+    """Returns SQL that ranks how far an order got: unpaid or failed, then paid, then cancelled."""
     return f"""CASE WHEN {state} = {State.SALE} THEN {State.UNDONE}
         WHEN {state} >= {State.UNDONE} THEN {state} + 1 ELSE {state} END"""
 
@@ -39,7 +39,7 @@ def words_of(*statuses: str) -> list[str]:
 
 @dataclass(frozen=True)
 class StatusColumn:
-    """A status column. Files of one format with the same header and role have an equal one."""
+    """Identifies a status column, across all files with the same platform, role and header."""
 
     platform: str
     role: str
@@ -55,7 +55,9 @@ class StatusColumn:
         }
 
     def state(self, cell: str, inputs: Inputs) -> State | None:
-        """The cell's meaning. None for a repeated header, or a blank that no setting defines."""
+        """Returns what a status cell means. Returns None if the cell just repeats the header, or is
+        blank and no setting gives blanks a meaning.
+        """
         own = inputs.sale_status, inputs.no_sale_status, inputs.cancelled_status
         state = _vocabulary(self.platform, self.role, *own).meaning(self.header, cell)
         return State.UNKNOWN if state is None and cell not in ("", self.header) else state
@@ -68,8 +70,8 @@ Seen = Mapping[StatusColumn, Counter[str]]  # Each column's values, with their r
 class Statuses:
     """What the status cells of some rows of one file say."""
 
-    kind: str  # A key of KINDS.
-    joined: str  # The cells, as the engine has them.
+    kind: str  # Whose statuses these are: "order" or "line".
+    joined: str  # The status cells joined by SEPARATOR, as they appear in SQL.
     cells: Mapping[StatusColumn, str]
 
     @classmethod
@@ -85,7 +87,9 @@ class Statuses:
         return max((state for state in said if state is not None), default=None)
 
     def is_return(self, inputs: Inputs) -> bool:
-        """A row whose type or event is `refund` takes back an earlier purchase."""
+        """Whether the row's line type or event type, such as `refund`, reverses an earlier
+        purchase.
+        """
         return any(
             column.role in ("event_type", "line_type")
             and column.state(cell, inputs) is State.UNDONE

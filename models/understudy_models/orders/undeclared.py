@@ -1,7 +1,7 @@
-"""The questions about columns and statuses that neither the settings nor a format explain.
+"""Builds the questions for the user about unrecognized columns and statuses in order exports.
 
-A column is asked about when its values are of a kind that could change the result: they set some
-rows apart, as a status does, or they fit a role that is still open.
+A column is asked about only if its values could change the result: they set some rows apart, as a
+status does, or they look like a field, such as the quantity, that has no column yet.
 """
 
 from collections import Counter, defaultdict
@@ -83,7 +83,8 @@ def _about_values(
         *_meanings(column.header),
         Answer("the column does not matter", "ignore", column.header),
     ]
-    if inputs.columns.get(column.role):  # Naming it in --column outweighs --ignore.
+    # Do not offer --ignore for a column that --column names, because --column would override it.
+    if inputs.columns.get(column.role):
         answers.pop()
     return Question(inputs.name, column.header, text, seen, answers, undefined, assumed)
 
@@ -105,7 +106,9 @@ def _meanings(header: str) -> list[Answer]:
 
 
 def _is_amount(header: str) -> bool:
-    """`Grand Total` is what was paid. `Discount Total` is not, and may well be negative."""
+    """Whether the header names an amount paid, as `Grand Total` does and `Discount
+    Total` does not.
+    """
     subjects = set(words_in(header)).difference(WORDS["harmless_qualifiers"])
     return bool(subjects) and subjects <= {"total", "subtotal", "price"}
 
@@ -123,7 +126,9 @@ class ColumnJudge:
     inputs: Inputs
 
     def statuses(self) -> Seen:
-        """The statuses of the whole input, whatever the rows' dates or missing columns."""
+        """Counts the values of each status column over the whole export, whatever the
+        rows' dates.
+        """
         seen: dict[StatusColumn, Counter[str]] = defaultdict(Counter)
         for alike in self._by_header():
             columns = StatusColumn.all_in(alike[0], STATUS_ROLES)
@@ -162,7 +167,9 @@ class ColumnJudge:
         return groups.values()
 
     def _suspect_columns(self, alike: Sequence[OrderFile], where: str) -> Iterator[int]:
-        """Columns with harmless names that hold statuses, or may be the only sign of a refund."""
+        """Yields the columns whose names look irrelevant, but which hold statuses or negative
+        amounts that may be the only sign of a refund.
+        """
         file, tables = alike[0], [file.table for file in alike]
         layout = file.table.layout
         if layout.format.known_by and layout.format.harmless:
@@ -183,7 +190,9 @@ class ColumnJudge:
         return {StatusColumn("plain", "status", "").state(word, self.inputs) for word in set(words)}
 
     def _may_count(self, file: OrderFile, seen: Seen, left_out: State) -> Iterator[str]:
-        if "payment_status" in file.roles:  # An unpaid order may be paid after all.
+        # The payment status can overrule an "unpaid" order status, so do not filter out unpaid
+        # rows.
+        if "payment_status" in file.roles:
             left_out = State.NOT_A_SALE
         for column, at in StatusColumn.all_in(file, STATUS_ROLES).items():
             words = [
@@ -198,7 +207,7 @@ class ColumnJudge:
         self, source: str, file: OrderFile, columns: dict[int, Column]
     ) -> Iterator[Question]:
         layout = file.table.layout
-        # Without a header the first row is somebody's order, which must not be printed.
+        # If the file has no header, its first row is a customer's order and must not be printed.
         is_header = not any(Column("", {name: 1}).kind is Kind.TIMES for name in layout.header)
         has_times = any(column.kind is Kind.TIMES for column in columns.values())
         if file.missing and (
@@ -240,13 +249,17 @@ class ColumnJudge:
         codes = sorted(column.values) if column.kind in (Kind.CODES, Kind.CONSTANT) else []
         is_varied = 2 * len(codes) > column.values.total()
         if "order_id" in roles and is_varied and column.is_mostly(".*[0-9]{3}.*"):
-            codes = []  # In a tiny file, order numbers are as few as statuses.
+            # These are order numbers, which in a tiny file are few enough to look like status
+            # codes.
+            codes = []
         states = {code: as_status.state(code, self.inputs) for code in codes}
         undefined = [code for code, state in states.items() if state is State.UNKNOWN]
-        if column.kind is Kind.CONSTANT:  # It matters if it says `view` on every row.
+        # A column with one value matters only if that value means no sale, such as `view`.
+        if column.kind is Kind.CONSTANT:
             sets_rows_apart = bool({State.NOT_A_SALE, State.UNDONE} & set(states.values()))
         else:
-            is_reason = State.UNDONE in self._as_statuses(words_in(name))  # As `cancel_reason`.
+            # True for a header such as `cancel_reason`.
+            is_reason = State.UNDONE in self._as_statuses(words_in(name))
             is_remark = column.kind is Kind.TEXT and not is_reason
             sets_rows_apart = column.kind is Kind.CODES or (column.has_gaps and not is_remark)
         if not (set(roles) - set(file.missing) or (sets_rows_apart and not contested)):
@@ -271,8 +284,8 @@ class ColumnJudge:
         yield Question(source, name, text, column.shown(), answers, undefined, IRRELEVANT)
 
     def _add(self, file: OrderFile, role: str, name: str) -> Answer:
-        """An answer that adds a column to a role. It repeats the role's default columns, which
-        naming a column would otherwise replace.
+        """Returns an answer whose setting adds the column `name` to a role, such as `status`. The
+        setting repeats the role's default columns, which it would otherwise replace.
         """
         layout = file.table.layout
         others = [] if self.inputs.columns.get(role) else layout.columns_of(role)
@@ -289,7 +302,9 @@ class ColumnJudge:
         return role in ("quantity", "price", "customer_id")
 
     def _could_be(self, role: str, file: OrderFile, column: Column) -> bool:
-        """Whether the role is still open, and the column's values are of its kind."""
+        """Whether the column's values suit `role`, such as `quantity`, and no column is settled on
+        yet.
+        """
         layouts = [
             other.table.layout
             for other in self.files
@@ -304,13 +319,16 @@ class ColumnJudge:
         if role == "quantity":
             is_money = column.is_mostly(".*[.,][0-9]{2}[^0-9]*") and not is_whole
             return column.is_numeric and not is_money and file.holds is not Holds.ORDERS
-        if role == "price":  # Only a price of zero or less changes what counts.
+        # A price column changes which lines are sales only if some prices are zero or negative.
+        if role == "price":
             return column.is_numeric and column.has_gaps and file.holds is not Holds.ORDERS
         is_id = is_whole or column.kind in (Kind.CODES, Kind.IDS)
         return is_id or (role == "customer_id" and column.is_mostly(".+@.+"))
 
     def _differs(self, alike: Sequence[OrderFile], role: str, at: int) -> bool:
-        """Whether column `at` differs from the role's column on any row. Times may be a day out."""
+        """Whether the column at index `at` differs on any row from the column that now has `role`.
+        Times within a day of each other count as equal.
+        """
         other = cell_sql.stated(self.engine, "trim(CAST(raw_other AS STRING))")
         for file in alike:
             table = file.table.with_roles({role: file.roles[role], "other": at})

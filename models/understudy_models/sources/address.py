@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from understudy_models.errors import UserError
 
 STANDARD_INPUT = "-"
-# One slash is enough, because `Path` collapses `//` to `/`.
+# Matches `scheme://rest` with one slash too, because `Path` collapses `//` to `/`.
 _URL = re.compile(r"(?:jdbc:)?([a-z][a-z0-9]+)(?:\+\w+)?://?(.*)", re.I | re.S)
 _LOGIN = re.compile(r"(password|pwd)\s*=|:.*@", re.I)
 _ALIASES = {"postgres": "postgresql", "mariadb": "mysql", "sqlite3": "sqlite", "s3a": "s3"}
@@ -57,7 +57,7 @@ class DatabaseServer:
     """A database on a server. `str()` leaves out the login and the options."""
 
     scheme: str
-    hosts: list[Host]  # PostgreSQL tries several in turn.
+    hosts: list[Host]  # A PostgreSQL address may list several hosts, which are tried in turn.
     database: str
     user: str = field(repr=False)
     password: str = field(repr=False)
@@ -99,7 +99,7 @@ def missing_extra(scheme: str) -> UserError:
 
 
 def name_of(source: object) -> str:
-    """What a source is called in messages and in what is stored."""
+    """Returns the name of a data source for messages and stored summaries, without its login."""
     if not isinstance(source, str | Path):
         return "a data frame"
     text = str(source)

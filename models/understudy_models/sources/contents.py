@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 class Contents(NamedTuple):
     query_flag: str
-    # The table's usual names. The first also names a single file in a query.
+    # The usual names of the table that holds this data. When SQL runs over a single file, that file
+    # is available under the first name.
     tables: tuple[str, ...]
-    line_tables: tuple[str, ...] = ()  # The first of these that a database has is read too.
-    further_tables: tuple[str, ...] = ()  # Each of these that exists is read too.
+    # Usual names of a table of order lines. The first that the database has is also read.
+    line_tables: tuple[str, ...] = ()
+    # Names of other tables, such as `returns`. Each one that the database has is also read.
+    further_tables: tuple[str, ...] = ()
 
 
 ORDERS = Contents(

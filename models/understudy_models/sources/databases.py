@@ -59,7 +59,7 @@ def as_text(cell: str | bytes) -> str:
 
 
 def write_rows(path: Path, description: Any, rows: Iterable[Sequence[object]]) -> list[str]:
-    """For `Database.export`, given a DB-API cursor's description and rows."""
+    """Writes a DB-API cursor's rows to a CSV file, and returns the names of the columns."""
     if not description:
         raise UserError("the query must be one SELECT")
     duck.write_csv(path, rows, len(description))

@@ -29,7 +29,8 @@ Copies = dict[Path, str]  # A local file or folder -> its name in messages.
 
 @contextmanager
 def fetched(inputs: Inputs) -> Iterator[Inputs]:
-    """Orders, catalogue and customer map as local files, with the queries applied.
+    """Yields `inputs` with the orders, catalogue and customer map turned into local files, and the
+    user's SQL queries applied.
 
     Fetching the result again changes nothing.
     """
@@ -106,7 +107,9 @@ def _local(source: object, contents: Contents, query: str | None, folder: Path) 
             raise UserError("`-` reads standard input, and nothing is piped into it")
         return {_drained(sys.stdin.buffer, nameless): name}
     path = Path(source)
-    if path.is_fifo():  # As from `<(command)`. Copied, because the reader makes several passes.
+    # A named pipe, as from the shell's `<(command)`, is copied to a file because the data is read
+    # several times.
+    if path.is_fifo():
         with path.open("rb") as pipe:
             return {_drained(pipe, nameless): name}
     lake_tables.refuse_path(path)

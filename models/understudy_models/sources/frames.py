@@ -27,7 +27,8 @@ def save(frame: Any, path: Path) -> None:
             rows = connection.table("frame")
             names = frame.columns if is_pandas else rows.columns
             write_parquet(connection, rows, path, [str(name) for name in names])
-        except (duckdb.Error, TypeError) as error:  # The error's text can quote a cell.
+        except (duckdb.Error, TypeError) as error:
+            # Hide the error's text, which can quote customer data.
             raise UserError(
                 f"this {type(frame).__name__} cannot be read ({type(error).__name__}): orders are "
                 "a path, an address, or a data frame of pandas, Polars or Arrow"

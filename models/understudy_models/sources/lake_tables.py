@@ -26,7 +26,7 @@ def refuse_among(entries: Iterable[str], name: str) -> None:
 
 
 def refuse_path(path: Path) -> None:
-    """Raises if the path holds a lake table, or is a partition or a data file of one."""
+    """Raises if the path is, or is part of, a Delta Lake, Iceberg or Hudi table."""
     if path.is_dir():
         refuse_among((entry.relative_to(path).as_posix() for entry in path.rglob("*")), str(path))
     elif path.suffix != ".parquet":

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB, through PyMySQL."""
+"""Reads tables and query results from MySQL and MariaDB, through PyMySQL."""
 
 import os
 import socket
@@ -19,8 +19,8 @@ from understudy_models.sources.databases import CONNECT_SECONDS, as_text, write_
 # Temporary errors: too many connections, shutdown, locks, a killed or timed-out query, and a lost
 # connection.
 _TEMPORARY = {1040, 1053, 1203, 1205, 1213, 1226, 1317, 1927, 1969, 2002, 2003, 2006, 2013, 3024}
-# A failed query's message is shown only if it cannot quote a row: access, names, syntax, grouping,
-# read-only and an expired password.
+# Error codes whose messages are safe to show, because they cannot quote a row's data. They cover
+# access, names, syntax, grouping, read-only mode and an expired password.
 _QUOTABLE = {1044, 1046, 1049, 1052, 1054, 1055, 1060, 1064, 1066, 1142, 1143, 1146, 1227, 1248}
 _QUOTABLE |= {1305, 1792, 1820, *_TEMPORARY}
 _OPTIONS = ("unix_socket", "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "charset", "read_timeout")
@@ -30,12 +30,14 @@ _CUT_OFF = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 def _as_instant(value: str) -> str:
-    return "" if value.startswith("0000") else f"{value}+00:00"  # Zeros stand for "never".
+    # MySQL writes a missing time as 0000-00-00.
+    return "" if value.startswith("0000") else f"{value}+00:00"
 
 
-# Cells of other types stay as the server spells them.
+# How to convert values, by MySQL column type. Other types stay as the text that the server sent.
 _DECODERS: dict[Any, Any] = {
-    FIELD_TYPE.TIMESTAMP: _as_instant,  # A DATETIME, in contrast, is in the shop's local time.
+    # TIMESTAMP values arrive in UTC. DATETIME values are left alone, as the shop's local time.
+    FIELD_TYPE.TIMESTAMP: _as_instant,
     FIELD_TYPE.BIT: int.from_bytes,
     **dict.fromkeys((FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB), as_text),
 }
@@ -108,15 +110,15 @@ def _connect(server: DatabaseServer) -> "pymysql.Connection[Any]":
         return connection
     with socket.create_connection((name, port), CONNECT_SECONDS) as link:
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        # Wait for the greeting here, under the connect timeout. PyMySQL would use the much longer
-        # read timeout.
+        # Wait for the server's first packet here, under the connect timeout. PyMySQL would wait for
+        # the much longer read timeout.
         link.recv(1, socket.MSG_PEEK)
         connection.connect(link.dup())
     return connection
 
 
 def _tls_settings(server: DatabaseServer, options: dict[str, str]) -> dict[str, Any]:
-    """`ssl_mode` means what the mysql client's --ssl-mode does."""
+    """Returns PyMySQL's TLS arguments. The `ssl_mode` option works like `mysql --ssl-mode`."""
     authority, certificate = options.get("ssl_ca"), options.get("ssl_cert")
     usual = "verify_identity" if authority else "required" if certificate else "preferred"
     mode = options.get("ssl_mode", usual).lower()

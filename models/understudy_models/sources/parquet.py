@@ -31,7 +31,8 @@ def write_parquet(
         differ = " OR ".join(f"{cells[0]} IS DISTINCT FROM {cell}" for cell in cells[1:])
         if not others or not connection.execute(f"FROM _result WHERE {differ} LIMIT 1").fetchall():
             columns.append(f"#{first} AS {identifier(name or f'column {first}')}")
-        # Each table's own key. Renamed so that none is taken for a line's or an order's id.
+        # Joined tables often each have an `id` column. Rename all of them, so that none is mistaken
+        # for the id of an order or an order line.
         elif key == "id":
             columns += [f'#{place} AS "id of column {place}"' for place in (first, *others)]
         else:

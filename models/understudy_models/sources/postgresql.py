@@ -1,4 +1,4 @@
-"""PostgreSQL, through psycopg. The server itself writes the CSV."""
+"""Reads tables and query results from PostgreSQL with psycopg, using the server's CSV export."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -14,7 +14,8 @@ from understudy_models.sources.parquet import identifier
 
 # SQLSTATE prefixes of temporary errors: connection, conflict, resources, lock, shutdown or timeout.
 _TEMPORARY = ("08", "40", "53", "55P03", "57")
-# Errors whose messages cannot quote a row: unsupported, read-only, schema, syntax and access.
+# SQLSTATE prefixes of errors whose messages are safe to show, because they cannot quote a row's
+# data: unsupported feature, read-only mode, schema, syntax and access.
 _QUOTABLE = ("0A", "25", "3F", "42", *_TEMPORARY)
 # A failure to connect has no SQLSTATE. These words from libpq show that retrying will not help.
 _PERMANENT = (
@@ -75,7 +76,7 @@ def session(server: DatabaseServer) -> Iterator[PostgreSQL]:
         "user": server.user,
         "password": server.password,
     }
-    # What is not given, libpq takes from PGPASSWORD, ~/.pgpass and the like.
+    # libpq fills in settings that the address omits, from PGPASSWORD, ~/.pgpass and the like.
     settings: dict[str, Any] = _DEFAULTS | {key: value for key, value in given.items() if value}
     settings |= server.options | {"client_encoding": "UTF8"}
     try:

@@ -49,13 +49,16 @@ def write_result(
 
 
 def _tables(paths: Sequence[Path], default_name: str) -> dict[str, list[Path]]:
-    """Files of one name, in different folders, are one table."""
+    """Maps SQL table names to files. Files with the same name in different folders
+    form one table.
+    """
     tables: dict[str, list[Path]] = {}
     for path in paths:
         for name in _names(path):
             tables.setdefault(name or default_name, []).append(path)
     if len(paths) == 1:
-        inside = sorted(paths[0].glob("[!._]*"))  # One folder may hold both sides of a join.
+        # The files inside a single given folder are tables too, so that the query can join them.
+        inside = sorted(paths[0].glob("[!._]*"))
         tables = {name: [path] for path in inside for name in _names(path)} | tables
         tables.setdefault(default_name, list(paths))
     return tables

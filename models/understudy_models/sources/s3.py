@@ -1,4 +1,4 @@
-"""S3, or a server that speaks its API: downloads of exports, and single objects for the models."""
+"""Downloads a shop's exports from S3-compatible storage, and reads and writes model files there."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -83,7 +83,7 @@ class Objects:
             self._client = boto3.Session().client("s3", config=_CONFIG)
 
     def read(self, key: str) -> tuple[bytes, str] | None:
-        """The content and the ETag, if the object exists."""
+        """Returns the object's content and ETag, or None if the object does not exist."""
         with self._explained(["NoSuchKey"]):
             found = self._client.get_object(**self._at(key))
             return found["Body"].read(), found["ETag"]

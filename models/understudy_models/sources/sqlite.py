@@ -1,4 +1,4 @@
-"""SQLite, through Python's own driver."""
+"""Reads tables and query results from a SQLite file, with Python's `sqlite3` module."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -16,7 +16,8 @@ _MAGIC = b"SQLite format 3\0"
 class SQLite:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        connection.create_function("concat", -1, _concat)  # Built in only from SQLite 3.44.
+        # SQLite has its own concat() function only from version 3.44.
+        connection.create_function("concat", -1, _concat)
         connection.execute("BEGIN")
 
     def tables(self) -> list[str]:

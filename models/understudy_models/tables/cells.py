@@ -9,11 +9,11 @@ from typing import Self
 
 from understudy_models.tables.formats import WORDS, header_key
 
-# In a column of flags, dates or amounts, these say that nothing happened.
+# Cell values that mean "not set" in a column of flags, dates or amounts, such as `cancelled_at`.
 UNSET = frozenset(
     word.lower() for kind in ("null", "missing", "no", "unset") for word in WORDS[kind]
 )
-# Zero amounts, and placeholder dates such as 0000-00-00, also say that nothing happened.
+# Matches zero amounts and placeholder dates such as 0000-00-00, which also mean "not set".
 NEVER = (
     "^([^0-9]*0[0.,]*[^0-9]*$|0000|0001-|1753-|1899-12-3|1900-01-01|1969-12-31|1970-01-01|9999-"
     "|00[/.]00|0?1[/.]0?1[/.](0001|1900|1970))"
@@ -21,9 +21,10 @@ NEVER = (
 _FLAGS = {header_key(word): kind == "yes" for kind in ("yes", "no") for word in WORDS[kind]}
 
 _SCIENTIFIC = re.compile("[-+]?[0-9]+([.][0-9]+)?[eE][-+]?[0-9]{1,3}")
-# What stands before the digits, the digits with their marks, and what follows.
+# Splits a number into three groups: a prefix such as `$`, the digits with separators, and a suffix.
 _NUMBER = re.compile(r"([^0-9#]*?)((?:(?<![^\W\d])[.,])?[0-9](?:[0-9.,]*[0-9])?)([^0-9]*)")
-_NO_CENTS = re.compile("(?<=[0-9][.,])[-\u2013\u2014]+")  # As in 12,- and CHF 12.-
+# Matches the dash that stands for zero cents in prices such as "12,-" and "CHF 12.-".
+_NO_CENTS = re.compile("(?<=[0-9][.,])[-\u2013\u2014]+")
 _AMBIGUOUS = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
 _GROUPED = re.compile("[0-9]*|[0-9]{1,3}([.,][0-9]{2,3})*[.,][0-9]{3}")
 _LONGEST_NUMBER = 60
@@ -31,7 +32,7 @@ _LONGEST_NUMBER = 60
 
 @dataclass(frozen=True)
 class NumberStyle:
-    """How a file means `5.000` and `5,000`, the only ambiguous ways to write a number."""
+    """Whether a file uses the point in `5.000` and the comma in `5,000` as thousands separators."""
 
     points_group: bool = False  # 5.000 is five thousand.
     commas_group: bool = True  # 5,000 is five thousand.
@@ -76,7 +77,7 @@ class NumberStyle:
 
 
 def parse_flag(cell: str) -> bool | None:
-    """None for a cell that says neither yes nor no."""
+    """Returns True for a cell that says yes, False for one that says no, and otherwise None."""
     return None if cell.strip().startswith("-") else _FLAGS.get(header_key(cell.removesuffix(".0")))
 
 
@@ -97,6 +98,7 @@ def _decimal_mark(digits: str) -> str:
     marks = re.findall("[.,]", digits)
     if not marks or _AMBIGUOUS.fullmatch(digits):
         return ""
-    if marks.count(marks[-1]) > 1:  # 1.234.567
+    # A repeated mark, as in 1.234.567, separates thousands, so the other mark is the decimal one.
+    if marks.count(marks[-1]) > 1:
         return "," if marks[-1] == "." else "."
     return str(marks[-1])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # Reading a small stock feed must not wait for DuckDB to load
     from understudy_models.tables.engine import Engine
     from understudy_models.tables.file_tables import Table
 
-MOST_CODES = 30  # No platform has more statuses than this.
+MOST_CODES = 30  # A column with more distinct values than this is not taken for a status column.
 _BUCKETS = 8192
 _TIME = (
     r"([a-z]+,? )?[0-9]{1,4}[-/.년年] ?[0-9]{1,2}[-/.월月] ?[0-9]{1,4}([^0-9].*)?"
@@ -39,7 +39,8 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Column:
     name: str
-    cells: Mapping[str, int]  # Value -> row count. Sampled if there are thousands of values.
+    # Value -> number of rows. Holds only a sample if the column has thousands of distinct values.
+    cells: Mapping[str, int]
 
     @cached_property
     def values(self) -> Counter[str]:
@@ -93,7 +94,7 @@ class Column:
         return any(value.startswith("-") for value in self.values)
 
     def is_mostly(self, pattern: str, share: float = 0.9) -> bool:
-        """Whether this share of its different values, blanks aside, match a regular expression."""
+        """Whether at least `share` of the column's distinct non-blank values match the regex."""
         matches = re.compile(pattern, re.IGNORECASE | re.DOTALL).fullmatch
         found = [bool(matches(value[:100])) for value in self.values if is_marked(value)]
         return bool(found) and sum(found) >= share * len(found)
@@ -108,7 +109,8 @@ class Column:
 def profile(
     engine: "Engine", tables: Sequence["Table"], positions: Sequence[int], where: str = "true"
 ) -> dict[int, Column]:
-    """Some columns of tables that have one header, in one pass. `where` may test c0, c1 and so on.
+    """Counts the values of the columns at `positions` in one pass over tables that share a header.
+    The SQL condition `where` refers to the columns as c0, c1 and so on.
 
     Values are grouped by a hash, so that a column of a million different ones costs little memory.
     """

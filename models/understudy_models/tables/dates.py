@@ -15,10 +15,11 @@ from understudy_models.tables.duck import text
 from understudy_models.tables.inputs import DATE_ORDERS, Inputs
 from understudy_models.tables.questions import Answer, OpenQuestions, Question
 
-# A date whose order has to be worked out, such as 03/04/2026 or 26.3.4.
+# Matches a date in which the order of day, month and year is unclear, such as 03/04/2026 or 26.3.4.
 NUMERIC_DATE = "^ *([0-9]{1,2})[-/.] ?([0-9]{1,2})[-/.] ?([0-9]{4}|[0-9]{1,2})"
 _DAY_IS_MONTH = r" *0?(\d\d?)[-/.] ?0?\1[-/.]"
-EARLIEST, LATEST = 31_536_000, 7_258_118_400  # 1971 to 2200. Times outside are placeholders.
+# The years 1971 and 2200 in epoch seconds. Times outside this range are taken for placeholders.
+EARLIEST, LATEST = 31_536_000, 7_258_118_400
 
 _ANY_TIME = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -30,7 +31,8 @@ _ANY_TIME = (
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "kst": 9, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
-# `clock_time` is the local time as written. `zone_offset` is its UTC offset, if the cell has one.
+# DuckDB macros that parse a date and time. `clock_time` gives the time as written, and
+# `zone_offset` gives its UTC offset if the text has one.
 MACROS = rf"""
 CREATE MACRO time_parts(cell) AS regexp_extract(
     trim(regexp_replace(lower(cell), '[\s\pZ]+', ' ', 'g')), '{_ANY_TIME}',
@@ -79,7 +81,9 @@ class Spelling:
         return epoch(timestamp if utc else f"timezone({text(self.timezone)}, {timestamp})")
 
     def roughly(self, cell: str, sample: Sequence[str]) -> str:
-        """Fast SQL for a rough time: tries only the sample's format and ignores the shop's zone."""
+        """Returns fast SQL for an approximate time in epoch seconds. It tries only the date format
+        seen in `sample`, and ignores the shop's time zone.
+        """
         example = next(filter(None, sample), "")
         if re.fullmatch("[0-9]{10}", example):
             return f"try_cast({cell} AS UINTEGER)::BIGINT"
@@ -88,7 +92,9 @@ class Spelling:
         return self.seconds(cell, sample)
 
     def seconds(self, cell: str, sample: Sequence[str]) -> str:
-        """SQL for the time in any format. The sample only picks the format that is tried first."""
+        """Returns SQL that parses a time in any supported format into epoch seconds. `sample` only
+        decides which format is tried first.
+        """
         short_dates = _SHORT_DATES[self.date_order] + _NAMED_MONTHS
         clock = f"clock_time(p, {short_dates})"
         spelled = f"""list_transform([time_parts({cell})], lambda p:
@@ -109,9 +115,8 @@ class Spelling:
             return anything
         parsed = f"try_strptime({cell}, '{usual}')"
         quick = epoch(parsed) if usual.endswith(("Z", "%z")) else self.local(parsed)
-        # %Y would read the 26 of 26-03-13 as the year 26, so times before 1970 take the slow
-        # branch.
-        # The CASE keeps DuckDB from computing parts of the slow branch for every line.
+        # %Y would read the 26 of 26-03-13 as the year 26, so times before 1970 go to the slow,
+        # general parser. The CASE keeps DuckDB from running parts of that parser for every line.
         slow = f"CASE WHEN {cell} IS NOT NULL THEN {anything} END"
         return f"coalesce(nullif(greatest({quick}, 0), 0), {slow})"
 
@@ -153,7 +158,9 @@ def read_times(cells: Iterable[str], inputs: Inputs, file: str) -> dict[str, int
 
 
 def date_counts(cell: str, rows: str) -> str:
-    """SQL that counts each date for `shared_order`. It groups first, to save regex calls."""
+    """Returns SQL that counts the rows for each date such as 03/04/26, as input for
+    `shared_order`.
+    """
     return f"""SELECT regexp_extract(start, '{NUMERIC_DATE}', 0), sum(n) FROM (
         SELECT left(ltrim(CAST({cell} AS STRING)), 12) AS start, count(*) AS n
         FROM {rows} AS cells WHERE {cell} IS NOT NULL GROUP BY 1) AS starts GROUP BY 1"""

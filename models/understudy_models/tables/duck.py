@@ -1,4 +1,4 @@
-"""DuckDB, held to a memory limit and kept off the network."""
+"""Opens DuckDB with a memory limit and no extension downloads, and builds SQL that reads files."""
 
 import csv
 import glob
@@ -40,7 +40,7 @@ def is_gzip(path: Path) -> bool:
 
 @contextmanager
 def connect() -> Iterator[tuple["duckdb.DuckDBPyConnection", Path]]:
-    """A connection, and the private folder into which it spills."""
+    """Yields a DuckDB connection, and the private temporary folder for data that exceeds memory."""
     import duckdb
 
     with (
@@ -56,7 +56,8 @@ def connect() -> Iterator[tuple["duckdb.DuckDBPyConnection", Path]]:
 
 
 def csv_source(path: Path, width: int, delimiter: str = ",", *, padded: bool = False) -> str:
-    """Text columns c0, c1 and so on. Nothing is sniffed, and a malformed line is an error.
+    """Returns SQL that reads a CSV file as text columns c0, c1 and so on. The format is not
+    auto-detected, and a malformed line is an error.
 
     Where short lines are padded, a line break in a cell is an error too. `parallel = false` would
     allow it, but would take all that follows an unclosed quote for one cell.
@@ -77,7 +78,9 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]], width: int) -> str:
 
 
 def json_shapes(path: Path) -> list[str]:
-    """One object for each set of keys and types in JSON Lines, or none if a line is broken."""
+    """Returns each distinct structure (keys and types) of the objects in a JSON Lines file, or an
+    empty list if any line is invalid.
+    """
     import duckdb
 
     lines = f"""read_ndjson_objects({file_pattern(path)},

@@ -31,30 +31,29 @@ class Engine(Protocol):
     def view(self, name: str, query: str) -> None: ...
 
     def keep(self, name: str, query: str) -> None:
-        """Like `view`, but computed once."""
+        """Runs the query once, and stores its result as a table called `name`."""
 
     def load(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        """A table of text, in which an empty string is NULL."""
+        """Creates a table of text columns from Python rows. Empty strings become NULL."""
 
     def text(self, value: str) -> str:
-        """A string literal."""
+        """Returns `value` quoted as a SQL string literal."""
 
     def source(self, table: Table) -> str:
-        """A relation with the file's cells as c0, c1 and so on, and a boolean `ragged`.
-
-        The values that its folders' names give it follow its own columns.
+        """Returns SQL for a file's rows, with columns c0, c1 and so on, and a boolean `ragged` that
+        marks malformed rows. Values from folder names such as `status=paid/` are extra columns.
         """
 
     def seconds(
         self, table: Table, role: str, spelling: dates.Spelling, *, roughly: bool = False
     ) -> str:
-        """An expression that reads the times in `raw_<role>` as seconds since the epoch, or NULL.
-
-        A rough one may be out by the shop's distance from UTC, and NULL for unusual spellings.
+        """Returns SQL that parses the column `raw_<role>` into seconds since the epoch, or NULL.
+        With `roughly`, the result may be off by the shop's UTC offset, and NULL for unusual
+        formats.
         """
 
     def numbered(self, query: str) -> str:
-        """The query with each row's place in its file, from 1, as `place`."""
+        """Returns the query with an added column `place`: the row's number in its file, from 1."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Relation:
 
     @classmethod
     def kept(cls, engine: Engine, query: str) -> Self:
-        """Computed once, rather than for each query that uses it."""
+        """Stores the query's result as a table, so that it is computed only once."""
         engine.keep(name := next(_NAMES), query)
         return cls(engine, name)
 
@@ -96,7 +95,8 @@ class DuckEngine:
     def __init__(self, connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.connection, self._scratch = connection, scratch
         self._views: dict[tuple[Path, str], str] = {}
-        self._unproven: dict[str, Table] = {}  # By view: files that may still prove malformed.
+        # View name -> its file, for files that have not yet been checked for malformed lines.
+        self._unproven: dict[str, Table] = {}
         connection.execute(_SPARK_FUNCTIONS + dates.MACROS)
 
     def rows(self, query: str) -> list[Any]:
@@ -241,7 +241,9 @@ class DuckEngine:
 
 
 def with_partition(engine: Engine, table: Table, view: str) -> str:
-    """The view of a file's own cells, followed by the values that its folders' names give it."""
+    """Returns SQL for the view plus a column for each Hive-style folder name, as in
+    `status=paid`.
+    """
     cells = [
         f"nullif({engine.text(value)}, '') AS c{at}"
         for at, value in enumerate(table.partition.values(), table.width)

@@ -55,7 +55,9 @@ class Table(Generic[AnyFormat]):
         return replace(self, layout=replace(self.layout, positions=positions))
 
     def checked(self, schema: Schema[AnyFormat]) -> Self:
-        """Refuses a role whose column is ambiguous, or holds no plain values."""
+        """Returns the table, or raises if a needed column has a duplicate name or holds nested
+        values.
+        """
         header, positions = self.layout.header, self.layout.positions
         keys = list(map(header_key, header))
         for role, name in self.layout.names.items():
@@ -74,7 +76,9 @@ class Table(Generic[AnyFormat]):
 
     @property
     def encoding_note(self) -> str:
-        """The encoding, if not UTF-8. It is detected from the bytes, so the user should see it."""
+        """The file's encoding for the run's summary, or "" for UTF-8. The user should see the
+        encoding because detection can be wrong.
+        """
         return "" if self.sheet.encoding == "utf_8" else f", {self.sheet.encoding}"
 
     def source(self, files: list[str]) -> FilesRead:
@@ -115,12 +119,16 @@ class Table(Generic[AnyFormat]):
             shutil.copyfileobj(text, copy)
 
     def sample(self, role: str) -> list[str]:
-        """The role's cells in the first rows: a hint for speed, on which no result may depend."""
+        """Returns the first rows' cells in the column that has `role`, such as `ordered_at`. Use
+        them only as a hint for speed: no result may depend on this sample.
+        """
         position = self.layout.positions.get(role)
         return [] if position is None else [cells[position].strip() for cells in self.first_rows]
 
     def harmless_codes(self) -> list[int]:
-        """The columns with harmless names that have few enough values to be statuses after all."""
+        """Returns the indexes of columns whose names look irrelevant, but which have so few
+        distinct values that they may be statuses.
+        """
         rows = self.first_rows
         return [at for at in self.layout.harmless if len({row[at] for row in rows}) <= MOST_CODES]
 
@@ -142,13 +150,14 @@ class Table(Generic[AnyFormat]):
 def open_tables(
     paths: Iterable[Path], schema: Schema[AnyFormat], encoding: str | None
 ) -> list[Table[AnyFormat]]:
-    """The sheets that have the essential columns. Each file must have one."""
+    """Returns the sheets that have the schema's required columns. Raises if a file has none."""
     found = []
     for path, tables in likely_tables(paths, schema, encoding).items():
         best = max(tables, key=lambda table: table.fit)
         if best.layout.lacking:
             raise UserError(why_not(str(path), tables, schema))
-        # A workbook may continue on further sheets, or hold a summary beside the data.
+        # Read every sheet that has the same recognized columns as the best sheet. This keeps data
+        # that continues on further sheets, and skips summary sheets.
         roles = best.layout.positions.keys()
         found += [t.checked(schema) for t in tables if t.layout.positions.keys() == roles]
     return found
@@ -160,9 +169,9 @@ def likely_tables(
     encoding: str | None,
     shown: Callable[[Path], str] = str,
 ) -> dict[Path, list[Table[AnyFormat]]]:
-    """Each file's sheets, under the row that looks most like a header."""
+    """Opens each file as one table per sheet, taking the most header-like row as the header."""
     files = {file.resolve(): file for path in paths for file in files_in(path)}
-    # Among several files, an empty one is a day without orders.
+    # Skip empty files, such as the export of a day without orders, unless all files are empty.
     filled = [file for file in files.values() if file.stat().st_size] or files.values()
     return {file: _tables(file, schema, encoding, shown(file)) for file in filled}
 
@@ -227,7 +236,8 @@ def _partition(path: Path) -> dict[str, str]:
 def why_not(path: str, tables: Iterable[Table], schema: Schema) -> str:
     closest = max(tables, key=lambda table: table.fit)
     layout = closest.layout
-    # Without a header the closest row is somebody's order, so only known names may be printed.
+    # If the file has no header, the best candidate row is a customer's order, so print only the
+    # column names that were recognized.
     seen = "No row looks like a header that is known."
     if closest.sheet.kind == "parquet":
         seen = f"Its columns: {', '.join(layout.header[:80])}."

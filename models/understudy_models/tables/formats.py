@@ -1,4 +1,5 @@
-"""The mapping: a role for each column, and a meaning for each status.
+"""Works out what each column of an export holds (its "role", such as `quantity`), and what each
+status word means.
 
 Both come from the settings, else from a platform that is recognized by its headers, else from the
 standard names. Nothing here looks at a column's values.
@@ -26,10 +27,13 @@ WORDS: dict[str, list[str]] = tomllib.loads(_WORDS.read_text(encoding="utf-8"))
 class Format:
     name: str
     known_by: Sequence[str] = ()
-    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # role -> headers
-    statuses: Mapping[str, Sequence[str]] = field(default_factory=dict)  # meaning -> words
-    harmless: Sequence[str] = ()  # Patterns for headers that need no role, such as "billing *".
-    advice: str = ""  # For when an essential column is missing.
+    # Role, such as `quantity` -> the headers that a column with that role may have.
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Meaning, such as `sale` -> the status words that have that meaning.
+    statuses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Patterns for the headers of irrelevant columns, such as "billing *".
+    harmless: Sequence[str] = ()
+    advice: str = ""  # Text added to the error message when a required column is missing.
 
     def is_harmless(self, header: str) -> bool:
         """Whether the name alone shows that the column cannot change a result."""
@@ -49,13 +53,16 @@ Meaning = TypeVar("Meaning")
 class Layout(Generic[AnyFormat]):
     format: AnyFormat
     header: Sequence[str]
-    positions: dict[str, int]  # By role. A role's further columns are `role_2` and so on.
+    # Role, such as `status` -> column index. Further columns with that role are `status_2` and so
+    # on.
+    positions: dict[str, int]
     lacking: list[str]  # The missing columns, worded for an error message.
-    settled: Collection[str] = ()  # Roles named by the settings, the platform or one clear name.
-    # By role: further columns whose names fit it just as well.
+    # Roles whose column is certain: the settings or platform name it, or just one header fits.
+    settled: Collection[str] = ()
+    # Role -> the indexes of other columns whose headers fit that role as well as the chosen one.
     rivals: Mapping[str, Sequence[int]] = field(default_factory=dict)
     ignored: Collection[int] = ()
-    # Columns with a standard name whose role went to another column.
+    # Indexes of columns with a known header that are unused, since another column got their role.
     outranked: Collection[int] = ()
 
     @property
@@ -68,7 +75,9 @@ class Layout(Generic[AnyFormat]):
 
     @property
     def undeclared(self) -> list[int]:
-        """The columns with no role whose values must be checked: rivals, and unknown names."""
+        """The indexes of unused columns that the user may be asked about: those with unknown
+        headers, and those in `rivals`.
+        """
         rivals = {at for columns in self.rivals.values() for at in columns}
         excused = {*self.outranked, *self.harmless} - rivals
         return [at for at in self._without_role() if at not in excused]
@@ -88,16 +97,22 @@ class Layout(Generic[AnyFormat]):
 
 @dataclass(frozen=True)
 class Schema(Generic[AnyFormat]):
-    """One kind of file, and what the settings say of its columns."""
+    """Describes the columns expected in one kind of file, such as orders, with the user's
+    overrides.
+    """
 
-    formats: Sequence[AnyFormat]  # The last is the plain one, which has the standard names.
+    # The known export formats. The last is the generic one, with the standard column names.
+    formats: Sequence[AnyFormat]
     essential: tuple[str, ...]
     hint: str
-    chosen: Mapping[str, str] = field(default_factory=dict)  # role -> header, or several as A+B
-    incidental: tuple[str, ...] = ()  # Roles whose columns may be duplicated or nested.
+    # The user's column settings: role -> header, or several headers written as A+B.
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    # Non-essential roles, such as `title`, for which a duplicate or nested column is not an error.
+    incidental: tuple[str, ...] = ()
     ignored: Collection[str] = ()
     several: Collection[str] = ()  # Roles that take every column that fits, not just the first.
-    vague: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Names of last resort.
+    # Role -> ambiguous headers, which are used only if no clearer header is present.
+    vague: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def check_roles(self, flag: str) -> None:
         roles = self.formats[-1].columns
@@ -116,7 +131,9 @@ class Schema(Generic[AnyFormat]):
             return [at for at in dict.fromkeys(found) if at not in ignored]
 
         def named(name: str) -> list[int]:
-            if name in header:  # Exactly so, for headers that differ only in case or punctuation.
+            # Try an exact match first, to tell apart headers that differ only in case or
+            # punctuation.
+            if name in header:
                 return [header.index(name)]
             return [present[header_key(name)]] if header_key(name) in present else []
 
@@ -130,7 +147,9 @@ class Schema(Generic[AnyFormat]):
             if chosen is not None:
                 parts = (at for name in chosen.split("+") for at in named(name.strip()))
                 found = named(chosen) or list(parts) if chosen else []
-            else:  # A platform's empty list says that it has no such column.
+            else:
+                # A platform that lists no headers for a role has no such column, so skip the
+                # standard names.
                 found = [] if own == [] else platforms or clear or vague
 
             if role in self.several:
@@ -170,7 +189,9 @@ class StatusWords(Generic[Meaning]):
                     self._meanings[key[0], status_key(key[1])] = meaning
 
     def meaning(self, header: str, cell: str) -> Meaning | None:
-        """None for a status that nothing declares."""
+        """Returns the meaning of a status in the column `header`, or None if the status
+        is unknown.
+        """
         status = status_key(cell)
         return self._meanings.get((header_key(header), status), self._meanings.get(("", status)))
 
@@ -181,12 +202,12 @@ def named_columns(words: Iterable[str]) -> set[str]:
 
 
 def role_of(key: str) -> str:
-    """`status_2` is a further column of the role `status`."""
+    """Returns the column role without its numeric suffix: `status_2` gives `status`."""
     return re.sub("_[0-9]+$", "", key)
 
 
 def status_key(cell: str) -> str:
-    """The codes -1 and 1 differ, while 1 and 1.0 do not."""
+    """Normalizes a status for comparison. The codes -1 and 1 stay different; 1.0 becomes 1."""
     number = re.fullmatch("(-?[0-9]+)([.]0+)?", cell.strip())
     return number[1] if number else header_key(cell) or cell.strip()
 
@@ -197,6 +218,6 @@ def header_key(name: str) -> str:
 
 
 def words_in(name: str) -> list[str]:
-    """`billingAddress2` has the words billing, address."""
+    """Splits a header into lower-case words: `billingAddress2` gives billing and address."""
     spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W\d_]+", spaced.lower())

@@ -26,7 +26,7 @@ def clean_id(cell: str) -> str:
 
 
 def without_zero_decimals(id_: str) -> str:
-    """pandas and spreadsheets write the number 101 as `101.0`."""
+    """Turns `101.0` into `101`, since pandas and spreadsheets add `.0` to numeric ids."""
     return _ZERO_DECIMALS.sub(r"\1", id_)
 
 
@@ -37,7 +37,9 @@ def customer_id(cell: str) -> str:
 
 
 def id_reader(column: Iterable[str]) -> Callable[[str], str]:
-    """Cleans the ids of a column, and takes `.0` off if every one of them ends so."""
+    """Returns a function that cleans this column's ids. It strips `.0` if all the ids
+    end in `.0`.
+    """
     if all(_ZERO_DECIMALS.match(id_) for id_ in map(clean_id, column) if id_):
         return lambda cell: without_zero_decimals(clean_id(cell))
     return clean_id

@@ -1,4 +1,4 @@
-"""Which files a run reads, and how."""
+"""The settings that say which orders, catalogue and browsing logs a job reads, and how."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from understudy_models.errors import UserError
 from understudy_models.sources.address import name_of
 
 DAY = 86_400
-# How each order reads the date 03/04/26.
+# The choices for --date-order, each with the date that it makes of 03/04/26.
 DATE_ORDERS = {"dmy": "3 April 2026", "mdy": "4 March 2026", "ymd": "26 April 2003"}
 TABLE_KINDS = ("sales", "returns", "cancellations")
 
@@ -19,21 +19,26 @@ TABLE_KINDS = ("sales", "returns", "cancellations")
 @dataclass(frozen=True)
 class Inputs:
     orders: tuple[Path, ...] = ()  # Local files and folders.
-    catalog: Path | str | None = None  # Text for an address, whose `//` a Path would lose.
+    # A file, or a database or S3 URL. A URL stays a string, since `Path` would collapse its `//`.
+    catalog: Path | str | None = None
     customer_map: Path | None = None
     timezone: str = "UTC"
-    columns: Mapping[str, str] = field(default_factory=dict)  # role -> header
+    # The --column settings: role, such as `quantity` -> header.
+    columns: Mapping[str, str] = field(default_factory=dict)
     catalog_columns: Mapping[str, str] = field(default_factory=dict)
     serve_column: str | None = None
-    cancelled_status: tuple[str, ...] = ()  # Besides those that are known.
+    # Order statuses that mean "cancelled", in addition to the built-in ones.
+    cancelled_status: tuple[str, ...] = ()
     sale_status: tuple[str, ...] = ()
     no_sale_status: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()  # Columns, sheets and files.
-    tables: Mapping[str, str] = field(default_factory=dict)  # sheet or file -> what it holds
-    assume: bool = False  # Go on with an assumed answer to each open question, instead of stopping.
+    ignore: tuple[str, ...] = ()  # Names of columns, sheets and files that are not to be read.
+    # Name of a sheet or file -> what it holds, which is one of TABLE_KINDS.
+    tables: Mapping[str, str] = field(default_factory=dict)
+    # If true, unclear input does not stop the job with a question: a default answer is assumed.
+    assume: bool = False
     date_order: str | None = None
     encoding: str | None = None
-    max_unreadable: float = 2  # percent of all lines
+    max_unreadable: float = 2  # The job fails if more than this percentage of lines is unreadable.
     min_match: float = 50  # percent of recent lines that the catalogue or customer map must know
     # The order sources as the user gave them. `fetch.fetched` turns them into local `orders`.
     addresses: tuple[object, ...] = field(default=(), repr=False)
@@ -46,7 +51,7 @@ class Inputs:
     events: tuple[object, ...] = field(default=(), repr=False)  # Sources of browsing logs.
     events_query: str | None = None
     events_columns: Mapping[str, str] = field(default_factory=dict)
-    event_type: tuple[str, ...] = ()  # Each is MEANING=WORD.
+    event_type: tuple[str, ...] = ()  # The --event-type settings, such as `view=page_view`.
     origins: Mapping[Path, str] = field(default_factory=dict)  # Temporary copy -> name to show.
 
     @property

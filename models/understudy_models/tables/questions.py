@@ -11,10 +11,11 @@ IRRELEVANT = "it does not matter"
 
 
 class Answer(msgspec.Struct, frozen=True):
-    meaning: str  # Completes "if …", as in "it is the quantity".
-    setting: str  # As in the settings file, such as `sale_status`.
+    meaning: str  # The answer in words, to follow "if" in a message, such as "it is the quantity".
+    setting: str  # The name of the setting that gives this answer, such as `sale_status`.
     value: str
-    # Whether the answer applies to one of the `undefined` values, which is appended to `value`.
+    # If true, the user gives this answer for one value in `Question.undefined` at a time, by
+    # appending that value to `value`.
     per_value: bool = False
 
     @property
@@ -30,7 +31,8 @@ class Question(msgspec.Struct, frozen=True):
     seen: dict[str, int] = {}  # The commonest values, each with its number of rows.
     answers: list[Answer] = []
     undefined: list[str] = []  # Statuses that have no meaning yet.
-    assumed: str = ""  # The answer that a preview assumes. Empty if no run can go on without one.
+    # The answer that a preview assumes. If empty, even a preview stops until the user answers.
+    assumed: str = ""
 
     def in_words(self) -> Iterator[str]:
         yield f"{self.source}: {self.text}"
@@ -50,7 +52,8 @@ class OpenQuestions(UserError):
 
     def __init__(self, questions: Sequence[Question]) -> None:
         self.questions = list(questions)
-        # The first line is what `status` shows, so it holds no values.
+        # The `status` CLI command shows this error's first line, so that line quotes no cell
+        # values.
         topics = dict.fromkeys(repr(q.column) if q.column else q.source for q in questions)
         count = "1 question" if len(questions) == 1 else f"{len(questions)} questions"
         lines = [f"{count} about the input must be answered first ({', '.join(topics)})."]
@@ -64,6 +67,8 @@ class OpenQuestions(UserError):
 
 
 def settle(questions: Sequence[Question], *, assume: bool) -> None:
-    """Stops the run, unless there are no questions or it may `assume` an answer to each."""
+    """Raises OpenQuestions, unless there are none, or `assume` is set and each has a default
+    answer.
+    """
     if not all(assume and question.assumed for question in questions):
         raise OpenQuestions(questions)

@@ -1,4 +1,6 @@
-"""A run's private temporary folder. It holds order lines, so even a killed run's is removed."""
+"""Gives each job a private temporary folder. The folder holds customers' orders, so if a job is
+killed, the next job deletes the folder that was left behind.
+"""
 
 import fcntl
 import os
@@ -31,6 +33,7 @@ def scratch_folder() -> Iterator[Path]:
         with draft.open("wb") as lock:
             with suppress(OSError):  # Some file systems have no locks.
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                # Lock first, or another run might delete the folder.
+                # Give the lock file its real name only once it is locked. Otherwise another job
+                # could take this folder for abandoned and delete it.
                 draft.rename(draft.with_name(_LOCK))
             yield Path(name)

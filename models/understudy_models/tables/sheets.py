@@ -1,4 +1,4 @@
-"""Any supported file as numbered rows of text."""
+"""Reads a CSV, JSON Lines, Parquet, workbook or XML feed file as numbered rows of text."""
 
 import csv
 import gzip
@@ -21,7 +21,8 @@ import charset_normalizer
 from understudy_models.errors import UserError
 from understudy_models.tables import duck
 
-Row = tuple[int, list[str]]  # Its line in the file, and its cells: none if it cannot be split.
+# A row's line number and its cells. The list is empty if the line cannot be split into cells.
+Row = tuple[int, list[str]]
 
 MAX_ROW_BYTES = 2_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
@@ -39,15 +40,19 @@ _XML_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\s]*<([?]xml|rss|feed|!--)")
 class Sheet:
     path: Path
     kind: Literal["csv", "jsonl", "parquet", "workbook", "xml"]
-    rows: Callable[[], Iterator[Row]]  # Empty lines are left out. Field names come as line 0.
+    # Iterates over the non-empty rows. Formats with named fields yield those names as line 0.
+    rows: Callable[[], Iterator[Row]]
     name: str = ""
     delimiter: str = ""
     encoding: str = "utf_8"
-    aligned: bool = False  # Several spaces stand before opening quotes.
+    # True if the CSV is padded for alignment, with several spaces before opening quotes.
+    aligned: bool = False
 
 
 def sheets(path: Path, encoding: str | None) -> list[Sheet]:
-    """A workbook's sheets, or else each way in which the file might be split into cells."""
+    """Returns a workbook's sheets. For a CSV file, returns one `Sheet` for each possible delimiter,
+    and for other formats a single `Sheet`.
+    """
     with _opened(path) as file:
         head = file.read(_HEAD_BYTES)
     if not head.strip():
@@ -58,7 +63,7 @@ def sheets(path: Path, encoding: str | None) -> list[Sheet]:
         return _workbook(path)
     if _XML_START.match(head[:200].replace(b"\0", b"")):
         return [_merchant_feed(path)]
-    # Cut at a line's end, so that no character is split, even in UTF-16.
+    # End the sample at a line break, so that no character is split, even in UTF-16.
     if len(head) == _HEAD_BYTES:
         end = head.rfind(b"\n") + 1 or len(head)
         head = head[: end + (head[end : end + 1] == b"\0" and end % 2)]
@@ -81,8 +86,8 @@ def _encoding(path: Path, head: bytes) -> str:
     matches = charset_normalizer.from_bytes(
         head, steps=1, chunk_size=len(head), threshold=100, cp_isolation=_ENCODINGS
     )
-    # Prefer UTF-8: the library ranks encodings by how much the text looks like prose, and ids do
-    # not.
+    # Prefer UTF-8 whenever it fits. charset_normalizer ranks encodings by how much the text looks
+    # like prose, which is unreliable for a file of ids.
     match = min(matches, key=lambda m: m.encoding != "utf_8" or b"\0" in head[:2], default=None)
     if match is None:
         raise UserError(
@@ -142,7 +147,8 @@ def _csv_rows(path: Path, encoding: str, delimiter: str) -> Iterator[Row]:
         except csv.Error:
             if reader.line_num > line:
                 raise UserError(f"{path}: line {line} opens a quote that is not closed") from None
-            # A quote that is part of the text, as in `"Big" mug`.
+            # Parse the line again leniently, for a quote that is part of the text, as in `"Big"
+            # mug`.
             cells = next(csv.reader([latest], delimiter=delimiter, skipinitialspace=True))
         if cells:
             yield line, cells
@@ -159,7 +165,7 @@ def _json_objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]
 
 
 def _json_names(path: Path, encoding: str) -> list[str]:
-    """The keys of all lines."""
+    """Returns every key that occurs in any object of a JSON Lines file."""
     large = encoding == "utf_8" and path.stat().st_size > _HEAD_BYTES
     names: dict[str, bool] = {}
     for _, fields in _json_objects((large and duck.json_shapes(path)) or _lines(path, encoding)):

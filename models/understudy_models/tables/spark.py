@@ -16,7 +16,8 @@ from understudy_models.tables.scratch import is_scratch
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# Spark's own cast would also take a bare year, or a time of day as today's.
+# Only text that matches this ISO 8601 pattern is cast to a time, because Spark's cast would also
+# accept a bare year, or a time of day without a date.
 _ISO = "^[0-9]{4}-[0-9]{1,2}-[0-9]{1,2}([T ][0-9:.]+ ?(Z|UTC|[-+][0-9:]+)?)?$"
 _SPACES = r"^\p{Zs}+|\p{Zs}+$"
 _EPOCH = "^[0-9]{9,10}([.][0-9]*)?$"
@@ -28,9 +29,11 @@ class SparkEngine:
         self._views: dict[str, str] = {}
         session.conf.set("spark.sql.session.timeZone", timezone)
         session.conf.set("spark.sql.variable.substitute", "false")
-        # With pruning, a line's width would be checked only against the columns that a query uses.
+        # With column pruning on, Spark would check a CSV line's cell count only against the columns
+        # that a query uses.
         session.conf.set("spark.sql.csv.parser.columnPruning.enabled", "false")
-        # A checkpoint keeps constraints on columns that it has lost, and a union then fails.
+        # With constraint propagation on, a checkpointed table keeps constraints on columns that it
+        # no longer has, which makes a later UNION fail.
         session.conf.set("spark.sql.constraintPropagation.enabled", "false")
 
     def rows(self, query: str) -> list[Any]:
@@ -56,7 +59,8 @@ class SparkEngine:
         if table.name not in self._views:
             self._views[table.name] = f"export_{len(self._views)}"
             cells = self._read(table)
-            # Spark's own `trim` leaves the no-break spaces that DuckDB's takes off.
+            # Strip Unicode spaces here, because Spark's `trim`, unlike DuckDB's, keeps no-break
+            # spaces.
             trimmed = [
                 f"regexp_replace({name}, {self.text(_SPACES)}, '') AS {name}"
                 if kind == "string"
@@ -80,7 +84,8 @@ class SparkEngine:
                 "the default engine reads other spellings"
             )
         cell = f"trim(CAST({column} AS STRING))"
-        # Some formats' times are in UTC, whatever the session's zone is.
+        # Some platforms export UTC times with no zone. Append "Z" so Spark does not use its own
+        # zone.
         in_utc = f"try_cast({cell} || 'Z' AS TIMESTAMP), " if spelling.timezone == "UTC" else ""
         return f"""CASE
             WHEN regexp_like({cell}, '{_ISO}')
@@ -154,7 +159,8 @@ def spark_engine(master: str, timezone: str) -> Iterator[SparkEngine]:
         raise UserError(f"Spark did not start (it needs Java 17 or later): {reason}") from None
     try:
         yield SparkEngine(session, timezone)
-    except (PySparkException, Py4JError) as error:  # Their text can quote a customer's line.
+    except (PySparkException, Py4JError) as error:
+        # Hide Spark's error text, which can quote customer data.
         raise UserError(
             f"Spark failed ({type(error).__name__}): can every executor read the input?"
         ) from None

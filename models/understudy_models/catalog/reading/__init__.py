@@ -1,4 +1,4 @@
-"""From a catalogue or stock feed, as a shop exports it, to items and their stock.
+"""Parses a shop's catalogue export or stock feed into products, variants and stock levels.
 
 Start with `reader.py`. `formats.toml` holds every header and status word that is known.
 """

@@ -13,7 +13,7 @@ from understudy_models.tables.sheets import REPEATED
 
 
 class ProductStatus(StrEnum):
-    """The values are the keys of `statuses` in formats.toml."""
+    """What a status cell says about a product. The values are `statuses` keys in formats.toml."""
 
     ON_SALE = "on_sale"
     OFF_SALE = "off_sale"
@@ -31,7 +31,7 @@ NOT_FOR_SALE = {ProductStatus.OFF_SALE, ProductStatus.SOLD_OUT}
 
 
 class CellReader:
-    """Each method returns None for a cell that it does not understand."""
+    """Parses a catalogue's status and quantity cells. Methods return None for an unknown value."""
 
     def __init__(self, known: CatalogFormat, numbers: NumberStyle, inputs: Inputs) -> None:
         self.numbers = numbers
@@ -45,17 +45,19 @@ class CellReader:
         return ProductStatus(meaning)
 
     def status(self, header: str, cell: str) -> ProductStatus | None:
-        """For a column such as `published`, in which a yes allows the sale."""
+        """Parses a cell of a column such as `published`, in which a yes allows the sale."""
         return self.word(header, cell) or _status_of(parse_flag(cell))
 
     def mark(self, header: str, cell: str) -> ProductStatus | None:
-        """For a column such as `deleted`, in which a yes or a date forbids the sale."""
+        """Parses a cell of a column such as `deleted`, in which a yes or a date
+        forbids the sale.
+        """
         is_mark = parse_flag(cell) or re.search("[0-9]|^[xX]$", cell)
         unmarked = True if not is_marked(cell) else False if is_mark else None
         return self.word(header, cell) or _status_of(unmarked)
 
     def availability(self, header: str, cell: str) -> ProductStatus | None:
-        """A status, or a number in stock."""
+        """Parses a cell that holds either a status word or the number of units in stock."""
         number = self.quantity(cell)
         return self.status(header, cell) or _status_of(None if number is None else number > 0)
 
@@ -92,7 +94,9 @@ def categories_in(known: CatalogFormat, *cells: str) -> list[str]:
         parts = (re.sub(r"\\([,/])", r"\1", part) for part in re.split(known.level_separator, path))
         levels = [html.unescape(part.strip()) if known.html else part.strip() for part in parts]
         paths.append(" > ".join(filter(None, levels)))
-        if not levels[0]:  # A storefront may also ask for Squarespace's `/clothing/blouses`.
+        # Also keep a path with a leading separator unchanged, such as Squarespace's
+        # `/clothing/blouses`, because a storefront may ask for it in that form.
+        if not levels[0]:
             paths.append(path)
         elif levels[0] == known.optional_root:
             paths.append(" > ".join(levels[1:]))

@@ -11,7 +11,7 @@ from understudy_models.tables.inputs import Inputs
 
 _KNOWN = tomllib.loads(Path(__file__).with_name("formats.toml").read_text(encoding="utf-8"))
 WORDS = {kind: frozenset(map(header_key, words)) for kind, words in _KNOWN["words"].items()}
-# A product is on sale only if every column of these roles allows it.
+# The kinds of column that can hide a product. A product is on sale only if all of them allow it.
 PUBLISHING = ("published", "visible", "orderable", "status")
 AVAILABLE = ("available_from", "available_until")
 WITHDRAWING = ("deleted", "withdrawn")
@@ -22,17 +22,23 @@ _HINT = "Name the column with --catalog-column product_id=HEADER."
 
 @dataclass(frozen=True)
 class CatalogFormat(Format):
-    first_row_only: Sequence[str] = ()  # Roles left blank on a product's later rows.
-    category_separator: str = ""  # A regular expression, as is `level_separator`.
+    # Fields that the export fills only on a product's first row.
+    first_row_only: Sequence[str] = ()
+    # `category_separator` splits a cell into categories, and `level_separator` splits a category
+    # into levels. Both are regular expressions.
+    category_separator: str = ""
     level_separator: str = ">"
     optional_root: str = ""  # A top category that shoppers do not see.
     html: bool = False  # Titles, categories and brands have entities such as &amp;.
     ordered_by_name: bool = False  # Order lines may hold a product's name in place of its SKU.
-    handle_on_every_row: bool = False  # Even a stock feed names each row's parent.
+    # If true, a parent column does not make the file a catalogue, since stock feeds have one too.
+    handle_on_every_row: bool = False
     variants_follow: bool = False  # A row that names no parent has the parent of the row above.
     no_parent_rows: bool = False  # Products have no rows of their own, only their variants do.
-    listings: bool = False  # A row may have several SKUs or none.
-    warehouses_after: str = ""  # If no column is the stock, those after this header are warehouses.
+    # Each row is a marketplace listing, which may have several SKUs or none.
+    listings: bool = False
+    # If the file has no stock column, each column after this header is one warehouse's stock.
+    warehouses_after: str = ""
     blank_is_untracked: bool = False  # A blank `tracker` cell means that stock is not tracked.
     flag_overrules_oversell: bool = False  # "Out of stock" holds even if back-orders are allowed.
     flag_needs_quantity: bool = False  # "In stock" with a quantity of 0 means sold out.
@@ -53,8 +59,9 @@ class CatalogFormat(Format):
 
 
 def _formats() -> list[CatalogFormat]:
-    """The formats in formats.toml. In a platform's own export, columns without a role are harmless.
-    In a file that only resembles one, such columns may raise a question.
+    """Loads the catalogue formats from formats.toml. In a platform's own export, unrecognized
+    columns are ignored. In a file that only resembles such an export, the user may be asked about
+    them.
     """
     formats = []
     for entry in _KNOWN["catalog"]:
@@ -88,7 +95,9 @@ def header_schema(inputs: Inputs) -> Schema[CatalogFormat]:
 def layout_of(
     header: Sequence[str], chosen: Mapping[str, str], ignored: Sequence[str], statuses: set[str]
 ) -> Layout[CatalogFormat]:
-    """Gives each column its role. `statuses` are the columns that `HEADER=VALUE` settings name."""
+    """Works out what each column of a catalogue holds (its role, such as `price`). `statuses` are
+    the headers that `HEADER=VALUE` status settings name.
+    """
     taken = [name for role in chosen.keys() - IDS for name in chosen[role].split("+")]
     several = [*PUBLISHING, *WITHDRAWING, *(["stock"] if "+" in chosen.get("stock", "") else [])]
     schema = Schema(FORMATS, ("product_id",), _HINT, chosen, ignored=[*ignored, *taken])

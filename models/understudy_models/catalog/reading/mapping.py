@@ -1,4 +1,4 @@
-"""Opens a catalogue or stock feed, and gives each of its columns a role."""
+"""Opens a catalogue or stock feed, and finds each column's role, such as `price` or `stock`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,9 @@ _NUMBERS = ("price", "sale_price", "stock", "reserved", "discount_amount", "disc
 
 
 def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
-    """Reads the columns by role. Unless `whole`, columns that settings name may be absent."""
+    """Reads the catalogue file's columns, keyed by role (such as `price`). `whole` means a full
+    catalogue, which must have every column that the settings name.
+    """
     assert inputs.catalog
     name = inputs.shown(inputs.catalog)
     tables = open_tables([Path(inputs.catalog)], formats.header_schema(inputs), inputs.encoding)
@@ -56,7 +58,8 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
     wanted = {*_roles(layout, chosen).values(), *layout.undeclared, *layout.outranked, *suspect}
     cells, places, ragged = _cells(tables, {header[at] for at in wanted}, inputs)
     empty = [title for title, column in cells.items() if not any(map(clean_id, column))]
-    if layout.format.is_plain and places and empty:  # Empty columns give up their roles.
+    # If a column is entirely empty, match the headers again, so that a filled one can replace it.
+    if layout.format.is_plain and places and empty:
         filled = formats.layout_of(header, chosen, [*inputs.catalog_ignore, *empty], statuses)
         layout = replace(filled, positions=layout.positions | filled.positions)
     titles_by_role = {role: header[at] for role, at in _roles(layout, chosen).items()}
@@ -82,7 +85,9 @@ def read_rows(inputs: Inputs, serve_column: str, *, whole: bool) -> CatalogRows:
 
 
 def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str, int]:
-    """Each role's column. Where stock has one column per warehouse, each gets its own role."""
+    """Maps each role, such as `price`, to a column index. Each warehouse column gets
+    its own role.
+    """
     header, known = layout.header, layout.format
     roles = {r: at for r, at in layout.positions.items() if not isinstance(header[at], Nested)}
     keys, last = list(map(header_key, header)), header_key(known.warehouses_after)
@@ -103,7 +108,9 @@ def _roles(layout: Layout[CatalogFormat], chosen: Mapping[str, str]) -> dict[str
 def _cells(
     tables: list[Table[CatalogFormat]], titles: set[str], inputs: Inputs
 ) -> tuple[dict[str, list[str]], list[tuple[str, int]], list[tuple[str, int]]]:
-    """The named columns of all tables, each row's (sheet, line), and those of malformed rows."""
+    """Returns the cells of the columns in `titles`, the (sheet, line) of each row, and the (sheet,
+    line) of each malformed row.
+    """
     columns: dict[str, list[str]] = {title: [] for title in titles}
     places, ragged = [], []
     for table in tables:
@@ -111,7 +118,8 @@ def _cells(
         sheet = table.name.replace(str(path), inputs.shown(path))
         sheet += " item" if table.sheet.kind == "xml" else " line"
         present = [title for title in titles if title in header]
-        pick = itemgetter(*map(header.index, present), 0)  # The extra 0 forces a tuple.
+        # The extra index 0 makes `itemgetter` return a tuple even for one column.
+        pick = itemgetter(*map(header.index, present), 0)
         picked = []
         for line, row in table.rows():
             if not row:
@@ -121,6 +129,7 @@ def _cells(
                 places.append((sheet, line))
         for at, title in enumerate(present):
             columns[title].extend(map(str.strip, map(itemgetter(at), picked)))
-        for column in columns.values():  # A workbook's sheets may name different warehouses.
+        # Pad the columns that this sheet lacks, since sheets may list different warehouses.
+        for column in columns.values():
             column += [""] * (len(places) - len(column))
     return columns, places, ragged

@@ -19,7 +19,9 @@ def price_in(rows: CatalogRows, cell: str) -> float | None:
 
 
 def prices_of(rows: CatalogRows, row_ids: list[str]) -> list[float | None]:
-    """None where the price is unknown, or in another currency than the shop's."""
+    """Returns each row's price after discounts, or None if unknown or not in the
+    shop's currency.
+    """
 
     def reduced(
         price: str, sale: str, amount: str, percent: str, kind: str, active: str
@@ -27,7 +29,9 @@ def prices_of(rows: CatalogRows, row_ids: list[str]) -> list[float | None]:
         regular = price_in(rows, price)
         if parse_flag(active) is False:
             return regular
-        if kind:  # Wix has one column for both kinds of discount.
+        # Wix puts amounts and percentages in one column, and `kind` says which of the two a row
+        # has.
+        if kind:
             amount, percent = ("", amount) if kind.lower() == "percent" else (amount, "")
         off = price_in(rows, amount) or (regular or 0) * (price_in(rows, percent) or 0) / 100
         offers = [regular, price_in(rows, sale), round(regular - off, 2) if regular and off else 0]
@@ -46,7 +50,7 @@ def prices_of(rows: CatalogRows, row_ids: list[str]) -> list[float | None]:
 
 
 def _sales_under_way(rows: CatalogRows) -> list[bool]:
-    """Whether each row's sale is on now. A sale with an unreadable date counts as not on."""
+    """Whether each row's discount period includes now. False if one of its dates is unreadable."""
     starts = rows.read(lambda own, both: own or both.partition("/")[0], "sale_from", "sale_period")
     ends = rows.read(lambda own, both: own or both.partition("/")[2], "sale_until", "sale_period")
     try:

@@ -29,7 +29,8 @@ def products_in(rows: CatalogRows) -> tuple[dict[str, Item], list[str]]:
     if rows.format.is_plain and rows["other_id"] != rows["product_id"]:
         _split_variants(listed, rows["other_id"])
     row_ids = [item.id for item in listed]
-    rows.report(row_ids[:-1], {""}, "the product has no id")  # The last row may be the totals.
+    # Do not report the last row for lacking an id, since it may be a totals row.
+    rows.report(row_ids[:-1], {""}, "the product has no id")
     repeats = len(set(row_ids)) < len(row_ids)
     if repeats:
         row_ids = _winning_row_ids(listed, rows)
@@ -66,7 +67,8 @@ def _separate_variant_ids(rows: CatalogRows) -> None:
     else:
         return
     variants, parents = rows[own], rows[above]
-    if above == "product_id" and variants == parents:  # A feed that names variants alone.
+    # Both id columns are equal, so this is a feed that lists only variants and needs no prefix.
+    if above == "product_id" and variants == parents:
         return
     pairs = zip(variants, parents, strict=True)
     rows.columns["product_id"] = [VARIANT_PREFIX + v if v and p else v or p for v, p in pairs]
@@ -76,8 +78,8 @@ def _separate_variant_ids(rows: CatalogRows) -> None:
 
 
 def _numbers_overlap(ids: list[str], parents: list[str]) -> bool:
-    """Whether a number is both a variant's id and another product's. That is normal, and no
-    overlap, when parents and variants are rows of one table with one sequence of ids.
+    """Whether some number is both a variant's id and a different product's id. Returns False if
+    parents and variants are rows of one table, numbered in one sequence.
     """
     pairs = list(zip(ids, parents, strict=True))
     tops = {own for own, parent in pairs if parent in ("", "0")}
@@ -153,7 +155,7 @@ def _names(rows: CatalogRows, names: list[str]) -> Names:
             name += f" - {option}"
         item_id = own_id or other_id or (f"{parent}/{option}" if option or kind else parent)
         ids.append(item_id if parent or own_id or other_id else "")
-        # Where a product has no SKU, orders have its name in its place.
+        # Order lines identify a product that has no SKU by its name, so keep the name as an alias.
         name = name if by_name or not own_id else ""
         if name or other_id not in ("", item_id):
             aliases.append(sorted({other_id, name} - {"", item_id}))

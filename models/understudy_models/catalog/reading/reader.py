@@ -37,7 +37,9 @@ _OF_STOCK = {ProductStatus.IN_STOCK, ProductStatus.BACK_ORDER, ProductStatus.SOL
 
 
 def catalog_questions(inputs: Inputs) -> list[Question]:
-    """The questions about the catalogue that must be answered before a run can publish."""
+    """Returns the questions about the catalogue file that the user must answer before
+    publishing.
+    """
     try:
         return read_catalog(replace(inputs, assume=True)).questions if inputs.catalog else []
     except OpenQuestions as stopped:
@@ -73,7 +75,9 @@ def note_catalog(
 
 
 def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = True) -> CatalogFile:
-    """Reads `inputs.catalog`. Unless `whole`, the file may be a stock log or an empty feed."""
+    """Reads `inputs.catalog`. With `whole=False` the file is an update rather than a full
+    catalogue, so it may be a log of stock counts or have no rows.
+    """
     serve_column = inputs.serve_column or live_serve_column
     rows = read_rows(inputs, serve_column, whole=whole)
     lines = len(rows) + len(rows.unreadable)
@@ -84,7 +88,8 @@ def read_catalog(inputs: Inputs, live_serve_column: str = "", *, whole: bool = T
     changes = describes or bool(rows.columns_of(*_PRICES)) or not counts_stock
     if not (changes or whole):
         if "added_at" in rows and "counted_at" not in rows:
-            rows.recast("added_at", "counted_at")  # When a log's row was added.
+            # In a log of stock counts, a row's creation date is the time of the count.
+            rows.recast("added_at", "counted_at")
         for role in rows.columns_of(*_CATEGORIES, *WITHDRAWING):
             rows.recast(role, None)
 
@@ -149,8 +154,8 @@ def _settle_shared_names(rows: CatalogRows, whole: bool) -> None:
 
 
 def _settle_reserved(rows: CatalogRows) -> None:
-    """Keeps the `reserved` role only if stock is "on hand": "available" stock already excludes
-    reserved units. Asks if the stock's header does not say which it is.
+    """Decides whether reserved units are subtracted from the stock column. They are for "on hand"
+    stock, but not for "available" stock. For any other header, the user may be asked.
     """
     stock, header = rows.header_of("stock"), rows.headers["reserved"]
     if stock in WORDS["on_hand"]:

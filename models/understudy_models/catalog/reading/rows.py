@@ -1,4 +1,4 @@
-"""A catalogue's cells, a column for each role, and what could not be understood in them."""
+"""Holds a catalogue file's cells by column, with the rows and values that were not understood."""
 
 import time
 from collections import Counter
@@ -20,7 +20,7 @@ from understudy_models.tables.questions import Answer, Question
 
 T = TypeVar("T")
 
-# Followed by a warehouse's name, this is the role of that warehouse's stock column.
+# The key of a warehouse's stock column is this prefix plus its name, as in "stock in north".
 WAREHOUSE = "stock in "
 
 
@@ -30,8 +30,9 @@ class CatalogRows:
     inputs: Inputs
     format: CatalogFormat
     cells: CellReader
-    headers: dict[str, str]  # By role. A role's further columns are `role_2` and so on.
-    columns: dict[str, list[str]]  # By role.
+    # Role (such as `price`) -> header. Further columns with the same role are `price_2` and so on.
+    headers: dict[str, str]
+    columns: dict[str, list[str]]  # Role -> that column's cells, one for each row.
     places: list[tuple[str, int]]  # Each row's sheet and line.
     encoding_note: str
     unused: list[str] = field(default_factory=list)
@@ -45,23 +46,29 @@ class CatalogRows:
         return role in self.columns
 
     def __getitem__(self, role: str) -> list[str]:
-        """The role's column, or a column of blanks if the file has none."""
+        """Returns the cells of the column with this role, such as `price`, or blanks if there is
+        none.
+        """
         return self.columns.get(role) or [""] * len(self)
 
     @property
     def warehouses(self) -> list[str]:
-        """The roles of the per-warehouse stock columns."""
+        """The keys in `columns` of the stock columns that each belong to one warehouse."""
         return [role for role in self.columns if role.startswith(WAREHOUSE)]
 
     def columns_of(self, *roles: str) -> list[str]:
         return [key for key in self.columns if role_of(key) in roles]
 
     def header_of(self, role: str) -> str:
-        """The `header_key` of the role's column, or "" if the file has none."""
+        """Returns the normalized header of the column with this role, or "" if the
+        file has none.
+        """
         return header_key(self.headers.get(role, ""))
 
     def read(self, meaning: Callable[..., T], *roles: str) -> list[T]:
-        """Calls `meaning` on each row's cells in these roles. Equal rows share one result."""
+        """Returns `meaning(*cells)` for each row, given its cells in the columns that `roles`
+        names. Rows with equal cells share one cached result.
+        """
         return list(map(cache(meaning), *(self[role] for role in roles)))
 
     def keep(self, wanted: Iterable[object]) -> None:
@@ -100,7 +107,9 @@ class CatalogRows:
     def statuses(
         self, role: str, meaning: Callable[[str, str], ProductStatus | None]
     ) -> list[ProductStatus]:
-        """Each row's status. An unknown word raises a question, and keeps its row off sale."""
+        """Returns each row's status. For an unknown word, the user is asked and the row is off
+        sale.
+        """
         header = self.headers.get(role, "")
         found = {
             cell: meaning(header, cell) if header else ProductStatus.UNSTATED

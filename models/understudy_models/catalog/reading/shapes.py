@@ -1,4 +1,4 @@
-"""Brings the platforms' different kinds of row to one shape: a row for each product or variant."""
+"""Normalizes each platform's catalogue export to one row for each product or variant."""
 
 import re
 from itertools import accumulate, compress
@@ -33,7 +33,9 @@ def keep_products(rows: CatalogRows) -> None:
         rows.columns["parent_id"] = list(parents)[1:]
     if rows.format.first_row_only:
         _fill_later_rows(rows)
-    if "store_view" in rows:  # A store view's row only overrides fields, such as a translated name.
+    # Magento adds a row for each store view, which only overrides fields such as a translated name.
+    # Keep just the product's default row.
+    if "store_view" in rows:
         views = list(zip(rows["product_id"], rows["store_view"], strict=True))
         defaults = {product_id for product_id, view in views if not view}
         rows.keep(not view or product_id not in defaults for product_id, view in views)

@@ -19,7 +19,8 @@ from understudy_models.tables.formats import header_key
 from understudy_models.tables.inputs import DAY
 from understudy_models.tables.questions import Answer
 
-# A small whole number in `counted_at` is a sequence number, which orders rows within one file.
+# A small whole number in the `counted_at` column is not a time but a sequence number, which orders
+# the rows within one file.
 _SEQUENCE, _SEQUENCE_ENDS = "[0-9]{1,7}", 10**7
 
 
@@ -27,13 +28,14 @@ _SEQUENCE, _SEQUENCE_ENDS = "[0-9]{1,7}", 10**7
 class Count:
     """What one row says of stock."""
 
-    quantities: dict[str, float]  # By warehouse, or TOTAL.
+    quantities: dict[str, float]  # Warehouse name, or TOTAL for all warehouses -> units in stock.
     oversold: bool | None
-    bin: str  # A bin or lot. The bins of one warehouse add up, whatever their dates.
+    # The storage bin or lot that was counted. A warehouse's bins are summed, whatever their dates.
+    bin: str
 
 
 class StockRead(NamedTuple):
-    levels: dict[str, Level]  # By item, where stated.
+    levels: dict[str, Level]  # Item id -> stock level, for items whose stock the file gives.
     totals: dict[str, float]
 
 
@@ -52,7 +54,7 @@ def stock_in(rows: CatalogRows, row_ids: list[str], *, is_feed: bool) -> StockRe
     summed = dict(zip(row_ids, map(of_one_row, counts, times), strict=True))
     written = rows["counted_at"]
     for item_id, its_rows in rows_of.items():
-        # Parsed times are whole seconds, so the text breaks ties within a second.
+        # Parsed times are whole seconds, so order counts within one second by their timestamp text.
         its_rows.sort(key=lambda row: (times[row] or 0, written[row].removesuffix("Z")))
         summed[item_id] = _summed((counts[row], times[row]) for row in its_rows)
     summed.pop("", None)
@@ -79,7 +81,8 @@ def _counts(rows: CatalogRows) -> list[Count]:
         oversold: bool | None,
         *own: str,
     ) -> Count:
-        place = header_key(warehouse)  # TOTAL if blank.
+        # A blank warehouse cell gives TOTAL, which means all warehouses.
+        place = header_key(warehouse)
         if flag is ProductStatus.UNSTATED:
             held = cells.quantity(reserved) or 0
             stated = {
@@ -149,7 +152,9 @@ def _restate(counts: list[Count]) -> bool:
 
 
 def _times(rows: CatalogRows, *, needed: bool) -> list[int | None]:
-    """Each row's time. An unclear time is reported only if `needed` to settle a disagreement."""
+    """Returns the time of each row's stock count. An unreadable time is reported only if `needed`,
+    that is, if rows disagree on whether an item is in stock.
+    """
 
     def moment(date: str, clock: str) -> str:
         return f"{date} {clock}" if date and ":" in clock and ":" not in date else date
@@ -180,10 +185,10 @@ def _ask_about_repeats(rows: CatalogRows) -> None:
 
 
 def _summed(stated: Iterable[tuple[Count, int | None]]) -> tuple[Level, float | None]:
-    """One item's level and total quantity. Of dated rows for one warehouse and bin, the last
-    counts. Undated rows add up.
+    """Combines one item's rows into its stock level and total quantity. Of dated rows for the same
+    warehouse and bin, only the last is used. Undated rows are summed.
     """
-    bins: dict[str, dict[str, float]] = defaultdict(dict)  # By warehouse.
+    bins: dict[str, dict[str, float]] = defaultdict(dict)  # Warehouse -> bin -> units in stock.
     dated, oversold, soon = {}, None, time.time() + DAY
     for count, at in stated:
         for place, n in count.quantities.items():

@@ -1,4 +1,4 @@
-"""Asks about the columns that have no role, if their values could change what is on sale."""
+"""Asks the user about unrecognized catalogue columns whose values could change what is on sale."""
 
 import time
 from collections import Counter
@@ -14,7 +14,7 @@ from understudy_models.tables.columns import MOST_CODES, Column, Kind
 from understudy_models.tables.formats import Layout, words_in
 from understudy_models.tables.questions import Answer
 
-# The roles that are offered for each kind of column.
+# The answers offered to the user for an unrecognized column, as role -> description.
 _FLAG_ROLES = {"in_stock": "it says what is in stock", "oversell": "it allows back-orders"}
 _TIME_ROLES = {
     "available_from": "the product is on sale from then",
@@ -32,7 +32,9 @@ _PRICE_ROLES = {
 def ask_about_columns(
     rows: CatalogRows, layout: Layout[CatalogFormat], cells: Mapping[int, list[str]], *, whole: bool
 ) -> None:
-    """`cells` holds the columns to examine, by their position in the header."""
+    """Adds a question for the user about each unrecognized column that could matter. `cells` maps
+    the index of each column to examine to its values.
+    """
     rival_of = {at: role for role, rivals in layout.rivals.items() for at in rivals}
     undeclared = layout.undeclared
     for at, column in cells.items():
@@ -65,7 +67,7 @@ def _is_unreleased(rows: CatalogRows, column: Column) -> bool:
 
 
 def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> None:
-    """Asks which of two columns has a stock, parent or price role, if their values disagree."""
+    """Asks which of two columns holds the stock, parent or price, if their values disagree."""
     if role not in (*COUNTING, "parent_id", "price", "sale_price"):
         return
 
@@ -85,8 +87,8 @@ def _ask_which(rows: CatalogRows, role: str, header: str, cells: list[str]) -> N
 
 def _could_matter(rows: CatalogRows, column: Column, cells: list[str], whole: bool) -> bool:
     filled = [value for value in column.values if value]
-    # A constant column is harmless only in a whole catalogue: a partial file's few rows may all say
-    # `discontinued`.
+    # A column with a single value can be ignored only in a full catalogue: the few rows of an
+    # update file may all say `discontinued`.
     is_constant = column.kind is Kind.CONSTANT or len(column.values) == 1
     if not filled or column.kind is Kind.TEXT or (is_constant and whole):
         return False
@@ -106,7 +108,9 @@ def _could_matter(rows: CatalogRows, column: Column, cells: list[str], whole: bo
 
 
 def _could_be_reserved(rows: CatalogRows, cells: list[str]) -> bool:
-    """Whether the numbers are mostly within the stock, and would leave some product with none."""
+    """Whether the column could count reserved units: its numbers are mostly no larger than the
+    stock, and subtracting them would sell out some product.
+    """
     pairs = [
         (rows.cells.quantity(stock) or 0, rows.cells.quantity(cell) or 0)
         for stock, cell in set(zip(rows["stock"], cells, strict=True))

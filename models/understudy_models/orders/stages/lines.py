@@ -1,4 +1,4 @@
-"""Completes each typed row with its order's fields, and decides whether the line is a sale."""
+"""Adds each order's time, customer and status to its lines, and decides which lines are sales."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,8 @@ _COLUMNS = (*_KEPT, "time_cell", "parent_order_id", "line_state", "ragged", "is_
 
 
 class Lines(Relation):
-    """file, moment, order_id, line_id, customer, product, title, order_status and line_status, and:
+    """Classified order lines. Besides file, moment (the time), order_id, line_id, customer,
+    product, title, order_status and line_status, the columns are:
 
     quantity    net of what the row itself cancels and refunds; negative for a return
     price       of one unit; the line is `free` if that is zero
@@ -59,8 +60,8 @@ class LineReader:
         self._lookups = statuses.lookup(inputs), numbers_in(rows), products.respelling()
         self.notes = [note for lookup in self._lookups for note in lookup.notes]
         order_states = statuses.order_states(inputs)
-        # A status applies to the order's other rows too, unless the column only ever says
-        # "returned" or the like: then it marks single lines.
+        # A status on one row applies to the order's other rows too. The exception is a status
+        # column that holds only values such as "returned", which marks single lines.
         self._speaks_for_orders = min(order_states, default=State.UNDONE) < State.UNDONE or any(
             file.table.layout.format.order_on_first_row for file in self._files
         )
@@ -70,7 +71,9 @@ class LineReader:
         self._first_rows = self._first_rows_in(lines, with_state=bool(order_states))
         constants = dict(rows.constants)
         if not self._engine.rows(f"SELECT 1 FROM ({lines}) WHERE price <> 0 LIMIT 1"):
-            constants["price"] = "CAST(NULL AS DOUBLE)"  # All-zero prices mean no prices.
+            # If every price is zero, treat the export as having no prices, not as giving everything
+            # away.
+            constants["price"] = "CAST(NULL AS DOUBLE)"
             lines = _changed(lines, price=constants["price"])
         columns = (*_KEPT, "state", "free", "verdict")
         view, _ = keep_varying(self._engine, self._judged(lines), columns, constants)
@@ -99,7 +102,9 @@ class LineReader:
         return f"file IN ({numbers_of(self._files, *holds) or -1})"
 
     def _stated(self, rows: str) -> str:
-        """Typed rows with their states, their net quantity and their price."""
+        """Returns SQL that adds parsed statuses, the net quantity and the unit price
+        to the rows.
+        """
         columns = ", ".join(column for lookup in self._lookups for column in lookup.columns)
         joins = " ".join(join for lookup in self._lookups for join in lookup.joins)
         counted = [str(n) for n, file in enumerate(self._files) if "quantity" in file.roles]
@@ -170,9 +175,9 @@ class LineReader:
         )
 
     def _first_rows_in(self, lines: str, *, with_state: bool) -> Relation | None:
-        """For orders that give their time, customer or status on only some rows, those values.
-
-        Shopify, for example, leaves them blank after an order's first row. None if no order does.
+        """Returns the time, customer and status of each order that has them on only some rows, or
+        None if there is no such order. Shopify, for example, fills them only on an order's first
+        row.
         """
         shared = ["moment", *(["order_state"] if with_state else [])]
         inside = f"coalesce(moment >= {self._start} AND moment < {self._end}, true)"
@@ -216,7 +221,8 @@ class LineReader:
         engine, labels = self._engine, ("time_cell", "order_id", "customer", "product")
         lines = _changed(
             self._with_first_rows(lines) if self._first_rows else lines,
-            # A refund that is an order of its own belongs to the order that it names.
+            # Some platforms export a refund as a separate order. Move its lines to the original
+            # order.
             order_id="""CASE WHEN quantity < 0 AND parent_order_id <> '0' THEN parent_order_id
                 ELSE order_id END""",
         )

@@ -1,4 +1,4 @@
-"""Statuses and numbers repeat, so each different one is read once, in Python, and joined back."""
+"""Parses each distinct status and number of the orders once in Python, for SQL to join back."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from understudy_models.tables.cells import NumberStyle
 from understudy_models.tables.engine import Relation
 from understudy_models.tables.inputs import Inputs
 
-# SQL casts these numbers just as `NumberStyle` reads them, whatever the file's style.
+# Matches numbers that a plain SQL cast reads correctly, whichever decimal mark the file uses.
 _PLAIN_NUMBER = "^-?[0-9]+([.]([0-9]{1,2}|[0-9]{4,}))?$"
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """Further columns for the typed rows, and the joins that they need."""
+    """SQL fragments that add parsed columns to the order rows: the expressions and their joins."""
 
     columns: list[str]
     joins: list[str]
@@ -28,7 +28,7 @@ class _Group(NamedTuple):
     """Rows of one file that have the same statuses."""
 
     file: int
-    statuses: tuple[Statuses, Statuses]  # The order's and the line's.
+    statuses: tuple[Statuses, Statuses]  # The order's statuses, then the line's statuses.
     rows: int
     in_window: bool
 
@@ -56,7 +56,7 @@ class StatusesFound:
         return seen
 
     def any_unknown(self, inputs: Inputs) -> bool:
-        """Whether a line of the window is left out for an unknown status, and for nothing else."""
+        """Whether any line in the time window is excluded only because its status is unknown."""
         return any(
             in_window and max(statuses.state(inputs) or 0 for statuses in both) == State.UNKNOWN
             for _, both, _, in_window in self._found
@@ -66,7 +66,7 @@ class StatusesFound:
         return {state for *_, state in self._states("order", inputs)}
 
     def lookup(self, inputs: Inputs) -> Lookup:
-        """Gives `order_state` and `line_state`, NULL where the cells are blank, and `is_return`."""
+        """Returns SQL that adds `order_state` and `line_state` (NULL if blank), and `is_return`."""
         lookup = Lookup([], [], [])
         for kind in KINDS:
             state, is_return = "CAST(NULL AS INT)", "false"
@@ -82,7 +82,9 @@ class StatusesFound:
                     ON file = {kind}s.n AND {kind}_status = {kind}s.said"""
                 )
             lookup.columns.append(f"{state} AS {kind}_state")
-        lookup.columns.append(f"{is_return} AS is_return")  # Only the line's statuses can say so.
+        # Only a line's status can mark a return, so use the value from the loop's last pass,
+        # "line".
+        lookup.columns.append(f"{is_return} AS is_return")
         return lookup
 
     def _states(self, kind: str, inputs: Inputs) -> Iterator[tuple[int, Statuses, State]]:
@@ -93,13 +95,16 @@ class StatusesFound:
 
 
 def numbers_in(rows: TypedRows) -> Lookup:
-    """Adds `quantity_number` and the like. Semicolon-separated files get their own number style."""
+    """Returns SQL that adds parsed numbers, such as `quantity_number`, to the order rows. The
+    decimal mark is inferred separately for semicolon-separated files.
+    """
     numbers = [str(n) for n, file in enumerate(rows.files) if file.table.sheet.delimiter == ";"]
     semicolons = f"CAST(file IN ({', '.join(numbers or ['-1'])}) AS STRING)"
     unusual: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for role in (*QUANTITIES, *AMOUNTS):
         if f"{role}_cell" not in rows.constants:
-            # All plain decimals are replaced by one example, 0.5, which shows the decimal mark.
+            # Fetch only the numbers that SQL cannot cast. Plain decimals all become 0.5, which is
+            # enough to show that the file uses a decimal point.
             unusual[role].update(
                 rows.engine.rows(
                     f"""SELECT DISTINCT style, CASE WHEN regexp_like(cell, '{_PLAIN_NUMBER}')

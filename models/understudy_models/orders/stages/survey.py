@@ -17,11 +17,14 @@ QUARTER_HOUR = 900  # Midnight in every time zone falls on a quarter of an hour.
 
 
 class Survey:
-    """Row counts over time. A `fine` survey also counts orders, and is exact about local days."""
+    """Counts an export's rows over time. With `fine`, it also counts orders, and assigns each row
+    to the exact local day.
+    """
 
     def __init__(self, cells: OrderCells, *, fine: bool) -> None:
         self.cells, self.fine, self._engine = cells, fine, cells.engine
-        # If the first rows have dates such as 03/04/26, settle the day-month order before the pass.
+        # If the first rows have dates such as 03/04/26, work out the day-month order before
+        # counting.
         sample = (cell for file in cells.files for cell in file.table.sample("ordered_at"))
         periods = None if any(re.match(dates.NUMERIC_DATE, c) for c in sample) else self._look()
         if not periods or self._engine.rows(f"SELECT 1 FROM {periods} WHERE waits LIMIT 1"):
@@ -61,7 +64,8 @@ class Survey:
 
     def _condition(self, number: int, start: float, end: float) -> str:
         cells = self.cells
-        # One comparison of a distance, because naming the time twice would parse it twice.
+        # Test the distance from the window's middle rather than both ends, because each mention of
+        # the time in the SQL parses it again.
         slack = 2 if cells.spelling.timezone == "UTC" else DAY
         middle, reach = int(start + end) // 2, int(end - start) // 2 + slack
         near = f"""ragged OR NOT coalesce(abs({cells.seconds(number, roughly=True)} - {middle})
@@ -73,7 +77,9 @@ class Survey:
         return near
 
     def _look(self) -> Relation:
-        """Counts rows by quarter of an hour. `waits` marks dates that need the day-month order."""
+        """Counts rows by quarter of an hour. The `waits` column marks dates such as 03/04/26 that
+        cannot be parsed until the day-month order is known.
+        """
         alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for number, file in enumerate(self.cells.files):
             alike[self._by_period(number), *file.roles].append(self.cells.raw(number))
@@ -90,14 +96,16 @@ class Survey:
         )
 
     def _by_period(self, number: int) -> str:
-        """Groups rows by their rough time, so that only one cell per group is parsed exactly."""
+        """Returns SQL that groups a file's rows by approximate time, so that the slow, exact parse
+        runs only once for each group.
+        """
         cells, roles = self.cells, self.cells.files[number].roles
         exactly, roughly = cells.seconds(number), cells.seconds(number, roughly=True)
         quantity = "CAST(raw_quantity AS STRING)" if "quantity" in roles else "''"
         sold = f"FILTER (WHERE coalesce({quantity}, '') NOT LIKE '-%')"
         ids = f"approx_count_distinct(raw_order_id) {sold}" if "order_id" in roles else "0"
         orders = f"coalesce(nullif({ids}, 0), count(*) {sold})" if self.fine else "0"
-        # If even the rough parse is slow (it has a CASE), group by the cell's text instead.
+        # SQL that contains CASE is the slow, general time parser. Group by the time's text instead.
         rough = "CAST(NULL AS BIGINT)" if "CASE" in roughly else roughly
         return f"""SELECT file, lines, orders,
             {cells.time_cell()} AS cell, CASE WHEN NOT ragged THEN {exactly} END AS moment FROM (

@@ -20,8 +20,8 @@ _NO_SALE = {
 
 
 def tally(lines: Lines, files: Sequence[OrderFile], total: int) -> ReadSummary:
-    """The summary before netting. Possible sales are counted under `cancelled` for now, and the
-    caller subtracts those that netting keeps.
+    """Counts order lines by outcome, before returns are subtracted. Possible sales are counted
+    under `cancelled` for now, and the caller moves those that turn out to be net sales.
     """
     verdicts: Counter[str] = Counter()
     not_sales: Counter[str] = Counter()
@@ -58,7 +58,8 @@ def tally(lines: Lines, files: Sequence[OrderFile], total: int) -> ReadSummary:
 
 def check_unreadable(summary: ReadSummary, inputs: Inputs, files: int) -> None:
     total, limit = summary.lines - summary.blank, inputs.max_unreadable
-    # Allow a footer line in each file, which in short files would exceed the limit by itself.
+    # Allow an unreadable footer line in each file. In short files, footers alone would exceed
+    # --max-unreadable.
     footers = min(max(3, files), total / 10) if limit else 0
     if summary.unreadable > max(total * limit / 100, footers):
         raise UserError(
@@ -69,7 +70,9 @@ def check_unreadable(summary: ReadSummary, inputs: Inputs, files: int) -> None:
 
 
 def buyers_paid_and_unpaid(lines: Lines, summary: ReadSummary) -> tuple[int, int]:
-    """Counts buyers rather than orders, so one visitor's unpaid orders cannot stop a refresh."""
+    """Returns the numbers of buyers with paid and with unpaid orders. Buyers are counted rather
+    than orders, so that one visitor's many unpaid orders cannot stop the job with a question.
+    """
     if _NO_SALE[State.UNPAID] not in summary.not_sales:
         return 0, 0
     buyers = dict(

@@ -32,7 +32,8 @@ class TypedRows(Relation):
     """
 
     files: Sequence[OrderFile]
-    constants: Mapping[str, str]  # SQL for the columns that no file has.
+    # Column name -> constant SQL value, for the columns that no file has.
+    constants: Mapping[str, str]
     stored: Relation
 
     def drop(self) -> None:
@@ -46,7 +47,8 @@ class OrderCells:
     engine: Engine
     files: Sequence[OrderFile]
     spelling: dates.Spelling
-    titles: bool = False  # Off by default: titles are slow to read, and a ranking needs none.
+    # Whether to read product titles, which is slow and not needed for ranking bestsellers.
+    titles: bool = False
 
     def read(self, conditions: Mapping[int, str]) -> TypedRows:
         columns = [self._typed(self.files[number]) for number in conditions]
@@ -61,8 +63,11 @@ class OrderCells:
         return TypedRows(self.engine, view.name, self.files, constants, stored)
 
     def query(self, conditions: Mapping[int, str], *, numbered: bool = False) -> str:
-        """The rows of these files that meet each one's condition on its raw cells."""
-        # Files that are read alike share one copy of the long expressions, for quick planning.
+        """Returns SQL for the parsed rows. `conditions` maps each file's index to a WHERE
+        condition.
+        """
+        # Files with the same layout share one copy of the long SQL, so that the query is planned
+        # fast.
         alike: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         for number, condition in conditions.items():
             raw = f"SELECT *, 0 AS place FROM ({self.raw(number)})"
@@ -77,7 +82,7 @@ class OrderCells:
         )
 
     def raw(self, number: int) -> str:
-        """A file's cells as they are, each named `raw_<role>`."""
+        """Returns SQL for a file's unparsed cells, in columns named like `raw_quantity`."""
         file = self.files[number]
         cells = [f"c{at} AS raw_{role}" for role, at in file.roles.items()]
         if "ordered_at" not in file.roles:
@@ -115,7 +120,8 @@ class OrderCells:
             cells = [f"coalesce({key}_text, '')" for key in layout.columns_of(*roles)]
             return f" || '{SEPARATOR}' || ".join(cells) or "''"
 
-        # A partial refund sets the flag too, so a refunded quantity overrules the flag.
+        # A partial refund also sets `refunded_at` or `returned_at`. If the row gives a refunded
+        # quantity, use that rather than treating the whole line as refunded.
         refunded = f"""{marked("refunded_at", "returned_at")}
             AND NOT {marked("refunded_quantity", "returned_quantity")}"""
         undone = f"{file.holds is Holds.CANCELLED} OR {marked('cancelled_at')} OR ({refunded})"

@@ -25,7 +25,8 @@ _PREFIX = "{prefix}"
 class ShopPlatform:
     name: str
     notes: list[str]
-    queries: dict[str, str]  # By setting, and written for the database in which it was found.
+    # Setting name (`query` or `catalog_query`) -> SQL, adapted to this database's table names.
+    queries: dict[str, str]
 
 
 def recognize(database: Database) -> ShopPlatform | None:
@@ -46,7 +47,9 @@ def recognize(database: Database) -> ShopPlatform | None:
 
 
 def _prefix(needed: list[str], tables: set[str]) -> str | None:
-    """The prefix with which all the needed tables exist, if there is one."""
+    """Returns the table-name prefix, such as `wp_`, under which all needed tables
+    exist, or None.
+    """
     ending = needed[0].removeprefix(_PREFIX)
     candidates = {""}
     if ending != needed[0]:  # A prefix goes into SQL unquoted, so it must be a plain word.
