@@ -1,9 +1,9 @@
-"""The errors that are meant for a person."""
+"""The exceptions whose messages are shown to the user."""
 
 
 class UserError(Exception):
-    """An error whose message names the cause and the fix. Commands print it with no traceback."""
+    """An error whose message names the cause and the fix. The CLI prints it with no traceback."""
 
 
 class TryAgain(UserError):
-    """A temporary failure: the same command may succeed later. The exit status is 75."""
+    """A temporary failure, so a retry may succeed. The CLI exits with status 75."""

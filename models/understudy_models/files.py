@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 
 def file_name(text: str) -> str:
-    """Any text as one harmless path component; `urllib.parse.unquote` reverses it."""
+    """Encodes any text as one safe path component. `urllib.parse.unquote` reverses the encoding."""
     return quote(text, safe="").replace(".", "%2E")
 
 

@@ -1,4 +1,4 @@
-"""How much more one arm of an experiment spent than the other, and how sure that is.
+"""Estimates the lift in spending between two arms of an A/B test, with a confidence interval.
 
 Orders show only the shoppers who bought, so each arm's total is divided by its share of shoppers.
 The interval comes from randomly reassigning the same customers to the arms. It assumes nothing
@@ -13,10 +13,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-FEWEST_BUYERS = 30  # In each arm.
+FEWEST_BUYERS = 30  # The buyers that each arm of an experiment needs before a lift is estimated.
 WORTH_FINDING = 0.05  # The smallest lift that an experiment should be able to detect.
 _SHUFFLES = 4000
-_TOP_SPENDERS = 500  # Reassigned one by one. The sum of the others is drawn from a normal curve.
+# This many top spenders are reassigned to arms one by one in each shuffle. The other buyers' sum is
+# drawn from a normal distribution.
+_TOP_SPENDERS = 500
 # For 80% power, the lift must be this many times the half-width of the confidence interval.
 _POWER = (1.96 + 0.84) / 1.96
 
@@ -42,8 +44,9 @@ def lift(treated: Sequence[float], control: Sequence[float], control_share: floa
         needed = _buyers_needed(np.concatenate((ours, theirs)), control_share)
         return Lift("not_enough_data", buyers_needed=needed)
     rng = np.random.default_rng(0)
-    # If the true ratio is r, the spending that a shuffle moves out of one arm exceeds r times what
-    # it moves out of the other half of the time. So the quantiles of these ratios are the interval.
+    # Each shuffle moves random buyers to the other arm, and gives a ratio: treated spending moved
+    # to control spending moved. That ratio exceeds the arms' true spending ratio half of the time,
+    # so its quantiles form the confidence interval.
     ratios = _moved(ours, control_share, rng) / _moved(theirs, 1 - control_share, rng)
     low, high = map(float, np.quantile(ratios, [0.025, 0.975]))
     interval = low - 1, high - 1

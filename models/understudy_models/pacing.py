@@ -7,7 +7,7 @@ _REST_SECONDS = 0.0003
 
 
 class GiveWay:
-    """A `Pause` that sleeps briefly after every 0.3 ms of work, to release the GIL.
+    """A callable for long loops, which sleeps after every 0.3 ms of work to release the GIL.
 
     Otherwise a request would wait up to 5 ms each time that it needs the GIL.
     """

@@ -16,11 +16,11 @@ class Purchases:
     """
 
     shopper: NDArray[np.int32]  # index into `pseudonyms`, or GUEST
-    order: NDArray[np.int32]  # dense, from 0
+    order: NDArray[np.int32]  # order numbers, from 0 with no gaps
     product: NDArray[np.int32]  # index into `product_ids`
     time: NDArray[np.int64]  # seconds since the epoch
     pseudonyms: NDArray[np.uint64]  # ascending
-    product_ids: list[str]  # ascending; the served ids, where there is a catalogue
+    product_ids: list[str]  # ascending; mapped to the catalogue's ids, if there is a catalogue
     # For each of `product_ids`: its commonest name or "", and its median price or NaN.
     titles: list[str] = field(default_factory=list)
     prices: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))

@@ -1,4 +1,4 @@
-"""Large tables as short JSON lines, so that a server can read them a little at a time."""
+"""Encodes large dicts as short JSON lines, so that a server can decode them a little at a time."""
 
 import io
 import sys
@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-# Called between the short steps of long work. A server passes `GiveWay`, so requests go first.
+# A callback that long work calls between short steps. A server passes `GiveWay`, which sleeps
+# briefly to let request threads run.
 Pause = Callable[[], None]
 Line = tuple[str, dict[str, Any]]  # A table's name, and some of its entries.
-Encoded = bytes | Iterable[bytes]  # Whole, or line by line.
+Encoded = bytes | Iterable[bytes]  # Encoded JSON lines, as one block of bytes or line by line.
 
 ENTRIES_PER_LINE = 512
 

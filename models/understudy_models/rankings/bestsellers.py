@@ -17,10 +17,10 @@ _RANKING = """
 
 
 def week_before(as_of: float, zone: ZoneInfo) -> float:
-    """Seven days on the shop's clock, which is not always 168 hours."""
+    """Returns the time seven local days before `as_of`, which is not always 168 hours."""
     return (datetime.fromtimestamp(as_of, zone) - timedelta(days=7)).timestamp()
 
 
 def buyers(sales: Sales) -> dict[str, int]:
-    """Each product's number of buyers, best first."""
+    """Returns each product's number of buyers, with the best-selling product first."""
     return dict(sales.engine.rows(_RANKING.format(sales=sales)))

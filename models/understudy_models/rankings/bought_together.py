@@ -1,6 +1,6 @@
-"""What several buyers ordered with each product, more often than by chance.
+"""Finds the products that several buyers ordered together, more often than by chance.
 
-It is counted in bounded time and memory.
+The counting takes bounded time and memory, however many orders the shop has.
 """
 
 from understudy_models.orders.reader import OrdersRead
@@ -11,14 +11,16 @@ from understudy_models.tables.inputs import DAY
 
 WEEKS = 13
 LIST_LENGTH = 40
-LARGEST_ORDER = 100  # A larger one restocks a shop, and says little about any two of its products.
-# The latest orders are counted, until either is reached.
+LARGEST_ORDER = 100  # Products. A larger order is wholesale, and says little about any pair.
+# Orders are counted from the latest back, up to this many order lines or product pairs.
 MOST_LINES = 500_000
 MOST_PAIRS = 5_000_000
-MOST_ENTRIES = 500_000  # In all lists together. Beyond it, the longest are cut short.
-_FEWEST_BUYERS = 20  # Among fewer, any product may be in most orders by chance.
+MOST_ENTRIES = 500_000  # Across all products' lists. Above this, the longest lists are cut short.
+_FEWEST_BUYERS = 20  # With fewer buyers, any product may be in most orders by chance.
 _WEEK = 7 * DAY
-_ONE = 1_000_000  # Weights are whole numbers, so that no order of adding them changes a list.
+# Stands for a weight of 1. Weights are integers, so that their sum does not depend on the order of
+# addition.
+_ONE = 1_000_000
 _PLACES = """
     SELECT item, other,
         row_number() OVER (PARTITION BY item ORDER BY weight * appeal DESC, other) AS place

@@ -1,8 +1,8 @@
-"""When two products share more orders than chance would give them, in NumPy and in SQL.
+"""Tests whether two products share more orders than chance would give, in NumPy and SQL.
 
-If they had nothing to do with each other, the number of shared orders would be hypergeometric. A
-pair must beat its mean by two standard deviations, unless the rarer product never sold without the
-other, which is all the evidence that a few orders can give.
+For two unrelated products, the number of shared orders is hypergeometric. A pair must exceed that
+distribution's mean by two standard deviations. A pair also passes if the rarer product never sold
+without the other, which is all the evidence that a few orders can give.
 """
 
 from typing import Any
@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-ORDERS_OF_ONE_BUYER = 25  # More count as this many, or a wholesaler would decide what chance is.
+# One buyer's orders count as this many at most, so that a wholesaler does not dominate.
+ORDERS_OF_ONE_BUYER = 25
 _DEVIATIONS = 2
-_ROUNDING = 0.999  # Counts are sums of fractions.
+_ROUNDING = 0.999  # Allows for rounding errors, since order counts are sums of fractions.
 
 
 def beats_chance(shared: Any, of_one: Any, of_other: Any, orders: float) -> NDArray[np.bool_]:
-    """Each argument counts orders: with both products, with each, and in all."""
+    """Whether two products share more orders than by chance. The arguments count the orders with
+    both products, with one, with the other, and in total.
+    """
     mean = of_one / orders * of_other
     deviation = np.sqrt(np.abs(mean * (1 - of_one / orders) * (1 - of_other / orders)))
     always = _ROUNDING * np.minimum(of_one, of_other)

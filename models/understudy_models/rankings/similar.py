@@ -1,6 +1,7 @@
 """Alternatives to a product, by its title, categories, brand and price.
 
-No sale is needed. Where demand and co-views are known, they order the products that are alike.
+A product needs no sales to be found. Similar products rank higher if they are in demand, or were
+viewed in the same sessions as the given product.
 """
 
 import hashlib
@@ -22,20 +23,25 @@ from understudy_models.table_lines import Pause, no_pause
 Mask = NDArray[np.bool_]
 Scores = NDArray[np.float32]
 
-TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Their shares of a score, which is at most 1.
+TITLE, CATEGORY, BRAND = 0.6, 0.33, 0.07  # Each attribute's share of a similarity score of 0 to 1.
 PRICE = 0.4  # The share of a score that is lost at a very different price.
-REPEAT = 0.5  # The share that is lost by a title that is already on the shelf.
-DEMAND = 0.2  # A score grows with demand to this power.
-# For a product with no demand yet, that power is smaller by this factor, so that the products
-# which were launched with it are not buried.
+REPEAT = 0.5  # The share of a score that is lost by repeating a higher-ranked product's title.
+DEMAND = 0.2  # A score is multiplied by the product's demand raised to this power.
+# When the given product has no demand yet, the `DEMAND` exponent is multiplied by this factor, so
+# that other new products can still rank high.
 DEMAND_IF_NEW = 0.2
-NOT_CO_VIEWED = 0.25  # The share that is lost by a product that is not viewed with the given one.
-LEAST_ALIKE = 0.07  # Of title and category. Below it, a shared word such as "red" is chance.
+# The share of a score that is lost by a product that visitors do not view with the given product.
+NOT_CO_VIEWED = 0.25
+# The lowest title and category score for two products to be similar. Below this score, a shared
+# word such as "red" is a coincidence.
+LEAST_ALIKE = 0.07
 
 _MOST_WORDS, _MOST_CATEGORIES, _MOST_GIVEN = 24, 12, 20
 _TITLES_AT_ONCE = 64
-_COMPARED = 2000  # Products that share the rarest terms; the others are not looked at.
-_SHORT, _LONG = 64, 2500  # The lengths of the cached lists.
+# Roughly how many products are scored: those that share the rarest title words or categories with
+# the given product.
+_COMPARED = 2000
+_SHORT, _LONG = 64, 2500  # Products in a short and in a long cached list of alternatives.
 _KEPT = 2_000_000  # The cache's size, in list entries of 8 bytes each.
 
 
@@ -54,7 +60,7 @@ class Likeness(NamedTuple):
 
 
 class Similar:
-    """An index over the rows of `assortment.facts`. `titles` and `prices` fill gaps in those.
+    """Finds similar products in a catalogue. `titles` and `prices` fill the catalogue's gaps.
 
     With the `previous` index, titles that have not changed or moved are not read again.
     """
@@ -87,7 +93,8 @@ class Similar:
         self._categories = TermIndex(stacked(parts, pause)[np.asarray(facts.category_keys.numbers)])
 
         brands = [zlib.crc32(brand.casefold().encode()) for brand in facts.brands.distinct]
-        self._brands = np.array(brands, np.uint32)[np.asarray(facts.brands.numbers)]  # 0 is none.
+        # 0 means that the product has no brand.
+        self._brands = np.array(brands, np.uint32)[np.asarray(facts.brands.numbers)]
         self._prices = np.array(facts.prices, np.float32)
         for product_id, price in (prices or {}).items():
             if price > 0 and (row := facts.row_of.get(product_id)) is not None:
@@ -103,7 +110,9 @@ class Similar:
     def with_demand(
         self, demand: Scores, co_viewed: Callable[[int], Rows] | None = None
     ) -> "Similar":
-        """`demand` is each row's recent viewers and buyers."""
+        """Returns a copy that favours popular products. `demand` counts each product's recent
+        viewers and buyers.
+        """
         index, appeal = copy(self), (demand + np.float32(0.3)) ** DEMAND
         index._appeal = appeal / appeal.max(initial=0.1)
         index._is_new = demand == 0
@@ -122,7 +131,9 @@ class Similar:
         return Likeness(title, category, same_brand.astype(np.float32), near)
 
     def best(self, row: int, length: int) -> Rows:
-        """The best alternatives, in no order. Unlike `alike`, it keeps nothing in memory."""
+        """Returns the product's best alternatives, unsorted. Unlike `alike`, this caches
+        nothing.
+        """
         if not self.knows(self.product_ids[row]):
             return np.zeros(0, np.int32)
         others, scores = self._scored(row, self._candidates(row, None), 1)
@@ -216,7 +227,9 @@ class Shelves:
     def rank(
         self, product_ids: Sequence[str], count: int, exclude: Collection[str] = ()
     ) -> tuple[list[str], list[float]]:
-        """Best first. A larger `count` only adds to the end."""
+        """Returns similar products and scores, best first. A larger `count` only adds to the
+        end.
+        """
         row_of, unwanted = self._index.row_of, {*exclude, *product_ids}
         given = [row_of[i] for i in dict.fromkeys(product_ids) if i in row_of][:_MOST_GIVEN]
         ids, found, ceiling = self._index.product_ids, dict[str, float](), 1.0

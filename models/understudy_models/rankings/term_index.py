@@ -1,4 +1,4 @@
-"""Rows of terms, such as titles' words: which rows share a term, and how alike two rows are."""
+"""An inverted index of products' terms (title words or categories), to compare products."""
 
 import zlib
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from understudy_models.table_lines import Pause
 
 Hashes = NDArray[np.uint32]  # A row of hashed terms for each product, padded with zeros.
 Rows = NDArray[np.integer]
-_UNIQUE = 0.25  # A term that matches nothing, such as a part number, should not drown the rest.
+_UNIQUE = 0.25  # Scales down the weight of a term that only one product has, such as a part number.
 
 
 def hashed(rows: Sequence[Sequence[str]], most: int) -> Hashes:
@@ -32,7 +32,7 @@ def stacked(parts: Sequence[Hashes], pause: Pause) -> Hashes:
 
 
 class TermIndex:
-    """Built with whole-array operations, during which other threads can run."""
+    """Finds products by term. Built with NumPy operations, which let other threads run."""
 
     def __init__(self, hashes: Hashes) -> None:
         products, width = hashes.shape
@@ -50,7 +50,8 @@ class TermIndex:
         self._rows = (places // max(width, 1)).astype(np.int32)
         self._starts = np.concatenate([[0], np.flatnonzero(is_first), [len(keys)]])
         counts = np.maximum(np.diff(self._starts), 1)
-        # TF-IDF would square this, but a rare word ("paisley") would outweigh the noun ("mug").
+        # TF-IDF would square this weight, but then a rare word ("paisley") would outweigh the noun
+        # ("mug").
         self._weights = np.log1p(products / counts, dtype=np.float32)
         self._weights[counts == 1] *= _UNIQUE
         self._weights[0] = 0
@@ -67,7 +68,9 @@ class TermIndex:
         return repeats
 
     def same(self, row: int, others: Rows) -> NDArray[np.bool_]:
-        """Whether the row has terms, and each of the others has the very same."""
+        """For each of `others`, whether its terms are exactly those of `row`. Empty rows never
+        match.
+        """
         fingerprint = self._fingerprints[row]
         return np.asarray((self._fingerprints.take(others) == fingerprint) & (fingerprint != 0))
 
@@ -77,7 +80,7 @@ class TermIndex:
         return [self._rows[starts[t] : starts[t + 1]] for t in self._terms[row].tolist() if t]
 
     def likeness(self, row: int, others: Rows) -> NDArray[np.float32]:
-        """The cosine, with rare terms weighing most."""
+        """Returns the cosine similarity of `row` to each of `others`. Rare terms weigh most."""
         terms = self._terms[row]
         if not len(terms):
             return np.zeros(len(others), np.float32)

@@ -1,4 +1,4 @@
-"""The words of a product's title, in any script."""
+"""Splits a product's title into words, in any writing system."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _UNSPACED = re.compile(
     "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003ffff]+)"
 )
-_FIRST_SYLLABIC = "\u3400"  # From here on, one character can be a word.
+_FIRST_SYLLABIC = "\u3400"  # From this code point up, a single character can be a word.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u0652]")  # Accents, vowel points.
 _PLURAL = re.compile("(?:(?<=ch|sh|ss)es|(?<=x)es|(?<![su])s)$")
 _FILLERS = frozenset({"a", "an", "and", "for", "in", "of", "on", "the", "to", "with"})
@@ -17,7 +17,7 @@ _LONGEST_TITLE = 300
 
 
 def words(title: str) -> list[str]:
-    """Distinct, in order, without case, accents or an English plural."""
+    """Returns the title's distinct words in order, without case, accents or English plurals."""
     found = [word for token in title[:_LONGEST_TITLE].split() for word in _words_in(token)]
     return list(dict.fromkeys(found))
 
@@ -34,7 +34,8 @@ def _words_in(token: str) -> tuple[str, ...]:
     found = list(_spaced(" ".join(parts[::2]).split()))
     for run in parts[1::2]:
         found += [run[at : at + 2] for at in range(len(run) - 1)]
-        if len(run) == 1 or run[-1] >= _FIRST_SYLLABIC:  # A compound ends in what the thing is.
+        # A compound word's last character usually names the kind of product.
+        if len(run) == 1 or run[-1] >= _FIRST_SYLLABIC:
             found.append(run[-1])
     return tuple(found)
 

@@ -1,5 +1,5 @@
 """The built-in model. Read `train/training.py` first, then `serve/scoring.py`.
 
-`train` and `serve` rank by what shoppers bought, and `browsing` by what they are looking at.
-`evaluate` compares both with simple methods. `folder.py` keeps the versions on disk.
+`train` and `serve` rank products by what shoppers bought, and `browsing` by what they are viewing.
+`evaluate` compares the model with simple baselines. `folder.py` keeps the model's versions on disk.
 """

@@ -3,8 +3,8 @@
 PREFIX/index.json        for each store, the object that holds each file of its folder
 PREFIX/files/RANDOM      those objects, which never change
 
-Replacing the index publishes a change, whole. A conditional write keeps two writers from undoing
-each other's work.
+Replacing index.json publishes a change atomically. A conditional write keeps two writers from
+undoing each other's work.
 """
 
 import re
@@ -34,13 +34,14 @@ FORMAT = 1
 _INDEX = "index.json"
 _ATTEMPTS = 8
 _AT_ONCE = 8
-_LONGEST_UPLOAD = timedelta(hours=6)  # An older object that the index lacks was left by a crash.
+# An S3 object older than this that index.json does not list was left by a crashed run.
+_LONGEST_UPLOAD = timedelta(hours=6)
 _OBJECT = re.compile(r"files/[0-9a-f]{32}")
 
 _Result = TypeVar("_Result")
-# These become paths, so no part of one may be empty or begin with a dot.
+# Names in index.json become local paths, so no path component may be empty or begin with a dot.
 _Name = Annotated[str, msgspec.Meta(pattern=r"^[^./][^/]*(/[^./][^/]*)*$")]
-_Files = dict[_Name, str]  # The objects, by path in a store's folder.
+_Files = dict[_Name, str]  # Maps each path in a store's folder to the S3 object with its content.
 
 
 class _Index(msgspec.Struct):
@@ -49,31 +50,32 @@ class _Index(msgspec.Struct):
 
 
 class _Overtaken(Exception):
-    """Another run has changed the store since it was fetched."""
+    """Another process changed the store's files in S3 after this process fetched them."""
 
 
 class ModelBucket:
-    """It can be pickled until it is first used."""
+    """A model folder in an S3 bucket. An instance can be pickled until it is first used."""
 
     def __init__(self, address: Address) -> None:
         self._bucket, key = bucket_and_key(address)
         self._prefix = f"{key.strip('/')}/".lstrip("/")
-        self._fetched: dict[Path, tuple[str, object]] = {}  # Each file's object and signature.
+        # For each local file: its S3 object key, and its `signature` when it was last in sync.
+        self._fetched: dict[Path, tuple[str, object]] = {}
 
     def __str__(self) -> str:
         return f"s3://{self._bucket}/{self._prefix}".rstrip("/")
 
     def absolute(self) -> Self:
-        """As for a `Path`: the same place, whatever the working directory."""
+        """Mirrors `Path.absolute`. An S3 address is already absolute."""
         return self
 
     def run(
         self, work: Callable[[Path], _Result], home: str | None, needs: Sequence[str], publish: bool
     ) -> _Result:
-        """Calls `work` with the copy, once that has the current files that match `needs`.
+        """Downloads the files that match the `needs` patterns, and calls `work` on the local copy.
 
-        `home` is one store's folder, or None for all. If another run gets in between, `work` is
-        called again.
+        `home` is one store's folder name, or None for all stores. If another process changes the
+        store's files meanwhile, `work` is called again.
         """
         for _ in range(_ATTEMPTS):
             with self._lock, suppress(_Overtaken):
@@ -108,7 +110,9 @@ class ModelBucket:
         return Objects(self._bucket, self._prefix)
 
     def _index(self) -> tuple[_Index, str | None]:
-        """With its ETag, if it exists."""
+        """Reads index.json. Returns the index and its ETag, which is None if there is no index
+        yet.
+        """
         if not (found := self._objects.read(_INDEX)):
             return _Index(FORMAT), None
         try:
@@ -120,7 +124,7 @@ class ModelBucket:
         return index, found[1]
 
     def _local_files(self, home: str) -> dict[str, Path]:
-        """Hidden ones, such as the stages of training, are never published."""
+        """Lists a store's local files, except hidden ones such as training checkpoints."""
         folder = self._copy / home
         found = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
         return {name: path for name, path in found.items() if "/." not in f"/{name}"}
@@ -142,7 +146,7 @@ class ModelBucket:
                 self._fetched[path] = files[name], signature(path)
             elif self._index()[0].stores.get(home) != files:
                 raise _Overtaken
-            # Or else the object is lost, and the copy is a folder with a missing file.
+            # Otherwise the S3 object is lost, and the local copy simply lacks that file.
 
         needed = {name for name in files if _matches(name, needs)}
         with ThreadPoolExecutor(_AT_ONCE) as pool:
@@ -166,9 +170,11 @@ class ModelBucket:
             raise _Overtaken
 
     def _swap(self, home: str, before: _Files, after: _Files) -> _Index:
-        """Returns the index once its entry for `home` is not `before`, whoever changed it.
+        """Changes the store's entry in index.json from `before` to `after`, unless another writer
+        changes the entry first. Returns the resulting index.
 
-        The answer to a write is not relied on: one that was retried can succeed and report failure.
+        The index is read back after each write, since a retried write can succeed yet report
+        failure.
         """
         for _ in range(_ATTEMPTS**2):  # A change to any other store makes a write fail too.
             index, etag = self._index()
@@ -179,7 +185,9 @@ class ModelBucket:
         raise TryAgain(f"{self} refuses every conditional write")
 
     def _delete_unused(self, index: _Index, known: set[str]) -> None:
-        """They may hold forgotten shoppers. Recent ones not `known` may be another run's."""
+        """Deletes the S3 objects that the index no longer lists, since they may hold erased
+        shoppers. A recent object not in `known` is kept: another process may be uploading it.
+        """
         used = {key for files in index.stores.values() for key in files.values()}
         long_ago = datetime.now(UTC) - _LONGEST_UPLOAD
         for key, written in self._objects.listed("files/").items():

@@ -1,12 +1,12 @@
-"""The model folder: immutable versions for each store, behind one atomic switch.
+"""The model folder: each store's immutable model versions, and a file that names the live one.
 
 ROOT/STORE/reco_model_v3/   one version, as `model_files` writes it
-ROOT/STORE/live             what has been live, a version a line; the last one still is
-ROOT/STORE/history.jsonl    who did what
-ROOT/STORE/sessions.npz     the browsing that earlier runs found in Redis, as `archive` writes it
-ROOT/STORE/.stages/         what a training run that has not finished has done so far
+ROOT/STORE/live             the versions made live, one per line; the last is live now
+ROOT/STORE/history.jsonl    a log of who published, rolled back or erased each version
+ROOT/STORE/sessions.npz     browsing sessions that earlier training runs read from Redis
+ROOT/STORE/.stages/         checkpoints of an unfinished training run
 
-ROOT may also be in S3: see `_in_any_root`.
+ROOT may also be an S3 bucket: see `_in_any_root`.
 """
 
 import fcntl
@@ -41,7 +41,8 @@ _PREFIX = "reco_model_v"
 _NAME = re.compile(_PREFIX + r"\d+")
 _SESSIONS = "sessions.npz"
 _DRAFT = ".draft"
-_REWRITTEN = ".rewritten-"  # Before the name of the version that it is about to replace.
+# The folder name prefix of a rewritten model version that is about to replace the original.
+_REWRITTEN = ".rewritten-"
 
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
@@ -60,9 +61,10 @@ def _in_any_root(
     [Callable[Concatenate[Path, str, _Rest], _Result]],
     Callable[Concatenate[ModelRoot, str, _Rest], _Result],
 ]:
-    """Lets a function of a local root and a store take a bucket too.
+    """Decorates a function of a local model folder, so that it accepts an S3 bucket too.
 
-    It then runs on a copy, with the store's files that match `needs`.
+    For a bucket, the function runs on a local copy of the store's files that match the `needs`
+    patterns.
     """
 
     def decorate(
@@ -84,7 +86,7 @@ def _in_any_root(
 
 
 def live_versions(root: ModelRoot) -> dict[str, str]:
-    """For each store, a token that changes whenever its live model does."""
+    """Returns each store's live model version, as "name id"."""
     if not isinstance(root, Path):
         return root.run(live_versions, None, ["live"], publish=False)
     lineages = {unquote(file.parent.name): _lineage(file.parent) for file in root.glob("*/live")}
@@ -97,7 +99,7 @@ def live_name(root: ModelRoot, store: str) -> str | None:
 
 
 def stores(root: ModelRoot) -> list[str]:
-    """Those with a version, live or not, or with a run that has not finished."""
+    """Lists the stores that have a model version, live or not, or an unfinished training run."""
     if not isinstance(root, Path):
         return root.run(stores, None, ["*/manifest.json"], publish=False)
     found = (*root.glob(f"*/*{_PREFIX}*"), *root.glob("*/.stages"))
@@ -124,7 +126,7 @@ def _kept_sessions(root: Path, store: str, new: Sessions) -> Sessions:
 
 @_in_any_root()
 def last_written(root: Path, store: str, token: str) -> int:
-    """Changes whenever a file of that version does."""
+    """Returns a hash that changes whenever a file of the model version `token` changes."""
     with suppress(OSError):
         files = (root / file_name(store) / _name(token)).iterdir()
         return hash(frozenset((s.st_size, s.st_ctime_ns) for s in map(Path.stat, files)))
@@ -150,7 +152,7 @@ def _load(root: Path, store: str, token: str, upgrade: Upgrade | None) -> Traine
 
 
 def load_last_good(root: ModelRoot, store: str, upgrade: Upgrade | None = None) -> TrainedModel:
-    """The live model or, if that is damaged, the latest sound one that was live before it."""
+    """Loads the live model or, if that is damaged, the latest intact model that was live before."""
     errors = []
     for token in reversed(_live_tokens(root, store)):
         try:
@@ -166,7 +168,7 @@ def load_last_good(root: ModelRoot, store: str, upgrade: Upgrade | None = None) 
 def save(
     root: Path, store: str, model: TrainedModel, about: dict[str, Any], by: str, *, make_live: bool
 ) -> ModelManifest:
-    """Writes the store's next version, which exists either whole or not at all."""
+    """Saves the model as the store's next version, atomically."""
     with _locked(private_folder(root / file_name(store))) as home:
         name = f"{_PREFIX}{max(map(_number, _versions(home)), default=0) + 1}"
         model_files.write(home / _DRAFT, model, name, secrets.token_hex(8), about)
@@ -186,9 +188,9 @@ def save(
 def erase(
     root: Path, store: str, pseudonyms: Collection[int], upgrade: Upgrade | None = None
 ) -> list[str]:
-    """Rewrites each version that holds any of these shoppers, and returns their names.
+    """Removes these shoppers from every model version, and returns the changed versions' names.
 
-    One that is too damaged to rewrite, and so could never be served, is removed.
+    A version that is too damaged to rewrite could never be served, so it is deleted.
     """
     if not pseudonyms:
         return []
@@ -222,7 +224,7 @@ def erase(
 def roll_back(
     root: Path, store: str, by: str, to: str | None = None, upgrade: Upgrade | None = None
 ) -> ModelManifest:
-    """Makes `to` live, or else the version that was live before the live one."""
+    """Makes the model version `to` live. The default is the previously live version."""
     home = root / file_name(store)
     if not home.is_dir():
         raise UserError(f"store {store!r} has no models in {root}")
@@ -243,7 +245,7 @@ def roll_back(
 
 @_in_any_root("*/manifest.json")
 def kept(root: Path, store: str) -> list[ModelManifest]:
-    """Newest first, without those that cannot be read."""
+    """Returns the manifests of the store's readable model versions, newest first."""
     found = []
     for version in _versions(root / file_name(store)):
         with suppress(OSError, ValueError):
@@ -253,7 +255,7 @@ def kept(root: Path, store: str) -> list[ModelManifest]:
 
 @_in_any_root("*/pseudonyms.npy", "*/starts.npy", "*/bought.npy", "*/products.json")
 def purchases_held(root: Path, store: str, pseudonym: int) -> dict[str, list[str]]:
-    """By version, for those that hold the shopper. It reads little, and checks no checksum."""
+    """Returns the shopper's purchases in each model version that has any. Skips checksums."""
     held = {}
     for version in _versions(root / file_name(store)):
         with suppress(OSError, ValueError, EOFError, IndexError):
@@ -269,7 +271,7 @@ def purchases_held(root: Path, store: str, pseudonym: int) -> dict[str, list[str
 
 @_in_any_root("history.jsonl")
 def history(root: Path, store: str) -> list[Change]:
-    """Newest first."""
+    """Returns the log of changes to the store's models, newest first."""
     changes = []
     for line in reversed(_lines(root / file_name(store) / "history.jsonl")):
         with suppress(msgspec.DecodeError):
@@ -324,7 +326,7 @@ def _note(home: Path, by: str, action: str, version: str) -> None:
 
 
 def _finish_writing(home: Path) -> None:
-    """Puts whole rewritten versions in place, and removes what a killed run left half done."""
+    """Moves fully rewritten model versions into place, and deletes any half-written draft."""
     shutil.rmtree(home / _DRAFT, ignore_errors=True)
     for rewritten in home.glob(_REWRITTEN + "*"):
         version = home / rewritten.name.removeprefix(_REWRITTEN)

@@ -1,4 +1,4 @@
-"""One version of a model as files: a manifest, and the files whose checksums it holds."""
+"""Writes and reads one model version: its data files, and a manifest with their checksums."""
 
 import io
 import os
@@ -23,9 +23,9 @@ from understudy_models.recommender.trained_arrays import (
 from understudy_models.table_lines import decode_tables, encode_tables
 
 FORMAT = 3
-BROWSING = "browsing."  # Before the names of the `BrowsingTables`.
-# Given an older format's number and files, the current format's files. Each is an array, under its
-# name without ".npy", or else bytes.
+BROWSING = "browsing."  # The file name prefix of the arrays in `BrowsingTables`.
+# A function that converts a model's files from an older format, given by number, to the current
+# format. A NumPy file is an array, keyed by its name without ".npy". Other files are bytes.
 Upgrade = Callable[[int, dict[str, Any]], dict[str, Any]]
 
 
@@ -74,7 +74,7 @@ def read_manifest(folder: Path) -> ModelManifest:
 
 
 def read(folder: Path, manifest: ModelManifest, upgrade: Upgrade | None = None) -> TrainedModel:
-    """Raises OSError or ValueError. An older format needs `upgrade`.
+    """Loads a model version, or raises OSError or ValueError. An older format needs `upgrade`.
 
     Files are read into memory and not memory-mapped: overwriting a mapped file, as `cp` does,
     would change the model under a running server, or crash the server.

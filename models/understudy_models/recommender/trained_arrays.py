@@ -11,17 +11,18 @@ Indices = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 Arrays = Mapping[str, NDArray[Any]]
 
-# A product's vector, and the vector of a shopper or cart that it is multiplied with, have 5 parts.
-TASTE = slice(0, 48)  # Directions in which shoppers' purchases differ.
-ERAS = slice(48, 57)  # When the product sold; when the shopper bought.
-TRAITS = slice(57, 65)  # Demand, trend, age and so on; ones on the shopper's side.
-WEEKS = slice(65, 96)  # The product's share of each week's sales; the shopper's lines in each.
-PRICE = 96  # How dear the product is; how dear the shopper's purchases are.
+# Products, shoppers and carts each have a vector with the five parts below. Multiplying a product's
+# vector by a shopper's or cart's, part by part, gives the ranking features.
+TASTE = slice(0, 48)  # Latent factors, from an SVD of the buyer-by-product matrix.
+ERAS = slice(48, 57)  # How the product's sales, or the shopper's purchases, spread over time.
+TRAITS = slice(57, 65)  # The product's demand, trend, age and so on. All 1 in a shopper's vector.
+WEEKS = slice(65, 96)  # Per week: the product's share of sales, or the shopper's order lines.
+PRICE = 96  # The product's log price, or the average log price of the shopper's purchases.
 WIDTH = PRICE + 1
 
 
 class SparseRows(NamedTuple):
-    """Lists of products, end to end, with a value for each product. The highest comes first."""
+    """Many lists of products and their values, stored end to end. Each list is best first."""
 
     starts: Indices
     products: Indices
@@ -48,7 +49,7 @@ class SparseRows(NamedTuple):
 
 
 def narrowed(products: Indices) -> Indices:
-    """In as few bytes as hold them, since a server keeps them all in memory."""
+    """Converts product numbers to the smallest integer type that fits, to save server memory."""
     return products.astype(np.min_scalar_type(products.max(initial=0)))
 
 
@@ -57,54 +58,67 @@ def starts_of(lengths: Sequence[int] | Indices) -> Indices:
 
 
 class BrowsingTables(NamedTuple):
-    """Products are numbered by `product_ids`: the whole catalogue, sold or not."""
+    """The arrays learned from browsing. Product numbers are indices into `product_ids`, which lists
+    the whole catalogue, sold or not.
+    """
 
-    product_ids: NDArray[np.uint8]  # A list in JSON.
-    demand: Floats  # Recent viewers and buyers. Only products that have some have rows below.
-    traits: Floats  # Products by `signals.demand_traits`.
-    after: SparseRows  # What is wanted after each product, with its probability to `power`.
-    also_viewed: SparseRows  # The same, of the products that several visitors viewed with it.
-    weights: Floats  # One for each of `browsing.signals.SIGNALS`.
-    decay: NDArray[np.float64]  # One number: the weight of a view, as a share of the next one's.
-    # One number, to which probabilities are raised before a session's are added up. Above 1, a
-    # close match to one view beats a loose match to several.
+    product_ids: NDArray[np.uint8]  # The bytes of a JSON list of product ids.
+    # Each product's recent viewers and buyers. A product with none has empty lists in `after` and
+    # `also_viewed`.
+    demand: Floats
+    traits: Floats  # A row of demand features for each product, from `signals.demand_traits`.
+    # For each product: the products wanted next, with their probabilities raised to `power`.
+    after: SparseRows
+    # For each product: the products that several visitors viewed with it, scored as in `after`.
+    also_viewed: SparseRows
+    weights: Floats  # The weight of each ranking feature in `browsing.signals.SIGNALS`.
+    # A scalar: each older view weighs this fraction of the view after it.
+    decay: NDArray[np.float64]
+    # A scalar exponent, applied to the probabilities from each view before they are summed. Above
+    # 1, a close match to one view beats a loose match to several.
     power: NDArray[np.float64]
 
 
 class Tables(NamedTuple):
-    """Products are numbered from the most in demand; shoppers, in the order of `pseudonyms`."""
+    """The arrays learned from orders. Products are numbered by demand, highest first, and shoppers
+    by their position in `pseudonyms`.
+    """
 
-    pseudonyms: NDArray[np.uint64]  # Ascending.
+    pseudonyms: NDArray[np.uint64]  # Hashes of the shoppers' ids, in ascending order.
     shopper_vectors: NDArray[np.floating]
     # Shopper s has bought `bought[history(s)]`, likeliest to be bought again first.
     starts: Indices
     bought: Indices
     bought_weights: Floats  # How much each purchase says about the shopper today.
-    again: Floats  # The score of each for `buy_again`.
-    # A long history's neighbours, summed in training: row `summary_row[s]`, which is -1 otherwise.
+    again: Floats  # The `buy_again` score of each product in `bought`.
+    # Precomputed candidate products for shoppers with long purchase histories. Shopper s has row
+    # `summary_row[s]` of the next two arrays, or -1 if their history is short.
     summary_row: Indices
     summary_products: Indices
     summary_strengths: NDArray[np.floating]
 
     product_vectors: Floats
-    title_vectors: NDArray[np.int8]  # With no columns if no title is known.
-    momentum: Floats  # What a product's affinity is multiplied by to compete for the shortlist.
+    # Each product's title as a vector. Has zero width if no product has a title.
+    title_vectors: NDArray[np.int8]
+    # Each product's sales trend, which boosts rising products when candidates are chosen.
+    momentum: Floats
     # What each product's buyers also buy, padded with a strength of 0.
     for_you_neighbours: Indices
     for_you_strengths: Floats
-    partners: SparseRows  # What is ordered with each product.
+    partners: SparseRows  # For each product, the products that are often in the same order.
 
-    # A blend is a weight for each of `signals.SIGNALS`.
+    # A blend holds the weight of each ranking feature in `serve.signals.SIGNALS`.
     for_you_blend: Floats
-    product_blend: Floats  # For what is related to one product,
-    cart_blend: Floats  # and to several.
-    # The top of the commonest answers, ranked in training. Scoring works out any that is empty.
+    product_blend: Floats  # Feature weights for `related` queries about one product.
+    cart_blend: Floats  # Feature weights for `related` queries about several products.
+    # Rankings precomputed in training for recent shoppers and popular products. Where a list is
+    # empty, the ranking is computed at request time.
     ranked_for_shopper: SparseRows
     ranked_for_product: SparseRows
 
     @classmethod
     def empty(cls) -> "Tables":
-        """For a shop that has sold nothing yet."""
+        """Returns empty arrays, for a shop that has sold nothing yet."""
         rows = SparseRows.empty(0)
         fields: dict[str, Any] = dict.fromkeys(cls._fields, np.zeros(0, np.int32))
         fields |= dict.fromkeys(("partners", "ranked_for_shopper", "ranked_for_product"), rows)
@@ -117,7 +131,9 @@ class Tables(NamedTuple):
 
 
 def flattened(record: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
-    """The arrays of a NamedTuple, and of those in it, by names such as `partners.starts`."""
+    """Returns the arrays in a nested NamedTuple, keyed by dotted names such as
+    `partners.starts`.
+    """
     arrays: dict[str, NDArray[Any]] = {}
     for name, value in record._asdict().items():
         nested = isinstance(value, tuple)

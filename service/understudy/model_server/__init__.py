@@ -1,1 +1,1 @@
-"""The built-in model in its own process, behind ModelService. Read `scorer.py` first."""
+"""Serves the built-in model over gRPC (ModelService). Read `scorer.py` first."""

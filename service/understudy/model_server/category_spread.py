@@ -1,4 +1,4 @@
-"""Looks further down a ranking until enough of it passes a widget's `max_per_category`."""
+"""Extends a ranking until it has enough products within a widget's `max_per_category` limit."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,15 @@ from understudy_models.recommender.serve.scoring import Result
 
 _DEPTH = 100  # Products that are ranked in each pass.
 _MOST_LOOKS = 30
-# Given the products that may be shown, those already seen, and a count.
+# A ranking function. Takes the allowed products, the product ids to skip, and a count.
 Rank = Callable[[Selection, list[str], int], Result]
 
 
 def spread(rank: Rank, live: StockedModel, selection: Selection, most: int, count: int) -> Result:
     """Ranks in passes, and each pass leaves out the categories that already have `most` products.
 
-    Some products over the limit are kept as spares, since the gateway may drop higher ones.
+    Some products over the category limit are kept as spares, since the gateway may filter out
+    higher-ranked products.
     """
     cap, categories_of = CategoryCap(live.assortment, most), live.assortment.categories_of
     found = rank(selection, [], _DEPTH)

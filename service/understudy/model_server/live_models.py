@@ -21,7 +21,7 @@ _RETRY_SECONDS = 10
 
 class _Attempt(NamedTuple):
     token: str
-    files: int  # As `folder.last_written` had them.
+    files: int  # A hash of the model files' sizes and change times, from `folder.last_written`.
     at: float
 
 
@@ -38,7 +38,7 @@ class LiveModels:
         self.problems: dict[str, str] = {}  # by store
         self._root, self._snapshot, self._pseudonyms = root, snapshot, pseudonyms
         self._shared_folder = shared_folder
-        self._attempts: dict[str, _Attempt] = {}  # The latest, by store.
+        self._attempts: dict[str, _Attempt] = {}  # Each store's latest attempt to load a model.
         self._trained: dict[str, TrainedModel] = {}
 
     def poll(self) -> None:
@@ -46,7 +46,9 @@ class LiveModels:
         self.restock()
 
     def load(self) -> None:
-        """Takes up new versions. It may run on another thread than `restock`."""
+        """Loads each store's new live model version. May run on a different thread from
+        `restock`.
+        """
         models, problems, attempts = dict(self._trained), dict(self.problems), dict(self._attempts)
         for store, token in folder.live_versions(self._root).items():
             if not self._is_worth_trying(store, token):
@@ -66,7 +68,7 @@ class LiveModels:
         self._trained, self.problems, self._attempts = models, problems, attempts
 
     def restock(self) -> None:
-        """Serves what has been loaded, under the latest stock and blocks."""
+        """Starts serving the loaded models, with the latest stock and blocked products."""
         snapshot = self._snapshot()
         self.by_store = {
             store: stocked(model, snapshot.shop(store), self.by_store.get(store))
@@ -74,7 +76,10 @@ class LiveModels:
         }
 
     def _is_worth_trying(self, store: str, token: str) -> bool:
-        """A failed load is retried, because a copy of its files may have been in progress."""
+        """Whether to load this model version: it is new, or a failed load is due for a retry.
+
+        A load may have failed only because the files were still being copied.
+        """
         last = self._attempts.get(store)
         if last is None or last.token != token:
             return True

@@ -1,7 +1,7 @@
 """Boolean arrays of which products may be shown, so that filters apply before the top N are taken.
 
-Each class is built off the request path, and rebuilt only when its inputs change. A block or a
-change of stock makes new `Masks`, a new price makes new `Columns` too, and neither affects
+Each class is built off the request path, and rebuilt only when its inputs change. Blocking a
+product or changing stock rebuilds `Masks`, and a new price rebuilds `Columns` too. Neither rebuilds
 `Placing`.
 """
 
@@ -20,7 +20,7 @@ from understudy_models.recommender.trained_arrays import Indices, Mask
 from understudy_models.table_lines import Pause
 
 _CACHE_BYTES = 32 * 2**20
-_AT_ONCE = 1000  # Products, between pauses.
+_AT_ONCE = 1000  # Products to process before pausing to let request threads run.
 
 
 def cached_masks(make: Callable[[Filters], Any], products: int) -> Callable[[Filters], Any]:
@@ -28,10 +28,12 @@ def cached_masks(make: Callable[[Filters], Any], products: int) -> Callable[[Fil
 
 
 class _Column:
-    """One attribute of all products. Numbers are tested as an array, others per distinct value."""
+    """One attribute, such as price or brand, of all products. A filter tests numbers as a whole
+    array, and other attributes once per distinct value.
+    """
 
     def __init__(self, values: Any, distinct: Sequence[Hashable] | None = None) -> None:
-        """With `distinct`, the values are positions in it."""
+        """If `distinct` is given, `values` holds indices into `distinct`."""
         self._number_of: dict[Hashable, int] = {}
         self._values: Any = np.asarray(values)
         if distinct is not None:
@@ -51,7 +53,7 @@ class _Column:
 
 
 class Columns:
-    """The facts that filters test, by the catalogue's rows."""
+    """The product attributes that filters test (price, brand, categories), by catalogue row."""
 
     def __init__(self, assortment: Assortment) -> None:
         self.facts = facts = assortment.facts
@@ -62,7 +64,7 @@ class Columns:
             Assortment.brand_of: _Column(facts.brands.numbers, facts.brands.distinct),
             Assortment.categories_of: _Column(keys.numbers, category_sets),
         }
-        # Not a method, since the cycle would keep a replaced catalogue in memory.
+        # A bound method here would form a reference cycle, and keep an old catalogue in memory.
         passing = partial(_passing, self._columns, products)
         self.passing: Callable[[Filters], Mask] = cached_masks(passing, products)
 
@@ -78,7 +80,7 @@ def _passing(columns: Mapping[Any, _Column], products: int, filters: Filters) ->
 
 
 class Placing:
-    """Where a model's products are among the catalogue's rows."""
+    """Maps the model's product numbers to the catalogue's row numbers."""
 
     def __init__(self, product_ids: Sequence[str], row_of: Mapping[str, int], pause: Pause) -> None:
         self._rows: Indices = np.zeros(len(product_ids), np.intp)
@@ -88,12 +90,14 @@ class Placing:
             pause()
 
     def of_model(self, rows: Mask) -> Mask:
-        """False for a product that the catalogue does not have."""
+        """Converts a mask over catalogue rows to a mask over the model's products. A product that
+        is not in the catalogue gets False.
+        """
         return np.append(rows, False).take(self._rows)
 
 
 class Selection:
-    """Some of the catalogue's rows, in the form that each scorer takes."""
+    """A subset of the catalogue's products, in the form that each ranking method needs."""
 
     def __init__(self, rows: Mask, placing: Placing, similar: Similar) -> None:
         self.rows, self._placing, self._similar = rows, placing, similar
@@ -104,7 +108,7 @@ class Selection:
 
     @cached_property
     def for_model(self) -> Allowed | None:
-        """None allows everything."""
+        """The selected products as the purchase model's filter, or None if all are selected."""
         mask = self._placing.of_model(self.rows)
         return None if mask.all() else Allowed(mask)
 

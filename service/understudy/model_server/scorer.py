@@ -26,7 +26,8 @@ class Scorer:
         for query in queries:
             live = by_store.get(query.store)
             if live is None:
-                # A store without a model is a cold start; one whose model is broken is not healthy.
+                # A store with no model gets a normal cold start. A store whose model failed to load
+                # gets an empty answer, which the gateway treats as a failure.
                 is_sound = query.store not in self.models.problems
                 add(cold_start=is_sound, purchases_only=is_sound and query.purchases_only)
             elif query.purchases_only:

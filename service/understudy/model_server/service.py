@@ -1,4 +1,4 @@
-"""ModelService: checks a call, and hands its queries to the scorer."""
+"""The gRPC ModelService: validates each request, and passes its queries to `Scorer`."""
 
 from dataclasses import dataclass
 

@@ -30,7 +30,7 @@ _ALIGNMENT = 64
 
 
 def shared(private_folder: Path, store: str, model: TrainedModel) -> TrainedModel:
-    """The same model, with arrays that other workers use too, unless the disk has no room."""
+    """Returns the model with its arrays in shared memory, or unchanged if the disk has no room."""
     arrays = flattened(model.tables) | flattened(model.browsing, BROWSING)
     content, offsets = bytearray(), {}
     for name, array in arrays.items():
@@ -50,7 +50,8 @@ def _mapped(folder: Path, content: bytearray) -> mmap.mmap:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{blake2b(content, digest_size=16).hexdigest()}.arrays"
     for older in set(folder.glob("*.arrays")) - {path}:
-        older.unlink(missing_ok=True)  # A worker that still uses it keeps its mapping.
+        # A worker that has mapped the deleted file can still read it.
+        older.unlink(missing_ok=True)
     if not path.exists():
         if shutil.disk_usage(folder).free < 2 * len(content):
             raise OSError("the workers' metrics need the space that is left")

@@ -13,8 +13,8 @@ from understudy_models.recommender.serve.variants import as_served
 
 @dataclass(frozen=True)
 class StockedModel:
-    trained: TrainedModel  # As it is in the folder.
-    model: TrainedModel  # With product ids mapped to the catalogue's served ids.
+    trained: TrainedModel  # The model as it was loaded from the model folder.
+    model: TrainedModel  # The model with its product ids mapped to the catalogue's.
     shop: Shop
     # The published catalogue; failing that, the one used in training, or the products sold or
     # viewed.
@@ -62,8 +62,9 @@ def stocked(trained: TrainedModel, shop: Shop, before: StockedModel | None) -> S
 
 
 def _same_index(one: Assortment, other: Assortment) -> bool:
-    """Whether they have the same ids, titles and categories. Prices and brands weigh too little in
-    `similar` for a change of one to be worth a new index."""
+    """Whether two catalogues have the same ids, titles and categories, and so can share a
+    similarity index. Price and brand changes matter too little to justify a rebuild.
+    """
     return (
         one.served_as is other.served_as
         and one.facts.row_of is other.facts.row_of

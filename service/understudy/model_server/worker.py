@@ -1,4 +1,4 @@
-"""Puts one model server process together."""
+"""Sets up and runs one worker process of the model server."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -50,7 +50,7 @@ def running(
     models = LiveModels(
         root, snapshot, pseudonyms, private_folder() if listener.workers > 1 else None
     )
-    with suppress(TryAgain):  # A bucket that is down is waited for, as a missing folder is.
+    with suppress(TryAgain):  # If S3 is down, start anyway and keep polling for a model.
         models.poll()
     if models.problems and not models.by_store:
         raise UserError(next(iter(models.problems.values())))
@@ -80,7 +80,8 @@ def running(
                 log.emit("model_loaded", store=store, source=live.model.name)
         server.set_ready(bool(models.by_store))
 
-    # On a thread of its own, so that a bucket that hangs holds up no block or stock change.
+    # Models load on their own thread, so that a hung S3 request cannot delay stock or block
+    # updates.
     every(POLL_SECONDS if isinstance(root, Path) else _BUCKET_POLL_SECONDS, load, log)
     every(POLL_SECONDS, refresh, log).wait()
     with ExitStack() as stack:
@@ -93,7 +94,9 @@ def running(
 
 
 def _follow(url: str | None, pseudonyms: Pseudonyms, log: EventLog) -> Callable[[], Snapshot]:
-    """Follows Redis, and returns a getter of the latest snapshot. Without Redis, that is empty."""
+    """Polls Redis in the background, and returns a function that gives the latest shop state. With
+    no Redis URL, the state is empty.
+    """
     if not url:
         nothing_known = Snapshot()
         return lambda: nothing_known

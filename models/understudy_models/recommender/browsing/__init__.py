@@ -1,4 +1,5 @@
-"""Ranks by what a visitor is looking at, from a table of what people go on to after each product.
+"""Ranks products for a visitor's recent views, by what other visitors wanted next.
 
-Read `training.py`, which makes the table from `sessions.py`, and then `scoring.py`, which uses it.
+Read `training.py`, which learns a table of next products from the visits in `sessions.py`, and then
+`scoring.py`, which answers queries from that table.
 """

@@ -1,4 +1,4 @@
-"""Keeps the sessions that Redis held from one training run to the next, in one file."""
+"""Saves the browsing sessions read from Redis in one file, for later training runs."""
 
 import io
 from dataclasses import replace
@@ -40,7 +40,7 @@ def read(file: Path) -> Sessions:
 
 
 def add(file: Path, new: Sessions) -> None:
-    """Adding the same sessions again changes nothing."""
+    """Merges the `new` sessions into the file. Adding the same sessions again changes nothing."""
     kept = concatenated(read(file), new).without_repeats()
     kept = kept.select(kept.time > new.time.max() - _LONGEST_KEPT).select(slice(-MOST_VIEWS, None))
     kept = kept.within([kept.product_ids[i] for i in np.unique(kept.product).tolist()])

@@ -13,27 +13,30 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, 
 
 _HALF_LIFE, _TREND_HALF_LIFE = 60, 7  # In days.
 _STEPS = 50  # Products further apart than this in a session are not counted together.
-_LONG_SESSION = 40  # Products. A longer session counts as less than one viewer.
-# Once this many people have viewed or bought a product, its pairs need more than one session.
+_LONG_SESSION = 40  # A session with more products than this counts as less than one viewer.
+# Once this many people have viewed or bought a product, another product must appear with it in more
+# than one session to count as related.
 _WELL_KNOWN = 10
-_DIRECT = 150  # The most neighbours that are kept for a product.
+_DIRECT = 150  # The most neighbours (products viewed or bought with it) that a product keeps.
 # Indirect neighbours are the top 50 neighbours of each of a product's top 20 neighbours.
 _FOLLOWED, _EACH_LEADS_TO = 20, 50
-_PAIRS_AT_ONCE = 5_000_000  # Bounds the memory. Only long sessions reach this many.
+_PAIRS_AT_ONCE = 5_000_000  # Product pairs per batch, to bound memory.
 
 
 class _Pairs(NamedTuple):
-    """An element for each time that a product and another were in one session."""
+    """Parallel arrays, with an entry for each time that two products were in one session."""
 
-    key: Indices  # The product in the upper 32 bits, and the other in the lower.
-    steps: Indices  # How much later the other came. It is negative if the other came first.
-    in_cart: Mask  # Whether the other went into the cart.
-    weight: Floats  # Less for an older session.
+    key: Indices  # The first product's number in the upper 32 bits, the other's in the lower.
+    steps: Indices  # How many views later the other product came; negative if it came first.
+    in_cart: Mask  # Whether the other product was added to the cart.
+    weight: Floats  # The pair's weight, which is lower for an older session.
     session_length: Indices
 
 
 class _Index:
-    """Finds the sessions that hold a product: the latest of each group of people."""
+    """Finds the sessions that contain a product. People are hashed into groups, and only each
+    group's latest such session counts.
+    """
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions, self._counted = sessions, sessions.counted_rows()
@@ -49,7 +52,7 @@ class _Index:
         if in_cart:
             weights *= self._sessions.in_cart[self._counted]
         groups = np.bincount(self._product, weights, len(self.people))
-        # Several people can share a group, so estimate people from groups (linear counting).
+        # Several people can hash to one group, so estimate people from groups (linear counting).
         return np.asarray(-GROUPS * np.log1p(-groups / (GROUPS + 1)), np.float32)
 
     def pairs(self, start: int, stop: int) -> _Pairs:
@@ -61,7 +64,7 @@ class _Index:
         low = np.maximum(first, rows - _STEPS)
         counts = np.minimum(end, rows + _STEPS + 1) - low - 1
         steps = np.arange(counts.sum()) + (low - rows - starts_of(counts)[:-1]).repeat(counts)
-        steps += steps >= 0  # A product is no pair with itself.
+        steps += steps >= 0  # Skip step 0, which would pair a product with itself.
         keys = (self._product[span].astype(np.int64) << 32).repeat(counts)
         others = rows.repeat(counts) + steps
         keys |= self._sessions.product[others]
@@ -71,7 +74,10 @@ class _Index:
 
 
 class Counts:
-    """Demand and neighbours of every product. Both arguments have the same `product_ids`."""
+    """Each product's demand, and its neighbours: the products viewed or bought with it.
+
+    `views` and `purchases` must have the same `product_ids`.
+    """
 
     def __init__(self, views: Sessions, purchases: Sessions) -> None:
         self._views, self._purchases = _Index(views), _Index(purchases)
@@ -97,12 +103,14 @@ class Counts:
         return Evidence(self.people.item(product), self._others[span], counts, *indirect)
 
     def _ranges(self) -> Iterator[tuple[int, int]]:
-        """Ranges of products whose pairs fit in memory."""
+        """Splits the product numbers into ranges whose product pairs fit in memory."""
         chunk = self.people.cumsum() * 2 * _STEPS // _PAIRS_AT_ONCE
         return pairwise([*np.flatnonzero(np.diff(chunk, prepend=-1)).tolist(), len(chunk)])
 
     def _count(self, start: int, stop: int) -> tuple[Indices, Indices, Floats]:
-        """For a range of products: how many others each has, those others, and their `COUNTS`."""
+        """Counts the products seen with each product in the range. Returns the length of each
+        product's list, the lists end to end, and the `COUNTS` of each entry.
+        """
         viewed, bought = self._views.pairs(start, stop), self._purchases.pairs(start, stop)
         keys, pair = np.unique(np.concatenate((viewed.key, bought.key)), return_inverse=True)
         of_views, of_purchases = np.split(pair, [len(viewed.key)])
@@ -125,10 +133,12 @@ class Counts:
         return lengths, keys[kept].astype(np.int32), counts[:, kept].astype(np.float16)
 
     def _transitions(self) -> tuple[Indices, Floats]:
-        """Each product's strongest neighbours, and the share of each. Padding has a share of 0."""
+        """Returns the products most often seen with each product, and their shares of its total
+        strength. Short rows are padded with a share of 0.
+        """
         lengths = np.diff(self._starts)
         product, place = np.arange(len(lengths)).repeat(lengths), _places(lengths)
-        # Part of what a popular product shares with any other is chance.
+        # Discount popular products, which appear with any other product partly by chance.
         strength = self._counts[:-1].sum(0, np.float32) / (self.demand[self._others] + 0.3) ** 0.25
         share = strength / (np.bincount(product, strength)[product] + 1)
         kept, shape = place < _EACH_LEADS_TO, (len(lengths), _EACH_LEADS_TO)
@@ -139,5 +149,5 @@ class Counts:
 
 
 def _places(lengths: Indices) -> Indices:
-    """For lists of these lengths, end to end: each entry's place in its list."""
+    """Returns each entry's position within its list: lengths [2, 3] give [0, 1, 0, 1, 2]."""
     return np.arange(lengths.sum()) - starts_of(lengths)[:-1].repeat(lengths)

@@ -1,4 +1,4 @@
-"""Answers `for_you` for a visitor's session, and `also_viewed`. Needs NumPy alone."""
+"""Ranks products from a visitor's recent views, for `for_you` and `also_viewed` widgets."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
@@ -25,17 +25,17 @@ from understudy_models.table_lines import Pause, no_pause
 
 _MOST_VIEWS, _MOST_FROM_CART, _MOST_GIVEN = 20, 6, 20
 _HISTORY_WEIGHT = 0.5  # The weight of the purchase history. The latest view weighs 1.
-_FROM_HISTORY = 50  # Products.
+_FROM_HISTORY = 50  # How many products the purchase history adds to a ranking.
 _ROWS_CACHED = 20_000
-_HISTORIES_CACHED = 10_000  # Of about 800 bytes each.
-_AT_ONCE = 1000  # Products, between pauses.
+_HISTORIES_CACHED = 10_000  # Cached rankings by purchase history, of about 800 bytes each.
+_AT_ONCE = 1000  # Products to process before pausing to let request threads run.
 Row = tuple[Indices, Floats]  # Rows of the catalogue, and the probability of each.
 
 
 class SessionScorer:
-    """A model's browsing tables, under the ids of the catalogue that is served now.
+    """Ranks products by browsing data, using the product ids of the current catalogue.
 
-    `allowed` masks are over the catalogue's rows. Safe to use from several threads at once.
+    An `allowed` mask has one flag per catalogue row. The scorer is thread-safe.
     """
 
     def __init__(
@@ -83,7 +83,7 @@ class SessionScorer:
         self._histories: dict[bytes, Row] = {}
 
     def for_you(self, query: ScoringQuery, allowed: Mask) -> Result:
-        """For a query with views or a cart."""
+        """Answers a `for_you` query that has recent views or a cart."""
         rows, weights = [], []
         seeds = (
             *zip(query.viewed[:_MOST_VIEWS], self._decays, strict=False),
@@ -124,14 +124,15 @@ class SessionScorer:
             return None
         if self._numbers.item(row) >= 0:
             found = _row(self._tables.after, row, self._numbers, self._rows)
-        elif product_id in self._model.numbers:  # Its orders say more than the catalogue does.
+        # The product has sold, so the purchase model ranks better than catalogue similarity would.
+        elif product_id in self._model.numbers:
             return None
         else:
             found = self._from_catalog(row)
         return found if len(found[0]) else None
 
     def _from_history(self, query: ScoringQuery) -> Row:
-        """The ranking by purchases alone. Cached, because shoppers view many pages per purchase.
+        """Ranks by the shopper's purchases alone. Cached, as shoppers view many pages per purchase.
 
         A new purchase makes a new key. The key is a hash, so that the cache holds no purchases.
         """
@@ -167,7 +168,9 @@ class SessionScorer:
     def _completed(
         self, result: Result, query: ScoringQuery, unwanted: set[str], allowed: Mask
     ) -> Result:
-        """Fills a short answer from the orders' model, and an empty one from `similar` too."""
+        """Tops up a short result from the purchase model. If both are empty, returns products
+        similar to those viewed or in the cart.
+        """
         missing, exclude = query.count - len(result.product_ids), [*unwanted, *result.product_ids]
         more = self._model.answer(query._replace(count=missing, exclude=exclude))
         if not (result.product_ids or more.product_ids):
@@ -184,7 +187,9 @@ class SessionScorer:
 
 
 def known_products(model: TrainedModel, pause: Pause = no_pause) -> Assortment:
-    """In place of a catalogue: what was sold or viewed, with the orders' names and prices."""
+    """Builds a substitute catalogue from the products sold or viewed, with the titles and prices
+    found in the orders.
+    """
 
     def product(product_id: str) -> Product:
         pause()
@@ -209,7 +214,9 @@ def _catalog_rows(product_ids: list[str], assortment: Assortment, pause: Pause) 
 
 
 def _row(table: SparseRows, row: int, numbers: Indices, rows: Indices) -> Row:
-    """A catalogue row's list in one of the model's tables."""
+    """Looks up the product at catalogue `row` in `table`. Returns the related products' catalogue
+    rows and probabilities.
+    """
     if (number := numbers.item(row)) < 0:
         return rows[:0], table.values[:0]
     products, chances = table.row(number)

@@ -1,4 +1,4 @@
-"""Visits to the shop, as the lists of products that were looked at. They hold nobody's id."""
+"""Visits to the shop, as lists of viewed products. A session holds no visitor or shopper id."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Sessions:
     Sessions are in the order in which they ended, and products in the order of their last views.
     """
 
-    session: NDArray[np.int32]  # Ascending.
+    session: NDArray[np.int32]  # Each row's session number, in ascending order.
     product: NDArray[np.int32]  # An index into `product_ids`.
     time: NDArray[np.int64]  # Seconds since the epoch.
     group: NDArray[np.uint16]
@@ -43,11 +43,11 @@ class Sessions:
         return replace(self, **{name: getattr(self, name)[rows] for name in COLUMNS})
 
     def starts(self) -> Indices:
-        """The first row of each session, and then the number of rows."""
+        """Returns the index of each session's first row, followed by the total number of rows."""
         return np.append(np.flatnonzero(np.diff(self.session, prepend=-1)), len(self))
 
     def renamed(self, rename: Callable[[str], str]) -> "Sessions":
-        """Under new ids. Products that get the same id, such as variants, become one product."""
+        """Renames the products. Products that get the same id, such as variants, are merged."""
         names = list(map(rename, self.product_ids))
         return self.within(list(dict.fromkeys(names)), names)
 
@@ -64,11 +64,15 @@ class Sessions:
         return found if len(np.unique(known)) == len(known) else _each_product_once(found)
 
     def counted_rows(self) -> Indices:
-        """The rows that training counts, sorted by product: each group's latest view of it."""
+        """Returns the rows that training counts, sorted by product: the latest view of each product
+        by each hashed group of visitors.
+        """
         return _last_of_each(self.product.astype(np.int64) * GROUPS + self.group)
 
     def without_repeats(self) -> Self:
-        """Drops each session whose products were all viewed again later by the same group."""
+        """Drops each session whose products were all viewed again by the same hashed visitor
+        group.
+        """
         return self.select(np.isin(self.session, self.session[self.counted_rows()]))
 
 
@@ -113,7 +117,7 @@ def from_events(
 
 
 def from_purchases(purchases: Purchases) -> Sessions:
-    """All that one shopper bought is one session, and so is each order of a guest."""
+    """Turns purchases into sessions: one for each shopper, and one for each guest order."""
     is_guest = purchases.shopper == GUEST
     buyer = np.where(is_guest, len(purchases.pseudonyms) + purchases.order, purchases.shopper)
     # An order's lines are sorted by product id, which says nothing about what went with what.
@@ -125,10 +129,10 @@ def from_purchases(purchases: Purchases) -> Sessions:
 
 
 def joined(stored: Sessions, logged: Sessions) -> Sessions:
-    """The sessions from Redis and from the shop's own log, with those in both taken once.
+    """Combines the sessions from Redis and from the shop's own log, without duplicates.
 
-    The two may have different ids for one visitor, so a stored session is taken for a copy if a
-    logged one has the same products and ended in the same hour.
+    The two sources may have different ids for one visitor, so a session from Redis counts as a
+    duplicate if a logged session has the same products and ended in the same hour.
     """
     if stored and logged:
         is_copy = np.isin(_fingerprints(stored), _fingerprints(logged))
@@ -156,7 +160,7 @@ def _fingerprints(sessions: Sessions) -> NDArray[np.int64]:
 
 
 def _last_of_each(keys: NDArray[np.int64]) -> Indices:
-    """The last row with each key, in the order of the keys."""
+    """Returns the index of each distinct key's last occurrence, sorted by key."""
     order = keys.argsort(kind="stable")
     return np.asarray(order[np.diff(keys[order], append=-1) != 0])
 

@@ -8,10 +8,12 @@ import numpy as np
 from understudy_models.rankings.similar import Similar
 from understudy_models.recommender.trained_arrays import BrowsingTables, Floats, Indices, SparseRows
 
-# What is counted for a pair of products. All but the last are weighted by age and distance.
+# The co-occurrence counts kept for a pair of products. All but "viewers" give less weight to old
+# sessions, and to long sessions or distant views.
 COUNTS = ("viewed after", "viewed before", "same session", "added to cart", "same buyer", "viewers")
-# Each signal, with its weight in a shop that has too little data to choose its own. A signal
-# "if rare" counts in full when the product that was viewed has no data, and fades as it gets more.
+# The ranking features ("signals"), with the default weights for a shop that has too little data to
+# fit its own. A feature named "if rare" counts in full when the viewed product has no viewers or
+# buyers, and fades as the product gains them.
 SIGNALS = {
     **dict.fromkeys(COUNTS[:-1], 0.0),
     "together": 1.0,
@@ -24,7 +26,7 @@ SIGNALS = {
     "price": 0.5,
     "alike, if rare": 0.0,
     "alike, and together": 0.0,
-    "demand": 0.4,  # From here on, the rows of `demand_traits`.
+    "demand": 0.4,  # This feature and the next four are the values from `demand_traits`.
     "trend": 0.0,
     "cart adds and purchases": 0.0,
     "past demand": 0.0,
@@ -32,8 +34,11 @@ SIGNALS = {
     "demand, if rare": 0.0,
 }
 DEFAULT_WEIGHTS = np.array(list(SIGNALS.values()), np.float32)
-KEPT = 100  # Products in a row of the table, and candidates from each indirect source.
-_AMPLE_PEOPLE = 20  # With this many viewers and buyers, a catalogue search adds little.
+# How many next products are stored for each product, and how many candidates each indirect source
+# (neighbours of neighbours, catalogue similarity) adds.
+KEPT = 100
+# A product with this many viewers and buyers gains little from a search for similar titles.
+_AMPLE_PEOPLE = 20
 _LEAST_DEMAND = 0.3  # Added to every count of people, since 0 has no logarithm.
 _NO_PRODUCTS, _NO_VALUES = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
@@ -42,14 +47,18 @@ class Evidence(NamedTuple):
     """What sessions and orders say about one product."""
 
     people: int = 0
-    direct: Indices = _NO_PRODUCTS  # Products that were viewed or bought with it.
-    counts: Floats = np.zeros((len(COUNTS), 0), np.float32)  # A column for each of `direct`.
-    indirect: Indices = _NO_PRODUCTS  # Products that those lead to, in ascending order.
+    direct: Indices = _NO_PRODUCTS  # Products that were viewed or bought with this product.
+    # The `COUNTS` of each `direct` product.
+    counts: Floats = np.zeros((len(COUNTS), 0), np.float32)
+    # Products seen with the `direct` products, in ascending order.
+    indirect: Indices = _NO_PRODUCTS
     indirect_shares: Floats = _NO_VALUES
 
 
 def demand_traits(demand: Floats, lately: Floats, wanted: Floats, ever: Indices | Floats) -> Floats:
-    """A row of demand signals for each product. Each argument counts people, by product."""
+    """Returns a row of demand features for each product. Each argument counts people per
+    product.
+    """
     level, recent, intent, past = np.log(np.array([demand, lately, wanted, ever]) + _LEAST_DEMAND)
     return np.column_stack((level, recent - level, intent, past - level, ever == 0)).astype("f4")
 
@@ -69,7 +78,9 @@ NO_BROWSING = BrowsingTables(
 def signals(
     product: int, evidence: Evidence, traits: Floats, similar: Similar
 ) -> tuple[Indices, Floats]:
-    """The catalogue rows that may follow `product`, and a column of `SIGNALS` for each."""
+    """Returns the products that may be wanted after `product`, and their feature matrix: a row for
+    each of `SIGNALS` and a column for each product.
+    """
     indirect, shares = evidence.indirect, evidence.indirect_shares
     strongest = (-shares).argsort()[: min(KEPT, np.count_nonzero(shares))]
     others = np.concatenate((evidence.direct, indirect[strongest]))
@@ -97,7 +108,9 @@ def signals(
 
 
 def likeliest(others: Indices, scores: Floats, power: float) -> tuple[Indices, Floats]:
-    """The best first, each with its probability to `power`. `scores` are logarithms of odds."""
+    """Sorts products best first, and turns their `scores` (log odds) into probabilities raised to
+    `power`.
+    """
     order = (-scores).argsort()
     odds = np.exp(scores.take(order) - scores.take(order[:1]))
     return others.take(order), (odds / odds.sum()) ** power
@@ -106,7 +119,7 @@ def likeliest(others: Indices, scores: Floats, power: float) -> tuple[Indices, F
 def mixed(
     rows: Sequence[tuple[Indices, Floats]], weights: Sequence[float] | Floats
 ) -> tuple[Indices, Floats]:
-    """The weighted sum of one or more rows of products and probabilities, best first."""
+    """Merges rankings by the weighted sum of each product's probabilities, best first."""
     products, chances = zip(*rows, strict=True)
     weighted = np.concatenate(chances) * np.array(weights, np.float32).repeat([*map(len, chances)])
     distinct, sums = summed(np.concatenate(products, dtype=np.int32), weighted)
@@ -115,7 +128,7 @@ def mixed(
 
 
 def summed(products: Indices, values: Floats) -> tuple[Indices, Floats]:
-    """Each product once, in ascending order, with the sum of its values."""
+    """Returns the distinct products in ascending order, and the sum of each one's values."""
     order = products.argsort()
     products = products.take(order)
     is_first = np.ones(len(products), bool)

@@ -1,7 +1,7 @@
 """Learns from sessions and orders which products people want after viewing each product.
 
-The signals' weights are fitted by predicting the latest sessions from the earlier ones. The final
-table is then counted from all sessions.
+The ranking features' weights are fitted by predicting the latest sessions from the earlier ones.
+The final table of next products is then built from all sessions.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -36,23 +36,24 @@ from understudy_models.recommender.trained_arrays import (
 )
 
 _CASES = 4000
-_HELD_OUT_SHARE = 0.25  # Of the sessions with several products, at most.
-_PULL_TO_DEFAULT = 20  # The default weights count as much as this many cases that agree with them.
+_HELD_OUT_SHARE = 0.25  # The largest share of multi-product sessions held out to fit weights.
+# Regularization: the default feature weights count as much as this many training examples.
+_PULL_TO_DEFAULT = 20
 _AHEAD = 0.7 ** np.arange(5)  # The credit for predicting the next product, the one after, etc.
-_DECAYS, _POWERS = (0.5, 0.65, 0.95), (1.5, 2.0, 3.0)  # What is tried beside the defaults.
-_SEEN = 5  # The views that a case is given.
+_DECAYS, _POWERS = (0.5, 0.65, 0.95), (1.5, 2.0, 3.0)  # Values tried besides the defaults.
+_SEEN = 5  # How many recent views a training example gets as input.
 _FEWEST_CASES = 100
-_FEWEST_VIEWERS = 2  # Of a pair in `also_viewed`.
+_FEWEST_VIEWERS = 2  # Visitors who must have viewed both products for `also_viewed` to pair them.
 _ALSO_VIEWED_KEPT = 60
 
 
 class _Case(NamedTuple):
-    seen: Indices  # Latest first.
+    seen: Indices  # The products viewed so far, latest first.
     ahead: Indices
 
 
 class _Candidates:
-    """Finds the products that may follow a product, and their signals, in the given history."""
+    """Finds the products that may be wanted after a product, and their ranking features."""
 
     def __init__(self, views: Sessions, purchases: Purchases, similar: Similar) -> None:
         self.counts = Counts(views, from_purchases(purchases).within(views.product_ids))
@@ -69,7 +70,7 @@ def train_browsing(
     titles: Mapping[str, str],
     prices: Mapping[str, float],
 ) -> BrowsingTables:
-    """`titles` and `prices` are the orders', and fill gaps in the catalogue."""
+    """Learns the browsing tables. `titles` and `prices`, from the orders, fill catalogue gaps."""
     catalog = assortment or _without_a_catalog(views, purchases)
     if not catalog.products:
         return NO_BROWSING
@@ -80,7 +81,8 @@ def train_browsing(
     candidates, nothing = _Candidates(views, purchases, similar), SparseRows.empty(1).row(0)
     counts, after, also_viewed = candidates.counts, [], []
     for product in range(catalog.products):
-        if not counts.people[product]:  # With no data, its row is computed when it is viewed.
+        # Nobody viewed or bought this product, so its list is computed at serving time.
+        if not counts.people[product]:
             after.append(nothing)
             also_viewed.append(nothing)
             continue
@@ -101,7 +103,9 @@ def train_browsing(
 
 
 def _without_a_catalog(views: Sessions, purchases: Purchases) -> Assortment:
-    """The products that sold, or that several visitors viewed. Any other id may be made up."""
+    """Builds a catalogue of the products that sold or that several visitors viewed. Any other
+    product id may be fake.
+    """
     viewers = np.bincount(views.product[views.counted_rows()], minlength=len(views.product_ids))
     sold = (purchases.product_ids[i] for i in np.unique(purchases.product).tolist())
     return Assortment.of(map(Product, sorted({*sold, *compress(views.product_ids, viewers > 1)})))
@@ -110,7 +114,7 @@ def _without_a_catalog(views: Sessions, purchases: Purchases) -> Assortment:
 def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTables:
     """Chooses the weights, decay and power, and returns them in otherwise empty tables.
 
-    A shop with little browsing has them fitted on its orders.
+    If the shop has little browsing data, these parameters are fitted on its orders.
     """
     browsed = np.count_nonzero(np.diff(views.starts()) > 1) * _HELD_OUT_SHARE >= _FEWEST_CASES
     sessions = views if browsed else from_purchases(purchases).within(views.product_ids)
@@ -119,9 +123,10 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
     if not (held_out := min(_CASES, int(len(last_rows) * _HELD_OUT_SHARE))):
         return NO_BROWSING
     cut = sessions.time[last_rows[-held_out]]
-    # A visit is held out whole. A buyer's "session" can last years, so it is split at the cut.
+    # A browsing session is held out whole. A buyer's purchases can span years, so they are split at
+    # the time `cut`.
     is_past = views.session < views.session[last_rows[-held_out]] if browsed else views.time < cut
-    # Repeats are dropped, or a visitor who comes every hour would choose the shop's weights.
+    # Drop repeated sessions, or a visitor who comes every hour would dominate the fitted weights.
     future = (
         views.select(~is_past).without_repeats()
         if browsed
@@ -143,7 +148,7 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
 
     @cache
     def marks(decay: float, power: float) -> Floats:
-        """For each case, NDCG@10 of the next product."""
+        """Returns each test case's NDCG@10 for predicting the next product."""
         found = np.zeros(len(cases), np.float32)
         for number, case in enumerate(cases):
             seen, wanted = case.seen.tolist(), case.ahead.item(0)
@@ -161,14 +166,14 @@ def _fit(views: Sessions, purchases: Purchases, similar: Similar) -> BrowsingTab
 
 
 def _best(default: float, others: Sequence[float], marks: Callable[[float], Floats]) -> float:
-    """The default, unless another value beats it by more than the standard error."""
+    """Returns `default`, unless another value scores better by more than the standard error."""
     best = max(others, key=lambda value: marks(value).mean())
     gain = marks(best) - marks(default)
     return best if gain.mean() > gain.std() / np.sqrt(len(gain)) else default
 
 
 def _cases(sessions: Sessions) -> list[_Case]:
-    """Random points inside the sessions, with about as many from each session."""
+    """Makes training examples by splitting sessions at random points into past and next views."""
     random, cases = np.random.default_rng(0), []
     several = [p for p in np.split(sessions.product, sessions.starts()[1:-1]) if len(p) > 1]
     for products in several[-_CASES:]:

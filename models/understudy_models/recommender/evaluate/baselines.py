@@ -13,7 +13,7 @@ from understudy_models.recommender.train.neighbours import ease, gram
 from understudy_models.recommender.trained_arrays import Floats
 
 BESTSELLERS = "weekly bestsellers"
-Rankings = list[list[int]]  # Numbered as in `Purchases`.
+Rankings = list[list[int]]  # For each test case, a ranking of indices into `Purchases.product_ids`.
 _SCORES_AT_ONCE = 20_000_000
 
 
@@ -44,7 +44,9 @@ def every_baseline(history: History, cases: Sequence[Case]) -> dict[str, Ranking
 
 
 def bestsellers(history: History, cases: Sequence[Case]) -> Rankings:
-    """By distinct buyers in the last 7 days; for new products, without what is given."""
+    """Ranks by distinct buyers in the last 7 days. Except for `buy_again`, leaves out the products
+    that the test case already has.
+    """
     time = history.purchases.time
     buyers = history.sum_by_product(
         (time[history.last_row] > time[-1] - 7 * DAY).astype(np.float32)
@@ -55,7 +57,9 @@ def bestsellers(history: History, cases: Sequence[Case]) -> Rankings:
 
 
 def given_matrix(history: History, cases: Sequence[Case], profiles: Matrix) -> Matrix:
-    """Cases by products: each shopper's row of `profiles`, or what is in each cart."""
+    """Returns a matrix with a row for each test case and a column for each product. A row is the
+    shopper's row of `profiles`, or the cart's contents.
+    """
     if cases[0].shopper != GUEST:
         return profiles[[case.shopper for case in cases]]
     rows = np.repeat(np.arange(len(cases)), [len(case.given) for case in cases])
@@ -72,7 +76,9 @@ def ranked(history: History, given: Matrix, score: Callable[[Matrix], Floats]) -
 
 
 def best_new(history: History, scores: Floats, given: Matrix) -> Rankings:
-    """`scores` may cover only the first products."""
+    """Returns each row's top products that are not in `given`. `scores` may have columns for only
+    the most popular products.
+    """
     scores[given[:, : scores.shape[1]].nonzero()] = 0
     rankings = []
     for row in scores:
@@ -83,7 +89,7 @@ def best_new(history: History, scores: Floats, given: Matrix) -> Rankings:
 
 
 def _co_purchases(history: History, given: Matrix) -> Rankings:
-    """By the orders of the last 13 weeks that each product shares with what is given."""
+    """Ranks products by how often they were ordered with the given ones in the last 13 weeks."""
     time = history.purchases.time
     orders = history.by_order((time > time[-1] - 13 * 7 * DAY).astype(np.float32))
     orders.eliminate_zeros()

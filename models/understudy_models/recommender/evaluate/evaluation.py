@@ -1,4 +1,4 @@
-"""The model beside the baselines, on weeks that none of them has seen."""
+"""Compares the model with simple baselines, on later weeks that were held out from training."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -23,8 +23,9 @@ from understudy_models.recommender.trained_arrays import Indices, Mask, Tables
 
 MODEL = "model"
 HORIZON_DAYS = 14
-FEWEST_CASES = 20  # For each cut. With fewer, an interval would claim too much.
-# Given the past and each task's cases: for each task, the rankings of each method.
+FEWEST_CASES = 20  # Test cases needed at each train/test split, for a trustworthy interval.
+# A function that takes past purchases and each task's test cases, and returns rankings by task and
+# then by method.
 Contender = Callable[[Purchases, dict[str, list[Case]]], dict[str, dict[str, Rankings]]]
 
 
@@ -33,15 +34,15 @@ class Score(NamedTuple):
     method: str
     cases: int
     ndcg: Estimate
-    hit_rate: float  # The share of cases with a right answer in the top 10.
-    behind_model: Estimate  # Paired by case, so its interval is tighter than those of the scores.
+    hit_rate: float  # The share of test cases with a right answer in the top 10.
+    behind_model: Estimate  # The model's NDCG minus this method's, on the same test cases.
     coverage: float  # The share of the products known so far that were in anyone's top 10.
 
 
 def trained_model(
     past: Purchases, tasks: dict[str, list[Case]], assortment: Assortment | None = None
 ) -> dict[str, dict[str, Rankings]]:
-    """A cold start counts as an empty list."""
+    """Trains the model and ranks each test case. A case with no answer gets an empty ranking."""
     model = train_on_orders(past, assortment).model
     number = {name: i for i, name in enumerate(past.product_ids)}
 
@@ -64,8 +65,10 @@ def simple_methods(past: Purchases, tasks: dict[str, list[Case]]) -> dict[str, d
 def alternatives(
     past: Purchases, tasks: dict[str, list[Case]], assortment: Assortment | None = None
 ) -> dict[str, dict[str, Rankings]]:
-    """`similar` beside the bestsellers, if titles or categories are known. Any product that sold
-    at any time may be shown."""
+    """Ranks alternatives to products that had not sold yet, by similarity and by bestsellers.
+
+    Needs titles or categories. Any product that sold at any time may be ranked.
+    """
     ids, cases = past.product_ids, tasks.get(UNSOLD, [])
     if not cases:
         return {}
@@ -88,9 +91,10 @@ def evaluate(
     contenders: Sequence[Contender] = (trained_model, simple_methods, alternatives),
     progress: Callable[[int], None] = lambda _: None,
 ) -> list[Score]:
-    """Trains on all before each cut, and marks what was bought in the `days` after it.
+    """Trains on the orders before each time in `cuts`, and tests on the following `days` days.
 
-    `known_at(cut)` gives all purchases, with no return after the cut taken off one before it.
+    `known_at(cut)` returns all purchases, without subtracting returns made after `cut` from earlier
+    purchases, which would leak the future into training.
     """
     marks = _Marks()
     for cut in cuts:
@@ -140,7 +144,9 @@ def evaluate_guests(
 
 
 class _Marks:
-    """For each task and method: the NDCG of each case, and the coverage, at each cut."""
+    """Collects each task's and method's NDCG values and catalogue coverage, per train/test
+    split.
+    """
 
     def __init__(self) -> None:
         self._ndcg: dict[str, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
@@ -150,7 +156,9 @@ class _Marks:
     def add(
         self, task: str, method: str, cases: list[Case], rankings: Rankings, products: int
     ) -> None:
-        """At each cut, the model comes first."""
+        """Records one method's results. For each train/test split, add the model's results
+        first.
+        """
         self._ndcg[task][method].append(values := holdout.ndcg(cases, rankings))
         self._gaps[task, method].append(self._ndcg[task][MODEL][-1] - values)
         self._coverage[task, method].append(len(set().union(*rankings)) / max(products, 1))
@@ -179,14 +187,14 @@ def _enough(tasks: dict[str, list[Case]]) -> dict[str, list[Case]]:
 
 
 def _reported(task: str, cases: list[Case], past: Purchases) -> dict[str, Mask]:
-    """All of a task's cases, and each group of them that is large enough."""
+    """Returns named masks of the test cases to report on: all, and each large enough subgroup."""
     groups = holdout.groups(cases, past).items()
     apart = {f"{task}, {name}": chosen for name, chosen in groups if chosen.sum() >= FEWEST_CASES}
     return {task: np.ones(len(cases), bool), **apart}
 
 
 def latest_cuts(time: Indices, count: int) -> tuple[list[int], int]:
-    """Cuts that divide the latest weeks into windows, and the days in each.
+    """Returns the start times of `count` test windows in the latest weeks, and the days in each.
 
     Windows are shorter where they would take up more than half of the history.
     """

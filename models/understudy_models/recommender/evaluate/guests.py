@@ -15,12 +15,12 @@ from understudy_models.recommender.serve.scoring import ScoringQuery
 from understudy_models.recommender.train.history import DAY
 from understudy_models.recommender.trained_arrays import Floats, Indices
 
-_GIVEN = 5  # The latest views that a case is given.
+_GIVEN = 5  # How many of the latest views a test case gets as input.
 
 
 def tasks(future: Sessions, most: int) -> dict[str, list[Case]]:
-    """One case of each task from each session that has one. `given` is latest first."""
-    future = future.without_repeats()  # Or one restless visitor would decide the scores.
+    """Takes at most one test case per task from each session. `Case.given` is latest view first."""
+    future = future.without_repeats()  # Otherwise one very active visitor would dominate.
     random, starts = np.random.default_rng(0), future.starts()
     next_view, next_cart_add, also_viewed = [], [], []
 
@@ -42,7 +42,7 @@ def tasks(future: Sessions, most: int) -> dict[str, list[Case]]:
 
 
 def model_rankings(scorer: SessionScorer, ids: Sequence[str], cases: Sequence[Case]) -> Rankings:
-    """A cold start counts as an empty list. `ids` are those that the cases are numbered by."""
+    """Ranks each test case with the model. The cases' product numbers are indices into `ids`."""
     number = dict(zip(ids, range(len(ids)), strict=True))
     everything = np.ones(len(scorer.similar.product_ids), bool)
 
@@ -57,7 +57,10 @@ def model_rankings(scorer: SessionScorer, ids: Sequence[str], cases: Sequence[Ca
 
 
 def simple_methods(views: Sessions, purchases: Purchases) -> dict[str, Callable[[Case], list[int]]]:
-    """By name. `views.product_ids` must hold every product that was sold."""
+    """Returns each baseline's ranking function, keyed by the baseline's name.
+
+    `views.product_ids` must include every product that was sold.
+    """
     content = np.ones(len(views), np.float32), (views.session, views.product)
     by_session = sparse.csr_array(content, (views.session[-1] + 1, len(views.product_ids)))
     by_product = by_session.T.tocsr()

@@ -1,4 +1,4 @@
-"""Test cases from the orders after a cut in time, and the metrics that score rankings on them."""
+"""Builds test cases from held-out later orders, and scores rankings against them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Case(NamedTuple):
     """One query and its right answers. Products and shoppers are numbered as in `Purchases`."""
 
     placement: str
-    shopper: int  # GUEST for a cart.
+    shopper: int  # GUEST if the query is about a cart rather than a shopper.
     given: list[int]  # What the shopper had bought, or what is in the cart.
     truth: set[int]
     buyer: int = GUEST  # Who placed the order that a cart is taken from.
@@ -44,7 +44,9 @@ class Estimate(NamedTuple):
 
 
 def shopper_cases(placement: str, past: Purchases, future: Purchases, most: int) -> list[Case]:
-    """For shoppers seen on both sides: all that they bought later, or what was new to them."""
+    """Makes a test case for each shopper who bought in both `past` and `future`. The right answers
+    are the later purchases: all for `buy_again`, otherwise only the new products.
+    """
     returning = np.intersect1d(np.unique(future.shopper), past.shopper[past.shopper != GUEST])
     chosen = _sample(returning, most)
     before, after = (_groups(part.shopper, part.product, chosen) for part in (past, future))
@@ -56,7 +58,7 @@ def shopper_cases(placement: str, past: Purchases, future: Purchases, most: int)
 
 
 def cart_cases(future: Purchases, most: int, *, half: bool) -> list[Case]:
-    """Given one product of a later order, or half of them: the rest."""
+    """Makes test cases that give one product of an order (or half), and expect the rest."""
     orders, sizes = np.unique(future.order, return_counts=True)
     random, cases = np.random.default_rng(0), []
     for products, buyer in _carts(future, _sample(orders[sizes > 1], most)):
@@ -67,7 +69,7 @@ def cart_cases(future: Purchases, most: int, *, half: bool) -> list[Case]:
 
 
 def launch_cases(past: Purchases, future: Purchases, most: int) -> list[Case]:
-    """Given a product of a later order that had not sold before the cut: the rest."""
+    """Makes test cases that give a product with no past sales, and expect the rest of its order."""
     is_unsold = np.bincount(past.product, minlength=len(past.product_ids)) == 0
     orders = np.unique(future.order[is_unsold[future.product]])
     random, cases = np.random.default_rng(0), []
@@ -88,7 +90,9 @@ def tasks(past: Purchases, future: Purchases, most: int) -> dict[str, list[Case]
 
 
 def groups(cases: Sequence[Case], past: Purchases) -> dict[str, Mask]:
-    """The cases that an average over regulars and long orders would hide."""
+    """Returns masks for first-time buyers and small baskets, which an overall average would
+    hide.
+    """
     known = past.shopper != GUEST
     first_rows = np.unique(past.order[known], return_index=True)[1]
     orders = np.bincount(past.shopper[known][first_rows], minlength=len(past.pseudonyms))
@@ -113,7 +117,9 @@ def ndcg(cases: Sequence[Case], rankings: Sequence[Sequence[int]]) -> Values:
 
 
 def estimate(cuts: Sequence[Values]) -> Estimate | None:
-    """The mean of the cuts' means. The interval covers the sampling of cases, not of cuts."""
+    """Averages the mean scores of the train/test splits. The 95% interval covers the sampling of
+    test cases, not the choice of splits.
+    """
     cuts = [values for values in cuts if len(values) > 1]
     if not cuts:
         return None

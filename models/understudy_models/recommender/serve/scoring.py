@@ -1,4 +1,4 @@
-"""Answers queries from a trained model's tables. Needs numpy alone."""
+"""Answers recommendation queries from the arrays learned from orders. Needs only NumPy."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
@@ -31,20 +31,23 @@ from understudy_models.recommender.trained_arrays import BrowsingTables, Floats,
 
 # Taken from a product's score (its log odds) for each higher-ranked product with a similar title.
 LOOK_ALIKE_PENALTY = {FOR_YOU: 0.35, RELATED: 0.05}
-_FROM_CART = 6  # Only this many of the latest cart adds count, so that views count too.
-_FEW = 200  # Above this many exclusions a mask is faster, except in a large catalogue.
+_FROM_CART = 6  # Only this many of the latest cart additions are used, to leave room for views.
+# With more excluded products than this, a boolean mask is the faster way to filter, except in a
+# large catalogue.
+_FEW = 200
 
 
 class ScoringQuery(NamedTuple):
-    shopper: int | None  # A pseudonym; None for a guest.
+    shopper: int | None  # The hash of the shopper's id, or None for a guest.
     placement: str
     product_ids: Sequence[str]
     count: int  # type: ignore[assignment]
     exclude: Sequence[str] = ()
-    allowed: Allowed | None = None  # Over `TrainedModel.product_ids`.
+    # Which of `TrainedModel.product_ids` may be shown; None for all.
+    allowed: Allowed | None = None
     viewed: Sequence[str] = ()  # Recent views, latest first.
     bought: Sequence[str] = ()  # Purchases since training, latest first.
-    cart: Sequence[str] = ()  # Latest first.
+    cart: Sequence[str] = ()  # Products in the cart, latest first.
 
 
 class Result(NamedTuple):
@@ -63,7 +66,9 @@ class Result(NamedTuple):
 
 @dataclass(eq=False)
 class TrainedModel:
-    """Safe to use from several threads at once. A longer answer begins with the shorter one."""
+    """A trained model that answers queries, and is thread-safe. Asking for more products only adds
+    to the end of an answer.
+    """
 
     tables: Tables
     product_ids: list[str]
@@ -71,15 +76,16 @@ class TrainedModel:
     key_fingerprint: str = ""
     trained_at: float = 0.0
     assortment: Assortment | None = None
-    # What the orders say of products, for shops whose catalogue does not.
+    # Product titles and prices from the orders, used where the catalogue has none.
     titles: Mapping[str, str] = field(default_factory=dict)
     prices: Mapping[str, float] = field(default_factory=dict)
-    browsing: BrowsingTables = NO_BROWSING  # `SessionScorer` answers from these.
+    browsing: BrowsingTables = NO_BROWSING  # The arrays that `SessionScorer` ranks from.
 
     def __post_init__(self) -> None:
         self.numbers = dict(zip(self.product_ids, range(len(self.product_ids)), strict=True))
         self._everything = Allowed(np.ones(len(self.product_ids), bool))
-        self._pseudonyms = self.tables.pseudonyms.data  # Quicker to search than the array.
+        # A memoryview, which `bisect` searches faster than the array.
+        self._pseudonyms = self.tables.pseudonyms.data
 
     def recommend(self, queries: Sequence[ScoringQuery]) -> list[Result]:
         return [self.answer(query) for query in queries]
@@ -103,7 +109,10 @@ class TrainedModel:
         return [] if row is None else self._ids(self.tables.bought[self.tables.history(row)])
 
     def shortlist_for(self, query: ScoringQuery) -> Shortlist | None:
-        """For a query with no filters or events. Training fits the blends on these."""
+        """Returns the candidate products for a query, ignoring its filters and recent events.
+
+        Training fits the ranking features' weights on these candidates.
+        """
         tables, owned = self.tables, NO_PRODUCTS
         if query.placement == FOR_YOU:
             shopper = self._row_of(query.shopper)
@@ -160,7 +169,9 @@ class TrainedModel:
         owned: Indices,
         query: ScoringQuery,
     ) -> Result | None:
-        """Fills `result` from ever longer shortlists, until it is full or no product is left."""
+        """Fills `result` from ever wider searches for candidates, until it is full or none is
+        left.
+        """
         wanted = Wanted(query.allowed or self._everything)
         wanted.strike_out(owned)
         if unwanted := (*query.product_ids, *query.exclude, *result.product_ids):

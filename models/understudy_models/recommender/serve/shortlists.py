@@ -1,7 +1,8 @@
-"""Finds the products worth ranking.
+"""Builds a shortlist: the candidate products that are worth ranking for one query.
 
-The neighbours of what a shopper bought, or the partners of what is in a cart, add up to an
-affinity for some products. Filters apply to all of those, and only then are the best kept.
+A product's affinity is how strongly it is linked, by other people's purchases, to what the shopper
+bought or has in the cart. Filters apply to every linked product, and only then are the best
+candidates kept.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,14 @@ from understudy_models.recommender.trained_arrays import (
     Tables,
 )
 
-_HEAD_START = 0.05  # Added to each relative affinity, so that demand alone can earn a place.
-_EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)  # Latest first; a history has 1.
-_EVENT_PEAK = 0.8  # An event's strongest neighbour, as a share of the history's.
+# Added to each candidate's strength (0 to 1), so that a product unrelated to the shopper can still
+# be chosen for its demand.
+_HEAD_START = 0.05
+# Weights of recent views or purchases, latest first. The whole purchase history weighs 1.
+_EVENT_WEIGHTS = (0.8 ** np.arange(1, 13)).astype(np.float32)
+# The best candidate from recent events gets this share of the strength of the best candidate from
+# the purchase history.
+_EVENT_PEAK = 0.8
 _SMALL_CATALOGUE = 20_000
 _NOBODY = np.zeros(WIDTH, np.float32)
 _NOBODY[TRAITS] = 1
@@ -30,14 +36,14 @@ NO_PRODUCTS: Indices = np.zeros(0, np.intp)
 
 
 class Allowed:
-    """The products that pass a request's filters. Keep it for the next request with the same."""
+    """The products that pass a request's filters. Reuse it for requests with the same filters."""
 
     def __init__(self, mask: Mask) -> None:
         self.mask = mask
 
     @cached_property
     def products(self) -> Indices:
-        """The most in demand first."""
+        """The numbers of the allowed products, most in demand first."""
         return self.mask.nonzero()[0]
 
 
@@ -53,11 +59,13 @@ class Wanted:
 
 
 class Reach(NamedTuple):
-    """The size of a search. It ignores the requested count, so that pages are consistent."""
+    """Limits on one search for candidate products. They do not depend on the requested count, so
+    that pages of one ranking are consistent.
+    """
 
-    length: int  # Of the shortlist.
-    in_demand: int  # This many popular products are candidates even with no affinity.
-    partners: int | None  # Of each product in a cart.
+    length: int  # The most candidate products to keep.
+    in_demand: int  # This many popular products are candidates even if unrelated to the shopper.
+    partners: int | None  # How many co-ordered products to take for each cart item; None for all.
 
 
 IN_TRAINING = Reach(256, 100, 100)
@@ -67,24 +75,26 @@ REACHES = (Reach(160, 70, 100), Reach(1280, 1280, None), Reach(10_000, 10_000, N
 class Interest(NamedTuple):
     """The products that a shopper's history or a cart suggests, before any filter."""
 
-    affinity: Floats  # For every product; 0 for most.
-    pointed_to: Indices  # Those for which it is above 0.
+    affinity: Floats  # Each product's strength of link to the history or cart; 0 for most.
+    pointed_to: Indices  # The products whose `affinity` is above 0.
     vector: Floats
-    is_personal: bool  # If so, products with no affinity can be shortlisted by taste and demand.
-    is_whole: bool = True  # A longer reach would point to nothing more.
+    is_personal: bool  # If true, popular products are candidates too, even with an `affinity` of 0.
+    is_whole: bool = True  # True if a wider search would suggest no more products.
 
 
 class Shortlist(NamedTuple):
     products: Indices
     affinity: Floats
-    vector: Floats  # The shopper's or the cart's.
-    is_whole: bool  # A longer reach would find nothing more.
+    vector: Floats  # The shopper's or cart's vector, to multiply with the product vectors.
+    is_whole: bool  # True if a wider search would find no more candidates.
 
 
 def shopper_interest(
     tables: Tables, shopper: int | None, owned: Indices, events: Sequence[Sequence[int]] = ()
 ) -> Interest | None:
-    """Each list of `events` holds products, latest first. None if nothing new is pointed to."""
+    """Finds the products that a shopper's purchases and recent events suggest, or None if there are
+    no new ones. Each list in `events` holds product numbers, latest first.
+    """
     affinity = np.zeros(len(tables.momentum), np.float32)
     by_history, vector = NO_PRODUCTS, _NOBODY
     if shopper is not None:
@@ -94,7 +104,8 @@ def shopper_interest(
         affinity[owned] = 0
     touched = [by_history]
     if any(events):
-        # Events are scaled to the history's strength, so that a long history does not drown them.
+        # Scale recent events to the purchase history's strength, or a long history would drown
+        # them.
         peak = _EVENT_PEAK * (_greatest(affinity.take(by_history)) or 1)
         for products in filter(None, events):
             seeds = np.array(products[: len(_EVENT_WEIGHTS)])
@@ -109,7 +120,9 @@ def shopper_interest(
 
 
 def cart_interest(tables: Tables, cart: list[int], reach: Reach) -> Interest | None:
-    """None if nothing else has been ordered with any of the cart."""
+    """Finds the products that have been ordered with the cart's items, or None if there are
+    none.
+    """
     rows = [tables.partners.row(product) for product in cart]
     most = reach.partners if len(cart) > 1 else None
     touched = np.concatenate([partners[:most] for partners, _ in rows], dtype=np.intp)
@@ -168,11 +181,11 @@ def _greatest(values: Floats) -> float:
 
 
 def _above_zero(affinity: Floats, touched: list[Indices]) -> Indices:
-    """The products with a positive affinity, in ascending order. All are among `touched`."""
+    """Returns the products whose `affinity` is above 0, sorted. `touched` must include them all."""
     if len(affinity) <= _SMALL_CATALOGUE:
         return (affinity > 0).nonzero()[0]
     products = np.concatenate(touched, dtype=np.int32)
-    products.sort()  # With what follows, a third of the time that `np.unique` takes.
+    products.sort()  # Sorting and comparing adjacent values is 3 times as fast as `np.unique`.
     is_wanted = affinity.take(products) > 0
     is_wanted[1:] &= products[1:] != products[:-1]
     return products.compress(is_wanted).astype(np.intp)

@@ -1,7 +1,7 @@
-"""Puts a model under the ids of a catalogue that came, or changed, after it was trained.
+"""Maps a model's product ids to those of a catalogue that was added or changed after training.
 
-Where the model knew several variants of what is now one product, they become one: it points to all
-that they pointed to, and has the demand of the one most in demand.
+Variants that the catalogue now treats as one product are merged. The merged product is related to
+every product that its variants were, and has the demand of its most popular variant.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from understudy_models.table_lines import Pause, no_pause
 def as_served(
     model: TrainedModel, served_ids: Sequence[str], pause: Pause = no_pause
 ) -> TrainedModel:
-    """`served_ids` gives the catalogue's id for each of `model.product_ids`."""
+    """Returns the model under the catalogue's ids: `served_ids`, one per `model.product_ids`."""
     if served_ids == model.product_ids:
         return model
     numbers = {served: number for number, served in enumerate(dict.fromkeys(served_ids))}
@@ -42,7 +42,7 @@ def as_served(
 
 
 def _merged_products(tables: Tables, merged: Indices, pause: Pause) -> Tables:
-    """`merged` has each product's new number."""
+    """Merges the per-product arrays of variants. `merged` maps old product numbers to new ones."""
     _, leaders, sizes = np.unique(merged, return_index=True, return_counts=True)
     neighbours = np.zeros_like(tables.for_you_neighbours[leaders])
     strengths, partners = np.zeros(neighbours.shape, np.float32), []
@@ -69,7 +69,7 @@ def _merged_products(tables: Tables, merged: Indices, pause: Pause) -> Tables:
 
 
 def _merged_purchases(tables: Tables, merged: Indices) -> Tables:
-    """Of a shopper's variants of one product, the likeliest to be bought again stands for all."""
+    """Merges each shopper's purchases of a product's variants, keeping the likeliest repeat."""
     shoppers = len(tables.pseudonyms)
     shopper, bought = np.arange(shoppers).repeat(np.diff(tables.starts)), merged[tables.bought]
     kept = np.sort(np.unique(shopper * len(merged) + bought, return_index=True)[1])
@@ -84,7 +84,7 @@ def _merged_purchases(tables: Tables, merged: Indices) -> Tables:
 
 
 def _summed(products: Indices, strengths: Floats, but: int) -> tuple[Indices, Floats]:
-    """Each product once, the strongest first."""
+    """Sums the strengths of each distinct product except `but`, and sorts the strongest first."""
     distinct, place = np.unique(products, return_inverse=True)
     sums = np.bincount(place, strengths) * (distinct != but)
     order = np.argsort(-sums)[: np.count_nonzero(sums)]

@@ -1,13 +1,13 @@
-"""Moves a product down for each look-alike above it, so that a shelf is not eight of one thing."""
+"""Demotes products with similar titles, so that a widget does not show eight of one thing."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from understudy_models.recommender.trained_arrays import Floats, Indices
 
-TITLE_LENGTH = 127  # Of a title's vector, so that its elements fit in a byte.
+TITLE_LENGTH = 127  # The norm of a title's vector, chosen so that each element fits in a byte.
 _POOL = 48  # Only this many of the top products are reordered.
-# The cosine of two titles, from no look-alike to a full one.
+# The penalty for two similar titles grows from none to full between these cosine similarities.
 _ALIKE_FROM, _ALIKE_TO = np.float32(0.4), np.float32(0.55)
 _ABOVE = np.tri(_POOL, k=-1, dtype=np.float32)
 

@@ -1,1 +1,1 @@
-"""Learns from orders. `training.py` runs the steps that the other modules hold."""
+"""Trains the model on a shop's orders. Start at `training.py`, which runs the other modules."""

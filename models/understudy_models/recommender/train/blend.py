@@ -1,4 +1,4 @@
-"""Fits a blend: the weight of each ranking signal in this shop."""
+"""Fits a blend: the weights with which a shop's ranking features add up to a product's score."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,22 +15,28 @@ from understudy_models.recommender.train.history import History
 from understudy_models.recommender.trained_arrays import Floats, Indices, Mask
 
 DEFAULT = np.array(list(SIGNALS.values()), np.float32)
-# The default weights count as much as this many cases that agree with them. With a weaker prior,
-# one fortnight's promotions would decide the weights.
+# The default feature weights count as much as this many training examples. With a weaker prior, one
+# fortnight's promotions would decide the weights.
 _PULL_TO_DEFAULT = 100
-# The lowest weight allowed for affinity. Below it, an answer could ignore the shopper, and be the
-# bestsellers under a personal title.
+# The lowest weight for the "affinity" feature, which measures how often a product is bought with
+# the shopper's products. With less, a ranking could be just the bestsellers under a personal title.
 _LEAST_FOR_AFFINITY = 0.25
 
 
 class Examples(NamedTuple):
-    """Shortlists made with no knowledge of what was bought next, padded to one length."""
+    """Training examples: lists of candidate products, and which of them were bought later.
 
-    cases: Indices  # The place of each among the cases that were given.
-    features: NDArray[np.float16]  # Signals by shortlists by products.
-    listed: Mask  # False for padding.
-    gains: Floats  # What a product adds to NDCG in first place: 0 unless it was bought.
-    importance: Floats  # The same, but less where one promotion accounts for many hits.
+    The lists are chosen without seeing the later purchases, and are padded to one length.
+    """
+
+    cases: Indices  # For each candidate list, the index of the test case that it was made for.
+    features: NDArray[np.float16]  # Feature values, indexed by [feature, candidate list, product].
+    listed: Mask  # True for a real candidate product, False for padding.
+    # The NDCG that each candidate would earn if ranked first: 0 unless it was bought.
+    gains: Floats
+    # Training weights: `gains`, reduced for a product that was bought in unusually many examples,
+    # as during a promotion.
+    importance: Floats
 
     def ndcg(self, weights: Floats) -> Values:
         scores = np.tensordot(weights, self.features.astype(np.float32), 1)
@@ -39,7 +45,9 @@ class Examples(NamedTuple):
 
 
 def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Examples:
-    """Training examples from the cases for which the model has an answer."""
+    """Builds a training example from each test case for which the model finds candidate
+    products.
+    """
     shortlists = (model.shortlist_for(case.query(history.purchases)) for case in cases)
     answered = {place: found for place, found in enumerate(shortlists) if found}
     shape = len(answered), IN_TRAINING.length
@@ -60,7 +68,7 @@ def examples(model: TrainedModel, history: History, cases: Sequence[Case]) -> Ex
 
 
 def fit(windows: Sequence[Examples]) -> Floats:
-    """A weight for each signal."""
+    """Returns a weight for each ranking feature, fitted on the held-out periods' examples."""
     if not any(window.gains.any() for window in windows):
         return DEFAULT
     weights = logit.fit(

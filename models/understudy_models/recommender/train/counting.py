@@ -1,4 +1,4 @@
-"""The tables that follow from past purchases alone, with nothing held out."""
+"""Builds the model's arrays that are computed directly from purchases, with no backtest."""
 
 import numpy as np
 
@@ -9,13 +9,15 @@ from understudy_models.recommender.train.partners import partners
 from understudy_models.recommender.train.titles import title_vectors, word_weights
 from understudy_models.recommender.trained_arrays import Indices, SparseRows, Tables, narrowed
 
-_LONG_HISTORY = 20  # Products. Beyond it, a shopper's neighbours are summed in training.
+# For a shopper who bought more products than this, training precomputes the candidate products, to
+# keep requests fast.
+_LONG_HISTORY = 20
 
 
 def counted_tables(
     history: History, shoppers: Indices, ridge: float, *, with_partners: bool = True
 ) -> Tables:
-    """The blends have their default weights here; training fits them afterwards."""
+    """Builds the model's arrays with default feature weights, which training fits afterwards."""
     evidence, momentum = features.evidence(history), features.momentum(history)
     vectors = features.product_vectors(history, evidence)
     profiles = features.profiles(history)[shoppers]

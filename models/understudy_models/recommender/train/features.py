@@ -1,4 +1,4 @@
-"""What is known of products and shoppers, as the vectors that scoring multiplies."""
+"""Builds the product vectors and shopper vectors that are multiplied to get ranking features."""
 
 from collections.abc import Sequence
 
@@ -20,33 +20,38 @@ from understudy_models.recommender.trained_arrays import (
     Indices,
 )
 
-# Days in which a purchase loses half of its weight. Other signals cover what sells right now.
+# Days in which a purchase loses half of its weight. Separate features track current demand.
 MEMORY = 270
-_ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)  # In days of age.
-_WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))  # After twenty weeks, four at a time.
-_MOST_REPEATS = 6  # Of one buyer, in a product's repeat rate.
+# Boundaries of the periods that sales are counted in, as days ago.
+_ERA_ENDS = (3, 7, 14, 28, 49, 84, 140, 230)
+# Period boundaries in days ago: weekly for twenty weeks, then every four weeks.
+_WEEK_ENDS = (*range(7, 141, 7), *range(154, 407, 28))
+# The most orders by one buyer that count towards a product's repeat-purchase rate.
+_MOST_REPEATS = 6
 
 
 def _interests(history: History, half_life: float) -> Matrix:
-    """Buyers by products: how much each purchase says about its buyer today."""
+    """Returns a buyer-by-product matrix, in which recent and repeated purchases weigh more."""
     weights = fading(history.age[history.last_row], half_life)
     return history.by_buyer(weights * (1 + np.log(history.times_bought) / 4))
 
 
 def profiles(history: History, half_life: float = MEMORY) -> Matrix:
-    """`_interests`, with each buyer's row scaled to length 1."""
+    """Returns the buyer-by-product purchase weights, with each buyer's row scaled to length 1."""
     return normalize(_interests(history, half_life), copy=False)
 
 
 def evidence(history: History) -> Matrix:
-    """`_interests`, with long histories scaled down so that a few wholesalers do not dominate."""
+    """Returns the buyer-by-product purchase weights, with long purchase histories scaled down so
+    that a few wholesalers do not dominate.
+    """
     matrix, lengths = _interests(history, MEMORY), history.breadth
     scale = (lengths[lengths > 0].mean() / np.maximum(lengths, 1)) ** 0.3
     return sparse.diags_array(scale.astype(np.float32)) @ matrix
 
 
 def demand(history: History, half_life: float, rows: Indices | None = None) -> Floats:
-    """The logarithm of each product's share of recent buyers, where an even share is 0."""
+    """Returns the log of each product's recent buyers, relative to the average product's."""
     weights = fading(history.age[history.last_row if rows is None else rows], half_life)
     buyers = history.sum_by_product(weights) + 0.3
     return np.asarray(np.log(buyers / buyers.mean()), np.float32)
@@ -57,7 +62,7 @@ def momentum(history: History) -> Floats:
 
 
 def traits(history: History) -> Floats:
-    """A row for each product, with the traits that `signals.SIGNALS` names."""
+    """Returns a row for each product, with its demand, age and repeat-purchase features."""
     on_sale_for = np.zeros(history.products, np.float32)
     np.maximum.at(on_sale_for, history.product, history.age)
     buyers = history.sum_by_product()
@@ -109,7 +114,7 @@ def _taste(evidence: Matrix) -> Floats:
     telling = evidence[np.diff(evidence.indptr) > 1] @ sparse.diags_array(weight.astype(np.float32))
     if not telling.nnz:
         return np.zeros((evidence.shape[1], 0), np.float32)
-    # A small catalogue has few directions that are more than noise.
+    # Use fewer SVD components for a small catalogue, where the rest would be noise.
     rank = min(TASTE.stop, telling.shape[0], max(2, telling.shape[1] // 8))
     _, values, directions = randomized_svd(telling, rank, n_iter=3, random_state=0)
     taste = directions.T * values
@@ -118,7 +123,9 @@ def _taste(evidence: Matrix) -> Floats:
 
 
 def _price_levels(history: History) -> Floats:
-    """The logarithm of each price, where that of a usual purchase, or an unknown one, is 0."""
+    """Returns each product's log price, relative to a typical purchase. An unknown price gives
+    0.
+    """
     levels = np.zeros(history.products, np.float32)
     if len(history.purchases.prices):
         prices = history.purchases.prices[history.sold]

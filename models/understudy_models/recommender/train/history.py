@@ -1,4 +1,4 @@
-"""The purchases before some moment, arranged for learning."""
+"""Indexes past purchases by buyer and by product, for training."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -31,7 +31,7 @@ def without(purchases: Purchases, pseudonyms: Collection[int]) -> Purchases:
 
 
 def trading_age(time: NDArray[np.int64]) -> Floats:
-    """Each row's age, counted in days on which the shop sold something.
+    """Returns each timestamp's age, counted in days on which the shop sold something.
 
     A day with few sales counts as part of a day. So a holiday closure, a gap in the export or one
     mistyped date does not make everything before it look old.
@@ -50,7 +50,8 @@ def fading(age: Floats, half_life: float) -> Floats:
 
 
 class History:
-    """Purchases indexed for training. Product 0 is most in demand, and a guest's order is a buyer.
+    """Purchases indexed for training. Products are numbered by demand, highest first, and each
+    guest order counts as a separate buyer.
 
     A pair is a buyer and a product that they bought. Pairs are sorted by buyer.
     """
@@ -63,7 +64,8 @@ class History:
             fading(self.age, 3) + fading(self.age, 60) / 8,
             len(purchases.product_ids),
         )
-        # Our number for a product -> its number in `purchases`; and back, with -1 for unsold ones.
+        # `sold` maps this class's product numbers to those of `purchases`. `number` maps back, with
+        # -1 for an unsold product.
         self.sold = np.argsort(-demand, kind="stable")[: np.count_nonzero(demand)]
         self.number = np.full(len(demand), -1, np.int32)
         self.number[self.sold] = np.arange(len(self.sold))
@@ -85,7 +87,8 @@ class History:
         self.last_row = self._rows_by_pair[self._pair_starts + self.times_bought - 1]
         self.pair_buyer, self.pair_product = self.buyer[self.last_row], self.product[self.last_row]
         self.breadth = np.bincount(self.pair_buyer, minlength=self.buyers)
-        self.absence = np.full(self.buyers, np.inf, np.float32)  # The age of each one's last order.
+        # Trading days since each buyer's last order.
+        self.absence = np.full(self.buyers, np.inf, np.float32)
         np.minimum.at(self.absence, self.buyer, self.age)
 
     @cached_property

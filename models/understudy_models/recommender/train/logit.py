@@ -1,4 +1,6 @@
-"""A conditional logit: within each list, an item's odds of being chosen grow with its score."""
+"""Fits a conditional logit model: a softmax regression that predicts which items are chosen from a
+list of candidates.
+"""
 
 from typing import Any
 
@@ -10,15 +12,16 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, starts
 
 
 def fit(features: Floats, lengths: Indices, chosen: Floats, prior: Floats, pull: float) -> Floats:
-    """A weight for each row of `features`, whose columns are lists of `lengths`, end to end.
+    """Returns a weight for each feature. `features` has a row for each feature and a column for
+    each candidate. The candidate lists lie end to end, and `lengths` gives their sizes.
 
-    `chosen` is how much each item counts as a choice, and 0 for most. `prior` counts as much as
-    about `pull` lists that agree with it.
+    `chosen` is each candidate's weight as a positive example, and 0 if it was not chosen. The
+    result is regularized towards the `prior` weights, which count as much as about `pull` lists.
     """
     totals = np.add.reduceat(chosen, starts_of(lengths)[:-1])
     telling = (totals > 0).repeat(lengths)
     features, chosen = features.compress(telling, 1), chosen[telling]
-    # A list counts as the square root of its number of choices.
+    # Weight each candidate list by the square root of its number of chosen items.
     lengths, totals = lengths[totals > 0], np.sqrt(totals[totals > 0])
     starts = starts_of(lengths)[:-1]
     for row in features:

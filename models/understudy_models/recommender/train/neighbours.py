@@ -1,8 +1,8 @@
 """Estimates how strongly buying one product predicts buying another.
 
-Among the products most in demand this is EASE (Steck, 2019): a ridge regression of each on all the
-others. Its cost is cubic, so pairs with a rarer product get a one-variable ridge regression, scaled
-to agree with EASE where both are known.
+For the products most in demand, the method is EASE (Steck, 2019): a ridge regression of each
+product on all the others. EASE's cost is cubic, so pairs with a rarer product get a one-variable
+ridge regression, scaled to agree with EASE where both are known.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,8 @@ def gram(evidence: Matrix) -> Floats:
 def ease(together: Floats, ridge: float) -> Floats:
     system = together.copy()
     system[np.diag_indices_from(system)] += ridge
-    # By Cholesky's method, which takes half the time of a general inverse and fills one triangle.
+    # Invert by Cholesky's method, which is twice as fast as a general inverse, and fills only one
+    # triangle of the result.
     factor, _ = linalg.cho_factor(system.T, overwrite_a=True, check_finite=False)
     inverse, _ = linalg.lapack.spotri(factor, overwrite_c=True)
     weights = np.tril(inverse.T, -1)
@@ -51,8 +52,11 @@ def as_matrix(neighbours: Indices, strengths: Floats) -> Matrix:
 
 
 class Affinity:
-    """`evidence` has a row for each buyer, and a column for each product. `titles` has a row
-    for each product, so that one with few sales borrows from those with a similar name."""
+    """Finds each product's neighbours: the other products that its buyers tend to buy.
+
+    `evidence` is a buyer-by-product matrix. `titles` has each product's word weights, so that a
+    product with few sales borrows from products with a similar title.
+    """
 
     def __init__(self, evidence: Matrix, titles: Matrix, ridge: float) -> None:
         together = gram(evidence)
@@ -69,7 +73,9 @@ class Affinity:
         _keep_strongest(rows, self.neighbours, self.strengths)
 
     def summaries(self, profiles: Matrix, momentum: Floats) -> tuple[Indices, Floats]:
-        """For each shopper's profile, the best products not yet bought, by the unpruned weights."""
+        """Returns each shopper's best products not yet bought, and their strengths. Uses the full
+        EASE weights rather than only each product's top neighbours.
+        """
         products = np.zeros((profiles.shape[0], SUMMARY), np.int32)
         strengths = np.zeros(products.shape, np.float32)
         _keep_strongest(self._sums(profiles), products, strengths, momentum)
@@ -93,7 +99,7 @@ class Affinity:
     ) -> Iterator[tuple[Indices, Floats]]:
         head = len(together)
         shrink = 1 / (evidence.power(2).sum(0) + ridge)
-        # Much of what a bestseller shares with any product is chance, which EASE discounts.
+        # A bestseller shares buyers with any product by chance. Discount that, as EASE does.
         discount = (shrink * ridge) ** 0.5
         simple = together[::10] * shrink[:head:10, None] * discount[:head]
         simple[np.arange(len(simple)), np.arange(0, head, 10)] = 0
@@ -111,7 +117,9 @@ class Affinity:
 
 
 def _affordable(evidence: Matrix) -> Matrix:
-    """Drops the smallest entries of the longest rows, since a row costs its length squared."""
+    """Limits the work by dropping the weakest purchases of the buyers with the most products. A
+    buyer's cost is the square of their number of products.
+    """
     lengths = np.diff(evidence.indptr).astype(np.int64)
     limit = int(lengths.max())
     while limit > 20 and lengths @ np.minimum(lengths, limit) > _MOST_PRODUCTS_OF_PAIRS:

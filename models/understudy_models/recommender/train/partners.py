@@ -1,8 +1,8 @@
-"""What is ordered with each product, counted from the orders themselves.
+"""Finds each product's partners: the products that are often in the same order.
 
 Two products are partners if more than one buyer has had them in one order, and they share more
-orders than chance would give. A partner is stronger the more of the product's orders hold it and
-the closer their titles are, and weaker the better it sells anyway.
+orders than chance would give. A partner ranks higher if it is in more of the product's orders or
+has a similar title, and lower if it sells well anyway.
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,10 @@ from understudy_models.recommender.trained_arrays import Floats, Indices, Mask, 
 MOST_PARTNERS = 2000
 _HALF_LIFE = 135  # Days in which an order loses half of its weight.
 ORDERS_PER_BUYER = 3  # One buyer's orders of a product count as this many at most.
-_SAME_TITLE = 1.0  # What the same title adds to the logarithm of a strength.
+_SAME_TITLE = 1.0  # Added to a product pair's log strength if their titles are identical.
 _SCALE = 10_000  # Brings strengths into the range of a 16-bit float.
-_MOST_PAIRS = 300_000_000  # Pairs of products that share an order. Bounds the time.
-_PAIRS_AT_ONCE = 4_000_000  # Bounds the memory.
+_MOST_PAIRS = 300_000_000  # The most product pairs counted over all orders, to bound the time.
+_PAIRS_AT_ONCE = 4_000_000  # Product pairs per batch, to bound memory.
 
 
 def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
@@ -40,7 +40,7 @@ def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
     for product, (others, shared) in enumerate(_shared(history, baskets, weights, counted)):
         telling = (others != product) & gifts.tell(product, others)
         others, shared = others[telling], shared[telling]
-        # The power lets one close partner outweigh many loose ones in a cart.
+        # With the exponent 1.5, a strong link to one cart item outweighs weak links to many.
         strengths = _SCALE * (shared / sales[product] / np.sqrt(sales[others])) ** 1.5
         cosines = (
             title_vectors[others] @ title_vectors[product].astype(np.float32) / TITLE_LENGTH**2
@@ -54,7 +54,7 @@ def partners(history: History, title_vectors: NDArray[np.int8]) -> SparseRows:
 def _shared(
     history: History, baskets: Matrix, weights: Floats, counted: Mask
 ) -> Iterator[tuple[Indices, Floats]]:
-    """For each product: its partners, and the weight of the orders that it shares with each."""
+    """Yields, for each product, the products ordered with it and their weighted order counts."""
     by_product = np.argsort(history.pair_product, kind="stable")
     first_pair = np.searchsorted(history.pair_product[by_product], np.arange(history.products + 1))
     order = history.purchases.order[counted]
@@ -75,7 +75,7 @@ def _shared(
         shared = add_up @ per_buyer
         per_buyer.data[:] = 1
         buyers = add_up @ per_buyer
-        buyers.data = 1 - 1 / buyers.data  # So a pair with a single buyer gets a weight of 0.
+        buyers.data = 1 - 1 / buyers.data  # A product pair with only one buyer gets a weight of 0.
         together = orders_of_product[start:end] @ baskets
         own_sales = sales[start:end].repeat(np.diff(together.indptr))
         together.data[:] = beats_chance(together.data, own_sales, sales[together.indices], orders)
@@ -91,7 +91,7 @@ def _order_weights(history: History, orders: int) -> Floats:
 
 
 def _affordable(history: History, sizes: Indices) -> Mask:
-    """The rows to count: if not all, then those of the shortest and latest orders."""
+    """Selects the order lines to count. If there are too many, prefers small and recent orders."""
     order = history.purchases.order
     ages = np.zeros(len(sizes), np.float32)
     ages[order] = history.age
@@ -102,9 +102,9 @@ def _affordable(history: History, sizes: Indices) -> Mask:
 
 
 class _Gifts:
-    """Products in most orders, like a gift or a bag. They go with everything, and so say nothing.
+    """Detects products that are in most orders, like a free gift or a bag, to leave them out.
 
-    The exception is a pair that shares clearly more orders than chance would give it.
+    Such a product is still paired with another if they share clearly more orders than by chance.
     """
 
     def __init__(self, history: History, baskets: Matrix) -> None:

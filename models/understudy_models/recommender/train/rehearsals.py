@@ -19,10 +19,10 @@ from understudy_models.recommender.train.history import History, select, trading
 from understudy_models.recommender.train.partners import ORDERS_PER_BUYER
 
 REHEARSALS = 4
-# Earlier windows are added, up to the limit, until the windows hold enough orders.
+# Earlier test periods are added, up to `_MOST_REHEARSALS`, until they hold `_ENOUGH_ORDERS`.
 _MOST_REHEARSALS, _ENOUGH_ORDERS = 8, 6000
 _WINDOW_DAYS = 14
-_WINDOW_ROWS = 3000  # A quiet shop gets longer windows, to have this many in each.
+_WINDOW_ROWS = 3000  # A quiet shop gets longer test periods, to have this many order lines in each.
 _CASES = 3000
 
 
@@ -35,11 +35,13 @@ class Lessons(NamedTuple):
     product: blend.Examples
     cart: blend.Examples
     buy_again: repeats.RepeatExamples
-    bestsellers: Values  # The bestsellers' NDCG on each of `for_you`'s cases.
+    bestsellers: Values  # The bestseller list's NDCG on each of the `for_you` examples.
 
 
 class Check(NamedTuple):
-    """NDCG@10 of `for_you` in the rehearsals, each with a blend fitted on the others."""
+    """The NDCG@10 of `for_you` and of the bestsellers in the backtests. Each backtest is scored
+    with feature weights fitted on the other backtests.
+    """
 
     cases: int
     model: float
@@ -52,7 +54,7 @@ class Check(NamedTuple):
 
 
 def windows(purchases: Purchases) -> list[slice]:
-    """The held-out rows of each rehearsal, latest first."""
+    """Returns the range of purchase rows that each backtest holds out, latest first."""
     age = trading_age(purchases.time)
     days = min(max(_WINDOW_DAYS, age[-_WINDOW_ROWS:][0]), (age[0] + 1) / (REHEARSALS + 2))
     cuts = [int(np.count_nonzero(age >= days * i)) for i in range(REHEARSALS + 1)]
@@ -101,7 +103,7 @@ def _few_per_buyer(carts: list[Case]) -> list[Case]:
 
 
 def check(lessons: Sequence[Lessons]) -> Check | None:
-    """None where too few shoppers came back."""
+    """Compares the model with the bestsellers. Returns None if too few shoppers bought again."""
     marks = [
         held_out.for_you.ndcg(
             blend.fit([other.for_you for other in lessons if other is not held_out])

@@ -1,7 +1,7 @@
-"""How likely a shopper is to want again, now, each product that they have bought.
+"""Scores how likely a shopper is to buy each of their past products again now.
 
 The score adds two models that make different mistakes: boosted trees on each purchase alone, and a
-logit that compares one shopper's purchases with each other.
+softmax regression that compares one shopper's purchases with each other.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from understudy_models.recommender.trained_arrays import (
 
 _FEWEST_REPEATS = 300  # With fewer repeat purchases, a time-decayed count of orders does better.
 _MOST_PAIRS = 150_000
-_RECENT = 60  # The half-life, in days, of the purchases that a product has to fit with.
+_RECENT = 60  # The half-life, in days, of a purchase's weight in the shopper's current interests.
 _CHUNK = 200_000
 _PULL_TO_ZERO = 10
 
@@ -56,14 +56,17 @@ class Habits:
         later[np.lexsort((first_rows, buyer))] = np.arange(len(buyer))
         self._orders_since = (self._orders.cumsum()[buyer] - 1 - later)[order].astype(np.float32)
         self._streak = history.sum_by_pair(fading(self._orders_since, 3))
-        # Of the later orders of a product's buyers, the share that held it again.
+        # For each product: how often its buyers' later orders included it again, relative to the
+        # average product.
         chances = history.sum_by_product(self._orders_since[history.first_row])
         again = history.sum_by_product(history.times_bought.astype(np.float32) - 1)
         usual = (again.sum() + 1) / (chances.sum() + 1)
         self._loyalty = (again + 1) / (chances * usual + 1)
 
     def examples(self, future: Purchases) -> RepeatExamples:
-        """Returning shoppers' pairs, and whether each was repeated."""
+        """Makes an example of each product that a returning shopper had bought, labelled by whether
+        the shopper bought it again in `future`.
+        """
         history = self._history
         came_back = np.unique(future.shopper[future.shopper >= 0])
         came_back = came_back[history.breadth[came_back] > 0]
@@ -107,7 +110,7 @@ class Habits:
         counts = [*(each[pairs] for each in self._counts), self._streak[pairs]]
         waits = self._orders_since[last], history.age[last], history.age[last] / gap
         affinity, taste = self._fit_with_the_rest(buyer, product)
-        # The logarithms and roots are for the logit: trees see only the order of values.
+        # The logarithms and roots help the linear model. They make no difference to the trees.
         columns = (
             *(np.log(count + 0.02) for count in counts),
             *(np.log(share + 0.02) for share in shares),
@@ -127,7 +130,9 @@ class Habits:
         return np.column_stack([np.asarray(column, np.float32) for column in columns])
 
     def _fit_with_the_rest(self, buyer: Indices, product: Indices) -> tuple[Floats, Floats]:
-        """A product that goes with the buyer's others is less likely to have been a one-off."""
+        """Returns two measures of how well each product matches its buyer's other purchases. A
+        product that matches well is less likely to have been a one-off.
+        """
         if not len(buyer):
             return np.zeros(0, np.float32), np.zeros(0, np.float32)
         buyers, row = np.unique(buyer, return_inverse=True)

@@ -18,7 +18,7 @@ Record = TypeVar("Record", bound=tuple[object, ...])
 
 
 class Stages:
-    """With no folder, nothing is saved. Stages saved for other input or other code are deleted."""
+    """Training checkpoints in `folder`, if given. Those for other input or code are deleted."""
 
     def __init__(
         self,
@@ -34,7 +34,11 @@ class Stages:
                 file.unlink(missing_ok=True)
 
     def run(self, title: str, kind: type[Record], work: Callable[[], Record]) -> Record:
-        """`kind` is a NamedTuple of arrays. `title` is shown, and tells the stages apart."""
+        """Returns the stage's saved result, or else runs `work` and saves the result.
+
+        `kind` is the result's type, a NamedTuple of arrays. `title` is shown as progress, and must
+        be unique to the stage.
+        """
         file = self._folder and self._folder / f"{self._digest} {title}.npz"
         if file:
             with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):

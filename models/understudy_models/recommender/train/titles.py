@@ -16,14 +16,14 @@ _WIDTH = 128
 
 
 def word_weights(titles: Sequence[str]) -> Matrix:
-    """Titles by words, each row of length 1 or empty."""
+    """Returns a title-by-word TF-IDF matrix. Each row has length 1, or is empty."""
     if not any(map(words, titles)):
         return sparse.csr_array((len(titles), 0), dtype=np.float32)
     return sparse.csr_array(TfidfVectorizer(analyzer=words, dtype=np.float32).fit_transform(titles))
 
 
 def title_vectors(weights: Matrix) -> NDArray[np.int8]:
-    """A random projection of `word_weights`, which keeps their cosines to about 0.08."""
+    """Compresses titles' word weights by random projection. Cosines change by about 0.08."""
     if not weights.nnz:
         return np.zeros((weights.shape[0], 0), np.int8)
     signs = np.random.default_rng(0).integers(2, size=(weights.shape[1], _WIDTH), dtype=np.int8)

@@ -1,7 +1,8 @@
 """Trains a model from purchases and sessions.
 
-The ridge penalty, the signals' weights ("blends") and the comparison with the bestsellers all come
-from backtests ("rehearsals") on the last few fortnights. The final tables use all orders.
+Backtests ("rehearsals") on the last few fortnights choose the ridge penalty and the ranking
+features' weights ("blends"), and compare the model with the bestsellers. The final model is built
+from all orders.
 """
 
 import os
@@ -36,7 +37,7 @@ from understudy_models.recommender.trained_arrays import (
     Tables,
 )
 
-_CART_REHEARSALS = 2  # Two windows hold enough orders to fit the weights for carts.
+_CART_REHEARSALS = 2  # Two backtests have enough orders to fit the feature weights for carts.
 # Training precomputes the answers for the latest buyers and for the products most in demand.
 _RANKED_SHOPPERS = 50_000
 _RANKED_PRODUCTS = 20_000
@@ -46,7 +47,7 @@ _RANKED_DEPTH = 200  # Products in each precomputed answer.
 class Trained(NamedTuple):
     model: TrainedModel
     settings: Settings
-    check: Check | None  # None where too few shoppers came back.
+    check: Check | None  # The comparison with the bestsellers; None if too few shoppers returned.
 
 
 def train(
@@ -56,7 +57,7 @@ def train(
     stages_folder: Path | None = None,
     views: Sessions = NO_SESSIONS,
 ) -> Trained:
-    """The same input gives the same model, whether or not it resumes from `stages_folder`."""
+    """Trains a model. The result is the same whether or not it resumes from `stages_folder`."""
     stages = Stages(stages_folder, partial(_contents, purchases, views, assortment), progress)
     trained = train_on_orders(purchases, assortment, stages)
     return trained._replace(
@@ -134,7 +135,9 @@ def _described(purchases: Purchases) -> tuple[dict[str, str], dict[str, float]]:
 
 @contextmanager
 def _two_threads() -> Iterator[Executor]:
-    """Each task runs on one thread, since a sum split over threads rounds unpredictably."""
+    """Yields a pool of up to two threads. Each task's numeric code stays on one thread, since a sum
+    split over threads rounds unpredictably.
+    """
     threads = min(2, os.cpu_count() or 1)
     pool = ThreadPoolExecutor(threads, initializer=threadpool_limits, initargs=(1, "openmp"))
     try:
@@ -144,7 +147,8 @@ def _two_threads() -> Iterator[Executor]:
 
 
 def _with_repeats(history: History, tables: Tables, lessons: Sequence[Lessons]) -> Tables:
-    pairs = np.arange(len(tables.bought))  # Known shoppers' purchases; guests' come after them.
+    # Indices of known shoppers' purchases, which come before guests' in `history`.
+    pairs = np.arange(len(tables.bought))
     latest = [each.buy_again for each in lessons[: rehearsals.REHEARSALS]]
     again = repeats.Habits(history, tables).scores(pairs, latest)
     order = np.lexsort((-again, history.pair_buyer[pairs]))

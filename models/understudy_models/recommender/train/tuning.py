@@ -13,11 +13,13 @@ from understudy_models.recommender.train.neighbours import ease, gram
 
 DEFAULT_RIDGE = 1000.0
 _FEWEST_CASES = 50
-_PRODUCTS = 2000  # The most in demand. The cost of a trial is cubic in them.
+_PRODUCTS = 2000  # Trials use only this many top products, since their cost is cubic.
 
 
 def choose_ridge(history: History, cases: Sequence[Case]) -> float:
-    """Tries 4, 1/4 and 1/16 times the default. Each must gain more than its standard error."""
+    """Chooses the ridge penalty from the default and 4, 1/4 and 1/16 times the default. A change
+    must improve NDCG by more than the standard error.
+    """
     if len(cases) < _FEWEST_CASES:
         return DEFAULT_RIDGE
     together = gram(features.evidence(history)[:, :_PRODUCTS])
@@ -27,7 +29,8 @@ def choose_ridge(history: History, cases: Sequence[Case]) -> float:
 
     @cache
     def marks(ridge: float) -> Values:
-        # A high ridge favours old bestsellers. The blend would correct that, and so does this.
+        # A high ridge penalty favours old bestsellers. The final ranking corrects for popularity,
+        # so this trial does too.
         scores = given @ ease(together, ridge) * momentum
         corrected = (scores * np.exp(-power * ever) for power in (0, 0.3, 0.6))
         trials = [ndcg(cases, best_new(history, each, given)) for each in corrected]
