@@ -12,11 +12,11 @@ NO_MODEL = "none"
 
 
 class Cohort(NamedTuple):
-    """Its fields are the labels of the metrics that count widgets and clicks."""
+    """A group of comparable widgets. The fields are the labels of the widget and click metrics."""
 
     placement: str
     shopper: str
-    model: str = NO_MODEL  # One of ROLES, or NO_MODEL.
+    model: str = NO_MODEL  # "current" or "candidate", or NO_MODEL if no model is involved.
     outcome: str = NOT_ASKED
 
 

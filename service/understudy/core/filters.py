@@ -30,22 +30,26 @@ class Filters(Struct, frozen=True):
         return cls(message.category, low, high, message.brand)
 
     def conditions(self) -> list[tuple["Rule", Any]]:
-        """The rule of each field that is set, and the value that it asks for."""
+        """Returns, for each filter that is set, its rule and the value that the widget asks for."""
         if self == NO_FILTERS:
             return []
         return [(RULES[name], v) for name, v in asdict(self).items() if v not in (None, "")]
 
     @property
     def need_catalogue(self) -> bool:
-        """Whether price or brand is set. Models and lists may know categories by themselves."""
+        """Whether price or brand is set. A category filter alone can work without a catalogue."""
         return self != Filters(self.category)
 
 
 class Rule(NamedTuple):
-    """A lookup and a test, kept apart so the model server tests each distinct value only once."""
+    """How one filter is checked: look up a fact about a product, such as its price, then test it.
 
-    fact: Callable[[Assortment, str], Hashable]  # Looks up a served id, which may be unknown.
-    holds: Callable[[Any, Any], bool]  # Given that fact, and the value asked for.
+    The two steps are separate so that the model server tests each distinct value only once.
+    """
+
+    # Looks up the fact by product id. The catalogue may not have that id.
+    fact: Callable[[Assortment, str], Hashable]
+    holds: Callable[[Any, Any], bool]  # Tests the product's fact against the filter's value.
 
 
 def _same_text(one: str, other: str) -> bool:

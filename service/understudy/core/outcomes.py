@@ -2,7 +2,8 @@
 
 from enum import StrEnum, auto
 
-CURRENT, CANDIDATE = ROLES = ("current", "candidate")  # A model's part in a rollout.
+# In a rollout, the established model is "current" and the new one is the "candidate".
+CURRENT, CANDIDATE = ROLES = ("current", "candidate")
 HOLDOUT = "holdout"  # The control group, who see no model's answers.
 BOUGHT_TOGETHER, BESTSELLER, NEW_ARRIVALS, CURATED, NOTHING = FALLBACK_SOURCES = (
     "fallback_bought_together",
@@ -31,14 +32,16 @@ class Reason(StrEnum):
     NOT_READY = auto()
 
 
-# All but cold starts and choices by a shopper or an operator. The alerting rules use the same set.
+# The fallback reasons that indicate a fault: all except cold starts and choices by a shopper or an
+# operator. The alerting rules use the same set.
 UNHEALTHY = frozenset(Reason) - {
     Reason.COLD_START,
     Reason.OPTED_OUT,
     Reason.SWITCHED_OFF,
     Reason.HELD_OUT,
 }
-# What a rollout blames on a model: not the gateway's own state, nor a caller's short deadline.
+# The fallback reasons that count against a model in a rollout. The gateway's own state and a
+# caller's short deadline are not the model's fault.
 MODEL_FAULTS = UNHEALTHY - {Reason.OVERLOADED, Reason.NO_TIME, Reason.NOT_READY}
 
 

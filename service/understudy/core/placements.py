@@ -15,7 +15,7 @@ class Placement:
 
     @property
     def asks_model(self) -> bool:
-        """False for a list such as `bestsellers`, whose answer is then not a fallback."""
+        """Whether a model fills this placement. `bestsellers`, for example, needs no model."""
         return bool(self.title)
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Session(Struct, frozen=True, gc=False):
-    """Each list holds served ids, each id once, the latest first."""
+    """A shopper's recent product ids, by activity. Each list is newest first, without repeats."""
 
     viewed: Sequence[str] = ()
     cart: Sequence[str] = ()  # Added, and neither bought nor removed since.

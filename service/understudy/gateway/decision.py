@@ -1,4 +1,4 @@
-"""Decides what each widget shows: the model's reviewed answer, or a fallback. No I/O of its own."""
+"""Decides what each widget shows: the model's filtered answer, or a fallback. Does no I/O."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -45,7 +45,7 @@ class Recommender:
     on_bug: Callable[[Exception], None]
 
     def recommend(self, page: Page, time_left: float, overloaded: bool = False) -> list[Shelf]:
-        """One shelf for each widget. Raises Malformed, and nothing else."""
+        """Returns an answer (a Shelf) for each of the page's widgets. Raises only Malformed."""
         started = time.monotonic()
         check_page(page)
         try:
@@ -83,7 +83,8 @@ class Recommender:
         for observe in self.observers:
             try:
                 observe(served)
-            except Exception as error:  # Bookkeeping must not spoil a good answer.
+            except Exception as error:
+                # A failure in metrics or logging must not spoil a good answer.
                 self.on_bug(error)
         return shelves
 
@@ -101,15 +102,17 @@ class Plan(Struct):
 @dataclass(frozen=True)
 class Decider:
     snapshot: Callable[[], Snapshot]
-    session: Callable[[str, str, str], Session]  # of a store, a user id and a visitor id
+    # Returns a person's recent activity, given a store, a user id and a visitor id.
+    session: Callable[[str, str, str], Session]
     pseudonyms: Pseudonyms
-    models: Mapping[str, Predictor]  # by role
+    models: Mapping[str, Predictor]  # The model clients, keyed by "current" or "candidate".
     choose_role: Callable[[Shop, str], str]
     sources: Sources
-    chains: Mapping[str, Sequence[str]]  # By placement, where the shop has set its own.
+    # The order of fallback sources, for each placement where the shop has configured one.
+    chains: Mapping[str, Sequence[str]]
     titles: Titles
     model_timeout: float
-    reserve: float  # Kept back from the caller's deadline, for answering.
+    reserve: float  # Seconds kept back from the caller's deadline, to build and send the answer.
     lists_purchases: bool = True  # Whether the model can be asked what a shopper has bought.
 
     def decide(self, page: Page, time_left: float, overloaded: bool = False) -> list[Shelf]:

@@ -19,7 +19,8 @@ MAX_STORE_BYTES = 64
 class Malformed(Exception):
     """An invalid request. The message starts with the field's name, and quotes no caller's text."""
 
-    widget: int | None = None  # Which of the page's widgets has that field.
+    # The index of the widget with the invalid field, if a widget is at fault.
+    widget: int | None = None
 
 
 def check_page(page: Page) -> None:

@@ -55,9 +55,10 @@ class Shelf(Struct):
     source: str
     title: str = ""
     product_ids: Sequence[str] = ()
-    scores: Sequence[float | None] = ()  # None for a promotion.
+    scores: Sequence[float | None] = ()  # Each product's score. A promoted product has None.
     reason: Reason | None = None
-    verdict: Verdict | None = None  # Only if there were products to review.
+    # What checking the model's products found. None if there were no products to check.
+    verdict: Verdict | None = None
     role: str | None = None  # "current" or "candidate"; None if no model was to be asked.
     list_as_of: float | None = None
     stale: bool = False

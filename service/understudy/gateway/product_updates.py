@@ -40,11 +40,11 @@ class ProductUpdates:
 
     def __init__(self, redis: Callable[[], Redis], follower: Follower) -> None:
         self._redis, self._follower = redis, follower
-        self._catalogs: dict[str, LiveCatalog] = {}  # By store.
+        self._catalogs: dict[str, LiveCatalog] = {}  # The live catalogue of each store.
         self._writer = Writer[_Update, list[str]](self._write, lambda call: len(call.changes))
 
     def update(self, request: pb.UpdateProductsRequest, time_left: float) -> list[str]:
-        """Returns the unknown ids. Raises Malformed, NotStored or UserError."""
+        """Stores the changes, and returns unknown ids. Raises Malformed, NotStored or UserError."""
         store = check_text("store", request.store, MAX_STORE_BYTES) or DEFAULT_STORE
         deadline = time.monotonic() + min(time_left, _LONGEST_WAIT_SECONDS)
         return self._writer.store(_Update(store, _read_changes(request.products), deadline))
@@ -53,7 +53,7 @@ class ProductUpdates:
         return [outcome for group in _groups(calls) for outcome in self._write_together(group)]
 
     def _write_together(self, calls: Sequence[_Update]) -> Sequence[list[str] | Exception]:
-        """For each call, its unknown ids or its error."""
+        """Writes the calls together. Returns the unknown product ids, or the error, of each."""
         # A call that is written after its deadline could overwrite its caller's next call.
         error: Exception = NotStored("earlier calls still wait for Redis; send this one again")
         if time.monotonic() < min(call.deadline for call in calls):

@@ -24,9 +24,9 @@ def placement_to_ask(visit: PageVisit, widget: WidgetRequest) -> str | None:
 
 
 def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: int) -> Query:
-    """`taken` is how many products go to the widgets that are filled before this one."""
+    """Builds a widget's model query. `taken` counts the products that earlier widgets show."""
     shop = visit.shop
-    # Ask for spares, since review drops some products and earlier widgets take others.
+    # Ask for extra products, since some will be filtered out and earlier widgets take others.
     spare = 10 + min(len(shop.blocked), 100) + taken
     count = max(widget.offset + widget.count, promotions.depth_needed(visit, widget)) + spare
     product_ids, exclude = shop.served_ids(widget.product_ids), shop.served_ids(widget.exclude)
@@ -50,5 +50,5 @@ def query_for(visit: PageVisit, widget: WidgetRequest, placement: str, taken: in
 
 
 def purchases_query(store: str, user_id: str) -> Query:
-    """Asks what a shopper has bought. Fallbacks need this too, as only the model has old orders."""
+    """Builds a query for a shopper's past purchases, which only the model knows in full."""
     return Query(user_id, (), BUY_AGAIN, store, NO_FILTERS, MAX_PRODUCTS, (), purchases_only=True)

@@ -1,4 +1,4 @@
-"""Request ids. Each holds its widget's cohort and a signature, so any gateway can count clicks."""
+"""Signed request ids. Each encodes its widget's metric labels, so any gateway can count clicks."""
 
 import random
 import time
@@ -7,7 +7,7 @@ from zlib import crc32
 from understudy.core.cohorts import COHORTS, Cohort
 from understudy_models.pseudonyms import Pseudonyms
 
-# A hash of the labels, so that a cohort keeps its code when new cohorts are added.
+# A cohort (a set of metric labels) is encoded as a hash, so new cohorts leave old ids valid.
 _CODES = {cohort: f"{crc32(' '.join(cohort).encode()):08x}" for cohort in COHORTS}
 _COHORTS = {code: cohort for cohort, code in _CODES.items()}
 
@@ -25,7 +25,10 @@ class RequestIds:
         return int(request_id[:11], 16) / 1000
 
     def cohort_of(self, request_id: str, store: str) -> Cohort | None:
-        """The id's cohort. None unless a gateway with this key issued the id for this store."""
+        """Returns the metric labels in a request id, or None if its signature is not valid here.
+
+        A valid id was issued for this store, by a gateway with the same key.
+        """
         body = request_id.rpartition("-")[0]
         return (
             _COHORTS.get(body.partition("-")[2])

@@ -1,4 +1,4 @@
-"""Puts one gateway process together."""
+"""Builds and starts the parts of one gateway worker process."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -105,9 +105,11 @@ def running(listener: Listener, settings: GatewaySettings, log: EventLog) -> Ite
             waited = time.monotonic() - started > settings.ready_timeout
             server.set_ready(follower.snapshot.knows_restrictions and (holds_a_list or waited))
 
-        has_polled.wait(settings.ready_timeout)  # So that even the first answer knows every block.
+        # Wait for the first poll of Redis, so that even the first answer omits blocked products.
+        has_polled.wait(settings.ready_timeout)
         every(5, check_user_key, log)
-        recorder.sessions.load(redis)  # Load every session too, however long that takes.
+        # Load all stored shopper events before serving, however long that takes.
+        recorder.sessions.load(redis)
         every(POLL_SECONDS, recorder.poll, log)
         every(POLL_SECONDS, report, log).wait()
         stack.enter_context(server)

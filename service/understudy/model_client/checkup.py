@@ -44,7 +44,8 @@ class Timing:
 class Findings:
     replica: str
     reached: bool = True
-    answers: dict[str, str] = field(default_factory=dict)  # By placement, or "guest".
+    # Describes the model's answer for each placement, and for a guest.
+    answers: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     timings: list[Timing] = field(default_factory=list)
@@ -55,7 +56,7 @@ class Findings:
 def sample_queries(
     store: str, user_id: str, product_ids: list[str], with_session: bool
 ) -> list[Query]:
-    """A query for each placement. Their lists differ in length, as in real batches."""
+    """Builds a sample query for each placement, with product lists of differing lengths."""
     queries = [
         Query(
             user_id, product_ids * PLACEMENTS[name].needs_products, name, store, NO_FILTERS, 20, ()
@@ -80,7 +81,8 @@ def examine(name: str, model: Transport, queries: Sequence[Query], max_batch: in
         if isinstance(outcome, ModelFailure) and outcome.blame not in PERHAPS_A_QUERY:
             found.reached = outcome.blame is not Blame.CONNECTION
             found.problems.append(f"{_label(query)}: {_why(outcome, query)}")
-            return found  # The failure is not about the query, so the others would fail too.
+            # The failure is not specific to this query, so skip the remaining queries.
+            return found
         reply = outcome if isinstance(outcome, ModelFailure) else outcome[0]
         found.problems += [f"{_label(query)}: {fault}" for fault in _faults(reply, query)]
         if isinstance(reply, Prediction):
@@ -165,7 +167,8 @@ def _time(model: Transport, queries: list[Query], max_batch: int, found: Finding
 
 
 def _side_by_side(model: Transport, queries: list[Query], alone_ms: float) -> bool | None:
-    if alone_ms < 5:  # Too quick to tell from here.
+    if alone_ms < 5:
+        # Calls under 5 ms are too quick to show whether the model runs them in parallel.
         return None
 
     def at_once(threads: ThreadPoolExecutor) -> float:

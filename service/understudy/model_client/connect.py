@@ -21,8 +21,9 @@ from understudy.runtime.certificates import Renewals
 from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import every
 
-OnCall = Callable[[str, float, ModelFailure | None], None]  # The role, the seconds, what failed.
-_POLL_SECONDS = 0.5  # For DNS, certificates and token files.
+# Called after each model call, with "current" or "candidate", the duration and any failure.
+OnCall = Callable[[str, float, ModelFailure | None], None]
+_POLL_SECONDS = 0.5  # How often DNS, certificates and token files are checked for changes.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Models:
     replicas: dict[str, ReplicaSet] = field(default_factory=dict)
 
     def breaker_states(self) -> dict[str, int]:
-        """By role, the state of the model's healthiest replica."""
+        """Returns the circuit breaker state of each model's healthiest replica."""
         return {role: replicas.state for role, replicas in self.replicas.items()}
 
 
@@ -40,7 +41,7 @@ def connect(
 ) -> Models:
     models = Models()
     timeout = settings.model_timeout_ms / 1000
-    # A probe needs the whole timeout before the next one takes its place.
+    # The circuit breaker's test call must be able to time out before the next one starts.
     cool_down = max(settings.breaker_cool_down_ms / 1000, timeout * 1.2)
     if traced:
         from understudy.model_client.tracing import TracedModel, TracedTransport

@@ -28,8 +28,9 @@ class Query(Struct):
     exclude_purchased: bool = False
     max_per_category: int = 0
     purchases_only: bool = False
-    session: Session = NO_SESSION  # Each transport decides whether its model is sent this.
-    trace: Any = None  # Set and read by the tracing adapter alone.
+    # The shopper's recent activity. Only models that want it are sent it.
+    session: Session = NO_SESSION
+    trace: Any = None  # The caller's trace context. Only tracing.py sets and reads it.
 
 
 class Prediction(Struct):
@@ -42,7 +43,7 @@ class Prediction(Struct):
 
 
 class Blame(Enum):
-    """What a call's failure points to, and so whether asking again could help."""
+    """The likely cause of a failed model call, which decides whether a retry could help."""
 
     REPLICA = auto()
     CONNECTION = auto()  # The call did not reach the model.
@@ -74,7 +75,7 @@ class Throttled(ModelFailure):
 
 
 class Garbled(ModelFailure):
-    """The model's reply breaks the contract."""
+    """The model's reply is malformed, for example with more scores than products."""
 
 
 class BreakerOpen(ModelFailure):
@@ -95,17 +96,18 @@ class Transport(Protocol):
     def predict(
         self, queries: Sequence[Query], timeout: float, headers: Headers = ()
     ) -> list[Reply]:
-        """Returns or raises ModelFailure within `timeout` seconds."""
+        """Returns a reply for each query, or raises ModelFailure, within `timeout` seconds."""
 
     def close(self) -> None: ...
 
 
 class Predictor(Protocol):
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        """One reply for each query, within `budget` seconds. Never raises."""
+        """Returns a prediction or a failure for each query within `budget` seconds.
+        Never raises."""
 
     async def ask_async(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        """The same, without blocking the event loop."""
+        """Like `ask`, but does not block the event loop."""
 
 
 def checked(prediction: Prediction) -> Reply:
@@ -128,12 +130,13 @@ def checked(prediction: Prediction) -> Reply:
 def outcome_of(
     transport: Transport, queries: Sequence[Query], timeout: float
 ) -> list[Reply] | ModelFailure:
-    """One reply for each query, or why the whole call failed. Never raises."""
+    """Calls the model. Returns a reply for each query, or the call's failure. Never raises."""
     try:
         replies = transport.predict(queries, timeout)
     except ModelFailure as failure:
         return failure
-    except Exception as error:  # Its text could quote anything.
+    except Exception as error:
+        # Report only the exception's type, since its message could quote private data.
         return ModelFailure(type(error).__name__)
     if len(replies) != len(queries):
         return Garbled(f"{len(replies)} predictions for {len(queries)} queries", Blame.UNCLEAR)

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from understudy.model_client.predictions import Query
 
 _MAX_CHARACTERS = 300
-_FRAGMENT = 5  # Servers shorten what they quote, so any run of so many characters is masked too.
+# Any 5 consecutive characters of an id are masked too, since servers may quote only a part.
+_FRAGMENT = 5
 
 
 def without_shopper(message: str, query: Query) -> str:

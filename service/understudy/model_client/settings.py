@@ -69,7 +69,7 @@ class ModelSettings:
 
     @property
     def endpoints(self) -> dict[str, Endpoint]:
-        """By role."""
+        """Returns the endpoint of the current model and of any candidate, keyed by role."""
         tls = Credentials("", True, self.model_ca, self.model_cert, self.model_key)
         current = Endpoint(
             "--model",

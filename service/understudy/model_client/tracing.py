@@ -33,8 +33,11 @@ def _in_this_trace(queries: Sequence[Query]) -> Sequence[Query]:
 
 
 class TracedTransport:
-    """Every trace in a batch gets a span for the call. A call has one set of headers, so the model
-    continues only the first trace, and the other traces link to its span."""
+    """Adds a span for the model call to the trace of each query in the batch.
+
+    A call has one set of headers, so the model continues only the first trace, and the other traces
+    link to that trace's span.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport

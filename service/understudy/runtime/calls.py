@@ -15,12 +15,13 @@ from typing import Any
 
 from msgspec import Struct
 
-# A message's fields as its constructor takes them, which are quicker to turn into JSON than
-# the message. Inner messages are Fields too, enums are numbers, and other numbers are finite.
+# A protobuf message as a dict of its constructor's arguments, which is quicker to turn into JSON
+# than the message. Inner messages are dicts too, enums are numbers, and other numbers are finite.
 Fields = dict[str, Any]
 
 SMALL_BYTES = 16 * 2**10  # Requests up to this size are limited in number only, not in bytes.
-# In all. Parsed and sent on to a model, they take several times this.
+# The total size of the large requests that one worker handles at once. Parsing them and sending
+# them to a model takes several times as much memory.
 _MOST_LARGE_BYTES = 16 * 2**20
 
 
@@ -62,7 +63,8 @@ class LargeRequests:
         self._free, self._lock = most_bytes, Lock()
 
     def admit(self, size: int) -> bool:
-        """Whether the request fits. Either way, `release` must follow."""
+        """Returns whether the request fits in the allowance. Call `release` afterwards
+        either way."""
         with self._lock:
             self._free -= size
             return self._free >= 0

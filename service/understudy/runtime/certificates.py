@@ -13,7 +13,7 @@ from understudy_models.files import signature
 
 
 class Renewals:
-    """Calls `take_up` once the files have changed and are valid. Until then the old ones stay."""
+    """Watches TLS files, and calls `take_up` once they have changed and are valid."""
 
     def __init__(self, files: TlsFiles, take_up: Callable[[], None], log: EventLog) -> None:
         self._files, self._take_up, self._log = files, take_up, log
@@ -36,7 +36,7 @@ class Renewals:
 
 
 class ServerCertificate:
-    """Gives each new connection, over gRPC or HTTP, the files as they were last loaded."""
+    """Gives each new gRPC or HTTP connection the most recently loaded TLS certificate."""
 
     def __init__(self, files: TlsFiles, log: EventLog) -> None:
         self._files = files
@@ -44,7 +44,7 @@ class ServerCertificate:
         self._load()
 
     def for_grpc(self) -> grpc.ServerCredentials:
-        # gRPC asks at each handshake, and None tells it that nothing has changed.
+        # gRPC calls this function at each TLS handshake. None means "keep the same certificate".
         def fetch() -> Any:
             return self._unclaimed.pop() if self._unclaimed else None
 

@@ -11,7 +11,7 @@ from typing import Self
 
 import msgspec
 
-STDOUT, STDERR = 1, 2  # Events about requests, and events about the process.
+STDOUT, STDERR = 1, 2  # Request events are logged to stdout, process events to stderr.
 MOST_WAITING = 20_000
 _FLUSH_SECONDS = 0.02
 _encode = msgspec.json.Encoder().encode
@@ -41,13 +41,14 @@ class EventLog:
             self.on_dropped(1)
 
     def emit_bug(self, error: Exception) -> None:
-        """Leaves out the exception's text, which could quote a shopper's id."""
+        """Logs an unexpected exception, without its message, which could quote a shopper's id."""
         frames = traceback.extract_tb(error.__traceback__)[-5:]
         where = [f"{frame.filename}:{frame.lineno}" for frame in frames]
         self.emit("internal_error", error=type(error).__name__, where=where)
 
     def track(self, area: str, problems: Mapping[str, str]) -> None:
-        """One line when a problem begins and one when it ends, however often it is reported."""
+        """Logs one line when a problem begins and one when it ends, however often it
+        is reported."""
         known, self._problems[area] = self._problems.get(area, {}), problems
         for name in problems.keys() - known.keys():
             self.emit("problem_started", problem=name, detail=problems[name][:500])
@@ -66,7 +67,8 @@ class EventLog:
                     self.on_dropped(chunk.count(b"\n"))
 
     def _chunks(self) -> Iterator[bytes]:
-        """Whole lines, in writes small enough that the pipe never mixes two workers' output."""
+        """Yields whole log lines, in chunks so small that a pipe never mixes two
+        workers' output."""
         lines: list[bytes] = []
         size = 0
         for _ in range(len(self._waiting)):

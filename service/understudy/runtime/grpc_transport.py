@@ -17,10 +17,11 @@ from understudy.runtime.methods import PROTO, Method, Tokens, parse, serialize
 from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
-_NO_DEADLINE = 1e9  # gRPC then reports 9e18 seconds.
-_LONGEST_NAME = 200  # Of a service name, which a health Watch keeps in memory while it is open.
+_NO_DEADLINE = 1e9  # For a call without a deadline, gRPC reports 9e18 seconds left.
+_LONGEST_NAME = 200  # Limits the service name that an open health Watch keeps in memory.
 _OPTIONS = {
-    # A call that has not been started may send this much, and gRPC must not grow the allowance.
+    # A client may send this many bytes before its call is handled. Turning off `bdp_probe` stops
+    # gRPC from raising that limit.
     "grpc.http2.lookahead_bytes": 64 * 2**10,
     "grpc.http2.bdp_probe": 0,
     "grpc.keepalive_permit_without_calls": 1,
@@ -30,7 +31,7 @@ _OPTIONS = {
 
 
 class GrpcTransport:
-    """One accepting thread, and `pool` for its calls. It answers health checks from the start."""
+    """A gRPC server that runs calls in `pool`. It answers health checks from the start."""
 
     def __init__(
         self,
@@ -45,13 +46,14 @@ class GrpcTransport:
         self._has_answered = False
         options = _OPTIONS | {
             "grpc.max_receive_message_length": max_request_bytes,
-            # A connection sticks to one worker, so ending it now and then evens the load.
+            # A connection stays with one worker, so closing old connections evens the load.
             "grpc.max_connection_age_ms": int(max_connection_age * 1000),
         }
         interceptors: list[Any] = [_TokenCheck(Tokens(tokens))] if tokens else []
         self._server = grpc.server(cast(Any, pool), None, interceptors, list(options.items()))
         watch = _refusing(self._watch)
-        # Undocumented, but gRPC's own health service uses it. test_grpc_internals.py checks it.
+        # This attribute is undocumented, but gRPC's own health service uses it, and
+        # test_grpc_internals.py checks it.
         watch.experimental_non_blocking = True
         self._add_handlers(
             HEALTH.full_name,
@@ -63,7 +65,8 @@ class GrpcTransport:
 
     def add(self, methods: Sequence[Method], traced: bool) -> None:
         service = methods[0].service
-        # Declared as streams, handlers start before the message is read, and can bound that wait.
+        # Unary methods are registered as client streams, so that a handler starts before the
+        # request has arrived and can limit how long it waits for a slow client.
         handlers: dict[str, Any] = {
             method.name: grpc.stream_unary_rpc_method_handler(self._handler(method, traced))
             for method in methods
@@ -92,7 +95,9 @@ class GrpcTransport:
         channel = grpc.insecure_channel(f"unix:{path}", options)
 
         def answers(within: float) -> bool:
-            if self._has_answered:  # Under overload a probe could be lost while callers are served.
+            if self._has_answered:
+                # A recent answer to a real caller proves liveness. Under overload a probe might be
+                # lost.
                 self._has_answered = False
                 return True
             check: Any = channel.unary_unary(f"/{HEALTH.full_name}/Check")
@@ -119,7 +124,8 @@ class GrpcTransport:
         begin, end = self._slow_peers.begin, self._slow_peers.end
 
         def answer(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-            if not context.is_active():  # In overload, callers who have gone must cost nothing.
+            if not context.is_active():
+                # Skip calls whose client has gone, so that they add nothing to an overload.
                 return b""
             size = 0
             begin(context)

@@ -13,11 +13,14 @@ from understudy.runtime.slow_peers import SlowPeers
 from understudy.runtime.threads import Pool
 
 HEALTH = DESCRIPTOR.services_by_name["Health"]
-LIVENESS = "liveness"  # SERVING for as long as calls get through the worker.
+LIVENESS = "liveness"  # This health check reports SERVING while the worker can answer calls.
 
 
 class Health:
-    """Readiness under "" and the service's name, and liveness. `pool` sends to the watchers."""
+    """Answers health checks: readiness (under "" or the service's name) and liveness.
+
+    The threads of `pool` send status changes to clients that have called Watch.
+    """
 
     def __init__(self, service: str, pool: Pool, slow_peers: SlowPeers) -> None:
         self.ready = self.draining = False
@@ -50,7 +53,7 @@ class Health:
         return HealthCheckResponse(status=status)
 
     def watch(self, name: str, context: grpc.ServicerContext, send: Callable[[Any], None]) -> None:
-        """Returns at once: a stream that stays open holds no thread."""
+        """Starts a health Watch stream and returns at once, so an open stream holds no thread."""
         watcher = _Watcher(name, context, send)
         self._watchers.add(watcher)
         if context.add_callback(partial(self._watchers.discard, watcher)):

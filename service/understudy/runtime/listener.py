@@ -11,7 +11,7 @@ from understudy_models.errors import UserError
 
 @dataclass(frozen=True)
 class TlsFiles:
-    prefix: str  # How their flags begin, such as "--tls".
+    prefix: str  # The prefix of the flags that name these files, such as "--tls".
     cert: Path | None
     key: Path | None
     ca: Path | None

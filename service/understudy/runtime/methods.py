@@ -26,7 +26,8 @@ Answer = Message | Fields
 
 class Codec(NamedTuple):
     content_type: str
-    check_count: Callable[[bytes, Any], None]  # Given the body and its message's descriptor.
+    # Refuses a request body that holds too many values, given the message's descriptor.
+    check_count: Callable[[bytes, Any], None]
     read: Callable[[bytes, type[Message]], Message]
     write: Callable[[Answer, type[Message]], bytes]
 
@@ -58,7 +59,7 @@ class Method:
             raise
 
     def answer(self, request: Message, size: int, time_left: float) -> Answer:
-        """Raises CallError, and nothing else."""
+        """Runs the method on a parsed request. Any failure is raised as CallError."""
         is_large = size > SMALL_BYTES
         try:
             return self._handle(
@@ -86,7 +87,7 @@ class Method:
         if isinstance(error, CallError):
             return error
         self._on_bug(error)
-        # The error's text could quote a shopper's id.
+        # Hide the exception's message from the caller, since it could quote a shopper's id.
         return CallError(Code.INTERNAL, "internal error")
 
 

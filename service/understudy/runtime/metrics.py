@@ -1,4 +1,4 @@
-"""The Prometheus series of both servers. Import it once the metrics' folder has been set."""
+"""Metrics of the gateway and the model server. Set PROMETHEUS_MULTIPROC_DIR before importing."""
 
 from prometheus_client import Counter, Gauge
 

@@ -1,4 +1,4 @@
-"""One worker's transports, started, checked and drained together."""
+"""Starts, checks and shuts down one worker's gRPC and HTTP servers together."""
 
 import os
 import time
@@ -65,7 +65,7 @@ class Server:
         self._health.update(ready=ready)
 
     def answers(self) -> bool:
-        """Sends a call through each transport. The outcome is also what liveness reports."""
+        """Sends a test call through each transport, and reports the result as liveness."""
         live = all(probe(_PROBE_SECONDS) for probe in self._probes)
         self._health.update(live=live)
         return live
@@ -76,7 +76,8 @@ class Server:
         tls = ServerCertificate(listener.tls_files, self._log) if listener.tls_cert else None
         if self._http:
             self._http.start(tls.for_http() if tls else None)
-        # Opened only now, because an open port gets its share of connections, ready or not.
+        # Open the port only now: the kernel sends connections to every listening worker, even one
+        # that is not ready.
         main.listen(listener.address(listener.port), tls.for_grpc() if tls else None)
         if tls:
             every(_RENEWAL_SECONDS, tls.renewals.poll, self._log)

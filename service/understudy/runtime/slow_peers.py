@@ -20,11 +20,13 @@ from understudy.runtime.threads import Pool
 
 REVIEW_SECONDS = 0.01
 LONGEST_WAIT = 30.0
-MOST_SLOW = 1000  # Each holds a thread.
+MOST_SLOW = 1000  # The most slow clients to wait for at once. Each holds a thread.
 _THREAD_BYTES = 64 * 2**10
-# The signs of uploads: a message of this size has just arrived, or memory has just grown by a step.
+# An upload is assumed to be under way for _SIGN_SECONDS after a message of _UPLOAD_BYTES arrives or
+# memory grows by _MEMORY_STEP.
 _UPLOAD_BYTES, _MEMORY_STEP, _SIGN_SECONDS = 256 * 2**10, 24 * 2**20, 0.5
-# Past this growth, slow peers are cancelled sooner: they may be what holds the memory.
+# Once memory has grown by _MOST_GROWTH, slow clients are cancelled after _SHORT_WAIT seconds, since
+# their uploads may be the cause.
 _MOST_GROWTH, _SHORT_WAIT = 384 * 2**20, 0.1
 
 
@@ -33,7 +35,7 @@ class Peer(Protocol):
 
 
 def resident_bytes() -> int:
-    """0 where the system does not say."""
+    """Returns this process's resident memory in bytes, or 0 if the system does not report it."""
     try:
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
     except OSError:
@@ -41,7 +43,7 @@ def resident_bytes() -> int:
 
 
 class SlowPeers:
-    """Jobs of `pool` call `begin` and `end` around a wait that should be over at once."""
+    """Detects slow clients. Call `begin` and `end` around each read from or write to a client."""
 
     def __init__(
         self,
@@ -52,8 +54,10 @@ class SlowPeers:
         self._pool, self._now, self._memory = pool, now, memory
         self._lock = Lock()
         self._waiting: set[Peer] = set()
-        self._seen: set[Peer] = set()  # Waiting at the last review.
-        self._slow: dict[Peer, float] = {}  # Oldest first, with the time that each was set aside.
+        # The clients that were being waited for at the last `review`.
+        self._seen: set[Peer] = set()
+        # The slow clients, oldest first, with the time at which each was found to be slow.
+        self._slow: dict[Peer, float] = {}
         self._uploading_until = self._baseline_until = -inf
         self._baseline = self._last_step = 0
         self.begin = self._waiting.add
@@ -70,7 +74,8 @@ class SlowPeers:
 
     @contextmanager
     def expected(self, peer: Peer) -> Iterator[None]:
-        """For a job that mostly waits for its caller: it gives up its pool slot from the start."""
+        """Frees the pool slot of a job that is expected to spend its time waiting for
+        its client."""
         with self._lock:
             self._slow[peer] = self._now()
         self._pool.count_working(-1)
@@ -80,7 +85,10 @@ class SlowPeers:
             self.end(peer)
 
     def review(self) -> None:
-        """Sets lasting waits aside, and cancels overdue ones. Call it every REVIEW_SECONDS."""
+        """Frees the pool slots of slow clients' calls, and cancels the calls that are overdue.
+
+        Call this method every REVIEW_SECONDS.
+        """
         now, seen = self._now(), self._seen
         self._seen = self._waiting.copy()
         lasting = seen & self._seen

@@ -13,13 +13,13 @@ from understudy.runtime.event_log import EventLog
 _Job = tuple[Callable[..., object], tuple[Any, ...]]
 _LONG_QUEUE = 256
 _MOST_IDLE = 512
-# Jobs queued this long go first: their callers have mostly left, so they end at once.
+# Jobs queued for this many seconds run first: most of their callers have left, so they end at once.
 _LONGEST_WAIT = 0.5
 _this_thread = local()
 
 
 class _Accepted:
-    """Stands in for a future, which gRPC needs only for a limit on calls that we do not set.
+    """A dummy future. gRPC uses a real one only for `maximum_concurrent_rpcs`, which is not set.
 
     gRPC does not promise that, so test_grpc_internals.py checks it.
     """
@@ -32,7 +32,7 @@ _ACCEPTED = _Accepted()
 
 
 class Pool:
-    """An executor for jobs that report their own results, as gRPC's do.
+    """A thread pool for jobs that send their own results, as gRPC's handlers do.
 
     Few jobs run at once, so that gRPC's one accepting thread keeps up and the backlog forms here,
     where it can be measured. A long queue is served newest first, or every answer would be late.
@@ -64,7 +64,7 @@ class Pool:
                 self._start_next()
 
     def resume(self) -> None:
-        """Starts the jobs that were left in the queue when no thread could be had."""
+        """Starts the jobs that were left in the queue because no thread could be started."""
         with self._lock:
             while self._start_next():
                 pass
@@ -82,7 +82,7 @@ class Pool:
         return True
 
     def _add_thread(self) -> bool:
-        """Never raises: the caller may be gRPC's accepting thread, which would end for good."""
+        """Tries to start a thread. Never raises, since that could end gRPC's accepting thread."""
         try:
             inbox: SimpleQueue[_Job] = SimpleQueue()
             # Thread.start() would wait for ever if the new thread ran out of memory.
@@ -99,7 +99,7 @@ class Pool:
             function, arguments = inbox.get()
             try:  # noqa: SIM105 (`suppress` costs a microsecond per call)
                 function(*arguments)
-            except Exception:  # A job that raises must still give its place back.
+            except Exception:  # A job that raises must still free its slot in the pool.
                 pass
             del function, arguments  # An idle thread must not keep its last call alive.
             if is_needed := len(self._idle) < _MOST_IDLE:
@@ -124,7 +124,7 @@ class waiting:
 
 
 def every(seconds: float, work: Callable[[], None], log: EventLog) -> Event:
-    """Repeats `work` for the life of the process. The event is set once it has run."""
+    """Repeats `work` on a background thread. The returned event is set after the first run."""
     has_run = Event()
 
     def repeat() -> None:

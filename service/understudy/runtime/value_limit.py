@@ -12,7 +12,8 @@ from google.protobuf.descriptor import Descriptor
 
 from understudy.runtime.calls import CallError, Code
 
-MOST_VALUES = 30_000  # The largest page that the API allows has about 11,200.
+# The most values in one request. The largest valid page request has about 11,200.
+MOST_VALUES = 30_000
 
 _VARINT, _LENGTH_DELIMITED = 0, 2  # Protobuf's wire types.
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -24,7 +25,7 @@ _TOO_MANY_JSON_VALUES = re.compile(rb"(?:%s){%d}+" % (_UP_TO_A_VALUE, MOST_VALUE
 
 
 def check_proto(body: bytes, descriptor: Descriptor) -> None:
-    """A message that cannot be counted is refused, since the parser might still accept it."""
+    """Refuses a protobuf body that has too many values, or is too malformed to count them."""
     if len(body) > 2 * MOST_VALUES:
         try:
             _count_values(memoryview(body), descriptor, MOST_VALUES)
@@ -59,7 +60,7 @@ def _count_values(message: memoryview, descriptor: Descriptor, allowed: int) -> 
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
-    """The number at `position`, and the position after it."""
+    """Decodes the protobuf varint at `position`. Returns its value and the next position."""
     number = shift = 0
     while (byte := message[position]) > 0x7F:
         number, shift, position = number | (byte & 0x7F) << shift, shift + 7, position + 1

@@ -13,13 +13,14 @@ DAY = 86400
 # Purchases and refunds have their own stream, so that a flood of views cannot push them out.
 BROWSING, BUYING = KINDS = (keys.VIEWS, keys.PURCHASES)
 LIFETIMES = {BROWSING: 2 * DAY, BUYING: 14 * DAY}
-# A space is a pair of streams, one of each kind. A published store has a space under its own
-# name. All other stores share this one, because a caller can invent any number of store names.
+# A "space" is a pair of Redis streams, one for browsing and one for buying. A store with published
+# data has its own space. All other stores share this one, because a caller can invent any number of
+# store names.
 SHARED_SPACE = ""
 
 
 class StreamEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One call's events of one kind. `shopper` and `visitor` (a browser) are pseudonyms.
+    """One API call's browsing or buying events. `shopper` and `visitor` (a browser) are pseudonyms.
 
     An entry that has both also records a sign-in. The shopper then claims, as their own, what was
     done as a guest on that browser since its last sign-in.
@@ -28,7 +29,7 @@ class StreamEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
     store: str
     shopper: int | None
     visitor: int | None
-    events: list[tuple[str, str]]  # Type and product, oldest first.
+    events: list[tuple[str, str]]  # Pairs of event type and product id, oldest first.
     erased: bool = False  # An erasure notice: gateways drop `shopper` from memory.
 
     @property

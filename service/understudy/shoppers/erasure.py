@@ -66,7 +66,8 @@ class ShopperRecords:
         matches = self._search.run()
         while people := {self._shopper, *matches.pseudonyms} - self.erased:
             self._erase(people)
-            # Until a gateway has read the erasure, it can still serve or store their events.
+            # Wait for gateways to read the erasure: until then they can still store the shopper's
+            # events.
             time.sleep(_GATEWAYS_FOLLOW_WITHIN)
             matches = self._search.run()
         history.note(self._redis, self._store, "forget")

@@ -10,23 +10,26 @@ from understudy.shoppers.streams import START, milliseconds
 from understudy.shoppers.trails import Trails
 
 _SHARED_SPACE_PART = 1 / 16
-_EXPIRE_EVERY = 1000  # entries, so that the size limit also holds while a long stream is read
+# Old events are dropped after every 1,000 entries read, so that the memory limit also holds while a
+# long stream is loading.
+_EXPIRE_EVERY = 1000
 _CLOCK_MARGIN_MS = 60_000
 
 
 class EventCopy:
-    """One thread updates it; any may read its tables."""
+    """An in-memory copy of the events in Redis. One thread updates it; any thread may read it."""
 
     def __init__(self, most_bytes: int, now: Callable[[], int]) -> None:
         """`now` is Redis's clock, in milliseconds."""
         self._most_bytes, self._now = most_bytes, now
         self._spaces = {SHARED_SPACE: {kind: Trails() for kind in KINDS}}
-        self._cursors: dict[Stream, bytes] = {}  # The latest entry that was read of each stream.
+        # The id of the last entry read from each Redis stream.
+        self._cursors: dict[Stream, bytes] = {}
         self._first_read_at: dict[Stream, int] = {}
         self.entries_read = 0
 
     def tables(self, store: str) -> dict[str, Trails]:
-        """The store's trails, by kind of stream (browsing or buying)."""
+        """Returns the store's tables of recent activity: one for browsing and one for buying."""
         return self._spaces.get(store) or self._spaces[SHARED_SPACE]
 
     def is_ahead_of(self, redis: Redis) -> bool:
@@ -64,7 +67,7 @@ class EventCopy:
                 self.expire()
 
     def expire(self) -> None:
-        """Drops expired trails, and the longest idle ones while memory is over the limit.
+        """Drops expired activity, and the longest-idle shoppers while memory is over the limit.
 
         Each table is guaranteed an equal share of the memory, and may use what others leave.
         """
@@ -80,7 +83,8 @@ class EventCopy:
             left -= table.size
 
     def _note_trimming(self, redis: Redis) -> None:
-        """Tells each table which period Redis has trimmed from its stream, so it is not served."""
+        """Notes the period that Redis has trimmed from each stream, so its events are
+        not served."""
         own_streams = (Stream(kind, space) for space in self._spaces for kind in KINDS)
         from_start = {stream: START for stream in own_streams if stream in self._cursors}
         for stream, (oldest,) in streams.read_page(redis, from_start, 1).items():

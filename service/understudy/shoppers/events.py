@@ -53,12 +53,13 @@ class EventBatch(msgspec.Struct, gc=False):
     shopper: int | None
     visitor: int | None
     events: Sequence[ShopperEvent]
-    clicked: dict[str, float] = {}  # Verified request ids -> when they were issued.
+    # Maps each clicked widget's verified request id to the time it was issued.
+    clicked: dict[str, float] = {}
 
 
 class Receipt(msgspec.Struct, gc=False):
     new_events: list[ShopperEvent] = []
-    first_clicks: list[str] = []  # request ids
+    first_clicks: list[str] = []  # The request ids of widgets that were clicked for the first time.
 
 
 def agree_on_key(redis: Redis, pseudonyms: Pseudonyms) -> None:
@@ -69,7 +70,7 @@ def agree_on_key(redis: Redis, pseudonyms: Pseudonyms) -> None:
 
 
 def check_key(redis: Redis, pseudonyms: Pseudonyms) -> bool:
-    """Whether Redis has a fingerprint yet. Raises if it is another key's."""
+    """Returns whether Redis has a --user-key fingerprint. Raises if it is of a different key."""
     found = redis.get(keys.USER_KEY)
     if found and found != pseudonyms.fingerprint.encode():
         raise WrongUserKey(
@@ -92,7 +93,7 @@ def user_key_problems(
 
 
 def record(redis: Redis, calls: Sequence[EventBatch], quota: Quota) -> list[Receipt]:
-    """Stores all of the calls or none, and says what was new in each.
+    """Stores the events of all the API calls or of none. Returns which were new in each call.
 
     An event that was seen before counts once. Unless its `event_id` shows it to be a retry, it is
     stored again, since a shopper who returns to a product has made it their latest.
@@ -138,7 +139,7 @@ def record(redis: Redis, calls: Sequence[EventBatch], quota: Quota) -> list[Rece
 
 
 def _marks(call: EventBatch) -> list[bytes]:
-    """A mark is the hash by which an event is recognized when it is sent again."""
+    """Returns a hash (a "mark") of each event, by which a repeated event is recognized."""
     who = encode((call.store, call.visitor if call.shopper is None else call.shopper))
     return [blake2b(who + encode(event), digest_size=12).digest() for event in call.events]
 

@@ -6,7 +6,7 @@ from understudy_models.tables.ids import customer_id
 
 
 def normalized(user_id: str) -> str:
-    """The id as the order reader spells it, so that `15221.0` and `15221` are one shopper."""
+    """Normalizes a user id as order imports do, so that `15221.0` and `15221` are one shopper."""
     if user_id.isascii() and user_id.replace("-", "").isalnum():  # Fast path for ordinary ids.
         return user_id
     return customer_id(user_id) or user_id

@@ -23,11 +23,12 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Matches:
-    """The entries that concern one shopper. Each list is oldest first."""
+    """The Redis stream entries that concern one shopper. Each list is oldest first."""
 
     signed_in: list[Found]
-    as_guest: list[Found]  # From before they signed in on the same browser.
-    unclaimed: list[Found]  # On their browsers, by a guest who has not signed in since.
+    as_guest: list[Found]  # Entries from before the shopper signed in on the same browser.
+    # Entries from the shopper's browsers, by a guest who has not signed in since.
+    unclaimed: list[Found]
 
     @property
     def pseudonyms(self) -> set[int]:
@@ -37,7 +38,7 @@ class Matches:
 
 
 class Search:
-    """The first `run` reads all of the store's events. A later one reads only what is new."""
+    """Finds one shopper's events in Redis. After the first `run`, only new entries are read."""
 
     def __init__(self, redis: Redis, store: str, shoppers: Collection[int]) -> None:
         """`shoppers` are the pseudonyms of one person. `store` may be ALL_STORES."""
@@ -48,7 +49,8 @@ class Search:
 
     def run(self) -> Matches:
         self._read_on()
-        # A sign-in reveals a browser only after its guest entries were skipped, so read again.
+        # A sign-in links a browser to the shopper, but that browser's earlier guest entries were
+        # already skipped, so read the streams again.
         while new_browsers := self._signed_in_browsers() - self._browsers:
             self._browsers |= new_browsers
             self._cursors, self._found = {}, []

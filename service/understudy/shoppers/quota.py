@@ -13,17 +13,21 @@ from understudy.shoppers.streams import streams_of, written_spaces
 from understudy.state.redis import keys
 
 MOST_BYTES = 256 * 2**20
-MOST_ENTRIES = 500_000  # In one stream, however small they are: a new server reads them all.
+# The most entries in one Redis stream, however small: a new server must read them all.
+MOST_ENTRIES = 500_000
 MOST_MARKS = 200_000
 MARK_BYTES = 130  # Redis memory for one mark, the hash by which a repeated event is recognized.
 MARK_LIFETIME = DAY
 CLICKED = f"{keys.SEEN_EVENTS}:clicked"
 
 _PART_OF_MAXMEMORY = 1 / 4
-_TOO_FULL = 0.8  # The rest of `maxmemory` is kept for blocks, switches and releases.
+# Events are refused above this fraction of Redis's `maxmemory`. The rest is kept for operators'
+# changes, such as blocking a product.
+_TOO_FULL = 0.8
 _SHARED_SPACE_PART = _CLICKS_PART = 1 / 16
 _STREAM_PARTS, _MARKS_PART = {BROWSING: 0.45, BUYING: 0.35}, 0.2
-_USUAL_ENTRY_BYTES = 100  # Assumed where Redis will not say what a key takes.
+# The assumed size of a stream entry, if Redis will not report a key's memory use.
+_USUAL_ENTRY_BYTES = 100
 _CHECK_SECONDS, _CHECK_SECONDS_WHILE_FULL = 5, 0.5
 
 
@@ -36,7 +40,10 @@ def marks_key(space: str) -> str:
 
 
 class Quota:
-    """For one writer's thread. All times are Redis's, so that no gateway's clock deletes events."""
+    """Limits the Redis memory that events use. Only the thread that writes events may call it.
+
+    All times come from Redis's clock, so that a gateway's wrong clock cannot delete events.
+    """
 
     def __init__(
         self,
@@ -51,7 +58,7 @@ class Quota:
         self._is_full = False
 
     def enforce(self, redis: Redis, spaces: Callable[[], Collection[str]]) -> None:
-        """Trims what is over its limit. Call it before each write, with the spaces in use."""
+        """Trims event data that is over its memory limit. Call this method before each write."""
         smallest_part = min(self._bytes_for(SHARED_SPACE), self._bytes_for("any store"))
         if self._elapsed() >= self._next_check or self._written > smallest_part / 8:
             self._check(redis, spaces())

@@ -27,7 +27,7 @@ MOST_BYTES = 128 * 2**20
 
 
 class SessionFollower:
-    """One thread calls `poll`; any may call `of`."""
+    """Keeps shoppers' recent activity in step with Redis. One thread polls; any may call `of`."""
 
     def __init__(
         self,
@@ -41,14 +41,17 @@ class SessionFollower:
         self._snapshot, self._pseudonyms, self._on_sign_in = snapshot, pseudonyms, on_sign_in
         self._most_bytes, self._elapsed = most_bytes, elapsed
         self._clock_offset = time.time() - elapsed()
-        # These differ only while events are reread after Redis has lost some.
+        # Requests read `_served`, and polls write `_updated`. They are one object, except while
+        # events are reread after Redis has lost some.
         self._served = self._updated = EventCopy(most_bytes, self._now)
         self.problems: dict[str, str] = {}
 
     def of(self, store: str, user_id: str, visitor_id: str = "") -> Session:
-        """The session. A guest's holds what was done signed out on their browser. A shopper's holds
-        what they did signed in, plus this browser's guest events that no other shopper has
-        claimed."""
+        """Returns a person's recent activity.
+
+        For a guest, that is what was done signed out on their browser. For a shopper, it is what
+        they did signed in, plus this browser's guest events that belong to no other shopper.
+        """
         shop, tables = self._snapshot().shop(store), self._served.tables(store)
         shopper, visitor = identify(shop, self._pseudonyms, user_id, visitor_id)
         owner = visitor if shopper is None else shopper
@@ -66,7 +69,9 @@ class SessionFollower:
         return _session(trail, shop, tables, self._now()) if trail else NO_SESSION
 
     def notice_sign_in(self, store: str, shopper: int, visitor: int) -> list[Trail]:
-        """Returns the browser's trails with unclaimed guest events, calling `on_sign_in` if any."""
+        """Returns the browser's guest activity that belongs to no shopper yet. If there is any,
+        calls `on_sign_in`.
+        """
         found = (table.get((store, visitor)) for table in self._served.tables(store).values())
         if unclaimed := [trail for trail in found if trail and trail.has_unclaimed]:
             self._on_sign_in(store, shopper, visitor)
@@ -81,7 +86,7 @@ class SessionFollower:
                 return
 
     def poll(self, redis: Callable[[], Redis]) -> bool:
-        """Returns whether the copy is up to date."""
+        """Reads new events from Redis. Returns whether the in-memory copy is up to date."""
         try:
             self.catch_up(redis())
             self.problems = {}
@@ -89,7 +94,7 @@ class SessionFollower:
         except ResponseError as error:
             self.problems = {"events": f"shoppers' events cannot be read: {error}"}
         except REDIS_ERRORS:
-            pass  # The snapshot's follower reports an outage.
+            pass  # A Redis outage is already reported by state/replica/follower.py.
         finally:
             self._served.expire()
         return False
@@ -106,7 +111,7 @@ class SessionFollower:
         self._served = self._updated
 
     def _now(self) -> int:
-        """In milliseconds, by Redis's clock, which stamped the events."""
+        """Returns the time in milliseconds by Redis's clock, which also timestamps the events."""
         return int((self._elapsed() + self._clock_offset) * 1000)
 
 
@@ -139,7 +144,7 @@ def _latest_first(times: Times, since: int, trimmed: range, shop: Shop) -> Seque
 
 
 def _still_in_cart(trail: Trail, shop: Shop) -> Times:
-    """Buying or removing any variant of a product takes the product out of the cart."""
+    """Returns the products still in the cart. Buying or removing any variant takes one out."""
     carted = trail.carted
     for gone in (trail.bought, trail.uncarted):
         if carted and gone:
@@ -151,8 +156,9 @@ def _still_in_cart(trail: Trail, shop: Shop) -> Times:
 
 
 def _not_refunded(trail: Trail, shop: Shop) -> Times:
-    """A refund of one variant leaves the purchase of another, as when one of two sizes goes back.
+    """Returns the purchases that were not refunded.
 
+    A refund of one variant leaves the purchase of another, as when one of two sizes goes back.
     Either event may name the product in place of its variant.
     """
     if not trail.refunded:
@@ -167,6 +173,6 @@ def _not_refunded(trail: Trail, shop: Shop) -> Times:
 
 
 def _by_served_id(times: Times, shop: Shop) -> Times:
-    """Maps variants to their served ids. Each product gets the time of its latest variant."""
+    """Replaces variant ids with the product ids that widgets show, keeping each latest time."""
     products = sorted(times, key=times.__getitem__)
     return dict(zip(shop.served_ids(products), map(times.__getitem__, products), strict=True))

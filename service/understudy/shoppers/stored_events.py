@@ -12,7 +12,8 @@ from understudy.shoppers.entries import SHARED_SPACE, Stream
 
 
 class StoredEvent(NamedTuple):
-    at: int  # In milliseconds, by Redis's clock. The events of one call share it.
+    # Milliseconds since the epoch, by Redis's clock. The same for all events of one API call.
+    at: int
     shopper: int | None  # A pseudonym. At least one of `shopper` and `visitor` is set.
     visitor: int | None
     type: str

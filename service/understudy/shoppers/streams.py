@@ -12,7 +12,8 @@ from understudy.state.redis import keys
 from understudy.state.snapshot import Snapshot, is_real
 
 START = b"0-0"
-_SPACES = f"{keys.VIEWS}:spaces"  # A set: every space that has been written to.
+# The key of a Redis set that names every pair of event streams ("space") written so far.
+_SPACES = f"{keys.VIEWS}:spaces"
 _PAGE = 250
 _LAST_SEQUENCE = 2**64 - 1
 
@@ -46,12 +47,12 @@ def milliseconds(entry_id: bytes) -> int:
 
 
 def last_id_at(millisecond: int) -> bytes:
-    """The cursor from which reading starts with the next millisecond."""
+    """Returns the last possible stream id in this millisecond, to read what comes after it."""
     return b"%d-%d" % (millisecond, _LAST_SEQUENCE)
 
 
 def id_before(entry_id: bytes) -> bytes:
-    """The cursor from which reading starts with this entry."""
+    """Returns the stream id just before `entry_id`, so that a read starts with that entry."""
     millisecond, sequence = map(int, entry_id.split(b"-"))
     return b"%d-%d" % (millisecond, sequence - 1) if sequence else last_id_at(millisecond - 1)
 

@@ -8,14 +8,14 @@ import msgspec
 from understudy.shoppers.entries import CART_ADD, CART_REMOVE, PURCHASE, REFUND, StreamEntry
 
 MOST_VIEWED, MOST_IN_CART, MOST_BOUGHT = 50, 100, 500
-_BYTES_PER_PERSON = 300  # Measured: the key, and its place in the table.
+_BYTES_PER_PERSON = 300  # The measured memory overhead of one person's key and dict slot.
 
 Person = tuple[str, int]  # A store, and a shopper's or a visitor's pseudonym.
 Times = dict[str, int]  # Product -> the millisecond of its latest event. Ties are oldest first.
 
 
 class Trail(msgspec.Struct, array_like=True, gc=False):
-    """When one person last did each thing to each product."""
+    """One person's recent activity: when they last viewed, carted or bought each product."""
 
     viewed: Times = {}
     carted: Times = {}
@@ -37,7 +37,8 @@ class Trail(msgspec.Struct, array_like=True, gc=False):
             CART_REMOVE: self.uncarted,
         }
         for event_type, product in events:
-            # One call's events share a timestamp, so the later event removes its opposite.
+            # Events of one API call share a timestamp, so an event deletes the one that it
+            # reverses: adding to the cart, for example, deletes an earlier removal.
             if event_type == CART_ADD:
                 self.uncarted.pop(product, None)
             elif event_type == PURCHASE:
@@ -77,7 +78,7 @@ _unpack = msgspec.msgpack.Decoder(Trail).decode
 
 
 class Trails:
-    """One thread writes; any may `get`.
+    """A table of each person's recent activity. One thread writes; any thread may call `get`.
 
     Trails are kept packed: that takes a fifth of the memory, gives the garbage collector nothing
     to walk, and hands each reader a copy of its own.
@@ -85,8 +86,8 @@ class Trails:
 
     def __init__(self) -> None:
         self._packed: OrderedDict[Person, bytes] = OrderedDict()  # Least recently active first.
-        self.size = 0  # in bytes
-        # The period, in ms, whose events Redis has dropped: not to be served.
+        self.size = 0  # The table's estimated memory use, in bytes.
+        # The period, in milliseconds, whose events Redis has dropped and which must not be served.
         self.trimmed = range(0)
 
     def get(self, person: Person) -> Trail | None:

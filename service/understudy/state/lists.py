@@ -9,10 +9,11 @@ from understudy_models.table_lines import Encoded, Pause, decode_tables, encode_
 @dataclass(frozen=True)
 class Lists:
     as_of: float  # When the ranked week ended, in seconds since the epoch.
-    # Category, or EVERY_CATEGORY -> served ids, best first. Products that are out of stock keep
-    # their place, so that they return with the stock; servers filter them on each request.
+    # Maps a category, or EVERY_CATEGORY, to product ids, best first. Products that are out of stock
+    # keep their place, so that they return with the stock; servers filter them on each request.
     bestsellers: dict[str, list[str]]
-    # Served id -> what several buyers ordered with it, best first. Most products may have no list.
+    # Maps a product id to the products that several buyers ordered with it, best first. Most
+    # products may have no entry.
     bought_together: dict[str, list[str]] = field(default_factory=dict)
 
     def large_tables(self) -> list[dict[str, Any]]:

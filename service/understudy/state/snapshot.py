@@ -22,15 +22,15 @@ class Shop:
 
     lists: Lists | None = None
     assortment: Assortment | None = None
-    blocked: frozenset[str] = frozenset()  # served ids
+    blocked: frozenset[str] = frozenset()  # The blocked products, by the ids that widgets show.
     switched_off: bool = False
-    forgotten: Container[int] = frozenset()  # pseudonyms
+    forgotten: Container[int] = frozenset()  # The pseudonyms of erased shoppers.
     forgotten_under: str = ""  # Fingerprint of the --user-key used for the latest erasure.
     rollout: Rollout = field(default_factory=Rollout)
     holdout: Holdout | None = None
-    promotions: tuple[Promotion, ...] = ()  # Those not withdrawn, the latest first.
+    promotions: tuple[Promotion, ...] = ()  # The promotions that were not withdrawn, latest first.
     refresh_refused: bool = False
-    job_runs: tuple[JobRun, ...] = ()  # The latest of each job.
+    job_runs: tuple[JobRun, ...] = ()  # The latest run of each job, such as training.
     # Values derived from the lists and the catalogue. Kept here so that both are freed together.
     cache: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -61,7 +61,7 @@ class Shop:
 @dataclass(frozen=True)
 class Snapshot:
     shops: Mapping[str, Shop] = field(default_factory=lambda: {ALL_STORES: Shop()})
-    # False until blocks and erasures were read once, from Redis or from a copy.
+    # False until blocked products and erased shoppers have been read from Redis or from disk.
     knows_restrictions: bool = True
 
     def shop(self, store: str) -> Shop:

@@ -17,7 +17,7 @@ from understudy_models.table_lines import Pause, no_pause
 class Stamped(Protocol):
     @property
     def stamp(self) -> float:
-        """When the change was made, by Redis's clock."""
+        """When the entry was written, by Redis's clock."""
 
 
 class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -34,7 +34,7 @@ _HORIZON = ""
 
 @dataclass(frozen=True)
 class StateTable(Generic[E]):
-    """Immutable. A changed table shares its unchanged buckets with the table that it came from."""
+    """An immutable key-value table. An updated table shares unchanged buckets with the original."""
 
     entry_type: type[E]
     buckets: Mapping[int, bytes] = field(default_factory=dict)
@@ -55,8 +55,9 @@ class StateTable(Generic[E]):
         return StateTable(self.entry_type, {**self.buckets, **changed})
 
     def merged(self, other: "StateTable[E]", pause: Pause = no_pause) -> "StateTable[E]":
-        """For each key, the later entry. `other` wins a tie, so the result equals `other` unless
-        this table has something later."""
+        """Merges two tables, keeping the later entry for each key. `other` wins a tie, so the
+        result equals `other` unless this table has a later entry.
+        """
         merged = dict(other.buckets)
         for number, ours in self.buckets.items():
             if ours != (theirs := merged.get(number)):
@@ -90,7 +91,9 @@ class StateTable(Generic[E]):
 
 
 def pruned(bucket: bytes, horizon: Stamped) -> bytes:
-    """Drops the entries up to `horizon`'s stamp, and notes it so that no merge brings them back."""
+    """Drops a bucket's entries up to `horizon`'s timestamp, and stores that timestamp in the bucket
+    so that a merge cannot bring them back.
+    """
     decode, entries = msgspec.msgpack.Decoder(type(horizon)).decode, buckets.unpack(bucket)
     if _HORIZON in entries and decode(entries[_HORIZON]).stamp >= horizon.stamp:
         return bucket

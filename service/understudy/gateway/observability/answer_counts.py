@@ -12,7 +12,8 @@ from understudy.gateway.observability import metrics
 from understudy.gateway.pages import Served
 
 FLUSH_SECONDS = 0.02
-# Calls between two flushes from which to batch. Unbatched, counting is a sixth of a call's CPU.
+# Metric updates are batched once this many calls arrive between two flushes. Unbatched, they take a
+# sixth of a call's CPU time.
 _BUSY_FROM = 40
 _T = TypeVar("_T")
 
@@ -29,7 +30,7 @@ class _Kind(Struct, frozen=True, gc=False):
 
 
 class AnswerCounts:
-    """Any thread may `add`. `flush` is due every FLUSH_SECONDS."""
+    """Counts answers in the metrics. Any thread may `add`; call `flush` every FLUSH_SECONDS."""
 
     def __init__(self) -> None:
         self._widgets: deque[_Kind] = deque()

@@ -16,7 +16,7 @@ UNMATCHED = ("store", "category", "brand", "price")
 
 
 def _counters(name: str, about: str, **labels: tuple[str, ...]) -> dict[tuple[str, ...], Counter]:
-    """Every combination of labels, at 0 from the start so that its first increase is seen."""
+    """Creates a counter at 0 for each label combination, so Prometheus sees its first increase."""
     counter = Counter(f"understudy_{name}", about, labels)
     return {values: counter.labels(*values) for values in product(*labels.values())}
 

@@ -5,7 +5,7 @@ from understudy.state.snapshot import Shop, is_real
 
 
 def unmatched(store: str, shop: Shop, filters: Filters) -> tuple[str, str] | None:
-    """What matched nothing, such as `("brand", "Nikee")`, or None."""
+    """Returns the store, category or brand that the shop lacks, such as `("brand", "Nikee")`."""
     lists, assortment = shop.lists, shop.assortment
     if not is_real(store, shop):
         return "store", store

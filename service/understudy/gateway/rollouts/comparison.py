@@ -10,7 +10,7 @@ from understudy.state.records.rollouts import Tally
 FEWEST_REQUESTS = 50
 FEWEST_FAILED_CALLS = 12
 MARGIN = 0.05
-_Z = 3.3  # 99.9% confidence, because the test is repeated every second.
+_Z = 3.3  # The z-score for 99.9% confidence, which is strict because the test runs every second.
 _CALL_FAULTS = MODEL_FAULTS - {Reason.CIRCUIT_OPEN}
 
 

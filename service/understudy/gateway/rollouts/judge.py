@@ -21,7 +21,8 @@ from understudy.state.records.rollouts import Rollout, Tally
 from understudy.state.redis.connection import REDIS_ERRORS
 from understudy.state.redis.heads import NewerFormat
 
-# Copied requests in progress at once. While another is queued, new copies are dropped.
+# The most requests that are being copied to the other model at once, for comparison. While one more
+# is queued, new copies are dropped.
 _MOST_COPIES = 8
 # A model with less than this share of traffic gets copied requests, so there is enough to compare.
 _LEAST_PERCENT = 5
@@ -42,7 +43,8 @@ class RolloutWatch:
         self._unsent: dict[tuple[str, float], Tally] = defaultdict(Tally)
 
     def observe(self, served: Served) -> None:
-        """Counts a page's outcome, and may copy it to the other model. Never blocks the request."""
+        """Counts a page's outcome, and may send its request to the other model too.
+        Never blocks."""
         page, shelves, time_left = served.page, served.shelves, served.time_left
         rollout = self._snapshot().shop(page.store).rollout
         asked = next((shelf for shelf in shelves if shelf.role), None)
@@ -94,7 +96,7 @@ class RolloutWatch:
         count_copies(shelves)
 
     def _count(self, store: str, rollout: Rollout, shelves: Sequence[Shelf]) -> None:
-        """A page counts once, by its worst widget, since its widgets fail together."""
+        """Counts a page once, by its worst widget, since a page's widgets tend to fail together."""
         asked = [(shelf.role, shelf.reason or PERSONAL) for shelf in shelves if shelf.role]
         if asked:
             worst = max(asked, key=lambda outcome: outcome[1] in MODEL_FAULTS)

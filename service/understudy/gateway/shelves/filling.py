@@ -19,8 +19,9 @@ class PageFiller:
     def __init__(self, visit: PageVisit, sources: Sources, purchased: Sequence[str]) -> None:
         self._visit, self._sources, self._purchased = visit, sources, purchased
         self._shown = list(visit.in_view)
-        self._categories_under: dict[str, set[str]] = {}  # by title: what its widgets asked for
-        # By widget index: the `recently_viewed` shelves. They are filled before all others, so
+        # For each title on the page, the categories that widgets with that title asked for.
+        self._categories_under: dict[str, set[str]] = {}
+        # The answers of the `recently_viewed` widgets, by widget index. They are filled first, so
         # that no other widget takes their products.
         self.own_history: dict[int, Shelf] = {}
         if len(visit.page.widgets) > 1:
@@ -73,7 +74,9 @@ class PageFiller:
         return Shelf(NOTHING)
 
     def fallback(self, chain: Sequence[str], widget: WidgetRequest) -> Shelf:
-        """The first ranking in the chain that has enough products, and is not on the page."""
+        """Fills the widget from the first fallback list in `chain` that has enough products and is
+        not already on the page.
+        """
         would_repeat = False
         for ranking in self._rankings(chain, widget):
             if self._repeats_a_title(ranking, widget):
@@ -84,7 +87,7 @@ class PageFiller:
         return Shelf(NOTHING, would_repeat=would_repeat)
 
     def _pins(self, ranking: Ranking, widget: WidgetRequest, unwanted: set[str]) -> dict[int, str]:
-        """Promoted products by position. None is moved to a later page than it is on anyway.
+        """Returns promoted products by position. A promotion never moves a product to a later page.
 
         The result must not depend on `offset`, or the pages would be cut from different lists.
         """
@@ -116,7 +119,8 @@ class PageFiller:
         return unwanted.union(self._purchased) if widget.exclude_purchased else unwanted
 
     def _reserve_title(self, widget: WidgetRequest) -> None:
-        """A list that one widget asks for is not also shown as another widget's fallback."""
+        """Reserves the list that this widget asks for, so no other widget shows it as
+        a fallback."""
         for ranking in self._rankings(PLACEMENTS[widget.placement].chain, widget):
             kept = self._select(ranking, widget, self._unwanted(widget))
             if len(kept) >= widget.min_count:

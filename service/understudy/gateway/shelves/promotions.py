@@ -11,7 +11,7 @@ from understudy.gateway.shelves.review import select
 from understudy.gateway.shelves.sources import Sources, can_filter
 from understudy.state.records.kinds import Promotion
 
-DEPTH = 100  # How far down a widget's own ranking a match is looked for.
+DEPTH = 100  # A brand or category promotion looks for its product among a widget's top 100.
 
 
 def depth_needed(visit: PageVisit, widget: WidgetRequest) -> int:

@@ -1,4 +1,5 @@
-"""Picks the products of a ranking that may be shown. Every source, even the model, passes here."""
+"""Picks the products of a ranking that may be shown, whether the model or a fallback
+ranked them."""
 
 from collections.abc import Collection, Container, Sequence
 

@@ -13,15 +13,16 @@ from understudy.gateway.pages import PageVisit, WidgetRequest
 from understudy.state.lists import Lists
 from understudy_models.catalog.assortment import Assortment
 
-_CART_PRODUCTS = 20  # Only so many of a cart's products are looked up.
+_CART_PRODUCTS = 20  # At most this many of a cart's products are looked up.
 _MOST_KEPT = 512
-# Uses of a filter before its result is cached. Many price ranges are used only once.
+# A filtered list is cached once its filter has been used this many times. Many price ranges are
+# used only once.
 _WORTH_NARROWING = 4
 
 
 class Ranking(Struct):
     source: str
-    title: str  # The title's name.
+    title: str  # The key of the widget's title in the table of translations.
     product_ids: Sequence[str]
     scores: Sequence[float] = ()
     as_of: float | None = None
@@ -39,7 +40,7 @@ Rankings = Iterator[Ranking]
 
 @dataclass(frozen=True)
 class Sources:
-    picks: Mapping[str, Sequence[str]]  # by store
+    picks: Mapping[str, Sequence[str]]  # Each store's curated product ids.
     stale_after: float
     new_for: float
     now: Callable[[], float]
@@ -51,14 +52,15 @@ class Sources:
         if not ((lists := visit.shop.lists) and can_filter(visit, widget)):
             return
         cart = widget.product_ids[:_CART_PRODUCTS]
-        # The lists may be older than the catalogue, and so know a variant but not its product.
+        # Look up the cart's own ids too: bought-together lists that are older than the catalogue
+        # may be keyed by a variant's id rather than its product's.
         asked = dict.fromkeys([*visit.shop.served_ids(cart), *cart])
         if found := [*filter(None, map(lists.bought_together.get, asked))]:
             ranked, stale = _merged(found), self.is_stale(lists)
             yield Ranking(BOUGHT_TOGETHER, "bought_together", ranked, (), lists.as_of, stale)
 
     def same_category(self, visit: PageVisit, widget: WidgetRequest) -> Rankings:
-        """The bestsellers of the first product's own category, then of those above it."""
+        """Yields the bestsellers of the first product's category, then of each parent category."""
         if (assortment := visit.shop.assortment) and widget.product_ids:
             categories = assortment.categories_of(assortment.served_id(widget.product_ids[0]))
             for category in sorted(categories, key=lambda path: -path.count(" > ")):
@@ -125,7 +127,7 @@ SOURCES = FALLBACKS | {"recently_viewed": Sources.recently_viewed}
 
 
 def can_filter(visit: PageVisit, widget: WidgetRequest) -> bool:
-    """Whether a list that is not by category can be used: filtering it needs a catalogue."""
+    """Whether the widget's filters can be applied to a store-wide list. That needs a catalogue."""
     return bool(visit.shop.assortment) or widget.filters == NO_FILTERS
 
 

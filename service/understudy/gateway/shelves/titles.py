@@ -19,7 +19,7 @@ _WRITTEN_AS = dict.fromkeys(("zh-tw", "zh-hk", "zh-mo"), "zh-hant")
 
 
 def build_titles(configured: Mapping[str, Mapping[str, str]], default_locale: str) -> Titles:
-    """A title comes from the most specific table of its language: fr-CA, then fr."""
+    """Builds the titles for each locale. A title missing from fr-CA, say, is taken from fr."""
     tables = dict(BUILT_IN)
     for locale, titles in configured.items():
         for name, title in titles.items():

@@ -42,13 +42,13 @@ class Recorder:
         self._request_ids = RequestIds(pseudonyms)
         self._quota = Quota(_count_crowded_out)
         self._writer = Writer(self._write, lambda call: len(call.events), _REST)
-        self._sign_ins: set[tuple[str, int, int]] = set()  # Queued since the last poll.
+        self._sign_ins: set[tuple[str, int, int]] = set()  # Sign-ins queued since the last poll.
         self.sessions = SessionFollower(snapshot, pseudonyms, self._note_sign_in)
 
     def record(
         self, store: str, user_id: str, visitor_id: str, events: Sequence[ShopperEvent]
     ) -> int:
-        """Returns how many of the events are new, once Redis has them all."""
+        """Stores the events in Redis, and returns how many of them are new."""
         snapshot = self._snapshot()
         shopper, visitor = identify(snapshot.shop(store), self._pseudonyms, user_id, visitor_id)
         events, clicked = self._real_clicks(store, events)
@@ -123,7 +123,7 @@ def _count_crowded_out(stream: Stream, entries: int) -> None:
 
 
 def read_events(request: pb.RecordEventsRequest) -> tuple[str, str, str, list[ShopperEvent]]:
-    """The store, the shopper and the visitor (empty if nothing may be kept), and the events."""
+    """Returns the store, user id, visitor id and events. Ids that may not be kept are empty."""
     if not 1 <= len(request.events) <= MAX_EVENTS:
         raise Malformed(f"events must hold 1 to {MAX_EVENTS} entries")
     events = [_event(index, message) for index, message in enumerate(request.events)]

@@ -23,7 +23,7 @@ from understudy.state.redis.heads import NewerFormat
 from understudy.state.snapshot import Snapshot, is_real
 from understudy_models.pseudonyms import Pseudonyms
 
-_MOST_AT_ONCE = 16  # Concurrent calls. Each reads all of a store's events.
+_MOST_AT_ONCE = 16  # The most privacy calls that run at once. Each reads all of a store's events.
 _MODEL_SECONDS = 1.0
 _LONGEST_FOLLOWING, _FOLLOWING_PAUSE = 5.0, 0.05
 
@@ -31,8 +31,10 @@ _LONGEST_FOLLOWING, _FOLLOWING_PAUSE = 5.0, 0.05
 @dataclass(frozen=True)
 class ShopperData:
     forgotten: bool
-    events: Session  # Unlike in other sessions, ids are as they were sent and lists are uncut.
-    in_model: Sequence[str] | None  # None if the model did not say.
+    # The shopper's activity in full, with product ids exactly as the storefront sent them.
+    events: Session
+    # The shopper's purchases that the model holds. None if the model did not say.
+    in_model: Sequence[str] | None
 
     @property
     def is_held(self) -> bool:
@@ -41,13 +43,14 @@ class ShopperData:
 
 
 class ShopperRights:
-    """Its calls raise Malformed, Unusable and NotStored."""
+    """Shows or erases a shopper's data. The methods raise Malformed, Unusable or NotStored."""
 
     def __init__(
         self,
         redis: Callable[[], Redis],
         snapshot: Callable[[], Snapshot],
-        session: Callable[[str, str], Session],  # of a store and a user id
+        # Returns a shopper's recent activity, given a store and a user id.
+        session: Callable[[str, str], Session],
         pseudonyms: Pseudonyms,
         model: Predictor | None,
     ) -> None:
@@ -91,7 +94,8 @@ class ShopperRights:
             for event in stored:
                 if event.type in types or event.type in undone_by:
                     latest.setdefault(event.product_id, event.type)
-            # For a moment after Redis has lost events, pages are still served from them.
+            # Include products that are only in memory: for a moment after Redis loses events, pages
+            # are still served from the gateway's copy.
             known = set(shop.served_ids(list(latest)))
             lost = [product for product in in_memory if product not in known]
             return [product for product, kind in latest.items() if kind in types] + lost

@@ -8,8 +8,8 @@ from typing import Generic, TypeVar
 
 from understudy.runtime.threads import waiting
 
-_MOST_WAITING = 128  # Waiting calls. Each holds a thread, so they must not pile up if Redis hangs.
-_FULL_WRITE = 600  # Events or products. A larger write would hold up Redis or the interpreter.
+_MOST_WAITING = 128  # The most calls that may wait for Redis, since each holds a thread.
+_FULL_WRITE = 600  # Events or products per write. More would hold up Redis or the GIL.
 _LONGEST_REST = 0.1
 
 Call = TypeVar("Call")
@@ -17,7 +17,7 @@ Outcome = TypeVar("Outcome")
 
 
 class NotStored(Exception):
-    """Sending the call again may succeed."""
+    """The data could not be stored in Redis just now. Sending the call again may succeed."""
 
 
 class _Waiter(Generic[Call, Outcome]):
@@ -54,7 +54,7 @@ class Writer(Generic[Call, Outcome]):
         return waiter.outcome
 
     def store_later(self, call: Call) -> None:
-        """Does not wait, and drops the call if the queue is half full."""
+        """Queues the call for writing without waiting. Drops the call if the queue is half full."""
         if self._queue.qsize() < _MOST_WAITING // 2:
             self._queue.put(_Waiter(call))
 

@@ -14,7 +14,7 @@ _LOOPBACK = ["127.0.0.1", "::1"]
 
 class ReplicaAddress(NamedTuple):
     url: str
-    ip: str  # Until the URL's host name has resolved once, the name itself.
+    ip: str  # The replica's IP address, or the URL's host name until DNS has resolved it.
 
     @property
     def is_resolved(self) -> bool:
@@ -33,7 +33,7 @@ def host_of(url: str) -> str:
 
 
 def resolve(host: str) -> list[str]:
-    """An empty list if the name cannot be resolved just now."""
+    """Returns the host's IP addresses, or an empty list if DNS cannot resolve it just now."""
     if host == "localhost":  # A server may listen on either address, whatever /etc/hosts says.
         return _LOOPBACK
     try:
@@ -57,7 +57,8 @@ class Discovery:
         self._retired: list[Replica] = []
 
     def poll(self) -> None:
-        """While a name does not resolve, its last addresses stay in use."""
+        """Resolves the model's URLs again. A name that does not resolve keeps its
+        last addresses."""
         for url, known in self._ips.items():
             self._ips[url] = self._resolve(host_of(url)) or known
         for replica in [replica for replica in self._retired if not replica.in_flight]:

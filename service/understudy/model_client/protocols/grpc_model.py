@@ -43,8 +43,8 @@ _BLAME = {
 }
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_REPLY_BYTES,
-    # A stock server hangs up on pings that come while idle, or less than five minutes apart.
-    # Rare pings are enough, because the breaker finds a frozen replica.
+    # A default gRPC server hangs up on keepalive pings that come while idle, or less than five
+    # minutes apart. Rare pings are enough, because the circuit breaker detects a frozen replica.
     "grpc.keepalive_time_ms": 360_000,
     "grpc.keepalive_permit_without_calls": 0,
     "grpc.http2.ping_timeout_ms": 60_000,
@@ -56,12 +56,14 @@ class GrpcModel:
         self, address: ReplicaAddress, name: str, tls: Credentials, send_session: bool = False
     ) -> None:
         self._name, self._send_session, self._is_resolved = name, send_session, address.is_resolved
-        self._wants_session = False  # As the model said in its latest response.
+        # Whether the model's latest response asked for shoppers' recent activity.
+        self._wants_session = False
         # The channel connects to one replica's address, while TLS checks the URL's host name.
         options = _OPTIONS | {"grpc.default_authority": urlsplit(address.url).netloc}
         self._channel = open_channel(grpc, str(address), tls, list(options.items()))
         self._predict = self._channel.unary_unary("/understudy.v1.ModelService/Predict")
-        with suppress(grpc.RpcError):  # Any call starts to connect, and spares a shopper the wait.
+        with suppress(grpc.RpcError):
+            # Make a throwaway call to open the connection, so that the first shopper need not wait.
             self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", 0.02)
 
     def predict(
@@ -136,7 +138,7 @@ def to_replies(response: PredictResponse, name: str = "") -> list[Reply]:
 
 
 def _failure(code: grpc.StatusCode, said: str, is_resolved: bool) -> ModelFailure:
-    """gRPC gives its own errors the same codes as a model's, so only their text tells them apart.
+    """Classifies a gRPC error. Only its text shows whether gRPC or the model raised the error.
 
     That text is not part of gRPC's API: test_transports.py checks each phrase against the library.
     """

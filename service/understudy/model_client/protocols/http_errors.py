@@ -5,7 +5,8 @@ import time
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
-_MAX_RETRY_AFTER = 60.0  # One wrong header must not turn a model off for hours.
+# Caps Retry-After, so that one wrong header cannot turn a model off for hours.
+_MAX_RETRY_AFTER = 60.0
 
 
 def error_message(body: bytes | bytearray) -> str:

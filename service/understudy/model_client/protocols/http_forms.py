@@ -36,13 +36,14 @@ class ModelInputs(NamedTuple):
     """What one model wants to be sent."""
 
     session: bool = False
-    tensors: Mapping[str, DeclaredInput] = {}  # By column. Empty if the model declares none.
+    # The model's declared input tensors, by name. Empty if it declares none.
+    tensors: Mapping[str, DeclaredInput] = {}
 
 
 class Form(NamedTuple):
     request: Callable[[Sequence[Query], ModelInputs], object]
     predictions: Callable[[Any], list[Any]]  # From the parsed reply, one object for each query.
-    expected: str  # What the reply should have been.
+    expected: str  # Describes a valid reply, for error messages.
 
 
 class _Prediction(msgspec.Struct):
@@ -64,7 +65,8 @@ def read_prediction(prediction: object, source: str) -> Reply:
         return checked(
             Prediction(source, product_ids, read.scores or [], False, bool(read.cold_start))
         )
-    except msgspec.ValidationError as error:  # It names types and places, and quotes no value.
+    except msgspec.ValidationError as error:
+        # msgspec's message is safe to log: it names types and fields, but quotes no value.
         return Garbled(str(error))
     except (ValueError, OverflowError):
         return Garbled("an id is not Unicode, or a number is too large")
@@ -112,7 +114,7 @@ def _fields(query: Query, wanted: ModelInputs) -> tuple[dict[str, object], dict[
 
 
 def _row(query: Query, wanted: ModelInputs) -> list[object]:
-    """Lists travel as JSON text, since tables and tensors need cells of one size."""
+    """Returns a query as a table row. Lists become JSON text, so that each fits in one cell."""
     always, options = _fields(query, wanted)
     always |= {"product_ids": json.dumps(query.product_ids), "options": json.dumps(options)}
     return [always[column] for column in _COLUMNS]
@@ -129,7 +131,10 @@ def _data_frame(queries: Sequence[Query], wanted: ModelInputs) -> object:
 
 
 def _tensors(queries: Sequence[Query], wanted: ModelInputs) -> object:
-    """Triton refuses an input that the model does not declare, or that has another rank or type."""
+    """Builds an Open Inference request that matches the model's declared input tensors.
+
+    Triton refuses an input that the model does not declare, or that has another rank or type.
+    """
     rows = [_row(query, wanted) for query in queries]
     columns = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
     return {
@@ -170,7 +175,7 @@ def _rows(tensor: _Tensor) -> list[list[Any]]:
 
 
 def _lists(tensor: _Tensor) -> list[Any]:
-    """A row is the list itself, or one cell with the list as JSON text."""
+    """Returns each row of an output tensor as a list. A row may be one cell with a JSON list."""
     return [
         json.loads(row[0]) if len(row) == 1 and str(row[0]).startswith("[") else row
         for row in _rows(tensor)

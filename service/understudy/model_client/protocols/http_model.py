@@ -51,7 +51,7 @@ class _HttpResponse(NamedTuple):
 
 
 class HttpModel:
-    """Uses asyncio, whose timeout covers the whole call even if the reply trickles in."""
+    """An HTTP client for one model replica. Its timeout covers the whole call, however slow."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class HttpModel:
             self._metadata_is_stale |= response.status in _BLAME
             raise self._failure(response)
         try:
-            # The standard parser reads NaN, so that it spoils one prediction and not the batch.
+            # Python's json module accepts NaN, so a NaN score spoils one prediction, not the batch.
             predictions = self._form.predictions(json.loads(response.body))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise Garbled(f"not {self._form.expected}") from None

@@ -1,4 +1,4 @@
-"""Runs a model's scheduler: callers wait for their tickets, and sender threads make the calls."""
+"""Runs a model's scheduler on real threads: callers wait while sender threads call the model."""
 
 import asyncio
 import time
@@ -52,7 +52,8 @@ class Batcher:
             self._has_work.notify()
 
     def ask(self, queries: Sequence[Query], budget: float) -> Sequence[Reply]:
-        answered = Lock()  # Far cheaper than an Event.
+        # A lock serves as the "answer is ready" signal, since an Event costs far more CPU.
+        answered = Lock()
         answered.acquire()
         ticket = self._submit(queries, budget, answered)
         if ticket.unanswered:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from threading import Lock
 
-_WINDOW = 20  # The breaker opens when half of so many recent calls have failed.
+_WINDOW = 20  # The breaker opens when half of the last 20 calls have failed.
 _MIN_FAILURES = 5
 
 
@@ -16,7 +16,7 @@ class BreakerState(IntEnum):
 
 
 class Breaker:
-    """While open it lets one probe through per cool-down, however long the outage has lasted.
+    """A circuit breaker. While open, it lets one test call (a probe) through per cool-down period.
 
     A probe that is never reported is followed by the next, so the breaker cannot stay half open.
     """
@@ -25,9 +25,12 @@ class Breaker:
         self._now, self._cool_down = now, cool_down
         self._lock = Lock()
         self._failures: deque[bool] = deque(maxlen=_WINDOW)
-        self._next_probe: float | None = None  # None while closed.
+        # When the next test call is allowed. None while the breaker is closed.
+        self._next_probe: float | None = None
         self._probing = False
-        self.generation = 0  # Counts the changes of state. A call's permit is its generation.
+        # Counts the breaker's state changes, so that `report` can ignore calls begun before a
+        # change.
+        self.generation = 0
 
     @property
     def state(self) -> BreakerState:
@@ -59,7 +62,7 @@ class Breaker:
                 self._enter(BreakerState.OPEN)
 
     def open_for(self, seconds: float) -> None:
-        """Lets no call through for at least so long."""
+        """Opens the breaker, so that no call is let through for at least `seconds`."""
         with self._lock:
             until = max(self._now() + seconds, self._next_probe or 0)
             self._enter(BreakerState.OPEN)

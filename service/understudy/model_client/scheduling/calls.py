@@ -23,7 +23,7 @@ class Ticket(Struct, eq=False):
     waiter: Any = None  # What the caller waits on: a lock, or an event loop's future.
 
     def set_reply(self, index: int, reply: Reply) -> bool:
-        """Returns whether every query now has its reply."""
+        """Stores one query's reply. Returns whether all of the page's queries now have replies."""
         self.replies[index] = reply
         self.unanswered -= 1
         return not self.unanswered
@@ -35,15 +35,16 @@ class Ticket(Struct, eq=False):
 class PendingQuery(Struct, frozen=True, gc=False):
     query: Query
     ticket: Ticket
-    index: int  # Among the ticket's queries.
+    index: int  # The query's position in `ticket.queries`.
 
 
 class Purpose(Enum):
     FIRST_TRY = auto()
-    QUARANTINED = auto()  # Queries of a kind that the model has been refusing.
+    QUARANTINED = auto()  # Queries for a store and placement that the model has been refusing.
     SPLIT = auto()  # Part of a batch that failed, to find the query that caused the failure.
     RETRY = auto()  # The same batch for a second time.
-    SHADOW = auto()  # A copy of a query, to test a replica that is left out. Nobody waits for it.
+    # A copy of a query, sent to test a slow or failing replica. Nobody waits for the answer.
+    SHADOW = auto()
 
 
 class ModelCall(Struct, frozen=True, eq=False):
@@ -52,5 +53,5 @@ class ModelCall(Struct, frozen=True, eq=False):
     started: float
     timeout: float
     concurrency: int  # The replica's calls in flight when this one began, itself included.
-    permit: int  # From the replica's breaker.
+    permit: int  # The value from the circuit breaker's `admit`, to pass to its `report`.
     is_trial: bool  # The batch is larger than any that is known to work.

@@ -43,7 +43,7 @@ class FailurePolicy:
     def on_replies(
         self, replica: Replica, call: ModelCall, replies: Sequence[Reply], budget: float, now: float
     ) -> None:
-        """The call counts as failed if most of its predictions are invalid."""
+        """Records a call that was answered. It counts as failed if most predictions are invalid."""
         invalid = [(n, reply) for n, reply in enumerate(replies) if type(reply) is Garbled]
         if invalid and now - self._invalid_logged_at >= LOG_INTERVAL:
             self._invalid_logged_at = now
@@ -95,7 +95,8 @@ class FailurePolicy:
             since = self._quarantine.refused_since(call.batch[0].query)
             if since is not None and call.purpose is Purpose.QUARANTINED:
                 return replica.answered_at < since
-        # A live replica that we overloaded is not at fault, and its limits have been lowered.
+        # Do not blame a responsive replica that the gateway overloaded. Its batch size and
+        # concurrency limits have been lowered instead.
         limits = replica.limits
         overloaded = call.concurrency > limits.concurrency or len(call.batch) > limits.batch_size
         is_alive = replica.answered_at > call.started or isinstance(failure, Throttled)
@@ -117,7 +118,9 @@ class FailurePolicy:
         if len(call.batch) > 1 and (failure.blame in PERHAPS_A_QUERY or call.is_trial):
             refusals = self._quarantine.refusals(call.batch[0].query)
             if call.purpose is Purpose.QUARANTINED and refusals > 10:
-                return []  # The model refuses the whole kind, so splitting would save no query.
+                # The model refuses every query for this store and placement, so splitting cannot
+                # help.
+                return []
             return [RetryBatch(part, Purpose.SPLIT, replica) for part in _split(call.batch, rounds)]
         too_many_calls = isinstance(failure, Throttled) and call.concurrency > 1
         another_may_answer = others and (
@@ -128,8 +131,9 @@ class FailurePolicy:
 
 
 def _split(batch: Sequence[PendingQuery], rounds: int) -> list[Sequence[PendingQuery]]:
-    """Splits a failed batch to find the bad query: by kind of query, or else into the fewest parts
-    that can isolate one query in `rounds` rounds."""
+    """Splits a failed batch to find the bad query: by store and placement, or else into the fewest
+    parts that can isolate one query in `rounds` rounds.
+    """
     by_kind = defaultdict(list)
     for pending in batch:
         by_kind[kind_of(pending.query)].append(pending)

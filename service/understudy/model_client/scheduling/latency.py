@@ -18,23 +18,25 @@ class LatencySample(NamedTuple):
 
 
 class LatencyEstimate:
-    """A straight line: a call takes a fixed time, plus `per_query` for each of its queries."""
+    """Estimates a model call's duration as a fixed time plus `per_query` for each query."""
 
     def __init__(self) -> None:
         self.per_query = 0.0
         self.fastest_ever = inf
         self._samples: deque[LatencySample] = deque(maxlen=_MAX_SAMPLES)
-        self._mean_seconds = self._mean_size = 0.0  # Moving averages. The line passes through them.
+        # Moving averages of call duration and batch size, on which estimates are centred.
+        self._mean_seconds = self._mean_size = 0.0
         self._last_was_outlier = False
 
     def expected(self, size: int) -> float:
-        """The seconds for a batch of this size. Zero until a call has been measured."""
+        """Estimates the seconds that a batch of this size takes. Zero until a call is measured."""
         on_the_line = self._mean_seconds + self.per_query * (size - self._mean_size)
-        # However steep the line, a query takes no less than its share of an average call.
+        # Never estimate less than the batch's proportional share of an average call's duration.
         return max(on_the_line, self._mean_seconds * min(1, size / max(self._mean_size, 1)))
 
     def upper_bound(self, size: int) -> float:
-        """The seconds if time grew in proportion to size: safe for a size not yet measured."""
+        """Estimates a batch's seconds pessimistically, as if duration grew in proportion
+        to size."""
         return self._mean_seconds * max(1, size / max(self._mean_size, 1))
 
     def best_case(self, size: float) -> float:
@@ -43,7 +45,9 @@ class LatencyEstimate:
 
     def add(self, sample: LatencySample) -> None:
         is_outlier = sample.seconds > 2 * self.expected(sample.size) > 0
-        if is_outlier and self._last_was_outlier:  # The model has changed: drop the older samples.
+        if is_outlier and self._last_was_outlier:
+            # Two slow calls in a row mean that the model's speed has changed: drop the older
+            # samples.
             self._samples = deque([self._samples[-1]], _MAX_SAMPLES)
         self._last_was_outlier = is_outlier
         weight = max(_SMOOTHING, 1 / (len(self._samples) + 1))
@@ -64,7 +68,7 @@ class LatencyEstimate:
 
 class Slope(NamedTuple):
     value: float
-    margin: float  # Half of its 95% confidence interval.
+    margin: float  # Half the width of the slope's 95% confidence interval.
 
     @property
     def low(self) -> float:
@@ -76,7 +80,7 @@ class Slope(NamedTuple):
 
 
 def queueing(samples: Sequence[LatencySample]) -> Slope | None:
-    """Near 1 if calls queue behind each other at the replica; near 0 if they run in parallel."""
+    """Measures queueing at a replica: near 1 if it runs calls in turn, near 0 if in parallel."""
     seconds, sizes, concurrency = zip(*samples, strict=True)
     slope = _regress(seconds, on=concurrency, controlling_for=sizes)
     scale = fmean(concurrency) / fmean(seconds)
@@ -86,7 +90,9 @@ def queueing(samples: Sequence[LatencySample]) -> Slope | None:
 def _regress(
     outcome: Sequence[float], on: Sequence[float], controlling_for: Sequence[float]
 ) -> Slope | None:
-    """Least squares with two predictors. None if `on` has varied too little to tell."""
+    """Fits the slope of `outcome` against `on` by least squares, holding `controlling_for` fixed.
+    Returns None if `on` has varied too little.
+    """
     control = _centred(controlling_for)
     x, y = _residuals(_centred(on), control), _residuals(_centred(outcome), control)
     spread, degrees_of_freedom = _dot(x, x), len(x) - 3

@@ -13,22 +13,25 @@ from understudy.model_client.predictions import (
 from understudy.model_client.scheduling.calls import ModelCall, Purpose
 from understudy.model_client.scheduling.latency import LatencyEstimate, LatencySample, queueing
 
-# Shares of the budget, which is the time that callers can wait.
-PLANNED_SHARE = 0.9  # For waiting and the call together. The rest is a margin for noise.
+# The shares below are fractions of the budget: the time that callers can wait for the model.
+# Queueing and the model call together may use this fraction. The rest is a safety margin.
+PLANNED_SHARE = 0.9
 CALL_SHARE = PLANNED_SHARE / 2  # A query may have to wait for a whole call before its own.
-_TRIVIAL_SHARE = 0.1  # Quicker calls need no statistics.
-_SMALL_CALL_SHARE = 0.25  # Batches may always grow until they take this long.
-_HARMLESS_SHARE = 0.3  # Quicker calls are allowed to queue at the replica.
-_ALARMING_SHARE = 0.65  # Slower calls lower the concurrency without statistical proof.
+_TRIVIAL_SHARE = 0.1  # Calls quicker than this fraction of the budget need no latency analysis.
+# A batch may always grow until its call takes this fraction of the budget.
+_SMALL_CALL_SHARE = 0.25
+_HARMLESS_SHARE = 0.3  # Calls quicker than this fraction of the budget may queue at the replica.
+# Calls slower than this fraction of the budget lower the concurrency without further evidence.
+_ALARMING_SHARE = 0.65
 
 _MAX_QUEUEING = 0.5  # Above this, more concurrency adds more waiting than throughput.
-_MIN_ROUND, _MAX_ROUND = 6, 32  # Calls.
+_MIN_ROUND, _MAX_ROUND = 6, 32  # How many calls are measured between two adjustments of the limits.
 _REFUSALS_TO_BLAME_SIZE = 4
 _INITIAL_LIMIT = 2
 
 
 class AdaptiveLimits:
-    """The limits are adjusted once per round: a few calls, all begun since the last change."""
+    """One replica's limits on batch size and concurrent calls, adjusted after every few calls."""
 
     def __init__(self, max_batch: int, max_concurrency: int) -> None:
         self.latency = LatencyEstimate()
@@ -48,20 +51,20 @@ class AdaptiveLimits:
 
     @property
     def batch_size(self) -> int:
-        """A size that is known to work."""
+        """The number of queries per call that the replica is known to handle."""
         return self._batch.size
 
     @property
     def target_batch_size(self) -> int:
-        """The largest size that is likely to work."""
+        """The largest batch size that the replica is likely to handle."""
         return self._batch.target
 
     def trial_batch_size(self, now: float) -> int:
-        """The size that one call at a time may try."""
+        """The batch size to try next. Only one call at a time may try an unproven size."""
         return self._batch.trial_size(now)
 
     def record_backlog(self, now: float) -> None:
-        """Queries are waiting or being refused, so more concurrency is worth a risk."""
+        """Notes that queries are waiting or being refused, so more concurrency is worth trying."""
         self._concurrency.record_backlog(now)
 
     def record_answer(self, call: ModelCall, budget: float, now: float) -> None:
@@ -74,7 +77,9 @@ class AdaptiveLimits:
     def record_failure(
         self, call: ModelCall, failure: ModelFailure, last_answer: float, budget: float, now: float
     ) -> None:
-        """`last_answer` is when the replica last answered any call."""
+        """Adjusts the limits after a failed call. `last_answer` is the replica's latest answer
+        time.
+        """
         if isinstance(failure, TooSlow):
             if last_answer > call.started or call.is_trial:
                 self._measure(call, budget, now)
@@ -88,7 +93,8 @@ class AdaptiveLimits:
             self._batch.record_failure(len(call.batch), now)
 
     def _halve(self, call: ModelCall, now: float) -> None:
-        if call.started >= self._halved_at:  # Calls that time out together count once.
+        if call.started >= self._halved_at:
+            # Calls that time out together halve the limits only once.
             self._halved_at = now
             self._concurrency.halve()
             if call.concurrency == 1 or self.latency.per_query:
@@ -109,19 +115,21 @@ class AdaptiveLimits:
         seconds, size = now - call.started, len(call.batch)
         expected = self.latency.expected(size)
         is_slow = seconds > _HARMLESS_SHARE * budget
-        if expected and is_slow:  # Clipped, so that one stray call cannot outweigh the others.
+        if expected and is_slow:
+            # Cap a slow call's duration, so that one outlier cannot outweigh the other samples.
             seconds = min(seconds, expected * max(3, size / self._batch.size))
         self.latency.add(sample := LatencySample(seconds, size, call.concurrency))
         if is_slow and (size > self._batch.size or not self._previous_round):
             self._fit_batch_size(budget)
-        # A trial must end in time even if a call's duration is proportional to its size.
+        # Limit batch growth, so that a larger batch ends in time even if duration is proportional
+        # to size.
         self._batch.limit_growth(
             PLANNED_SHARE * budget / self.latency.upper_bound(self._batch.size)
         )
         if now - seconds < self._changed_at or (is_slow and size > self._batch.size):
             return  # The call was not made under the current limits.
         self._round.append(sample)
-        # Two calls that are much slower than expected end the round early.
+        # After two calls that are much slower than expected, adjust the limits without waiting.
         self._slow_calls_in_round += is_slow and seconds > 1.4 * expected > 0
         is_full = len(self._round) >= min(max(self.concurrency, _MIN_ROUND), _MAX_ROUND)
         if is_full or (self._slow_calls_in_round >= 2 and self._previous_round):
@@ -163,8 +171,8 @@ class AdaptiveLimits:
     def _fit_batch_size(self, budget: float) -> None:
         self.latency.fit_per_query()
         one_query, per_query = self.latency.expected(1), self.latency.per_query
-        # Seconds that further queries may add. Even a model whose fixed time is most of the budget
-        # gains from batches.
+        # The seconds that batching may add to a one-query call. Even a model whose fixed time per
+        # call is most of the budget gains from batches.
         affordable = max(CALL_SHARE * budget - one_query, (PLANNED_SHARE * budget - one_query) / 4)
         # A model with little fixed time gains little from large batches, which risk a timeout.
         worthwhile = max(_SMALL_CALL_SHARE * budget, 10 * (one_query - per_query)) - one_query
@@ -173,15 +181,17 @@ class AdaptiveLimits:
 
 
 class _BatchLimit:
-    """Searches upwards for the largest size that works, and backs off after a failure."""
+    """Finds the largest batch size that a replica can handle, and backs off after a failure."""
 
     _MAX_GROWTH = 4.0
-    _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 3.0  # Seconds.
+    # The range of seconds to wait before a batch size that failed is tried again.
+    _MIN_BACKOFF, _MAX_BACKOFF = 0.25, 3.0
 
     def __init__(self, maximum: int) -> None:
         self.size = min(_INITIAL_LIMIT, maximum)
         self._maximum = self._largest_in_time = maximum
-        self._growth = self._MAX_GROWTH  # How many times larger than `size` a trial may be.
+        # The next batch size to try may be this many times the proven size.
+        self._growth = self._MAX_GROWTH
         self._failed_size = inf
         self._backoff, self._retest_at = self._MIN_BACKOFF, 0.0
 
@@ -191,7 +201,8 @@ class _BatchLimit:
         return int(min(step, self._largest_in_time, (self.size + self._failed_size) / 2))
 
     def trial_size(self, now: float) -> int:
-        """The size to try. At times it is one over the limit, in case the model has changed."""
+        """The batch size to try next: now and then one over the limit, in case the
+        model changed."""
         retest = self.size + (now >= self._retest_at)
         return min(max(self.target, retest), self._maximum)
 
@@ -231,9 +242,11 @@ class _BatchLimit:
 
 
 class _ConcurrencyLimit:
-    """Doubles until calls queue at the replica, and then stays just under that threshold."""
+    """A replica's limit on concurrent calls. It doubles until calls queue, then stays
+    just below."""
 
-    _MIN_BACKOFF, _MAX_BACKOFF = 1.0, 8.0  # Seconds.
+    # The range of seconds to wait before a concurrency that caused queueing is tried again.
+    _MIN_BACKOFF, _MAX_BACKOFF = 1.0, 8.0
 
     def __init__(self, maximum: int) -> None:
         self.calls = min(_INITIAL_LIMIT, maximum)
@@ -248,7 +261,8 @@ class _ConcurrencyLimit:
     def increase(self, handled: int, now: float, may_double: bool) -> None:
         """Raises the limit, since the replica took `handled` calls at once without queueing."""
         if self._threshold and handled > 1.5 * self._threshold + 1:
-            self._threshold, self._backoff = None, self._MIN_BACKOFF  # The replica has grown.
+            # The replica has gained capacity, so forget the old threshold.
+            self._threshold, self._backoff = None, self._MIN_BACKOFF
         if self._threshold is None and may_double:
             wanted = 2 * handled
         else:
@@ -258,7 +272,8 @@ class _ConcurrencyLimit:
         self.calls = min(max(self.calls, wanted), self._maximum)
 
     def decrease(self, threshold: int, to: float, now: float) -> None:
-        """Lowers the limit. Each time calls queue again, the threshold is retested later."""
+        """Lowers the concurrency limit. Repeated queueing lengthens the wait before it
+        is raised."""
         if self._threshold and now >= self._retest_at:
             self._backoff = min(2 * self._backoff, self._MAX_BACKOFF)
         self._threshold, self._retest_at = threshold, now + self._backoff

@@ -1,4 +1,4 @@
-"""Where queries wait: the main queue, and one for each kind of query that the model refuses."""
+"""Where queries wait for a model: the main queue, and separate queues for refused queries."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from understudy.model_client.scheduling.latency import LatencyEstimate
 QueryKind = tuple[str, str]  # A store and a placement.
 
 LOG_INTERVAL = 1.0  # Seconds between two log events about the same problem.
-_MAX_KINDS = 1000  # Callers choose the stores, so the number of kinds needs a bound.
+# Limits the tracked pairs of store and placement, since callers can make up store names.
+_MAX_KINDS = 1000
 
 
 def kind_of(query: Query) -> QueryKind:
@@ -22,7 +23,8 @@ def kind_of(query: Query) -> QueryKind:
 
 class Dequeued(NamedTuple):
     batch: list[PendingQuery]
-    too_late: list[PendingQuery]  # Their callers still wait, but would leave before the answer.
+    # Queries whose callers still wait, but would time out before the model could answer.
+    too_late: list[PendingQuery]
 
 
 class QueryQueue(deque[PendingQuery]):
@@ -59,7 +61,8 @@ class _RefusedKind:
 
 
 class Quarantine:
-    """Tracks each kind of query that the model refused in a batch of one, until one is answered.
+    """Tracks each kind of query (store and placement) that the model refused even when sent alone,
+    until the model answers a query of that kind.
 
     One refusal may be about one shopper. After two, queries of that kind get batches of their own,
     so that they cannot make other queries fail.
@@ -84,7 +87,7 @@ class Quarantine:
         return kind.since if kind else None
 
     def record_refusal(self, query: Query, now: float) -> bool:
-        """Returns whether this refusal is due to be logged."""
+        """Counts the model's refusal of a query. Returns whether the refusal should be logged."""
         if len(self._kinds) >= _MAX_KINDS and kind_of(query) not in self._kinds:
             idle = next((name for name, kind in self._kinds.items() if not kind.queue), None)
             if idle is None:
@@ -97,13 +100,13 @@ class Quarantine:
         return is_due
 
     def enqueue(self, pending: PendingQuery) -> bool:
-        """Returns False, and does nothing, unless the query's kind is in quarantine."""
+        """Queues the query apart, and returns True, if the model keeps refusing queries like it."""
         if is_quarantined := self.refusals(pending.query) > 1:
             self._kinds[kind_of(pending.query)].queue.append(pending)
         return is_quarantined
 
     def take(self, size: int, latency: LatencyEstimate, now: float) -> Dequeued:
-        """A batch of the kind with the earliest deadline."""
+        """Takes a batch from the quarantine queue whose first query has the earliest deadline."""
         queues = [kind.queue for kind in self._kinds.values() if kind.queue]
         return min(queues, key=lambda queue: queue[0].ticket.deadline).take(size, latency, now)
 

@@ -22,7 +22,8 @@ class Replica:
     ) -> None:
         self.name, self.transport, self.limits = name, transport, limits
         self.in_flight: list[ModelCall] = []
-        self.mean_seconds = 0.0  # A moving average, in which a failure counts as the whole timeout.
+        # The moving average of call duration. A failed call counts as the whole timeout.
+        self.mean_seconds = 0.0
         self.consecutive_failures = 0
         self.last_failure = ""
         self.answered_at = self.called_at = -inf
@@ -40,7 +41,7 @@ class Replica:
 
     @property
     def has_probe_permit(self) -> bool:
-        """Whether the breaker has allowed one call, which has not yet begun."""
+        """Whether the open circuit breaker has allowed a test call that has not yet begun."""
         return self._probe_permit is not None
 
     def request_probe(self) -> bool:
@@ -55,7 +56,7 @@ class Replica:
         return False
 
     def free_at(self, now: float) -> float:
-        """When another call may start, unless a call ends sooner."""
+        """Returns when this replica may be sent another call, unless a running call ends sooner."""
         excess = len(self.in_flight) - self.limits.concurrency
         if excess < 0:
             return now
@@ -69,7 +70,7 @@ class Replica:
         )
 
     def slots_free_at(self, now: float) -> list[float]:
-        """For each call that the limit allows, when that slot is expected to be free."""
+        """Returns, for each of the replica's concurrent call slots, when it should be free."""
         slots, expected = self.limits.concurrency, self.limits.latency.expected
         ends = [max(now, c.started + expected(len(c.batch))) for c in self.in_flight[-slots:]]
         return ends + [now] * (slots - len(ends))
@@ -109,7 +110,7 @@ class Replica:
             self._probe_permit = None
 
     def _average_in(self, seconds: float, call: ModelCall) -> None:
-        # A shadow call replaces the average, which dates from before the replica was left out.
+        # A test call to an excluded replica replaces the average duration, which is out of date.
         weight = 1 if call.purpose is Purpose.SHADOW else 0.3
         self.mean_seconds += weight * (seconds - self.mean_seconds)
 
@@ -124,8 +125,10 @@ class ReplicaSet:
     def __init__(self, timeout: float, cool_down: float, emit: Callable[..., None]) -> None:
         self.all: Sequence[Replica] = ()
         self.preferred: list[Replica] = []
-        self.usable: list[Replica] = []  # The preferred ones, and slow ones for a backlog.
-        self._left_out: list[Replica] = []  # All but the preferred ones.
+        # The preferred replicas, plus slow ones that are used only when queries pile up.
+        self.usable: list[Replica] = []
+        # The replicas that are not preferred, because they are slow or failing.
+        self._left_out: list[Replica] = []
         self._timeout, self._cool_down, self._emit = timeout, cool_down, emit
 
     @property
@@ -157,11 +160,11 @@ class ReplicaSet:
                 self._emit("replica_back", replica=replica.name)
 
     def request_probe(self) -> bool:
-        """With every breaker open: whether one of them now lets a call through."""
+        """Returns whether any replica's open circuit breaker now allows a test call."""
         return any(replica.request_probe() for replica in self.all)
 
     def request_shadow_calls(self, now: float) -> list[Replica]:
-        """The left-out replicas that are due a test."""
+        """Returns the slow or failing replicas that are due to be sent a test call."""
         return [r for r in self._left_out if r.request_shadow_call(self._cool_down, now)]
 
     def candidates(self, has_backlog: bool) -> list[Replica]:

@@ -22,7 +22,8 @@ from understudy.model_client.scheduling.queues import Quarantine, QueryQueue
 from understudy.model_client.scheduling.replicas import Replica, ReplicaSet
 
 OVERLOADED, _BREAKER_OPEN = QueueFull(), BreakerOpen()
-# In overload a longer queue would serve no more queries, and would risk a timeout for all.
+# In overload, queueing and the model call may use only this fraction of the callers' time. A longer
+# queue would serve no more queries, and would risk a timeout for all.
 _PLANNED_SHARE_IN_OVERLOAD = 0.65
 
 
@@ -68,7 +69,7 @@ class Scheduler:
         return None
 
     def due_at(self, now: float) -> float:
-        """When `next_call` will return a call, unless a query arrives or a call ends sooner."""
+        """Returns when `next_call` will have a call to make, unless something changes sooner."""
         if self._shadow_calls:
             return now
         due = inf
@@ -100,7 +101,7 @@ class Scheduler:
     def end_call(
         self, replica: Replica, call: ModelCall, outcome: Sequence[Reply] | ModelFailure, now: float
     ) -> ModelFailure | None:
-        """Returns the call's failure, unless its queries will be tried again."""
+        """Records a model call's end. Returns its failure, unless its queries will be retried."""
         replica.end(call)
         if call is self._latest_call:
             self._latest_call, self._gather_until = None, now
@@ -117,7 +118,8 @@ class Scheduler:
         return failure
 
     def take_finished(self) -> list[Ticket]:
-        """The tickets that have got their last reply since the previous `take_finished`."""
+        """Returns the pages (tickets) whose queries were all answered since this was
+        last called."""
         finished, self._finished = self._finished, []
         return finished
 
@@ -141,7 +143,8 @@ class Scheduler:
             retry = self._retries.popleft()
             return [each for each in retry.batch if each.ticket.deadline > now], retry.purpose
         limits = replica.limits
-        # Quarantined queries use spare calls. Under load they get about one call in ten.
+        # Queries of a kind that the model has been refusing are sent when a replica has spare
+        # capacity. Under load they get about one call in ten.
         has_spare_call = not self._queue or limits.concurrency - len(replica.in_flight) > 1
         if self._quarantine.has_waiting and (has_spare_call or now >= self._next_quarantine_turn):
             self._next_quarantine_turn = now + 10 * limits.latency.expected(1)

@@ -29,7 +29,8 @@ _LONGEST_CALL = 3600.0
 
 
 _JSON = Codec("application/json", check_json, read_json, write_json)
-# A browser sends these types to another site only after a CORS preflight, which we refuse.
+# A browser sends these content types to another site only after a CORS preflight, which this server
+# refuses.
 _CODECS = {codec.content_type: codec for codec in (_JSON, PROTO)}
 
 
@@ -44,7 +45,8 @@ class Connect:
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
     async def respond(self, request: BaseRequest, path: str) -> tuple[bytes, str]:
-        """The answer's body and content type. Raises CallError."""
+        """Handles one HTTP call, and returns the response body and content type.
+        Raises CallError."""
         method = self._admit(request, path)
         if not self._listener.otlp_endpoint:
             return await self._call(method, request)
@@ -101,7 +103,8 @@ class Connect:
         else:
             answer = await method.answer_async(message, size, time_left())
         written = codec.write(answer, method.response_type)
-        # Yield, so all waiting calls are decided before any is sent. That keeps CPU caches warm.
+        # Let the other waiting requests compute their answers before this one is sent. Doing like
+        # work together keeps CPU caches warm.
         await asyncio.sleep(0)
         return written, codec.content_type
 

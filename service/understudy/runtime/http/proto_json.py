@@ -20,7 +20,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 from understudy.runtime.calls import CallError, Code, Fields
 
-_MOST_OBJECTS = 1000  # In one list: far more than any call takes, and few enough to read quickly.
+# The most objects in one JSON list: far more than any call needs, yet quick to read.
+_MOST_OBJECTS = 1000
 _LONGEST_NAME = 64
 
 
@@ -38,7 +39,7 @@ _KINDS = {
 
 
 class _FieldError(Exception):
-    """A value does not fit its field. Each enclosing level puts its own name before the text."""
+    """A JSON value does not fit its field. Enclosing fields add their names to the message."""
 
 
 def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
@@ -53,12 +54,12 @@ def _refuse_constant(name: str) -> NoReturn:
     raise _FieldError(f" is not JSON: it holds {name}")
 
 
-# Not msgspec's decoder, which takes the last value of a repeated key.
+# Use the standard library's decoder, because msgspec's silently accepts a repeated key.
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_refuse_constant).decode
 
 
 def read_json(body: bytes, message_type: type[Message]) -> Message:
-    """Refuses an unknown or repeated field, or a value of the wrong type, by name."""
+    """Parses JSON into a message. The error names any unknown, repeated or wrongly typed field."""
     message = message_type()
     try:
         _fill(message, _decode(body.decode()))
@@ -66,7 +67,8 @@ def read_json(body: bytes, message_type: type[Message]) -> Message:
         detail = error if isinstance(error, json.JSONDecodeError) else type(error).__name__
         raise CallError(Code.INVALID_ARGUMENT, f"the body is not JSON: {detail}") from None
     except _FieldError as error:
-        text = str(error).encode(errors="replace").decode()  # A key may hold half a character.
+        # A JSON key may hold a lone surrogate, which UTF-8 cannot encode.
+        text = str(error).encode(errors="replace").decode()
         raise CallError(
             Code.INVALID_ARGUMENT, text[1:] if text[0] == "." else f"the body{text}"
         ) from None
@@ -102,7 +104,7 @@ _Reader = Callable[[Message, Any], None]
 
 @cache
 def _readers(descriptor: Descriptor) -> dict[str, tuple[_Reader, str | None]]:
-    """By each spelling of a field: its reader, and its other spelling."""
+    """Maps a field's snake_case and camelCase names to its reader and its other name."""
     readers: dict[str, tuple[_Reader, str | None]] = {}
     for field in descriptor.fields:
         read, name, json_name = _reader(field), field.name, field.json_name
@@ -125,7 +127,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
         try:
             if type(value) is kind.usual_type:
                 setattr(message, name, value)
-            elif type(value) is bool:  # json_format would take it for a number.
+            elif type(value) is bool:  # json_format would accept a boolean as a number.
                 raise ValueError
             else:
                 read_anything(message, value)
@@ -176,7 +178,7 @@ def _reader(field: FieldDescriptor) -> _Reader:
 
 
 def _holds_objects(field: FieldDescriptor) -> bool:
-    """Maps and the well-known types are messages too, but have JSON forms of their own."""
+    """Whether the field holds ordinary messages. Maps and well-known types have special JSON."""
     inner = field.message_type
     return bool(
         inner and inner.file.package != "google.protobuf" and not inner.GetOptions().map_entry
@@ -191,7 +193,7 @@ def write_json(answer: Message | Fields, message_type: type[Message]) -> bytes:
 
 @cache
 def _writer(descriptor: Descriptor) -> Callable[..., object]:
-    """Takes a message's fields as its constructor does, and returns what encodes as its JSON."""
+    """Returns a function that turns a message's constructor arguments into a JSON-ready value."""
     if descriptor.full_name == "google.protobuf.Timestamp":
         return lru_cache(256)(lambda **fields: Timestamp(**fields).ToJsonString())
     if not all(map(_is_common, descriptor.fields)):
@@ -223,7 +225,7 @@ def _is_common(field: FieldDescriptor) -> bool:
     if field.enum_type:
         return not field.is_repeated and not field.has_presence
     if field.type == field.TYPE_DOUBLE:
-        return field.has_presence  # msgspec would not see that 0.0 is the default.
+        return field.has_presence  # msgspec would not omit a double that is at its default, 0.0.
     return field.type in _KINDS
 
 

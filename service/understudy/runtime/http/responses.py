@@ -1,4 +1,4 @@
-"""Answers and refusals as HTTP responses."""
+"""Builds the HTTP responses for successful and failed calls."""
 
 import msgspec
 from aiohttp import HttpVersion11
@@ -23,7 +23,7 @@ _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n"
 
 
 class HttpCallError(CallError):
-    """A refusal for which HTTP has a status or a header of its own."""
+    """A call error that needs a specific HTTP status or header."""
 
     def __init__(self, code: Code, message: str, status: int, headers: dict[str, str]) -> None:
         super().__init__(code, message)
@@ -49,13 +49,13 @@ class _KeepAliveAnswer(StreamResponse):
             request.transport.write(self._message)
 
     async def write_eof(self, data: bytes = b"") -> None:
-        """`prepare` has sent the whole message."""
+        """Does nothing, because `prepare` has already sent the whole response."""
 
 
 def answer_response(
     request: BaseRequest, body: bytes, content_type: str, is_last: bool
 ) -> StreamResponse:
-    """`is_last` ends the connection with this response."""
+    """Builds a 200 response. With `is_last`, the connection is closed after the response."""
     if not is_last and request.keep_alive and request.version == HttpVersion11:
         return _KeepAliveAnswer(body, content_type)
     return _ending(Response(body=body, content_type=content_type), is_last)

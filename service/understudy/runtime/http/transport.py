@@ -35,7 +35,8 @@ class HttpTransport:
         self._max_request_bytes = max_request_bytes
         self._loop = uvloop.new_event_loop()
         self._loop.set_exception_handler(self._on_loop_error)
-        self._first_used: dict[asyncio.Transport, float] = {}  # by connection
+        # When each connection was first used, to close old ones.
+        self._first_used: dict[asyncio.Transport, float] = {}
 
     def add(self, methods: Sequence[Method]) -> None:
         self._connect = Connect(self._listener, methods, self._pool, self._max_request_bytes)

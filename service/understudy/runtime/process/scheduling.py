@@ -11,7 +11,7 @@ from understudy.runtime.event_log import EventLog
 from understudy.runtime.threads import every
 
 _CHECK_SECONDS = 0.25
-_WORTH_MOVING = 0.125  # of a core
+_WORTH_MOVING = 0.125  # Move to another core only if it is less busy by this fraction of a core.
 
 
 def schedule_threads(pin: bool, log: EventLog) -> None:
@@ -47,7 +47,7 @@ class _OneCore:
         if os.sched_getaffinity(0) == {self._core}:
             return
         for thread in Path("/proc/self/task").iterdir():
-            with suppress(OSError):  # It may have just ended.
+            with suppress(OSError):  # The thread may have just ended.
                 os.sched_setaffinity(int(thread.name), {self._core})
 
 

@@ -18,7 +18,7 @@ from understudy.runtime.process.workers import BEAT_SECONDS, Worker, stop_signal
 from understudy_models.errors import UserError
 
 GRACE_SECONDS = 5
-_RESTART_PAUSE = 1.0  # Between replacements, so that a crash loop cannot take the machine.
+_RESTART_PAUSE = 1.0  # Seconds between worker restarts, so that a crash loop cannot use up the CPU.
 _FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
@@ -33,11 +33,12 @@ def supervise(target: str, listener: Listener, settings: object) -> None:
     stop = stop_signals(signal.SIGINT, signal.SIGTERM)
     with ExitStack() as stack:
         listener = _claim_ports(listener, stack)
-        # Not in the state folder: a full disk under a memory-mapped file would crash the workers.
+        # Metric files go in a temporary folder, not the state folder: they are memory-mapped, so a
+        # full disk would crash the workers.
         os.environ[_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="understudy-"))
-        # gRPC's core logs from its I/O threads, which a blocked pipe would then stop.
+        # Turn off gRPC's own log: a blocked stderr pipe would stop gRPC's I/O threads.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-        # glibc would give threads heaps of their own, and each would keep what a burst took.
+        # By default glibc gives threads separate heaps, and each keeps its peak memory.
         os.environ.setdefault("MALLOC_ARENA_MAX", "1")
         metrics_port = _serve_metrics(listener)
         log = stack.enter_context(EventLog())
@@ -72,7 +73,7 @@ def _allow_many_connections() -> None:
 
 
 def _claim_ports(listener: Listener, stack: ExitStack) -> Listener:
-    """Returns the listener with free ports in the place of 0."""
+    """Reserves the listener's ports. Returns the listener with a free port in place of each 0."""
 
     def claim(flag: str, port: int) -> int:
         return int(stack.enter_context(reserve(flag, listener.host, port)).getsockname()[1])
@@ -89,7 +90,7 @@ def _keep_running(
     workers: list[Worker], start: Callable[[], Worker], stop: socket.socket, log: EventLog
 ) -> None:
     while stop not in (ended := wait([stop, *(w.process.sentinel for w in workers)], BEAT_SECONDS)):
-        # A dying process can still look alive, so only its sentinel is believed.
+        # `is_alive` can be true of a dying process, so check the process's sentinel instead.
         dead = [worker for worker in workers if worker.process.sentinel in ended]
         for worker in workers:
             worker.count_beat()

@@ -20,7 +20,10 @@ _MOST_MISSED_BEATS = 7
 
 
 class Worker:
-    """The process sends None as a heartbeat after each self-check, or why it cannot start."""
+    """The supervisor's handle on one worker process.
+
+    The worker sends None as a heartbeat after each self-check, or a message if it cannot start.
+    """
 
     def __init__(self, target: str, listener: Listener, settings: object) -> None:
         context = multiprocessing.get_context("spawn")
@@ -45,7 +48,8 @@ class Worker:
                 self.problem, self._missed_beats = self.reports.recv(), 0
 
     def count_beat(self) -> None:
-        """Missed beats are counted, not timed, so that pausing the machine kills no worker."""
+        """Counts missed heartbeats. A count, unlike a timer, kills no worker if the VM
+        is paused."""
         if self._missed_beats is not None:
             self._missed_beats += 1
         self.read_reports()
@@ -76,7 +80,9 @@ def _work(target: str, listener: Listener, settings: object, report: Connection)
                 return
             report.send(None)
             gc.freeze()
-            gc.set_threshold(10_000)  # Requests leave few cycles, and each collection is a pause.
+            # Collect garbage rarely: requests leave few reference cycles, and each collection is a
+            # pause.
+            gc.set_threshold(10_000)
             while not wait([stop, parent.sentinel], BEAT_SECONDS):
                 if server.answers():
                     report.send(None)

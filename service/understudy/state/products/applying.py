@@ -14,7 +14,7 @@ from understudy_models.catalog.edits import Listing
 from understudy_models.catalog.families import Families
 from understudy_models.catalog.stock import Variant, is_on_sale
 
-_MOST_AT_ONCE = 2000  # Entries of one table that `gone_off_sale` looks up.
+_MOST_AT_ONCE = 2000  # `gone_off_sale` skips a table in which more entries than this have changed.
 
 
 def applied(
@@ -51,8 +51,9 @@ def applied(
 
 
 def gone_off_sale(listing: Listing, tables: ProductTables, since: ProductTables) -> list[str]:
-    """The products that were changed after `since` and are not on sale. It is always quick, since
-    it leaves out a table that a long file has changed."""
+    """Returns the products that were changed after `since` and are not on sale. To stay quick, it
+    skips a stock or edit table with very many changes.
+    """
     ids: list[str] = []
     for changes in (
         tables.stock.changes_since(since.stock),

@@ -25,11 +25,12 @@ from understudy_models.catalog.edits import Edit, ProductChange
 from understudy_models.errors import TryAgain
 
 UNDOS_KEPT = 10
-MOST_PUSHED = 1000  # Products in one call.
+MOST_PUSHED = 1000  # The most products in one UpdateProducts call.
 # Files with up to this many rows have even their unchanged values written again (see `ChangePlan`).
 # A longer file is usually a recurring export in which few rows have changed.
 _MOST_RESTATED = 100
-# Given what a change would do, and how many products are on sale now, says what is wrong with it.
+# A safety check. Given a change's effect and the number of products now on sale, it returns the
+# reasons to refuse the change.
 Guard = Callable[[ChangeResult, int], list[str]]
 
 
@@ -38,7 +39,8 @@ class ChangeCounts(NamedTuple):
     on_sale: int
 
     def noted(self, tokens: str) -> str:
-        """The counts as stored: valid while the stock and edit tables have these tokens."""
+        """Formats the counts for Redis, with `tokens` to identify the table versions they
+        are for."""
         return f"{tokens} {self.products} {self.on_sale}"
 
 
@@ -68,10 +70,11 @@ class ProductChanger:
     catalog: LiveCatalog
     dry_run: bool = False
     approve: bool = False
-    deployment_ids: frozenset[str] = frozenset()  # Redis must have these, or nothing is written.
+    # The change is written only if Redis has these deployment ids.
+    deployment_ids: frozenset[str] = frozenset()
 
     def push(self, changes: Sequence[ProductChange]) -> ChangeResult:
-        """Applies an UpdateProducts call, with no guard, no undo entry and no history entry."""
+        """Applies an UpdateProducts call, with no safety check, undo entry or history entry."""
         return self._commit("", len(changes), lambda plan: plan.change(changes), lambda *_: None)
 
     def apply_file(
@@ -180,7 +183,8 @@ class ProductChanger:
 
     def _write(self, transaction: Pipeline, plan: ChangePlan, counts: ChangeCounts | None) -> None:
         changed = {draft.place: draft.changed_buckets() for draft in (plan.stock, plan.edits)}
-        # HEADS is watched this late so that blocking a product does not restart a long feed.
+        # Watch the HEADS key only now. Blocking a product also changes that key, and would
+        # otherwise restart a long stock feed.
         transaction.watch(keys.HEADS)  # type: ignore[no-untyped-call]
         found = heads.read(transaction)
         if Place(CATALOG, self._store) not in found.fields:

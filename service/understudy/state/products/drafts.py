@@ -13,12 +13,13 @@ from understudy_models.catalog import buckets
 
 
 class TableDraft(Generic[E]):
-    """Fetches a bucket from Redis only when it is needed, and only once."""
+    """Pending changes to one table. Each bucket (group of entries) is fetched when first needed."""
 
     def __init__(self, redis: Redis, place: Place) -> None:
         self.place, self._redis = place, redis
         self.checksums = product_tables.checksums(redis, place)
-        self.entries: dict[str, E] = {}  # To be written. Fill it before any call of `drafted`.
+        # The entries to write. Add them all before calling `drafted`.
+        self.entries: dict[str, E] = {}
         self.prune: Callable[[bytes], bytes] = lambda bucket: bucket
         self._entry_type: type[E] = product_tables.EMPTY[place.kind].entry_type
         self._stored: dict[int, bytes] = {}

@@ -18,7 +18,8 @@ from understudy_models.catalog.items import Item
 from understudy_models.catalog.stock import Level, Named, Variant, is_on_sale
 from understudy_models.errors import UserError
 
-# Edited items in one store. The limit is checked for each bucket, as an equal share of this.
+# The most edited catalogue items in one store. Each hash bucket of the edit table is allowed an
+# equal share.
 MOST_EDITS = 1_000_000
 # Given a variant and its stored level, returns its new level, or None for no change.
 StockRule = Callable[[Variant, Level | None], Level | None]
@@ -49,13 +50,13 @@ class ChangeResult:
     taken_off_sale: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
-    changed: int = 0  # Items.
+    changed: int = 0  # How many catalogue items change.
     stock_only: bool = True
     version: str | None = None  # None unless a change was written.
 
 
 class ChangePlan:
-    """The entries that one change would write, and its effect on what is on sale.
+    """The stock and edit entries that one change would write, and its effect on what is on sale.
 
     With `restating`, even a value that equals the stored one is written, with a new timestamp. The
     value then wins over an older export for another day, and over a different value that Redis has
@@ -194,7 +195,7 @@ class ChangePlan:
 
 
 def _within_limit(as_of: int, bucket: bytes) -> bytes:
-    """Drops the edits that are older than the catalogue. Raises if too many remain."""
+    """Drops a bucket's edits that are older than the catalogue. Raises if too many remain."""
     bucket = pruned(bucket, Edit(as_of))
     if len(buckets.unpack(bucket)) > MOST_EDITS / buckets.BUCKETS:
         raise TooManyEdits(

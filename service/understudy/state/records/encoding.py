@@ -1,4 +1,4 @@
-"""How records are stored as JSON. Fields are only ever added, so any release can read a block."""
+"""Stores records as JSON. Fields are only ever added, so any release can read a product block."""
 
 import re
 from collections.abc import Iterable, Iterator

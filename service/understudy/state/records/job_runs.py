@@ -9,7 +9,10 @@ from understudy_models.errors import UserError
 
 
 def record_run(redis_url: str | None, store: str, job: str, error: str = "") -> None:
-    """No `error` means success. Never raises, since the job's own outcome matters more."""
+    """Records a job's outcome in Redis; an empty `error` means success.
+
+    Never raises, since the job's own outcome matters more.
+    """
     if not redis_url:
         return
     note = error.partition("\n")[0][:500]

@@ -13,9 +13,9 @@ _CHANGES_KEPT = 100
 
 
 class Record(Struct, frozen=True, kw_only=True, gc=False):
-    store: str  # or ALL_STORES
+    store: str  # The store that the record applies to, or ALL_STORES.
     note: str = ""
-    # `records.add` fills in the rest.
+    # `records.add` fills in who made the record and when.
     by: str = ""
     at: float = 0
 
@@ -25,15 +25,16 @@ class Record(Struct, frozen=True, kw_only=True, gc=False):
         return ""
 
     def succeeding(self, older: Self) -> Self:
-        """This record, with any history that it takes over from the one that it replaces."""
+        """Returns this record with any history carried over from `older`, which it replaces."""
         return self
 
 
 class Block(Record, frozen=True, kw_only=True):
     product_id: str
     lifted: bool = False
-    # By store, the id under which the product was served when it was blocked. A later catalogue
-    # may no longer list the blocked variant, and its parent must stay blocked.
+    # For each store, the id that widgets showed for the product when it was blocked, such as a
+    # variant's parent. A later catalogue may no longer list the variant, and the parent must stay
+    # blocked.
     served_as: dict[str, str] = {}
 
     @property
@@ -87,7 +88,7 @@ class Share(Record, frozen=True, kw_only=True):
 
     @property
     def changes(self) -> tuple[ShareChange, ...]:
-        """Oldest first, ending with the one in force."""
+        """Returns every percentage that was set, oldest first, ending with the current one."""
         return (*self.earlier, self._as_change())
 
     def succeeding(self, older: Self) -> Self:
@@ -131,7 +132,9 @@ class Promotion(Record, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> str:
-        """Includes the start, so that scheduling a promotion does not end a running one."""
+        """Identifies the promotion. The start time is included, so that scheduling a promotion does
+        not replace a running one.
+        """
         target = [self.product_id, self.brand, self.category]
         return json.encode([*target, self.placement, self.starts]).decode()
 

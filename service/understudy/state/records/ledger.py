@@ -12,7 +12,7 @@ R = TypeVar("R", bound=Record)
 
 class Ledger:
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        # By kind and store, then by subject.
+        # Records are indexed by kind and store, then by subject (such as a product id).
         self._tables: dict[tuple[type[Record], str], dict[str | int, Any]] = {}
         self._latest_erasure: dict[str, Erasure] = {}
         self._revisions: Counter[str] = Counter()
@@ -67,7 +67,7 @@ class Ledger:
         return found[-1] if found else None
 
     def blocks(self, store: str) -> dict[str, str]:
-        """Each blocked id -> the id that was served for it when it was blocked."""
+        """Maps each blocked id to the id that widgets showed for it when it was blocked."""
         standing = (block for block in self.in_force(Block, store) if not block.lifted)
         return {b.product_id: b.served_as.get(store, b.product_id) for b in standing}
 

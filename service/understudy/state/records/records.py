@@ -23,22 +23,23 @@ from understudy.state.redis.heads import RECORDS, Heads, Place
 from understudy.state.redis.history import ALL_STORES
 from understudy.state.tables import Entry
 
-_BATCH = 2000  # Fields in one command, so that Redis is never held up for long.
+_BATCH = 2000  # The most hash fields in one Redis command, so that Redis is never held up for long.
 _CHANGES_KEPT = 1000
 # Matches every field except erasures, the only kind whose name begins with this letter.
 _DECISIONS = f"[^{KINDS[Erasure][0]}]*"
 
-Entries = dict[str, Entry]  # By field.
+Entries = dict[str, Entry]  # Stored records, keyed by their field name in the Redis hash.
 
 
 class _Change(msgspec.Struct):
-    before: str  # The records' token in HEADS.
+    before: str  # The version token of the records, in the HEADS hash, before this change.
     after: str
     fields: list[str]
 
 
 def read(redis: Redis, *, with_erasures: bool = True) -> Ledger:
-    heads.read(redis)  # In a newer format, the records might be somewhere else.
+    # Raises if a later release wrote the data, since it may keep records elsewhere.
+    heads.read(redis)
     return Ledger(decoded(scan(redis, with_erasures=with_erasures).values()))
 
 
@@ -94,13 +95,14 @@ def write(transaction: Pipeline, found: Heads, entries: Mapping[str, Entry]) -> 
     for batch in _batches(entries.items()):
         transaction.hset(keys.RECORDS, mapping={field: entry.value for field, entry in batch})
     before, after = found.token(Place(RECORDS)), heads.write_token(transaction, Place(RECORDS))
-    if len(entries) <= _BATCH:  # Otherwise the gap in the log makes servers read every record.
+    if len(entries) <= _BATCH:
+        # A larger write is left out of the change log. Servers see the gap and reread every record.
         transaction.lpush(keys.CHANGES, msgspec.json.encode(_Change(before, after, list(entries))))
         transaction.ltrim(keys.CHANGES, 0, _CHANGES_KEPT - 1)
 
 
 def changed_between(redis: Redis, old_token: str, new_token: str) -> Entries | None:
-    """The records changed between two tokens. None if the log has a gap, as after data loss."""
+    """Returns the records changed between two versions, or None if the change log has a gap."""
     for depth in (8, _CHANGES_KEPT):
         token, fields = new_token, set[str]()
         for stored in cast(list[bytes], redis.lrange(keys.CHANGES, 0, depth - 1)):
@@ -127,7 +129,7 @@ def fetch(redis: Redis, fields: Iterable[str]) -> Entries:
 
 
 def _entries(stored: Iterable[tuple[str, bytes | None]]) -> Entries:
-    """Skips damaged records. A gateway then sees them as lost, and restores them from its copy."""
+    """Parses stored records, skipping damaged ones, which a gateway then restores from its copy."""
     return {field: entry for field, value in stored if value and (entry := stored_entry(value))}
 
 

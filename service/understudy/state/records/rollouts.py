@@ -13,7 +13,7 @@ from understudy.state.redis import keys
 
 AUTOMATIC = "Rolled back automatically: "  # How the note of an automatic rollback begins.
 
-Tally = Counter[tuple[str, str]]  # (role, outcome) -> requests
+Tally = Counter[tuple[str, str]]  # Counts requests by model ("current" or "candidate") and outcome.
 
 _PERIOD_SECONDS = 5
 _RECENT_PERIODS = 4
@@ -30,14 +30,15 @@ class Rollout:
     # The candidate that was running when the latest stage other than `off` began, and when.
     candidate: str | None = None
     candidate_since: float = 0
-    changes: tuple[ShareChange, ...] = ()  # Oldest first, ending with this stage.
+    # The rollout's stages so far, oldest first, ending with the current one.
+    changes: tuple[ShareChange, ...] = ()
 
     @property
     def claimed(self) -> bool:
         return self.candidate_since == self.since
 
     def applies_to(self, candidate: str) -> bool:
-        """A stage applies to one candidate, so the next candidate does not inherit its traffic."""
+        """Whether this rollout is for `candidate`. A new candidate does not inherit its traffic."""
         return self.stage != OFF and (not self.claimed or self.candidate == candidate)
 
 

@@ -1,4 +1,4 @@
-"""How the shared state is laid out in Redis, and how jobs and commands change it.
+"""How the shared state is laid out in Redis, and how jobs and CLI commands change it.
 
 Read `keys.py` first, then `heads.py`.
 """

@@ -30,15 +30,16 @@ _INDEX, _FAMILIES, _AS_OF = "index/", "families/", "as-of"
 
 
 class CatalogSummary(msgspec.Struct, frozen=True):
-    """A catalogue's `Manifest.about`: what a feed must know without loading the catalogue."""
+    """A summary of a catalogue version, so that a stock feed need not load the whole catalogue."""
 
     input: str
     products: int
-    on_sale: int  # Before stock feeds and edits are applied.
+    on_sale: int  # The number of products on sale before stock feeds and edits are applied.
     items: int
     served_ids: str  # Describes, for people, where the served ids come from.
     serve_column: str
-    on_sale_with_stock: str = ""  # Product counts at publication, as `Counts.noted` formats them.
+    # Product counts at publication, formatted by `ChangeCounts.noted`.
+    on_sale_with_stock: str = ""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
 
 _REFUSALS = (exceptions.AuthenticationError, exceptions.AuthorizationError)
 _PASSING = (
-    exceptions.ConnectionError,  # Which includes a server that is still loading.
+    exceptions.ConnectionError,  # This includes a Redis server that is still loading its data.
     exceptions.TimeoutError,
     exceptions.ReadOnlyError,
     exceptions.ClusterError,
@@ -38,13 +38,13 @@ _ASK_SENTINELS_SECONDS = 0.5
 
 
 def connect(url: str, timeout: float) -> Redis:
-    """Only a Cluster client touches the network here; the others wait for their first command."""
+    """Returns a Redis client. Only a Cluster client connects at once; others connect on use."""
     return _opener(url, timeout)()
 
 
 @contextmanager
 def connected(url: str) -> Iterator[Redis]:
-    """A client for one command, whose failures become a message without the password."""
+    """Yields a Redis client for a CLI command. Redis errors become UserErrors, with no password."""
     try:
         with connect(url, timeout=10) as client:
             yield client
@@ -54,7 +54,8 @@ def connected(url: str) -> Iterator[Redis]:
 
 
 def cause_of(error: Exception) -> str:
-    return str(error).rpartition("caused error: ")[2]  # The text before that quotes the payload.
+    # redis-py's text before "caused error" quotes the data that was sent.
+    return str(error).rpartition("caused error: ")[2]
 
 
 def may_pass(error: Exception) -> bool:
@@ -84,7 +85,9 @@ def _opener(url: str, timeout: float) -> Callable[[], Redis]:
             service, _, path = path.strip("/").partition("/")
             path = f"/{path}"
         if scheme != "unix":
-            int(path.strip("/") or 0)  # redis-py would quietly use database 0.
+            # Reject a database that is not a number, for which redis-py would quietly use database
+            # 0.
+            int(path.strip("/") or 0)
         plain_url = f"{scheme}://{login}{at}{'' if topology else hosts}{path}?{parts.query}"
         options: dict[str, Any] = parse_url(plain_url)  # type: ignore[no-untyped-call]
         # The default of ten retries turns a frozen server into a wait of many timeouts.
@@ -117,7 +120,7 @@ def _cluster(addresses: list[tuple[str, int]], options: dict[str, Any]) -> Redis
     try:
         client = RedisCluster(
             startup_nodes=[ClusterNode(*address) for address in addresses],  # type: ignore[no-untyped-call]
-            # The given host names still work after all nodes get new addresses.
+            # Keep the configured host names, which still work after all nodes get new addresses.
             dynamic_startup_nodes=False,
             require_full_coverage=False,  # All of our keys are in one slot.
             **options,

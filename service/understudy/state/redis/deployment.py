@@ -12,7 +12,8 @@ from redis.client import Pipeline
 from understudy.state.redis import heads, keys
 from understudy.state.redis.heads import Heads
 
-PUT_BACK_WAIT_SECONDS = 2.0  # Eight of a gateway's polls.
+# Time for a gateway to poll Redis eight times, and notice that it is empty.
+PUT_BACK_WAIT_SECONDS = 2.0
 
 
 def wait_for_put_back(redis: Redis) -> None:

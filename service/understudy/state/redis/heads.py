@@ -24,7 +24,7 @@ _DEPLOYMENT, _FORMAT = "deployment", "format"
 
 
 class NewerFormat(UserError):
-    """Stored data that this release must neither read nor replace."""
+    """Raised for data written by a later release, which this one must not read or replace."""
 
     def __init__(self, what: str) -> None:
         super().__init__(
@@ -61,7 +61,7 @@ class Heads:
         return [place for place in self.fields if place.kind in KINDS]
 
     def token(self, place: Place) -> str:
-        """A value that changes whenever the table does."""
+        """Returns a version token for the table: a value that changes whenever the table does."""
         return self.fields.get(place, "") + self.fields.get(_since(place), "")
 
     def live(self, place: Place) -> Head | None:

@@ -1,4 +1,4 @@
-"""Who changed what in a store, newest first."""
+"""Each store's audit history in Redis: who changed what, newest first."""
 
 import getpass
 import os
@@ -27,7 +27,7 @@ class HistoryEntry(msgspec.Struct, frozen=True):
 def operator() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # Containers often run under a number that has no name.
+    except (KeyError, OSError):  # Containers often run under a uid that has no user name.
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
 

@@ -2,10 +2,10 @@
 
 from urllib.parse import quote, unquote
 
-# One hash tag, so that whatever is written together lives in one Cluster slot.
+# All keys share one hash tag, so a Redis Cluster keeps them in one slot and transactions work.
 _PREFIX = "{understudy}:1"
 
-HEADS = f"{_PREFIX}:heads"  # See `heads.py`.
+HEADS = f"{_PREFIX}:heads"  # The hash that servers poll to detect changes. See heads.py.
 RECORDS = f"{_PREFIX}:records"
 CHANGES = f"{_PREFIX}:records:changes"  # Which fields of RECORDS the latest writes changed.
 NOTHING = f"{_PREFIX}:nothing"  # Never written; used to test whether Redis has a command.
@@ -21,9 +21,10 @@ class TableKeys:
     def __init__(self, kind: str, store: str) -> None:
         start = f"{_PREFIX}:{head(kind, store)}"
         self.buckets = f"{start}:buckets"
-        self.checksums = f"{start}:checksums"  # By bucket, so that a server knows which to fetch.
+        # A checksum for each bucket of entries, so that a server fetches only the changed buckets.
+        self.checksums = f"{start}:checksums"
         self.undo = f"{start}:undo"
-        self.stamp = f"{start}:stamp"  # When either table last changed.
+        self.stamp = f"{start}:stamp"  # When the store's stock or edits last changed.
         self.count = f"{start}:on-sale"
 
 

@@ -23,7 +23,8 @@ class ProductTables(NamedTuple):
 
 
 NO_CHANGES = ProductTables(StateTable(Level), StateTable(Edit))
-EMPTY: dict[str, StateTable[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits}  # By kind.
+# An empty table of each kind.
+EMPTY: dict[str, StateTable[Any]] = {STOCK: NO_CHANGES.stock, EDITS: NO_CHANGES.edits}
 
 
 def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
@@ -33,7 +34,7 @@ def checksums(redis: Redis, place: Place) -> dict[int, bytes]:
 
 
 def read(redis: Redis, place: Place, numbers: Iterable[int] | None = None) -> StateTable[Any]:
-    """Reads the numbered buckets, or all. Damaged ones count as missing, and can be rewritten."""
+    """Reads a stock or edit table: the given buckets, or all. Damaged buckets count as missing."""
     key, found = TableKeys(*place).buckets, {}
     for number in checksums(redis, place) if numbers is None else numbers:
         with suppress(ValueError):
@@ -47,7 +48,7 @@ def read_both(redis: Redis, store: str) -> ProductTables:
 
 
 def write(transaction: Pipeline, place: Place, changed: dict[int, bytes]) -> str:
-    """Writes the changed buckets, and returns the table's new token."""
+    """Writes a table's changed buckets to Redis, and returns the table's new version token."""
     key = TableKeys(*place)
     for number, bucket in changed.items():
         transaction.hset(key.buckets, str(number), bucket)

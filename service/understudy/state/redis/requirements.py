@@ -1,4 +1,4 @@
-"""The commands that Understudy needs and that an old or managed Redis may lack.
+"""The Redis commands that Understudy needs and that an old or managed Redis may lack.
 
 Each is tried on a key that does not exist, since a user may not be allowed to ask for the version.
 """

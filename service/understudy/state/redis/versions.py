@@ -25,8 +25,10 @@ LISTS, CATALOG = heads.LISTS, heads.CATALOG  # The kinds of table that have vers
 VERSIONS_KEPT = {LISTS: 10, CATALOG: 3}
 MANIFEST = "manifest.json"
 SERVED = "served.jsonl"  # The part that servers load. Jobs may add parts of their own.
-FORMAT = 1  # Of an archive. Raise it for any change that earlier releases could not read.
-_PIECE_BYTES = 2**20  # Small enough to arrive within a timeout, and not to hog the GIL.
+# The version of the archive format. Raise it for any change that earlier releases cannot read.
+FORMAT = 1
+# Archives are transferred in pieces of this size, to fit the Redis timeout and not hog the GIL.
+_PIECE_BYTES = 2**20
 
 
 class Corrupt(UserError):
@@ -45,7 +47,7 @@ class Manifest(msgspec.Struct, frozen=True):
     format: int
     kind: str
     store: str
-    id: str  # Unique rather than counted, because Redis can be wiped.
+    id: str  # A unique id rather than a counter, which would restart if Redis were wiped.
     previous: str | None  # The version that was live before, to which a rollback returns.
     about: dict[str, Any]  # The job's summary, for the history and the next job. Servers ignore it.
 
@@ -61,7 +63,10 @@ class Manifest(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Version:
-    """A zip archive, so that every part has a checksum and is unpacked only on demand."""
+    """One published version of a store's lists or catalogue.
+
+    It is a zip archive, so that every part has a checksum and is unpacked only on demand.
+    """
 
     manifest: Manifest
     archive: bytes
@@ -156,7 +161,7 @@ def refuse_if_rolled_back(redis: Redis, kind: str, store: str) -> None:
 
 
 def publish(redis: Redis, versions: Sequence[Version]) -> None:
-    """Makes all the versions live atomically. Raises if any's `previous` is no longer live."""
+    """Makes all the versions live atomically. Raises if another run has published meanwhile."""
 
     def switch(transaction: Pipeline) -> None:
         found, now = heads.read(transaction), redis_time(redis)
@@ -200,7 +205,7 @@ def roll_back(redis: Redis, kind: str, store: str, to: str | None = None) -> Ver
 
 
 def write(transaction: Pipeline, version: Version, at: float, kept: list[str], action: str) -> None:
-    """Stores the version and makes it live as of `at`. `kept` are the ids that Redis has now."""
+    """Stores the version and makes it live as of `at`. `kept` lists the version ids in Redis."""
     _store(transaction, version, kept)
     _make_live(transaction, version, at, action)
 

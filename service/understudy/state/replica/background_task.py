@@ -28,7 +28,7 @@ class BackgroundTask(Generic[T]):
         return self._now() - self._started if self._job else 0
 
     def start(self, work: Callable[[], T], patience: float) -> None:
-        """Call it only while idle. Returns once the work ends, or after `patience` seconds."""
+        """Starts `work`, and waits up to `patience` seconds for it. No other job may be running."""
         self._job, self._started = Future(), self._now()
         self._inbox.put((work, self._job))
         wait([self._job], patience)

@@ -1,5 +1,6 @@
 """What a server does at each poll besides reading Redis: reread the settings, save the state folder
-and restore lost data. Each job has its own thread, so none can delay a new block."""
+and restore lost data. Each job has its own thread, so none can delay blocking a product.
+"""
 
 import math
 import time
@@ -21,7 +22,8 @@ from understudy_models.errors import UserError
 _HUNG_SECONDS = 4
 _POLLS_BETWEEN_FOLDER_CHECKS = 4
 _RETRY_PUT_BACK_SECONDS = 2
-_REPORT_PUT_BACK_SECONDS = 60  # Long enough for a person, or several scrapes, to see it.
+# How long a restore of Redis is reported: enough for a person or Prometheus to see it.
+_REPORT_PUT_BACK_SECONDS = 60
 _RECENT_SECONDS = 3600
 
 
@@ -49,7 +51,7 @@ class ConfigReader:
 
 
 class FolderKeeper:
-    """Loads the state folder into the replica, and keeps it up to date."""
+    """Loads the state folder into the server's in-memory copy, and saves changes back to disk."""
 
     def __init__(
         self, folder: StateFolder, replica: StateReplica, now: Callable[[], float], patience: float
@@ -67,7 +69,8 @@ class FolderKeeper:
         self._polls_since_check += 1
         check_all = self._polls_since_check >= _POLLS_BETWEEN_FOLDER_CHECKS
         is_due = check_all or own is not self._sent
-        # Until its own deployment's Redis has answered, the copy may lack blocks or whole stores.
+        # Save only after this deployment's Redis has answered. Until then, the server's copy may
+        # lack blocked products or whole stores.
         if is_due and self._task.idle and self._replica.losses is not None:
             self._sent = own
             if check_all:
@@ -102,7 +105,7 @@ class Restorer:
         self._task = BackgroundTask[bool](now)
         self._failed_at = self._wrote_at = -math.inf
         self.refills = 0
-        self.obstacle = ""  # Why the losses are not being put back.
+        self.obstacle = ""  # Why the lost data is not being written back to Redis.
 
     @property
     def wrote_lately(self) -> bool:

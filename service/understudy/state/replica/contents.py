@@ -24,12 +24,13 @@ from understudy_models.pacing import GiveWay
 from understudy_models.table_lines import Pause
 
 _RETRY_SECONDS = 5
-_FREED_AT_ONCE = 32  # Entries, of which each may be a long list.
+# How many entries of a replaced table are freed in one step. Each may be a long list.
+_FREED_AT_ONCE = 32
 
 
 @dataclass
 class _Stocked:
-    listed: Assortment  # As the catalogue has it.
+    listed: Assortment  # The products as the catalogue lists them, before stock feeds and edits.
     listing: Listing
     applied: ProductTables
     result: Assortment
@@ -51,10 +52,13 @@ class ReplicaContents:
         self._decoded: dict[str, Any] = {}  # Lists or an Assortment, by version id.
         self._stocked: dict[str, _Stocked] = {}
         self._source: tuple[Copy, int] = Copy(), 0
-        self._checked = Copy()  # The latest copy in which sell-outs were looked for.
-        self._sold_out: dict[str, set[str]] = defaultdict(set)  # By store: since `update` began.
+        # The copy of the state that `take_off_sale` last checked for sold-out products.
+        self._checked = Copy()
+        # For each store, the products found to be sold out since `update` began.
+        self._sold_out: dict[str, set[str]] = defaultdict(set)
         self._unfetched: dict[Place, _Failure] = {}
-        self._unusable: dict[str, UserError] = {}  # By store.
+        # For each store whose data cannot be used, the error.
+        self._unusable: dict[str, UserError] = {}
         self._retired: deque[dict[str, Any]] = deque()
 
     def problems(self, kind: type[UserError]) -> list[str]:
@@ -63,7 +67,7 @@ class ReplicaContents:
         return [f"store {store!r}: {error}" for store, error in errors if isinstance(error, kind)]
 
     def fetch(self, redis: Redis, wanted: Mapping[Place, str]) -> dict[str, Version]:
-        """Returns the wanted versions that prove usable, so a damaged one replaces no good one."""
+        """Fetches list and catalogue versions from Redis, and returns those that are undamaged."""
         self._unfetched = {
             place: failure
             for place, failure in self._unfetched.items()
@@ -104,8 +108,10 @@ class ReplicaContents:
         self._decoded = {i: content for i, content in self._decoded.items() if i in served.versions}
 
     def take_off_sale(self, served: Copy) -> None:
-        """Call it during a pause, so that sell-outs do not wait for a long load. They stay in force
-        until the next `update`, which applies everything else."""
+        """Removes newly sold-out products from sale while a long load is still running.
+
+        They stay off sale until the next `update`, which applies all other changes.
+        """
         checked, self._checked = self._checked, served
         for store in self._stocked.keys() & self.by_store.keys():
             tables, since = _tables(served, store), _tables(checked, store)
@@ -126,7 +132,10 @@ class ReplicaContents:
                 self._pause()
 
     def _waits_for_its_catalog(self, place: Place) -> bool:
-        """Lists include sold-out products, so they wait if the store's first catalogue failed."""
+        """Whether to hold back a store's lists because its first catalogue could not be loaded.
+
+        Without the catalogue, sold-out products could not be filtered from the lists.
+        """
         has_one = self.by_store.get(place.store, Content()).assortment is not None
         return Place(CATALOG, place.store) in self._unfetched and not has_one
 
@@ -163,7 +172,9 @@ class ReplicaContents:
                 owner = content = version.decode(Lists.decode, self._pause)
             else:
                 content = catalog_parts.assortment_of(version, self._pause)
-                owner = content.facts  # Every assortment that is made from this one refers to it.
+                # Every Assortment derived from this catalogue refers to `facts`, so `facts` is
+                # freed last.
+                owner = content.facts
             # When no request uses `owner` any more, its tables are queued for `free_retired`.
             weakref.finalize(owner, self._retired.extend, content.large_tables())
             self._decoded[version.manifest.id] = content

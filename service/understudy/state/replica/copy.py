@@ -31,7 +31,8 @@ def head_in(table: StateTable[Entry]) -> Head:
 @dataclass(frozen=True)
 class Copy:
     tables: Tables = field(default_factory=dict)
-    versions: Mapping[str, Version] = field(default_factory=dict)  # The live ones, by id.
+    # The live list and catalogue versions, by version id.
+    versions: Mapping[str, Version] = field(default_factory=dict)
     deployment: frozenset[str] = frozenset()  # Deployment ids. Empty until Redis gives one.
     current_at: float = 0  # When Redis was last seen to match this copy, in epoch seconds.
 
@@ -43,7 +44,9 @@ class Copy:
         return {p: head_in(table) for p, table in self.tables.items() if p.kind in (CATALOG, LISTS)}
 
     def merged(self, other: "Copy", pause: Pause = no_pause) -> "Copy":
-        """Keeps the later of each entry. A new live version is taken only with its archive."""
+        """Merges two copies, keeping the later of each entry. A new live version of the lists or
+        the catalogue is accepted only if its content is present too.
+        """
         tables, versions = dict(self.tables), {**self.versions, **other.versions}
         for place, table in other.tables.items():
             if place not in other.heads or other.heads[place].version in versions:
@@ -74,5 +77,6 @@ class Copy:
 class Saved(NamedTuple):
     """What a state folder holds, and what is wrong there."""
 
-    copy: Copy | None  # None unless all of its blocks and erasures could be read.
+    # None if any record of a blocked product or an erased shopper could not be read.
+    copy: Copy | None
     problems: list[str]

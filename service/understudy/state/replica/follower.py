@@ -47,8 +47,11 @@ PROBLEMS = (
 
 
 class Follower:
-    """`patience` is how many seconds a poll waits for the disk before it goes on. A follower that
-    is `for_command` reads no erasures, and never pauses to let requests run."""
+    """Polls Redis, and keeps the `snapshot` that requests read up to date.
+
+    `patience` is how many seconds a poll waits for the disk. With `for_command` (for CLI commands),
+    the follower reads no erasures and never pauses to let requests run.
+    """
 
     def __init__(
         self,
@@ -69,7 +72,8 @@ class Follower:
         self._config = ConfigReader(configured, now, patience) if configured else None
         self._keeper = FolderKeeper(folder, self._replica, now, patience) if folder else None
         self._has_read_redis, self._records_due = False, math.inf
-        # What Redis lacks. Checked again after each failure, since another server may answer then.
+        # The features that Redis lacks. They are checked again after each failure, since a
+        # different Redis server may answer then.
         self._shortfalls: dict[str, str] | None = None
         self._start_afresh()
         self._finish({})
@@ -89,11 +93,11 @@ class Follower:
         return self._restorer.refills if self._restorer else 0
 
     def poll_age(self) -> float:
-        """Seconds since blocks were last looked for, whether or not Redis answered."""
+        """Seconds since the last poll ended, whether or not Redis answered."""
         return self._now() - self._finished_at
 
     def poll(self, only: str = ALL_STORES) -> None:
-        """Reads what has changed. A command's first poll may load `only` one store's content."""
+        """Reads what has changed in Redis. A CLI command's first poll may load `only` one store."""
         self._records_due = self._now() + POLL_SECONDS
         if self._config:
             self._config.poll()
@@ -104,9 +108,10 @@ class Follower:
         except NewerFormat as error:
             problems = {NEWER_FORMAT: str(error)}
         except Exception:
-            self._build()  # Even after a bug, the blocks that were already read must apply.
+            self._build()  # Even after a bug, apply the product blocks that were already read.
             raise
-        # Saved before it is served, so that a restart never forgets a block that was in force.
+        # Save the state to disk before serving it, so that a restart never forgets a blocked
+        # product.
         if self._keeper:
             self._keeper.poll()
         self._finish(problems)
@@ -121,7 +126,8 @@ class Follower:
         replica = self._replica
         replica.follow(self._mirror.read(redis, only), time.time())
         if versions := self._contents.fetch(redis, replica.missing_versions()):
-            reading = self._mirror.read(redis, only)  # Decoding them may have taken seconds.
+            # Read Redis again, since decoding the versions may have taken seconds.
+            reading = self._mirror.read(redis, only)
             reading = replace(reading, copy=replace(reading.copy, versions=versions))
             replica.follow(reading, time.time())
         self._has_read_redis = True
@@ -136,7 +142,7 @@ class Follower:
         return problems
 
     def _pause(self) -> None:
-        """During a long load, lets requests run and applies new blocks and sell-outs."""
+        """During a long load, lets requests run, and applies newly blocked or sold-out products."""
         self._give_way()
         if self._now() < self._records_due or not self.snapshot.knows_restrictions:
             return
@@ -150,7 +156,8 @@ class Follower:
         self._records_due = self._finished_at + POLL_SECONDS
 
     def _start_afresh(self) -> None:
-        self.ledger = Ledger()  # For the thread that polls. Others read `snapshot`.
+        # Only the polling thread uses the ledger. Other threads read `snapshot`.
+        self.ledger = Ledger()
         self._in_ledger: StateTable[Entry] = StateTable(Entry)
         self._builder, self._switches = SnapshotBuilder(), self._replica.switches
 

@@ -25,7 +25,7 @@ RemoveEvents = Callable[[Redis, str, Collection[int]], object]
 @dataclass(frozen=True)
 class Losses:
     copy: Copy
-    reading: Reading  # What the copy was compared with.
+    reading: Reading  # The state of Redis that the server's copy was compared with.
     tables: Tables  # The tables in which Redis lacks something, as they should be.
 
     def lost_records(self) -> dict[str, Entry]:
@@ -54,7 +54,8 @@ class Losses:
                 elif place.kind in (STOCK, EDITS):
                     lost = table.buckets_changed_since(self.reading.copy.table(place))
                     product_tables.write(transaction, place, lost)
-                    # Redis lacks the undo entries of the lost files, so the rest would mislead.
+                    # Redis has lost the undo entries of the latest files, so delete the older
+                    # entries: an undo would otherwise revert the wrong file.
                     transaction.delete(keys.TableKeys(*place).undo)
                     _note(transaction, place.store, f"lost {place.kind}")
                 else:

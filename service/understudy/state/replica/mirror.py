@@ -16,7 +16,8 @@ from understudy.state.tables import Entry, StateTable
 @dataclass(frozen=True)
 class Reading:
     heads: Heads
-    copy: Copy  # Without the versions, which are large and are fetched only when needed.
+    # Redis's tables, without the large list and catalogue archives, which are fetched on demand.
+    copy: Copy
 
     @property
     def is_empty(self) -> bool:
@@ -28,7 +29,8 @@ class Mirror:
         self._with_erasures = with_erasures
         self._last = Reading(Heads({}), Copy())
         self._record_count = 0
-        self._checksums: dict[Place, dict[int, bytes]] = {}  # Of the stock and edit buckets.
+        # The last seen checksum of each bucket of the stock and edit tables.
+        self._checksums: dict[Place, dict[int, bytes]] = {}
         self._only = ALL_STORES
 
     def read(self, redis: Redis, only: str = ALL_STORES) -> Reading:
@@ -52,7 +54,8 @@ class Mirror:
         return self._last
 
     def _records(self, redis: Redis, found: Heads, count: int) -> StateTable[Entry]:
-        """Only the first reading, and one after a loss of data, fetch every record."""
+        """Reads the records: all of them at first and after data loss, otherwise only
+        the changes."""
         place = Place(RECORDS)
         before, now = self._last.heads.token(place), found.token(place)
         if before and before == now and count == self._record_count:

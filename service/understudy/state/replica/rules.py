@@ -27,11 +27,13 @@ _AFTER_ANY_CHANGE = 1e30  # A timestamp later than any real one.
 
 class StateReplica:
     def __init__(self, pause: Pause) -> None:
-        self.own = Copy()  # What the state folder keeps.
-        # Set while Redis belongs to another deployment: its state.
+        # The state of this server's own deployment, which the state folder keeps.
+        self.own = Copy()
+        # The other deployment's state, while Redis belongs to another deployment.
         self.foreign: Copy | None = None
         self.served = self.own
-        self.losses: Losses | None = None  # None until Redis is read, and while it is foreign.
+        # What Redis has lost. None until Redis is read, and while it belongs to another deployment.
+        self.losses: Losses | None = None
         self.switches = 0  # How often `served` has been replaced rather than added to.
         self._reading: Reading | None = None
         self._pause = pause
@@ -47,7 +49,8 @@ class StateReplica:
         if reading is not self._reading:
             self._reading = reading
             self._compare(reading)
-        minute = now // 60 * 60  # Rounded, so that it changes the state folder only once a minute.
+        # Round to the minute, so that the state folder is rewritten only once a minute.
+        minute = now // 60 * 60
         is_current = self.losses and not self.losses.tables and not reading.is_empty
         if is_current and self.own.current_at != minute:
             self.own = replace(self.own, current_at=minute)
@@ -91,7 +94,7 @@ class StateReplica:
 
 
 def _restrictions(own: Copy) -> Copy:
-    """The copy's erasures and active blocks, stamped so that no other deployment lifts them."""
+    """Returns our erasures and product blocks, dated so late that nothing can override them."""
     empty = empty_table(place := Place(RECORDS))
     ledger = Ledger(decoded(entry for _, entry in own.table(place).changes_since(empty)))
     kept: list[Record] = [record for record in ledger if isinstance(record, Erasure)]

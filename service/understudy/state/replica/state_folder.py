@@ -51,14 +51,18 @@ class StateFolder:
 
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / f"copy-v{FORMAT}"
-        self._files: dict[str, _File] = {}  # As last read or written, by name.
+        # Each file as it was last read or written, by file name.
+        self._files: dict[str, _File] = {}
         self._saved_records: StateTable[Entry] = StateTable(
             Entry
         )  # Without those in the spare file.
-        self._last_saved = Copy()  # Empty unless all of it was written.
+        # The copy that was last saved, or an empty one if that save was incomplete.
+        self._last_saved = Copy()
 
     def load(self) -> Saved:
-        """Reads the copy. A store with a damaged file is skipped, so no list lacks its stock."""
+        """Reads the saved copy. A store with a damaged file is skipped whole, so that its lists are
+        never served without its stock data.
+        """
         return self._load({}, {})
 
     def exchange(self, ours: Copy, *, check_all: bool = True) -> Saved:
@@ -99,7 +103,7 @@ class StateFolder:
             older.remove(self._root)
 
     def _load(self, known: Mapping[str, Version], unchanged: Tables) -> Saved:
-        """`known` versions and `unchanged` tables are taken from memory instead of their files."""
+        """Reads the folder, reusing the `known` versions and `unchanged` tables from memory."""
         problems = self._newer_copies()
         if not (self._folder / _INDEX).exists():
             copy, damage = older.load(self._root)
@@ -144,7 +148,9 @@ class StateFolder:
         return version
 
     def _with_spare(self, records: StateTable[Entry]) -> StateTable[Entry]:
-        with suppress(*_DAMAGE):  # It holds only zeros until it is needed.
+        with suppress(*_DAMAGE):
+            # The spare file holds only zeros, which do not decompress, until a full disk forces its
+            # use.
             spare = zlib.decompress(self._read(_SPARE))
             entries = msgspec.msgpack.decode(spare, type=dict[str, Entry])
             return StateTable(Entry).updated(entries).merged(records)
