@@ -22,7 +22,7 @@ _FACTS = (
 
 
 class Item(msgspec.Struct, array_like=True, gc=False):
-    """A product or a variant. An empty or None field means that the source did not say.
+    """A product or a variant. A field is empty or None if the source has no value for it.
 
     Fields are stored by position, so add new ones at the end.
     """

@@ -13,7 +13,7 @@ TOTAL = ""  # The warehouse name of a count that covers all warehouses.
 
 
 class Level(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """One item's stock. None means that the source did not say."""
+    """One item's stock. A field is None if the source has no value for it."""
 
     in_stock: bool | None = None
     oversold: bool | None = None  # Can be sold at zero stock: untracked or on back-order.

@@ -169,8 +169,8 @@ class TrainedModel:
         owned: Indices,
         query: ScoringQuery,
     ) -> Result | None:
-        """Fills `result` from ever wider searches for candidates, until it is full or none is
-        left.
+        """Adds products to `result` from ever wider searches, until `result` is full or the
+        widest search has been made.
         """
         wanted = Wanted(query.allowed or self._everything)
         wanted.strike_out(owned)

@@ -33,7 +33,7 @@ class ShopperData:
     forgotten: bool
     # The shopper's activity in full, with product ids exactly as the storefront sent them.
     events: Session
-    # The shopper's purchases that the model holds. None if the model did not say.
+    # The shopper's purchases that the model holds. None if the model failed or cannot list them.
     in_model: Sequence[str] | None
 
     @property
