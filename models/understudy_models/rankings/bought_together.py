@@ -56,7 +56,8 @@ def _number_orders(read: OrdersRead, as_of: int) -> None:
     ):
         if lines < MOST_LINES:
             since, lines = hour, lines + count
-    # Without order ids, a customer's day is one order. A guest's order is a buyer of its own.
+    # Without order ids, all that a customer bought in a day counts as one order. Each guest's
+    # order counts as a separate buyer.
     engine.keep(
         "basket_lines",
         f"""SELECT xxhash64(coalesce(customer, ''), order_id) AS basket,

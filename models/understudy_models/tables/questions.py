@@ -30,7 +30,7 @@ class Question(msgspec.Struct, frozen=True):
     text: str
     seen: dict[str, int] = {}  # The commonest values, each with its number of rows.
     answers: list[Answer] = []
-    undefined: list[str] = []  # Statuses that have no meaning yet.
+    undefined: list[str] = []  # Statuses in the file that no setting or platform explains.
     # The answer that a preview assumes. If empty, even a preview stops until the user answers.
     assumed: str = ""
 

@@ -114,6 +114,8 @@ class Quarantine:
         return [pending for kind in self._kinds.values() for pending in kind.queue.take_all()]
 
     def release(self, answered: Query) -> Sequence[PendingQuery]:
-        """Ends the quarantine of this query's kind. Returns the queries that waited in it."""
+        """Stops holding back queries like `answered`, which the model has now accepted, and
+        returns those that were waiting.
+        """
         kind = self._kinds.pop(kind_of(answered), None)
         return kind.queue if kind else ()
